@@ -1,0 +1,77 @@
+"""The Typer application that commands attach to, and the options that they share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from mlsctl import __version__
+
+
+class Panel(StrEnum):
+    """The sections of `mlsctl --help`."""
+
+    START = "Start here"
+    DATA = "Data"
+    RUNS = "Train and translate"
+    RESULTS = "Results"
+    MANAGE = "Manage"
+    FAIRSEQ = "Other toolkits"
+
+
+class _InPanelOrder(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        def position(name: str) -> int:
+            return list(Panel).index(Panel(vars(self.commands[name])["rich_help_panel"]))
+
+        return sorted(self.commands, key=position)
+
+
+app = typer.Typer(
+    name="mlsctl",
+    cls=_InPanelOrder,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+RunArgument = Annotated[
+    str, typer.Argument(metavar="RUN", help="A run's name, or enough of its start.")
+]
+DataOption = Annotated[
+    str | None,
+    typer.Option("--data", help="The dataset. May be left out when the workspace has one."),
+]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change any setting. Repeatable."),
+]
+ConfigOption = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="Settings as a YAML file.")
+]
+DeviceOption = Annotated[
+    str | None,
+    typer.Option("--device", help="cpu, cuda, cuda:N or mps. By default the best one present."),
+]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"mlsctl {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Machine-translation experiments, from a download to a significance-tested table.
+
+    Work is kept in ./experiments, or in the folder that MLSCTL_WORKSPACE names.
+    """

@@ -1,0 +1,52 @@
+"""The entry point: finds the commands, and turns expected failures into one message."""
+
+import errno
+import importlib
+import os
+import pkgutil
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from mlsctl.cli import commands
+from mlsctl.cli.app import app
+from mlsctl.cli.display import showing_progress
+from mlsctl.cli.output import print_error, print_note
+from mlsctl.errors import MlsctlError, StoppedError
+
+EXIT_STOPPED = 130
+
+_FULL = "Make room, then run the same command again."
+_FORBIDDEN = "Check the permissions there, then run the same command again."
+_OS_REMEDIES: dict[int | None, str] = {
+    errno.ENOSPC: _FULL,
+    errno.EDQUOT: _FULL,
+    errno.EACCES: _FORBIDDEN,
+    errno.EROFS: _FORBIDDEN,
+}
+
+
+def load_commands() -> None:
+    """Commands attach themselves on import. They import the library only when they run."""
+    for module in pkgutil.iter_modules(commands.__path__):
+        importlib.import_module(f"{commands.__name__}.{module.name}")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    load_commands()
+    try:
+        with showing_progress():
+            app(arguments, prog_name="mlsctl")
+    except StoppedError as stop:
+        print_note(str(stop))
+        sys.exit(EXIT_STOPPED)
+    except MlsctlError as error:
+        _fail(error)
+    except OSError as error:
+        place = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str) else ""
+        _fail(MlsctlError(f"{place}{error.strerror or error}.", _OS_REMEDIES.get(error.errno, "")))
+
+
+def _fail(error: MlsctlError) -> NoReturn:
+    print_error(error)
+    sys.exit(1)

@@ -1,0 +1,77 @@
+"""Results go to standard output, everything else to standard error. Text is never markup."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from mlsctl.errors import MlsctlError
+
+stdout = Console(markup=False, highlight=False, emoji=False)
+stderr = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+_PIPED_WIDTH = 1000
+
+
+def print_json(result: object) -> None:
+    print(json.dumps(result, indent=2, ensure_ascii=False, allow_nan=False))
+
+
+def print_line(text: str = "", style: str = "") -> None:
+    """One line of a result, left unbroken so that a command in it can be copied."""
+    stdout.print(Text(text, style=style), soft_wrap=True)
+
+
+def print_block(block: RenderableType) -> None:
+    """A table or the like. In a pipe it takes the width that it needs."""
+    options = stdout.options if stdout.is_terminal else stdout.options.update_width(_PIPED_WIDTH)
+    for segments in stdout.render_lines(block, options, pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        stdout.print(line, soft_wrap=True)
+
+
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[str]], *, title: str = "", left: int = 1
+) -> None:
+    """A table whose first `left` columns hold words, and the others numbers."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, name in enumerate(header):
+        is_text = index < left
+        table.add_column(
+            Text(name), justify="left" if is_text else "right", overflow="fold", no_wrap=not is_text
+        )
+    for row in rows:
+        table.add_row(*map(Text, row))
+    if title:
+        print_line(title, "bold")
+    print_block(table)
+
+
+def print_fields(fields: Iterable[tuple[str, str]], *, title: str = "") -> None:
+    """Names and their values, one pair a line."""
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for name, value in fields:
+        grid.add_row(Text(name), Text(value))
+    if title:
+        print_line(title, "bold")
+    print_block(grid)
+
+
+def print_note(text: str) -> None:
+    stderr.print(Text(text), soft_wrap=True)
+
+
+def print_warning(text: str) -> None:
+    stderr.print(Text.assemble(("Warning: ", "bold yellow"), text), soft_wrap=True)
+
+
+def print_error(error: MlsctlError) -> None:
+    stderr.print(Text.assemble(("Error: ", "bold red"), error.cause), soft_wrap=True)
+    if error.remedy:
+        print_note(error.remedy)

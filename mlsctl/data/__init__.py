@@ -1,0 +1,1 @@
+"""From downloads to binarised datasets. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""Engines turn a dataset and settings into checkpoints."""

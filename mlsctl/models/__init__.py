@@ -1,0 +1,1 @@
+"""Translation models that match fairseq's weight for weight."""

@@ -1,0 +1,88 @@
+"""How long work tells of its progress without printing. Notes and warnings go to `logging`.
+
+Nothing is shown until a program installs a display, as the command line does.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+
+@dataclass(eq=False)
+class Task:
+    """One piece of work, counted in `unit`s."""
+
+    description: str
+    total: float | None = None
+    unit: str = ""
+    done: float = 0
+    detail: str = ""
+    _done_at_start: float = field(init=False)
+    _started: float = field(init=False, default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        self._done_at_start = self.done
+
+    def advance(self, amount: float = 1, detail: str | None = None) -> None:
+        self.update(self.done + amount, detail)
+
+    def update(self, done: float, detail: str | None = None) -> None:
+        self.done = done
+        if detail is not None:
+            self.detail = detail
+        _displays[-1].changed(self)
+
+    @property
+    def rate(self) -> float:
+        """Units a second, not counting what was done before a resume."""
+        return (self.done - self._done_at_start) / max(time.monotonic() - self._started, 1e-9)
+
+    @property
+    def seconds_left(self) -> float | None:
+        if self.total is None or self.rate <= 0:
+            return None
+        return max(self.total - self.done, 0) / self.rate
+
+
+class Display:
+    """Receives every task's events. This one ignores them."""
+
+    def started(self, task: Task) -> None: ...
+
+    def changed(self, task: Task) -> None: ...
+
+    def ended(self, task: Task) -> None: ...
+
+
+_displays = [Display()]
+
+
+@contextmanager
+def shown_on(display: Display) -> Iterator[None]:
+    _displays.append(display)
+    try:
+        yield
+    finally:
+        _displays.pop()
+
+
+@contextmanager
+def task(
+    description: str, total: float | None = None, unit: str = "", done: float = 0
+) -> Iterator[Task]:
+    """Open a task. Work counted in the unit `bytes` is shown in kB, MB and so on."""
+    opened, display = Task(description, total, unit, done), _displays[-1]
+    display.started(opened)
+    try:
+        yield opened
+    finally:
+        display.ended(opened)
+
+
+def duration(seconds: float) -> str:
+    """A length of time in the unit that a person would choose."""
+    for unit, size, least in (("days", 86_400, 2), ("h", 3600, 1.5), ("min", 60, 1.5)):
+        if seconds >= size * least:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds:.0f} s"

@@ -1,0 +1,96 @@
+"""What all settings share: frozen types, layers that override one another, and clear errors."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from mlsctl.errors import MlsctlError, suggest
+from mlsctl.yaml_text import MAX_DEPTH, load_yaml, parse_yaml
+
+Layer = dict[str, Any]
+"""Settings as a user wrote them, before their types are applied."""
+
+
+class Settings(BaseModel):
+    """A frozen group of settings. The docstring under a field is its documentation."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], origin: str = "") -> Self:
+        """Check `values`. An error names the setting, and `origin` (a file) if given."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            # A mistyped key also makes the right one missing; the mistyping is the cause.
+            fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+            cause, remedy = _explain(cls, fault)
+            raise MlsctlError(f"{origin}: {cause}" if origin else cause, remedy) from None
+
+
+def merge(*layers: Mapping[str, Any]) -> Layer:
+    """Later layers win. Groups merge key by key; lists are replaced whole."""
+    merged: Layer = {}
+    for layer in layers:
+        for key, value in layer.items():
+            both_groups = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+            merged[key] = merge(merged[key], value) if both_groups else value
+    return merged
+
+
+def parse_assignments(assignments: Iterable[str], flag: str = "--set") -> Layer:
+    """Read `key=value` and `group.key=value`. A value in [] or {} is YAML."""
+    values: Layer = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not key or not equals or key.count(".") >= MAX_DEPTH:
+            raise MlsctlError(f"{flag} {assignment}: expected key=value.")
+        if key in values:
+            raise MlsctlError(f"{flag} sets '{key}' twice.", "Keep one.")
+        is_yaml = text.startswith(("[", "{")) or text in ("", "null")
+        values[key] = parse_yaml(text, f"{flag} {key}") if is_yaml else text
+    return merge(*(_nest(key.split("."), value) for key, value in values.items()))
+
+
+def user_layer(config: Path | None, assignments: Iterable[str], **flags: Any) -> Layer:
+    """What a command line says: `--config`, then `--set` and the flags that were given."""
+    assigned = parse_assignments(assignments)
+    given = {key: value for key, value in flags.items() if value is not None}
+    if repeated := sorted(assigned.keys() & given.keys()):
+        raise MlsctlError(f"'{repeated[0]}' is given both by its flag and by --set.", "Keep one.")
+    return merge(load_yaml(config) if config else {}, assigned, given)
+
+
+def _nest(path: list[str], value: Any) -> Layer:
+    return {path[0]: _nest(path[1:], value) if path[1:] else value}
+
+
+def _explain(model: type[BaseModel], fault: Mapping[str, Any]) -> tuple[str, str]:
+    key = ".".join(str(part) for part in fault["loc"])
+    if fault["type"] == "extra_forbidden":
+        return f"Unknown setting '{key}'.", suggest(key, set(_keys(model)))
+    if fault["type"] == "missing":
+        return f"The setting '{key}' is missing.", ""
+    reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if not key:
+        return f"{reason}.", ""
+    return f"The setting '{key}' cannot be {fault['input']!r}: {reason}.", ""
+
+
+def _keys(annotation: Any, prefix: str = "", depth: int = 0) -> Iterator[str]:
+    """The dotted name of every setting inside a type."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel) and depth < MAX_DEPTH:
+        for name, field in annotation.model_fields.items():
+            name = prefix + (field.alias or name)
+            yield name
+            yield from _keys(field.annotation, f"{name}.", depth + 1)
+    for argument in get_args(annotation):
+        yield from _keys(argument, prefix, depth)
