@@ -1,0 +1,113 @@
+"""Which tokens of a translation are right, by the alignment of TER (Snover et al. 2006).
+
+Phrases are shifted, greedily, for as long as that lowers the edit distance. The limits and the
+order of preference are tercom's.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import NamedTuple, TypeVar
+
+from mlsctl.metrics.edit_distance import Edit, EditTable, match_masks
+
+MAX_PHRASE = 10
+MAX_SHIFT_DISTANCE = 50
+
+T = TypeVar("T")
+
+
+class _Shift(NamedTuple):
+    """The words from `start` to `middle` trade places with those from `middle` to `end`."""
+
+    start: int
+    middle: int
+    end: int
+
+    def window(self, items: Sequence[T]) -> list[T]:
+        return [*items[self.middle : self.end], *items[self.start : self.middle]]
+
+    def applied(self, items: Sequence[T]) -> list[T]:
+        return [*items[: self.start], *self.window(items), *items[self.end :]]
+
+    @property
+    def most_gain(self) -> int:
+        """At best, it saves deleting the shorter part and inserting it elsewhere."""
+        return 2 * min(self.middle - self.start, self.end - self.middle)
+
+
+def label_tokens(hypothesis: Sequence[str], reference: Sequence[str]) -> list[Edit]:
+    """A label for each token: C is right, even if shifted; D follows a missing word."""
+    table = EditTable(match_masks(hypothesis, reference), len(reference))
+    origins = list(range(len(hypothesis)))
+    shared = (Counter(hypothesis) & Counter(reference)).total()
+    least = max(len(hypothesis), len(reference)) - shared  # No order of the words does better.
+    while shift := _best_shift(table, table.distance - least):
+        table, origins = (
+            EditTable(shift.applied(table.masks), len(reference)),
+            shift.applied(origins),
+        )
+    labels = dict(zip(origins, _token_labels(table.edits()), strict=True))
+    return [labels[place] for place in range(len(hypothesis))]
+
+
+def _token_labels(edits: list[Edit]) -> Iterator[Edit]:
+    for before, edit in zip(["C", *edits], edits, strict=False):
+        if edit != "D":
+            yield "D" if before == "D" else edit
+
+
+def _best_shift(table: EditTable, possible_gain: int) -> _Shift | None:
+    """The shift that lowers the distance most. Ties go to the longest phrase, then the first."""
+    if possible_gain == 0:
+        return None
+    best, best_gain = None, 0
+    by_preference = sorted(_candidates(table), key=lambda candidate: -candidate[0])
+    for shift in dict.fromkeys(shift for _, shift in by_preference):
+        if min(shift.most_gain, possible_gain) > best_gain:
+            gain = table.distance - table.distance_with(shift.start, shift.window(table.masks))
+            if gain > best_gain:
+                best, best_gain = shift, gain
+    return best
+
+
+def _candidates(table: EditTable) -> Iterator[tuple[int, _Shift]]:
+    """Each move of a phrase to where the reference has it, if both places hold an error."""
+    edits = table.edits()
+    wrong_words = _bits([edit != "C" for edit in edits if edit != "D"])
+    wrong_places = _bits([edit != "C" for edit in edits if edit != "I"])
+    words_so_far = zip(edits, accumulate(edit != "D" for edit in edits), strict=True)
+    # gaps[p]: how many hypothesis words the alignment uses for the first p reference words.
+    gaps = [0, *(words for edit, words in words_so_far if edit != "I")]
+    for start, place, length in _shared_phrases(table.masks):
+        span, end, aligned = (1 << length) - 1, start + length, gaps[place + 1] - 1
+        if not (wrong_words >> start & span and wrong_places >> place & span):
+            continue
+        if start <= aligned < end or abs(aligned - start) > MAX_SHIFT_DISTANCE:
+            continue
+        for gap in gaps[place : place + length + 1]:
+            if gap < start:
+                yield length, _Shift(gap, start, end)
+            elif gap > end:
+                yield length, _Shift(start, end, gap)
+            elif start < gap <= len(table.masks) - length:  # Inside itself: move on that far.
+                yield length, _Shift(start, end, gap + length)
+
+
+def _shared_phrases(masks: Sequence[int]) -> Iterator[tuple[int, int, int]]:
+    """Start in the hypothesis, place in the reference and length of each phrase in both."""
+    for start, places in enumerate(masks):
+        length = 1
+        while places:
+            remaining = places
+            while remaining:
+                yield start, (remaining & -remaining).bit_length() - 1, length
+                remaining &= remaining - 1
+            if length == MAX_PHRASE or start + length == len(masks):
+                break
+            places &= masks[start + length] >> length
+            length += 1
+
+
+def _bits(flags: Sequence[bool]) -> int:
+    return sum(1 << place for place, flag in enumerate(flags) if flag)

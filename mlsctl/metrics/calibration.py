@@ -1,0 +1,67 @@
+"""Inference ECE (Wang et al. 2020): how far a model's confidence is from how often it is right."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlsctl.errors import MlsctlError
+from mlsctl.metrics.alignment import label_tokens
+from mlsctl.metrics.statistics import Array, Score
+
+BINS = 20
+_EDGES = np.arange(BINS + 1) * (1 / BINS)
+
+
+@dataclass(frozen=True)
+class Bin:
+    """The tokens with a confidence from `low` up to `high`. All but `tokens` run from 0 to 1."""
+
+    low: float
+    high: float
+    tokens: int
+    confidence: float
+    accuracy: float
+
+
+def calibration_score(
+    hypotheses: Sequence[Sequence[str]],
+    confidences: Sequence[Sequence[float]],
+    references: Sequence[Sequence[str]],
+    *,
+    unit: str = "subword",
+) -> Score:
+    """ECE x100, given each token's probability. Leave the end-of-sentence token out of all three.
+
+    `unit` names the tokens in the signature: scores on different units cannot be compared.
+    """
+    if not len(hypotheses) == len(confidences) == len(references):
+        raise MlsctlError(
+            f"There are {len(hypotheses):,} hypotheses, {len(confidences):,} lines of "
+            f"confidences and {len(references):,} references."
+        )
+    statistics = np.zeros((len(hypotheses), 3 * BINS))
+    for line, tokens in enumerate(hypotheses):
+        if len(tokens) != len(confidences[line]):
+            raise MlsctlError(
+                f"Sentence {line + 1} has {len(tokens)} tokens "
+                f"but {len(confidences[line])} confidences."
+            )
+        statistics[line] = _binned(tokens, np.asarray(confidences[line]), references[line])
+    return Score("ece", f"nrefs:1|unit:{unit}|align:ter|bins:{BINS}|eos:no", statistics)
+
+
+def reliability(score: Score) -> list[Bin]:
+    """The bins that hold a token, for a reliability diagram."""
+    totals = score.statistics.sum(axis=0).reshape(3, BINS).T.tolist()
+    return [
+        Bin(index / BINS, (index + 1) / BINS, round(tokens), confidence / tokens, correct / tokens)
+        for index, (tokens, correct, confidence) in enumerate(totals)
+        if tokens
+    ]
+
+
+def _binned(tokens: Sequence[str], confidences: Array, reference: Sequence[str]) -> Array:
+    bins = np.digitize(confidences, _EDGES[1:-1])
+    correct = np.array([label == "C" for label in label_tokens(tokens, reference)], dtype=float)
+    return np.concatenate([np.bincount(bins, each, BINS) for each in (None, correct, confidences)])
