@@ -1,0 +1,105 @@
+"""A run's metrics log: one JSON object a line. Losses are in nats a target token."""
+
+import json
+import math
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from mlsctl.engines.tensorboard import EventFile
+from mlsctl.files import write_text
+
+
+@dataclass(frozen=True)
+class TrainRow:
+    """The updates since the row before. `seconds` counts training steps only."""
+
+    epoch: int
+    update: int
+    loss: float
+    nll: float
+    lr: float
+    tokens: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class ValidRow:
+    epoch: int
+    update: int
+    loss: float
+    nll: float
+    bleu: float | None = None
+
+    def __str__(self) -> str:
+        bleu = "" if self.bleu is None else f", BLEU {self.bleu:.2f}"
+        return f"Epoch {self.epoch}: validation {describe_loss(self.loss, self.nll)}{bleu}"
+
+
+Row = TrainRow | ValidRow
+_KINDS: dict[str, type[Row]] = {"train": TrainRow, "valid": ValidRow}
+
+
+def perplexity(nll: float) -> float:
+    return math.exp(min(nll, 700))
+
+
+def describe_loss(loss: float, nll: float) -> str:
+    return f"loss {loss:.3f}, perplexity {perplexity(nll):.2f}"
+
+
+class History:
+    def __init__(self, run_folder: Path, *, tensorboard: bool = False) -> None:
+        self.path = run_folder / "metrics.jsonl"
+        self._events = EventFile(run_folder / "tensorboard") if tensorboard else None
+
+    def rows(self) -> list[Row]:
+        lines = self.path.read_bytes().splitlines() if self.path.exists() else []
+        return [row for row in map(_parse, lines) if row]
+
+    def training(self) -> list[TrainRow]:
+        return [row for row in self.rows() if isinstance(row, TrainRow)]
+
+    def validations(self) -> list[ValidRow]:
+        return [row for row in self.rows() if isinstance(row, ValidRow)]
+
+    def append(self, row: Row) -> None:
+        with self.path.open("a", encoding="utf-8") as file:
+            file.write(_line(row))
+            file.flush()
+            os.fsync(file.fileno())
+        self._mirror(row)
+
+    def rewind(self, update: int, epochs_done: int) -> None:
+        """Forget what came after a saved state, which a resumed run will log again."""
+        kept = [
+            row
+            for row in self.rows()
+            if row.update <= update and (isinstance(row, TrainRow) or row.epoch <= epochs_done)
+        ]
+        write_text(self.path, "".join(map(_line, kept)))
+        if self._events:
+            self._events.clear()
+            for row in kept:
+                self._mirror(row)
+
+    def _mirror(self, row: Row) -> None:
+        if self._events:
+            scalars = asdict(row) | {"perplexity": perplexity(row.nll)}
+            self._events.append(_kind(row), scalars.pop("update"), scalars)
+
+
+def _kind(row: Row) -> str:
+    return "train" if isinstance(row, TrainRow) else "valid"
+
+
+def _line(row: Row) -> str:
+    return json.dumps({"split": _kind(row), **asdict(row)}) + "\n"
+
+
+def _parse(line: bytes) -> Row | None:
+    try:
+        fields = json.loads(line)
+        return _KINDS[fields.pop("split")](**fields)
+    except (ValueError, KeyError, TypeError, AttributeError):  # Cut short by a crash.
+        return None

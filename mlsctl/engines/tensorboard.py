@@ -1,0 +1,34 @@
+"""A copy of the metrics log that TensorBoard reads."""
+
+import time
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+
+from mlsctl.errors import MlsctlError
+
+
+class EventFile:
+    """One file for the whole run, so that a resumed run's curves neither fork nor repeat."""
+
+    def __init__(self, folder: Path) -> None:
+        if find_spec("tensorboard") is None:
+            raise MlsctlError(
+                "tensorboard=true needs TensorBoard.", "Install it: pip install tensorboard"
+            )
+        self._path = folder / "events.out.tfevents.mlsctl"
+
+    def clear(self) -> None:
+        self._path.unlink(missing_ok=True)
+
+    def append(self, group: str, step: int, scalars: Mapping[str, float | None]) -> None:
+        from tensorboard.compat.proto.event_pb2 import Event
+        from tensorboard.summary.writer.record_writer import RecordWriter
+
+        event = Event(wall_time=time.time(), step=step)
+        for name, value in scalars.items():
+            if value is not None:
+                event.summary.value.add(tag=f"{group}/{name}", simple_value=value)
+        self._path.parent.mkdir(exist_ok=True)
+        with self._path.open("ab") as file:
+            RecordWriter(file).write(event.SerializeToString())

@@ -1,0 +1,49 @@
+"""What makes two runs the same, what to call one, and how two differ."""
+
+from pathlib import Path
+from typing import Any
+
+from mlsctl.engines.settings import TrainingSettings
+from mlsctl.engines.variants import Variant, format_betas
+from mlsctl.files import fingerprint
+
+# What varies between the runs of one table.
+VARIED_IN_A_GROUP = frozenset({*Variant.model_fields, "seed"})
+
+
+def run_id(
+    settings: TrainingSettings, data_sha256: str, ignoring: frozenset[str] = frozenset()
+) -> str:
+    """Defaults are left out, so that a setting added later changes no run's identity."""
+    chosen = settings.model_dump(mode="json", exclude_defaults=True, exclude=set(ignoring))
+    return fingerprint({"settings": chosen, "data": data_sha256})
+
+
+def group_id(settings: TrainingSettings, data_sha256: str) -> str:
+    """Shared by runs that agree in all but variant, alpha, betas and seed."""
+    return run_id(settings, data_sha256, ignoring=VARIED_IN_A_GROUP)
+
+
+def derive_name(dataset: str, preset: str, settings: TrainingSettings, identity: str) -> str:
+    """Such as `multi30k-deen-tiny-mls0.1-s1-3fa2`. The last part tells other settings apart."""
+    variant = settings.label.lower() + (f"{settings.alpha:g}" if settings.alpha else "")
+    parts = [dataset[:60], Path(preset).stem[:30], variant]
+    if settings.betas:
+        parts.append("_".join(f"{beta:.2g}" for beta in settings.betas))
+    if settings.engine != "native":
+        parts.append(settings.engine)
+    return "-".join([*parts, f"s{settings.seed}", identity[:4]])
+
+
+def differences(first: TrainingSettings, second: TrainingSettings) -> dict[str, tuple[Any, Any]]:
+    ours, theirs = first.model_dump(), second.model_dump()
+    return {key: (ours[key], theirs[key]) for key in ours if ours[key] != theirs[key]}
+
+
+def format_value(key: str, value: Any) -> str:
+    """A setting's value as `--set` takes it."""
+    if value is None:
+        return "null"
+    if key == "betas":
+        return format_betas(value)
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,79 @@
+"""What a run's JSON files hold. Plain dataclasses, since listing runs has to start quickly."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from mlsctl.data.dataset import Dataset
+
+Status = Literal["running", "interrupted", "failed", "finished"]
+
+
+@dataclass(frozen=True)
+class DataRecord:
+    """What reports need to know of the dataset, so that they read only the run's folder."""
+
+    name: str
+    version: str
+    sha256: str
+    recipe: str | None
+    src: str
+    tgt: str
+    src_languages: list[str]
+    is_sample: bool
+    pairs: dict[str, int]
+    vocabulary: dict[str, Any]
+
+    @classmethod
+    def of(cls, dataset: "Dataset") -> "DataRecord":
+        return cls(
+            name=dataset.name,
+            version=dataset.version,
+            sha256=dataset.sha256,
+            recipe=dataset.recipe,
+            src=dataset.src,
+            tgt=dataset.tgt,
+            src_languages=list(dataset.src_languages),
+            is_sample=dataset.is_sample,
+            pairs=dict(dataset.pairs),
+            vocabulary=dict(dataset.vocabulary),
+        )
+
+    @property
+    def ref(self) -> str:
+        return f"{self.name}@{self.version}"
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """`run.json`: what the run is. Written once."""
+
+    id: str
+    """The hash of the settings and the data."""
+    label: str
+    preset: str | None
+    """Where the settings started from. An imported run has none."""
+    settings: dict[str, Any]
+    data: DataRecord
+    created: str
+    continues: str | None = None
+    """The run of fewer epochs whose last state this one started from."""
+    imported_from: str | None = None
+    """The file name of the fairseq checkpoint that this run was made of."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`outcome.json`: how far the run has come."""
+
+    status: Status = "interrupted"
+    error: str | None = None
+    weights_sha256: str | None = None
+    parameters: int | None = None
+    averaged_epochs: list[int] = field(default_factory=list)
+    epochs: int | None = None
+    updates: int | None = None
+    training_seconds: float | None = None
+    tokens_per_second: float | None = None
+    reported: dict[str, str] = field(default_factory=dict)
+    """For each split, the key of the evaluation that reports use."""

@@ -1,0 +1,148 @@
+"""The runs of a workspace: one folder each."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mlsctl.errors import DamagedFileError, MlsctlError, suggest
+from mlsctl.files import read_json, remove_folder, remove_partials, write_json
+from mlsctl.locks import is_locked, locked
+from mlsctl.runs.evaluation import Evaluation
+from mlsctl.runs.records import DataRecord, Outcome, RunRecord, Status
+from mlsctl.workspace import Workspace, check_name
+
+if TYPE_CHECKING:
+    from mlsctl.data.dataset import Dataset
+    from mlsctl.engines.history import History
+    from mlsctl.engines.settings import TrainingSettings
+
+log = logging.getLogger(__name__)
+
+RECORD_FILE = "run.json"
+OUTCOME_FILE = "outcome.json"
+
+
+@dataclass(frozen=True)
+class Run:
+    workspace: Workspace
+    name: str
+
+    @property
+    def folder(self) -> Path:
+        return self.workspace.runs / self.name
+
+    @property
+    def model_file(self) -> Path:
+        return self.folder / "model.safetensors"
+
+    @property
+    def exists(self) -> bool:
+        return self.folder.is_dir()
+
+    @cached_property
+    def record(self) -> RunRecord:
+        with _reading(self.folder / RECORD_FILE) as fields:
+            return RunRecord(**fields | {"data": DataRecord(**fields["data"])})
+
+    @cached_property
+    def settings(self) -> "TrainingSettings":
+        from mlsctl.engines.settings import TrainingSettings
+
+        return TrainingSettings.parse(self.record.settings, str(self.folder / RECORD_FILE))
+
+    @property
+    def outcome(self) -> Outcome:
+        """Read afresh each time, since another process may be training the run."""
+        if not (self.folder / OUTCOME_FILE).exists():
+            return Outcome()
+        with _reading(self.folder / OUTCOME_FILE) as fields:
+            return Outcome(**fields)
+
+    @property
+    def status(self) -> Status:
+        status = self.outcome.status
+        was_killed = status == "running" and not is_locked(self._lock_file)
+        return "interrupted" if was_killed else status
+
+    @property
+    def history(self) -> "History":
+        from mlsctl.engines.history import History
+
+        return History(self.folder)
+
+    def dataset(self) -> "Dataset":
+        from mlsctl.data.dataset import open_dataset
+
+        return open_dataset(self.workspace, self.record.data.ref)
+
+    def update_outcome(self, **changes: Any) -> None:
+        write_json(self.folder / OUTCOME_FILE, asdict(replace(self.outcome, **changes)))
+
+    def evaluation(self, key: str) -> Evaluation:
+        return Evaluation(self.folder / "evaluations" / key)
+
+    def evaluations(self) -> list[Evaluation]:
+        return [Evaluation(folder) for folder in sorted(self.folder.glob("evaluations/[!.]*"))]
+
+    def reported(self, split: str = "test") -> Evaluation | None:
+        """The evaluation that training made, which is the one that reports use."""
+        key = self.outcome.reported.get(split)
+        return self.evaluation(key) if key else None
+
+    @contextmanager
+    def held(self, *, wait: bool = False) -> Iterator[None]:
+        """Be the only process that writes to this run."""
+        with locked(self._lock_file, f"The run {self.name}", wait=wait):
+            remove_partials(self.folder)
+            yield
+
+    def remove(self) -> None:
+        with self.held():
+            remove_folder(self.folder)
+
+    @property
+    def _lock_file(self) -> Path:
+        return self.workspace.lock_file("run", self.name)
+
+
+def run_names(workspace: Workspace) -> list[str]:
+    return sorted(path.name for path in workspace.runs.glob("[!.]*") if path.is_dir())
+
+
+def list_runs(workspace: Workspace) -> list[Run]:
+    """Every run that can be read, oldest first. Each of the others gets a warning."""
+    runs = []
+    for name in run_names(workspace):
+        run = Run(workspace, name)
+        try:
+            _ = run.record, run.outcome
+        except MlsctlError as error:
+            log.warning("Leaving out the run %s: %s", name, error)
+        else:
+            runs.append(run)
+    return sorted(runs, key=lambda run: run.record.created)
+
+
+def find_run(workspace: Workspace, name: str) -> Run:
+    """The run of this name, or the only one whose name starts so."""
+    names = run_names(workspace)
+    check_name(name, "run")
+    matches = [name] if name in names else [known for known in names if known.startswith(name)]
+    if len(matches) > 1:
+        raise MlsctlError(f"Several runs start with '{name}': {', '.join(matches)}.")
+    if not matches:
+        remedy = suggest(name, names) or "Make one with `mlsctl train`."
+        raise MlsctlError(f"There is no run '{name}' in {workspace.root}.", remedy)
+    return Run(workspace, matches[0])
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[dict[str, Any]]:
+    try:
+        yield read_json(path)
+    except (KeyError, TypeError) as error:
+        raise DamagedFileError(f"{path} is damaged.") from error
