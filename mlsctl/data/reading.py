@@ -1,0 +1,176 @@
+"""The one reader of text: whatever saved a file, the same lines come out, or a clear error."""
+
+import codecs
+import logging
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+
+from mlsctl.data.compression import read_blocks
+from mlsctl.errors import MlsctlError
+
+log = logging.getLogger(__name__)
+Line = TypeVar("Line")
+
+MAX_LINE_CHARACTERS = 1_000_000
+
+# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
+_MARKS = {
+    codecs.BOM_UTF8: "UTF-8",
+    codecs.BOM_UTF32_LE: "UTF-32-LE",
+    codecs.BOM_UTF32_BE: "UTF-32-BE",
+    codecs.BOM_UTF16_LE: "UTF-16-LE",
+    codecs.BOM_UTF16_BE: "UTF-16-BE",
+}
+_XML_ENCODING = re.compile(rb"<\?xml[^>\n]*\sencoding=[\"']((?!utf)[\w.-]+)[\"']", re.IGNORECASE)
+# Only the start of a file is searched for NULs, as crawled corpora have stray ones.
+_START_CHARACTERS = 1000
+
+
+def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
+    """The lines of a file, as `decode_lines` gives them."""
+    with open_file(path) as stream:
+        yield from decode_lines(stream, str(path), encoding)
+
+
+def open_file(path: Path) -> BinaryIO:
+    if path.is_dir():
+        raise MlsctlError(f"{path} is a folder, not a file.")
+    try:
+        return path.open("rb")
+    except (FileNotFoundError, NotADirectoryError):
+        raise MlsctlError(f"{path}: no such file.") from None
+
+
+def decode_lines(stream: BinaryIO, name: str, encoding: str | None = None) -> Iterator[str]:
+    """Stream lines in NFC, without line ends or byte-order marks. Only LF and CRLF end a line."""
+    return chain.from_iterable(_batches_of_lines(decode_text(stream, name, encoding), name))
+
+
+def decode_text(stream: BinaryIO, name: str, encoding: str | None = None) -> Iterator[str]:
+    """Stream text in pieces of any length. A byte-order mark overrules `encoding`."""
+    blocks = read_blocks(stream, name)
+    head = next(blocks, b"")
+    encoding = _choose_encoding(head, name, encoding)
+    decoder = codecs.getincrementaldecoder(encoding)()
+    line = 1
+    for block in chain([head], blocks, [b""]):
+        try:
+            text = decoder.decode(block, final=not block)
+        except UnicodeError as error:
+            raise _undecodable(name, line, encoding, error) from None
+        if block is head and "\0" in text[:_START_CHARACTERS]:
+            raise MlsctlError(
+                f"{name}, line {text.count(chr(10), 0, text.index(chr(0))) + 1}: "
+                f"NUL bytes, so this is not {encoding} text.",
+                "If it is UTF-16 without a byte-order mark, give --encoding utf-16-le.",
+            )
+        line += text.count("\n")
+        yield text.replace("\ufeff", "")
+
+
+def aligned(
+    first: Iterable[Line], second: Iterable[Line], names: tuple[str, str]
+) -> Iterator[tuple[Line, Line]]:
+    """Pair two files' lines. If one has more, the error comes after the last pair."""
+    firsts, seconds = iter(first), iter(second)
+    paired = unpaired = 0
+    for line in firsts:
+        try:
+            partner = next(seconds)
+        except StopIteration:
+            unpaired = 1
+            break
+        paired += 1
+        yield line, partner
+    counts = [paired + unpaired + sum(1 for _ in firsts), paired + sum(1 for _ in seconds)]
+    if counts[0] != counts[1]:
+        raise MlsctlError(
+            f"{names[0]} has {counts[0]:,} line{'s' * (counts[0] != 1)} "
+            f"but {names[1]} has {counts[1]:,}.",
+            "They must match line for line: look for a missing, blank or broken line.",
+        )
+
+
+def check_encoding(encoding: str) -> str:
+    """Return `encoding` if Python knows it as a way to store text."""
+    try:
+        "a".encode(encoding)
+    except (LookupError, ValueError):
+        raise MlsctlError(
+            f"Unknown encoding {encoding!r}.",
+            "Give --encoding a name such as utf-8, cp1252 or gb18030.",
+        ) from None
+    return encoding
+
+
+def too_long(name: str, line: int) -> MlsctlError:
+    return MlsctlError(
+        f"{name}, line {line}: longer than the limit of {MAX_LINE_CHARACTERS:,} characters.",
+        "Put one sentence on a line, and end lines with LF or CRLF.",
+    )
+
+
+def _batches_of_lines(pieces: Iterable[str], name: str) -> Iterator[list[str]]:
+    """Working on many lines at once keeps the cost of a line low."""
+    unfinished, count = "", 0
+    for piece in pieces:
+        # A piece is far shorter than the limit, so only a line carried over can pass it.
+        if len(unfinished) + len(piece.partition("\n")[0]) > MAX_LINE_CHARACTERS:
+            raise too_long(name, count + 1)
+        finished, newline, unfinished = (unfinished + piece).rpartition("\n")
+        if newline:
+            lines = _split(finished)
+            count += len(lines)
+            yield lines
+    if count == 0 and unfinished.count("\r") > 1 and "\r" in unfinished.rstrip("\r"):
+        raise MlsctlError(
+            f"{name} seems to end its lines with CR alone, as old Mac programs do.",
+            "Save it with LF or CRLF line ends.",
+        )
+    if unfinished:
+        yield _split(unfinished)
+
+
+def _split(text: str) -> list[str]:
+    lines = text.split("\n")
+    if "\r" in text:
+        lines = [line.rstrip("\r") for line in lines]
+    if text.isascii():
+        return lines
+    return [unicodedata.normalize("NFC", line) for line in lines]
+
+
+def _choose_encoding(head: bytes, name: str, given: str | None) -> str:
+    if given is not None:
+        check_encoding(given)
+    for mark, encoding in _MARKS.items():
+        if head.startswith(mark):
+            return encoding
+    if given is None:
+        declared = _XML_ENCODING.match(head)
+        return check_encoding(declared[1].decode()) if declared else "UTF-8"
+    if not codecs.lookup(given).name.startswith("utf") and _is_utf8_beyond_ascii(head):
+        log.warning("%s looks like UTF-8, but is read as %s because of --encoding.", name, given)
+    return given
+
+
+def _is_utf8_beyond_ascii(head: bytes) -> bool:
+    try:
+        return not codecs.getincrementaldecoder("utf-8")().decode(head).isascii()
+    except UnicodeDecodeError:
+        return False
+
+
+def _undecodable(name: str, line: int, encoding: str, error: UnicodeError) -> MlsctlError:
+    culprit = ""
+    if isinstance(error, UnicodeDecodeError):
+        line += error.object[: error.start].decode(encoding, "ignore").count("\n")
+        culprit = f" (byte 0x{error.object[error.start : error.start + 1].hex()})"
+    return MlsctlError(
+        f"{name}, line {line}: not {encoding} text{culprit}.",
+        "Name its encoding, as in --encoding cp1252, or save it as UTF-8.",
+    )

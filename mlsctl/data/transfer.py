@@ -1,0 +1,140 @@
+"""One file over HTTP, continued by range from wherever an earlier attempt stopped."""
+
+import ipaddress
+import re
+import time
+from pathlib import Path
+
+import httpx
+
+from mlsctl import __version__, progress
+from mlsctl.data.compression import MAX_BYTES
+from mlsctl.errors import DamagedFileError, MlsctlError
+from mlsctl.files import read_json, write_json
+
+ATTEMPTS = 3
+"""How many attempts in a row may fail without getting any further."""
+PAUSE_SECONDS = 0.5
+TIMEOUT = httpx.Timeout(60, connect=15)
+
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+_PASSING_ERRORS = (httpx.ReadError, httpx.ReadTimeout, httpx.RemoteProtocolError)
+_CONTENT_RANGE = re.compile(r"bytes (\d{1,20})-\d+/(\d{1,20}|\*)")
+
+
+class _Interrupted(MlsctlError):
+    """A failure that another attempt may get past."""
+
+
+def transfer(url: str, part: Path, description: str, size: int | None = None) -> None:
+    """Complete `part` from `url`. After a failure, it keeps what a later call can continue."""
+    furthest, failures = _size(part), 0
+    with _client(url) as client, progress.task(description, size, "bytes", furthest) as task:
+        while True:
+            try:
+                return _attempt(client, url, part, size, task)
+            except _Interrupted:
+                failures = 0 if _size(part) > furthest else failures + 1
+                furthest = max(furthest, _size(part))
+                if failures == ATTEMPTS:
+                    raise
+                time.sleep(PAUSE_SECONDS * failures)
+
+
+def discard(part: Path) -> None:
+    """Forget a transfer, so that the next starts from the first byte."""
+    part.unlink(missing_ok=True)
+    _version_file(part).unlink(missing_ok=True)
+
+
+def _client(url: str) -> httpx.Client:
+    try:
+        return httpx.Client(
+            # Ranges and checksums count the file's own bytes, so none may be re-encoded.
+            headers={"Accept-Encoding": "identity", "User-Agent": f"mlsctl/{__version__}"},
+            follow_redirects=True,
+            timeout=TIMEOUT,
+            trust_env=not _is_loopback(httpx.URL(url).host),  # A proxy has another loopback.
+        )
+    except (ImportError, ValueError, OSError, httpx.InvalidURL) as error:
+        raise MlsctlError(f"the address or the proxy settings cannot be used ({error})") from None
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _attempt(
+    client: httpx.Client, url: str, part: Path, size: int | None, task: progress.Task
+) -> None:
+    try:
+        with client.stream("GET", url, headers=_range_headers(part)) as response:
+            start, total = _extent(response, part)
+            if start == 0:
+                discard(part)
+                write_json(_version_file(part), {"version": _version(response)})
+            task.total = total or size
+            _receive(response, part, size or MAX_BYTES, task)
+    except _PASSING_ERRORS as error:
+        reason = "timed out" if isinstance(error, httpx.ReadTimeout) else "was cut"
+        raise _Interrupted(f"the connection {reason} after {_size(part):,} bytes") from None
+    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+        raise MlsctlError(f"cannot be reached ({error or type(error).__name__})") from None
+    if _size(part) < (total or size or 0):
+        raise _Interrupted(f"the connection was cut after {_size(part):,} bytes")
+
+
+def _range_headers(part: Path) -> dict[str, str]:
+    if not _size(part):
+        return {}
+    try:
+        version = read_json(_version_file(part)).get("version")
+    except DamagedFileError:
+        return {}
+    return {"Range": f"bytes={_size(part)}-"} | ({"If-Range": version} if version else {})
+
+
+def _extent(response: httpx.Response, part: Path) -> tuple[int, int | None]:
+    """Where the response's first byte belongs, and the size of the whole file if it is told."""
+    status = response.status_code
+    if status == httpx.codes.OK:
+        length = response.headers.get("Content-Length", "")
+        return 0, int(length) if length.isdecimal() else None
+    answer = f"HTTP {status} {response.reason_phrase}".strip()
+    if status in (httpx.codes.PARTIAL_CONTENT, httpx.codes.REQUESTED_RANGE_NOT_SATISFIABLE):
+        told = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
+        if told and int(told[1]) in (0, _size(part)):
+            return int(told[1]), None if told[2] == "*" else int(told[2])
+        discard(part)
+        raise _Interrupted(f"{answer}, without the range that was asked for")
+    raise _Interrupted(answer) if status in _PASSING_STATUSES else MlsctlError(answer)
+
+
+def _version(response: httpx.Response) -> str:
+    """What tells the server, on a resume, which version of the file we have the start of."""
+    tag = response.headers.get("ETag", "")
+    version = tag if tag.startswith('"') else response.headers.get("Last-Modified", "")
+    return version if version.isascii() else ""
+
+
+def _receive(response: httpx.Response, part: Path, limit: int, task: progress.Task) -> None:
+    with part.open("ab") as file:
+        for block in response.iter_raw():
+            file.write(block)
+            task.update(file.tell())
+            if file.tell() > limit:
+                break
+    if _size(part) > limit:
+        discard(part)
+        raise MlsctlError(f"it sent more than the {limit:,} bytes expected")
+
+
+def _size(part: Path) -> int:
+    return part.stat().st_size if part.exists() else 0
+
+
+def _version_file(part: Path) -> Path:
+    return part.with_name(f"{part.name}.json")
