@@ -1,0 +1,265 @@
+"""Prepared datasets: immutable versions side by side, of which one a name is current."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from mlsctl.data.classes import load_classes
+from mlsctl.data.dictionary import Dictionary
+from mlsctl.data.layout import SIDES, Form, Layout, Side, Vocab
+from mlsctl.data.stages import changed_files, remove_stage
+from mlsctl.errors import DamagedFileError, MlsctlError, suggest
+from mlsctl.files import read_json, remove_folder, write_json
+from mlsctl.locks import locked
+from mlsctl.workspace import Workspace, check_name
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from mlsctl.data.bpe import Segmenter
+    from mlsctl.data.indexed import IndexedFile
+    from mlsctl.data.text import TextProcessor
+
+log = logging.getLogger(__name__)
+
+RECORD, _CURRENT = "dataset.json", "current.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """What `dataset.json` records."""
+
+    name: str
+    src: str
+    tgt: str
+    text: dict[str, dict[str, Any]]
+    """The text settings of each source language, and last those of the target language."""
+    pairs: dict[str, int]
+    vocabulary: dict[str, Any]
+    """Table 2. Empty if the token classes are unknown."""
+    files: dict[str, str]
+    """The SHA-256 of every file."""
+    preset: str
+    training: dict[str, dict[str, Any]] = field(default_factory=dict)
+    recipe: str | None = None
+    """The shipped recipe that it is, or extends."""
+    is_sample: bool = False
+    """Its files matched neither that recipe's checksums nor its counts."""
+    is_synthetic: bool = False
+    changed_settings: list[str] = field(default_factory=list)
+    """The processing settings in which it departs from that recipe."""
+    directions: dict[str, dict[str, int]] = field(default_factory=dict)
+    """If multilingual: for each split, the pairs of each direction in order."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    inputs: list[dict[str, Any]] = field(default_factory=list)
+    summary: dict[str, Any] = field(default_factory=dict)
+    stages: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset(Description):
+    """One version of a dataset. Nothing but its record is read until it is asked for."""
+
+    folder: Path
+    sha256: str
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        record, known = read_json(folder / RECORD), {each.name for each in fields(cls)}
+        try:
+            return cls(folder=folder, **{key: record[key] for key in record.keys() & known})
+        except TypeError:
+            raise DamagedFileError(f"{folder / RECORD} is damaged.") from None
+
+    def __hash__(self) -> int:
+        return hash(self.folder)
+
+    @property
+    def version(self) -> str:
+        return self.folder.name
+
+    @property
+    def ref(self) -> str:
+        return f"{self.name}@{self.version}"
+
+    @property
+    def src_languages(self) -> tuple[str, ...]:
+        return tuple(lang for lang in self.text if lang != self.tgt)
+
+    @property
+    def lowercase(self) -> bool:
+        return bool(self.text[self.tgt]["lowercase"])
+
+    @property
+    def splits(self) -> tuple[str, ...]:
+        """Those that can be scored."""
+        return tuple(split for split in self.pairs if self._has_references(split))
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.folder, self.src, self.tgt)
+
+    def train_settings(self, preset: str) -> dict[str, Any]:
+        return dict(self.training.get(preset, {}))
+
+    def parts(self, split: str) -> dict[str, range]:
+        """The lines of each direction of a multilingual split."""
+        parts, start = {}, 0
+        for direction, pairs in self.directions.get(split, {}).items():
+            parts[direction] = range(start, start + pairs)
+            start += pairs
+        return parts
+
+    def bin_folder(self, vocab: Vocab) -> Path:
+        dictionary = self.layout.dictionary(vocab, "target")
+        if not self._holds(dictionary):
+            raise MlsctlError(f"The dataset '{self.name}' came without a {vocab} vocabulary.")
+        return dictionary.parent
+
+    def dictionaries(self, vocab: Vocab) -> tuple[Dictionary, Dictionary]:
+        self.bin_folder(vocab)
+        source, target = (Dictionary.load(self.layout.dictionary(vocab, side)) for side in SIDES)
+        return source, target
+
+    def binarised(self, split: str, vocab: Vocab) -> tuple["IndexedFile", "IndexedFile"]:
+        from mlsctl.data.indexed import IndexedFile
+
+        self.bin_folder(vocab)
+        self._check_split(split)
+        source, target = (IndexedFile(self.layout.binarised(vocab, split, side)) for side in SIDES)
+        return source, target
+
+    def token_classes(self) -> "NDArray[np.int8]":
+        """A `TokenClass` for each entry of the joint dictionary."""
+        import numpy as np
+
+        if not self._holds(self.layout.classes):
+            raise MlsctlError(
+                f"The token classes of the dataset '{self.name}' are unknown.",
+                "They need a joint dictionary and the training data.",
+            )
+        return np.array(load_classes(self.layout.classes), np.int8)
+
+    def codes(self, side: Side) -> Path | None:
+        path = self.layout.codes(side)
+        return path if self._holds(path) else None
+
+    def segmenter(self, side: Side) -> "Segmenter":
+        from mlsctl.data.bpe import Segmenter
+
+        return Segmenter(self.codes(side))
+
+    def processor(self, side: Side, lang: str | None = None) -> "TextProcessor":
+        """`lang` picks one of several source languages; by default, the first."""
+        from mlsctl.data.text import TextProcessor, TextSettings
+
+        languages = self.src_languages if side == "source" else (self.tgt,)
+        lang = lang or languages[0]
+        if lang not in languages:
+            cause = f"'{lang}' is not a {side} language of the dataset '{self.name}'."
+            raise MlsctlError(cause, suggest(lang, languages))
+        return TextProcessor(lang, TextSettings.parse(self.text[lang]))
+
+    def sentences(self, split: str, side: Side, form: Form) -> Iterator[str]:
+        self._check_split(split)
+        path = self.layout.text(split, side, form)
+        if not self._holds(path):
+            raise MlsctlError(f"The dataset '{self.name}' has no {form} text for '{split}'.")
+        return stored_lines(path)
+
+    def damaged_files(self) -> list[str]:
+        """The files that are missing, or no longer have their recorded hash."""
+        return changed_files(self.folder, self.files)
+
+    def _holds(self, path: Path) -> bool:
+        return path.relative_to(self.folder).as_posix() in self.files
+
+    def _has_references(self, split: str) -> bool:
+        return split != "train" and self._holds(self.layout.text(split, "target", "plain"))
+
+    def _check_split(self, split: str) -> None:
+        if split not in self.pairs:
+            cause = f"The dataset '{self.name}' has no split '{split}'."
+            raise MlsctlError(cause, suggest(split, self.pairs))
+
+
+def stored_lines(path: Path) -> Iterator[str]:
+    """The lines of a text file that mlsctl wrote."""
+    try:
+        with path.open(encoding="utf-8", newline="\n") as file:
+            for line in file:
+                yield line[:-1]
+    except UnicodeDecodeError:
+        raise DamagedFileError(f"{path} is damaged.", "Prepare the dataset again.") from None
+
+
+def open_dataset(workspace: Workspace, ref: str | None) -> Dataset:
+    """Open `NAME` (its current version), `NAME@VERSION`, or the workspace's only dataset."""
+    name, _, version = (ref or _only_name(workspace)).partition("@")
+    home = workspace.datasets / check_name(name, "dataset")
+    versions = _versions(home)
+    if not versions:
+        remedy = suggest(name, dataset_names(workspace)) or "Make it with `mlsctl prepare`."
+        raise MlsctlError(f"There is no dataset '{name}' in {workspace.root}.", remedy)
+    if version and version not in versions:
+        raise MlsctlError(f"'{name}' has no version '{version}'.", suggest(version, versions))
+    return Dataset.load(home / (version or _current(home, versions)))
+
+
+def dataset_names(workspace: Workspace) -> list[str]:
+    return sorted(home.name for home in workspace.datasets.glob("[!.]*") if _versions(home))
+
+
+def list_datasets(workspace: Workspace, all_versions: bool = False) -> list[Dataset]:
+    datasets = []
+    for name in dataset_names(workspace):
+        versions = _versions(workspace.datasets / name)
+        for ref in [f"{name}@{version}" for version in versions] if all_versions else [name]:
+            try:
+                datasets.append(open_dataset(workspace, ref))
+            except MlsctlError as error:
+                log.warning("The dataset '%s' is left out: %s", ref, error)
+    return datasets
+
+
+def make_current(dataset: Dataset) -> None:
+    write_json(dataset.folder.with_name(_CURRENT), {"version": dataset.version})
+
+
+def remove_dataset(workspace: Workspace, dataset: Dataset) -> None:
+    """Delete one version, and the cached stages that no other dataset was made from."""
+    home = dataset.folder.parent
+    with locked(workspace.lock_file("dataset", dataset.name), f"The dataset '{dataset.name}'"):
+        remove_folder(dataset.folder if len(_versions(home)) > 1 else home)
+        needed = {stage for other in list_datasets(workspace, True) for stage in other.stages}
+        for stage in set(dataset.stages) - needed:
+            remove_stage(workspace, stage)
+
+
+def _versions(home: Path) -> list[str]:
+    return sorted(path.name for path in home.glob("[!.]*") if path.is_dir())
+
+
+def _current(home: Path, versions: list[str]) -> str:
+    """The version that was prepared last, or if that is gone, the newest."""
+    chosen = read_json(home / _CURRENT).get("version") if (home / _CURRENT).exists() else None
+    if chosen in versions:
+        return str(chosen)
+    return max(versions, key=lambda version: (home / version).stat().st_mtime)
+
+
+def _only_name(workspace: Workspace) -> str:
+    names = dataset_names(workspace)
+    if not names:
+        raise MlsctlError(
+            f"There is no dataset in {workspace.root}.",
+            "Make one with `mlsctl prepare NAME`; `mlsctl recipes` lists the names.",
+        )
+    if len(names) > 1:
+        raise MlsctlError(
+            f"The workspace has several datasets: {', '.join(names)}.", "Name one with --data."
+        )
+    return names[0]

@@ -1,0 +1,87 @@
+"""Subwords and their ids, in fairseq's order and file layout."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+from mlsctl.errors import MlsctlError
+from mlsctl.files import write_text
+
+BOS, PAD, EOS, UNK = 0, 1, 2, 3
+SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")
+
+_SIZE_MULTIPLE = 8
+_FILLER = re.compile(r"madeupword[0-9]{4}")
+_ENTRY = re.compile(r"(.+) ([0-9]{1,18})")
+
+
+def is_filler(symbol: str) -> bool:
+    """Fillers pad a dictionary to a size that matrix hardware likes. They are never text."""
+    return _FILLER.fullmatch(symbol) is not None
+
+
+class Dictionary:
+    """The special symbols, followed by `entries`: each a symbol and its count in training."""
+
+    def __init__(self, entries: Iterable[tuple[str, int]] = ()) -> None:
+        listed = [*((special, 0) for special in SPECIALS), *entries]
+        self.symbols = [symbol for symbol, _ in listed]
+        self.counts = [count for _, count in listed]
+        self._ids = {symbol: index for index, symbol in enumerate(self.symbols)}
+
+    @classmethod
+    def from_counts(cls, counts: Mapping[str, int], min_count: int = 1) -> Self:
+        """The most frequent symbol first, ties by code point, and fillers last."""
+        entries = [entry for entry in counts.items() if entry[1] >= min_count]
+        entries.sort(key=lambda entry: (-entry[1], entry[0]))
+        fillers = -(len(SPECIALS) + len(entries)) % _SIZE_MULTIPLE
+        return cls([*entries, *((f"madeupword{index:04d}", 0) for index in range(fillers))])
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        entries: dict[str, int] = {}
+        with path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                symbol, count = _parse_entry(line, f"{path}, line {number}")
+                if symbol in entries or symbol in SPECIALS:
+                    raise MlsctlError(
+                        f"{path}, line {number}: {symbol!r} is in the dictionary already.",
+                        f"List each token once, and leave out {', '.join(SPECIALS)}.",
+                    )
+                entries[symbol] = count
+        return cls(entries.items())
+
+    def save(self, path: Path) -> None:
+        entries = list(zip(self.symbols, self.counts, strict=True))[len(SPECIALS) :]
+        write_text(path, "".join(f"{symbol} {count}\n" for symbol, count in entries))
+
+    def encode(self, subwords: Sequence[str]) -> list[int]:
+        """A sentence's ids, ending with EOS."""
+        return [*map(self.index, subwords), EOS]
+
+    def decode(self, ids: Iterable[int]) -> list[str]:
+        return [self.symbols[index] for index in ids]
+
+    def index(self, symbol: str) -> int:
+        return self._ids.get(symbol, UNK)
+
+    def __contains__(self, symbol: str) -> bool:
+        return symbol in self._ids
+
+    def __len__(self) -> int:
+        return len(self.symbols)
+
+    def __eq__(self, other: object) -> bool:
+        """Equal dictionaries give the same ids, whatever their counts."""
+        return isinstance(other, Dictionary) and self.symbols == other.symbols
+
+
+def _parse_entry(line: bytes, place: str) -> tuple[str, int]:
+    try:
+        entry = _ENTRY.fullmatch(line.rstrip().decode())
+    except UnicodeDecodeError:
+        raise MlsctlError(f"{place}: not UTF-8 text.") from None
+    if entry is None:
+        raise MlsctlError(f"{place}: expected a token, a space and its count.")
+    return entry[1], int(entry[2])

@@ -1,0 +1,173 @@
+"""From raw text to tokens and back, one language at a time."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
+from typing import Any
+
+from mlsctl.data import chinese
+from mlsctl.settings import Settings
+
+Step = Callable[[str], str]
+
+CEDILLA_LETTERS, COMMA_LETTERS = "ŞşŢţ", "ȘșȚț"
+
+_MOSES_ESCAPE = re.compile(r"(?:^| )&(?:apos|quot|amp|lt|gt|#91|#93|#124);")
+_FINAL_STOP = re.compile(r"(?<=[^ .])\.$")
+
+
+class TextSettings(Settings):
+    """How sentences become tokens."""
+
+    tokenized: bool | None = None
+    """The corpus is tokenised already. Left unset, text that looks so is noticed."""
+    lowercase: bool = False
+    """Lower-case the text; scores then ignore case."""
+    lowercase_first: bool = False
+    """Lower-case before tokenising, not after. It changes which full stops are split off."""
+    normalize_punctuation: bool = False
+    """Apply Moses' punctuation normaliser."""
+    remove_non_printing: bool = False
+    """Replace control and format characters by spaces."""
+    straighten_apostrophes: bool = False
+    """Write U+2019 as the ASCII apostrophe."""
+    fold_cedillas: bool = False
+    """In Romanian, write ş and ţ as ș and ț."""
+    aggressive_hyphens: bool = False
+    """Split words at hyphens, which become `@-@`."""
+    split_final_stop: bool = False
+    """Split the full stop off an abbreviation that ends a line, as the Perl tokeniser does."""
+    escape: bool = True
+    """Write & | < > ' " [ ] as Moses' entities."""
+
+
+class TextProcessor:
+    """One language's processing."""
+
+    def __init__(self, lang: str, settings: TextSettings | None = None) -> None:
+        self.lang = lang
+        self.settings = settings or TextSettings()
+        self._language = re.split("[-_]", lang)[0].lower()  # pt-BR is tokenised as pt.
+
+    def tokenize(self, raw: str) -> str:
+        """Raw text to tokens, also where the corpus itself came tokenised."""
+        for step in self._steps:
+            raw = step(raw)
+        return raw
+
+    def detokenize(self, tokenized: str) -> str:
+        plain = self._detokenizer.detokenize(tokenized.split(), unescape=self.settings.escape)
+        return chinese.remove_spaces(plain) if self._language == "zh" else plain
+
+    def corpus_tokens(self, line: str) -> str:
+        """The tokens of a line of the corpus, which is never tokenised twice."""
+        if not self.settings.tokenized:
+            return self.tokenize(line)
+        line = _fold_cedillas(line) if self._folds_cedillas else line
+        return " ".join((line.lower() if self.settings.lowercase else line).split())
+
+    def corpus_plain(self, line: str) -> str:
+        """A line of the corpus as its writer left it, or as near as can be told."""
+        return self.detokenize(line) if self.settings.tokenized else line
+
+    @property
+    def description(self) -> str:
+        """For score signatures. Case is not part of it."""
+        settings = self.settings
+        if settings.tokenized:
+            return "given+cedillas" if self._folds_cedillas else "given"
+        marks = {
+            "moses": True,
+            "jieba": self._language == "zh",
+            "norm": settings.normalize_punctuation,
+            "printing": settings.remove_non_printing,
+            "apos": settings.straighten_apostrophes,
+            "cedillas": self._folds_cedillas,
+            "hyphens": settings.aggressive_hyphens,
+            "stop": settings.split_final_stop,
+            "noescape": not settings.escape,
+        }
+        return "+".join(mark for mark, applies in marks.items() if applies)
+
+    @property
+    def _folds_cedillas(self) -> bool:
+        return self.settings.fold_cedillas and self._language == "ro"
+
+    @cached_property
+    def _steps(self) -> list[Step]:
+        from mlsctl.data.moses import Normalizer, Tokenizer
+
+        settings, language = self.settings, self._language
+        tokenizer = Tokenizer(
+            language, aggressive_hyphens=settings.aggressive_hyphens, escape=settings.escape
+        )
+        steps: list[Step | None] = [
+            _composed,
+            str.lower if settings.lowercase and settings.lowercase_first else None,
+            _straighten_apostrophes if settings.straighten_apostrophes else None,
+            Normalizer(language) if settings.normalize_punctuation else None,
+            _remove_non_printing if settings.remove_non_printing else None,
+            _fold_cedillas if self._folds_cedillas else None,
+            chinese.word_splitter() if language == "zh" else None,
+            tokenizer,
+            _split_final_stop if settings.split_final_stop else None,
+            str.lower if settings.lowercase and not settings.lowercase_first else None,
+        ]
+        return [step for step in steps if step is not None]
+
+    @cached_property
+    def _detokenizer(self) -> Any:
+        from sacremoses import MosesDetokenizer
+
+        return MosesDetokenizer(self._language)
+
+
+def tokenize(raw: str, lang: str) -> str:
+    """With Moses' defaults."""
+    return _default_processor(lang).tokenize(raw)
+
+
+def detokenize(tokenized: str, lang: str) -> str:
+    return _default_processor(lang).detokenize(tokenized)
+
+
+def looks_tokenized(lines: Sequence[str]) -> bool:
+    """Whether most final full stops stand alone, or Moses' entities start many words."""
+    stopped = [line for line in map(str.rstrip, lines) if line.endswith(".")]
+    detached = sum(line.endswith(" .") for line in stopped)
+    escaped = sum(map(has_moses_escapes, lines))
+    return 2 * detached > len(stopped) or (10 * escaped > len(lines) and detached == len(stopped))
+
+
+def has_moses_escapes(line: str) -> bool:
+    return _MOSES_ESCAPE.search(line) is not None
+
+
+@cache
+def _default_processor(lang: str) -> TextProcessor:
+    return TextProcessor(lang)
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def _straighten_apostrophes(text: str) -> str:
+    return text.replace("’", "'")
+
+
+def _remove_non_printing(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(" " if unicodedata.category(each)[0] == "C" else each for each in text)
+
+
+def _fold_cedillas(text: str) -> str:
+    for cedilla, comma in zip(CEDILLA_LETTERS, COMMA_LETTERS, strict=True):
+        text = text.replace(cedilla, comma)
+    return text
+
+
+def _split_final_stop(tokenized: str) -> str:
+    return _FINAL_STOP.sub(" .", tokenized) if tokenized.endswith(".") else tokenized
