@@ -1,0 +1,1 @@
+"""How the larger results are laid out for a reader."""

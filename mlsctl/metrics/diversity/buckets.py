@@ -1,0 +1,95 @@
+"""Quality by kind of word and of sentence, in the buckets of compare-mt (Neubig et al. 2019)."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from mlsctl.metrics.diversity.words import Words, ngrams
+from mlsctl.metrics.scores import require_same_length
+from mlsctl.metrics.statistics import BLEU_ORDER, Array, value_of
+
+FREQUENCY_EDGES = (1, 2, 3, 4, 5, 10, 100, 1000)
+LENGTH_EDGES = (10, 20, 30, 40, 50, 60)
+BLEU_EDGES = (10, 20, 30, 40, 50, 60, 70, 80, 90)
+
+Buckets = list[dict[str, Any]]
+
+
+def compare_buckets(
+    outputs: Sequence[str], references: Sequence[str], frequencies: Mapping[str, int] | None = None
+) -> dict[str, Buckets]:
+    """All three analyses of tokenised lines, as JSON. An empty bucket's value is None.
+
+    `frequencies` counts the words of the training text; by default, those of the references.
+    """
+    require_same_length(outputs, references, ("outputs", "references"))
+    produced, expected = [line.split() for line in outputs], [line.split() for line in references]
+    if frequencies is None:
+        frequencies = Counter(word for words in expected for word in words)
+    rows = [_bleu_statistics(*pair) for pair in zip(produced, expected, strict=True)]
+    statistics = np.array(rows, dtype=np.int64).reshape(-1, 2 + 2 * BLEU_ORDER)
+    return {
+        "word_f1": _word_f1(produced, expected, frequencies),
+        "bleu_by_length": _bleu_by_length(statistics),
+        "sentence_bleu": _sentence_bleu_histogram(statistics),
+    }
+
+
+def _word_f1(
+    outputs: Sequence[Words], references: Sequence[Words], frequencies: Mapping[str, int]
+) -> Buckets:
+    def by_bucket(sentences: Sequence[Words]) -> Counter[int]:
+        counts = (frequencies.get(word, 0) for words in sentences for word in words)
+        return Counter(bisect_right(FREQUENCY_EDGES, count) for count in counts)
+
+    pairs = zip(outputs, references, strict=True)
+    matched = by_bucket([list((Counter(a) & Counter(b)).elements()) for a, b in pairs])
+    produced, expected = by_bucket(outputs), by_bucket(references)
+    both = produced + expected
+    return [
+        {
+            "bucket": label,
+            "words": expected[bucket],
+            "f1": 2 * matched[bucket] / both[bucket] if both[bucket] else None,
+        }
+        for bucket, label in enumerate(_labels(FREQUENCY_EDGES))
+    ]
+
+
+def _bleu_by_length(statistics: Array) -> Buckets:
+    buckets = np.digitize(statistics[:, 1], LENGTH_EDGES)
+    members = [statistics[buckets == bucket] for bucket in range(len(LENGTH_EDGES) + 1)]
+    return [
+        {
+            "bucket": label,
+            "sentences": len(rows),
+            "bleu_tok": float(value_of("bleu_tok", rows.sum(axis=0))) if len(rows) else None,
+        }
+        for label, rows in zip(_labels(LENGTH_EDGES), members, strict=True)
+    ]
+
+
+def _sentence_bleu_histogram(statistics: Array) -> Buckets:
+    add_one = [0] + [1] * (BLEU_ORDER - 1)  # Above and below, but not for unigrams.
+    scores = value_of("bleu_tok", statistics + np.array([0, 0, *add_one, *add_one]))
+    counts = Counter(np.digitize(scores, BLEU_EDGES).tolist())
+    return [
+        {"bucket": label, "sentences": counts[bucket]}
+        for bucket, label in enumerate(_labels(BLEU_EDGES))
+    ]
+
+
+def _bleu_statistics(output: Words, reference: Words) -> list[int]:
+    """Unlike sacreBLEU, compare-mt counts at least one n-gram of each order in a sentence."""
+    orders = range(1, BLEU_ORDER + 1)
+    matches = [(Counter(ngrams(output, n)) & Counter(ngrams(reference, n))).total() for n in orders]
+    return [len(output), len(reference), *matches, *(max(len(output) - n + 1, 1) for n in orders)]
+
+
+def _labels(edges: Sequence[int]) -> list[str]:
+    inner = [str(low) if high == low + 1 else f"[{low},{high})" for low, high in pairwise(edges)]
+    return [f"<{edges[0]}", *inner, f">={edges[-1]}"]

@@ -1,0 +1,2 @@
+female: [she, her, hers, herself]
+male: [he, him, his, himself]
