@@ -1,6 +1,7 @@
 """The diversity panel as tables: one system beside human text, its pronouns, its buckets."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import chain, zip_longest
 from typing import Any
 
 from mlsctl.cli.output import print_table
@@ -8,12 +9,6 @@ from mlsctl.metrics.diversity.estimates import Estimate, estimate_in
 from mlsctl.metrics.diversity.measures import MEASURES
 
 Record = Mapping[str, Any]
-
-_BUCKET_TABLES = {
-    "word_f1": ("Word frequency", "f1", "F1", ".3f"),
-    "bleu_by_length": ("Reference length", "bleu_tok", "bleu_tok", ".2f"),
-    "sentence_bleu": ("Sentence BLEU", "sentences", "Sentences", ",d"),
-}
 
 
 def format_estimate(estimate: Estimate, *, is_percentage: bool = True) -> tuple[str, str]:
@@ -53,12 +48,17 @@ def print_pronouns(by_word: Mapping[str, Record]) -> None:
     print_table(["Pronoun", "Cases", "Recall", "95% interval", "Misgendered", "95% interval"], rows)
 
 
-def print_buckets(systems: Mapping[str, Record], analysis: str) -> None:
-    """One of the analyses of `compare_buckets`, with a column for each system."""
-    heading, key, label, spec = _BUCKET_TABLES[analysis]
-    rows = [
-        [row[0]["bucket"], *("-" if each[key] is None else f"{each[key]:{spec}}" for each in row)]
-        for row in zip(*(buckets[analysis] for buckets in systems.values()), strict=True)
-    ]
-    columns = [label] if len(systems) == 1 else [f"{label} {name}" for name in systems]
-    print_table([heading, *columns], rows)
+def print_buckets(buckets: Record) -> None:
+    """The three analyses of `compare_buckets`, side by side."""
+    columns = zip_longest(
+        _cells(buckets["word_f1"], "f1", ".3f"),
+        _cells(buckets["bleu_by_length"], "bleu_tok", ".2f"),
+        _cells(buckets["sentence_bleu"], "sentences", ",d"),
+        fillvalue=("", ""),
+    )
+    header = ["Word frequency", "F1", "Reference length", "BLEU", "Sentence BLEU", "Sentences"]
+    print_table(header, [list(chain(*row)) for row in columns])
+
+
+def _cells(buckets: Sequence[Record], key: str, spec: str) -> list[tuple[str, str]]:
+    return [(row["bucket"], "-" if row[key] is None else f"{row[key]:{spec}}") for row in buckets]

@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
 
 from mlsctl.metrics.diversity.estimates import Estimate, rate
 from mlsctl.metrics.diversity.words import Words
@@ -53,6 +51,9 @@ def tfidf_classifier(
     train: Sequence[str], labels: Sequence[bool], test: Sequence[str]
 ) -> Sequence[bool]:
     """Logistic regression on TF-IDF features, both with scikit-learn's defaults."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.linear_model import LogisticRegression
+
     vectorizer = TfidfVectorizer()
     if not any(map(vectorizer.build_analyzer(), train)):  # No word to learn from: a blind guess.
         return [False] * len(test)

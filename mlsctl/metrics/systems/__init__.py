@@ -1,0 +1,1 @@
+"""Scoring the files of any translation system."""

@@ -1,0 +1,88 @@
+"""Reading sentences, logs and confidences from a user's files."""
+
+import logging
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mlsctl.data.bpe import MARKER, join_subwords
+from mlsctl.data.formats.parallel import ReadOptions, Source, read_sentences
+from mlsctl.data.reading import aligned, read_lines
+from mlsctl.errors import MlsctlError
+from mlsctl.metrics.systems.generate_log import GenerateLog, is_generate_log, parse_generate_log
+
+logger = logging.getLogger(__name__)
+
+_SUBWORD = re.compile(rf"\S{MARKER}(?: |$)")
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """A file's sentences as they were written, subwords and all."""
+
+    name: str
+    lines: list[str]
+    confidences: list[list[float]] | None = None
+    log: GenerateLog | None = None
+
+    @property
+    def joined(self) -> list[str]:
+        return [join_subwords(line.split()) for line in self.lines]
+
+    def require_aligned(self, other: "TextFile") -> None:
+        name = f"{self.name} (a log, counted in hypotheses)" if self.log else self.name
+        list(aligned(self.lines, other.lines, (name, other.name)))
+
+
+def has_subwords(lines: Sequence[str]) -> bool:
+    return any(map(_SUBWORD.search, lines))
+
+
+def read_text_file(path: Path, encoding: str | None = None) -> TextFile:
+    """Plain text, a file of marked-up segments such as WMT's .sgm, or a fairseq-generate log."""
+    lines = list(read_lines(path, encoding))
+    if is_generate_log(lines):
+        log = parse_generate_log(lines, str(path))
+        return TextFile(str(path), log.hypotheses, log.confidences, log)
+    # A pipe cannot be read a second time.
+    if path.is_file() and next(filter(None, map(str.strip, lines)), "").startswith("<"):
+        lines = list(read_sentences(Source.of_file(path), ReadOptions(encoding=encoding)))
+    if not lines:
+        raise MlsctlError(f"{path} holds no sentences.")
+    return TextFile(str(path), lines)
+
+
+def with_confidences(system: TextFile, path: Path, encoding: str | None = None) -> TextFile:
+    """Add a file that has a probability for each token, and perhaps one for each line's end."""
+    pairs = list(aligned(read_lines(path, encoding), system.lines, (str(path), system.name)))
+    rows = [_probabilities(text, path, number) for number, (text, _) in enumerate(pairs, 1)]
+    lengths = [len(line.split()) for line in system.lines]
+    if [len(row) - 1 for row in rows] == lengths:
+        logger.info("%s: each line's last value is left out, as the end of the sentence.", path)
+        rows = [row[:-1] for row in rows]
+    for number, (row, length) in enumerate(zip(rows, lengths, strict=True), 1):
+        if len(row) != length:
+            raise MlsctlError(
+                f"{path}, line {number}: {len(row)} values for the {length} tokens "
+                f"of that line of {system.name}.",
+                "Give one probability a token, and hypotheses whose subwords are not joined.",
+            )
+    return replace(system, confidences=rows)
+
+
+def _probabilities(line: str, path: Path, number: int) -> list[float]:
+    values = []
+    for text in line.split():
+        try:
+            value = float(text)
+        except ValueError:
+            value = math.nan
+        if not 0 <= value <= 1:
+            raise MlsctlError(
+                f"{path}, line {number}: '{text[:40]}' is not a probability.",
+                "Give numbers from 0 to 1, not their logarithms, with spaces between them.",
+            )
+        values.append(value)
+    return values

@@ -1,0 +1,188 @@
+"""What `mlsctl score` does: read the files, score each system, test the later ones."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mlsctl import progress
+from mlsctl.errors import MlsctlError
+from mlsctl.metrics.calibration import calibration_score
+from mlsctl.metrics.scores import Scorer, Texts, base_language
+from mlsctl.metrics.significance import Comparison, OneSeedTest, compare
+from mlsctl.metrics.statistics import TEXT_METRICS, Score
+from mlsctl.metrics.systems.diversity import DiversityOptions, diversity_panels
+from mlsctl.metrics.systems.forms import Preparation, cased_differently, guess_language
+from mlsctl.metrics.systems.reading import TextFile, has_subwords, read_text_file, with_confidences
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ScoredSystem:
+    name: str
+    scores: dict[str, Score]
+    comparisons: list[Comparison]
+    """Against the first system, on each metric that both have."""
+    diversity: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ScoredFiles:
+    lang: str
+    sentences: int
+    references: list[str]
+    systems: list[ScoredSystem]
+    human: dict[str, Any]
+    """The diversity measures of the first reference."""
+
+
+def score_files(
+    hypotheses: Sequence[Path],
+    references: Sequence[Path],
+    *,
+    source: Path | None = None,
+    confidences: Sequence[Path] = (),
+    lang: str | None = None,
+    tokenized: bool = False,
+    remove_bpe: bool = False,
+    lowercase: bool = False,
+    encoding: str | None = None,
+    test: OneSeedTest = "randomisation",
+    diversity: DiversityOptions | None = None,
+) -> ScoredFiles:
+    """The arguments are the command's options. A source alone gives just the copy rate."""
+    truths = [_read_human(path, encoding) for path in references]
+    systems = _read_systems(hypotheses, confidences, encoding)
+    sources = [_read_human(source, encoding)] if source else []
+    for file in (*truths[1:], *systems, *sources):
+        file.require_aligned(truths[0])
+    preparation = Preparation(_language(lang, truths[0]), tokenized, remove_bpe)
+    if preparation.missing_tokenizer and (diversity or source):
+        raise preparation.missing_tokenizer
+
+    expected = [preparation.texts(file) for file in truths]
+    produced = [preparation.texts(file) for file in systems]
+    one_case = lowercase or _warn_of_case(systems, produced, expected[0])
+    human, *panels = diversity_panels(
+        [texts.tokenized for texts in (expected[0], *produced)],
+        preparation.source_tokens(sources[0]) if sources else None,
+        preparation.lang,
+        diversity,
+        lowercase=one_case,
+    )
+    scorer = _scorer(expected, preparation, preparation.description(truths + systems), lowercase)
+    scored: list[ScoredSystem] = []
+    with progress.task("Scoring", len(systems)) as task:
+        for file, texts, panel in zip(systems, produced, panels, strict=True):
+            scores = scorer.score(texts) | _calibration(file, truths[0], expected[0], lowercase)
+            comparisons = _comparisons(scored[0].scores, scores, test) if scored else []
+            scored.append(ScoredSystem(file.name, scores, comparisons, panel))
+            task.advance()
+    names = [file.name for file in truths]
+    return ScoredFiles(preparation.lang, len(truths[0].lines), names, scored, human)
+
+
+def _read_human(path: Path, encoding: str | None) -> TextFile:
+    file = read_text_file(path, encoding)
+    if file.log:
+        raise MlsctlError(
+            f"{path} is a fairseq-generate log, which only --hyp takes.",
+            "Give the original text: the log's copy of it has <unk> in place of rare words.",
+        )
+    return file
+
+
+def _read_systems(
+    hypotheses: Sequence[Path], confidences: Sequence[Path], encoding: str | None
+) -> list[TextFile]:
+    systems = [read_text_file(path, encoding) for path in hypotheses]
+    plain = [index for index, system in enumerate(systems) if not system.log]
+    if confidences and len(confidences) != len(plain):
+        raise MlsctlError(
+            f"Found {len(confidences)} --confidence for {len(plain)} --hyp of plain text.",
+            "Give one for each, in the same order. A fairseq-generate log brings its own.",
+        )
+    for index, path in zip(plain, confidences, strict=False):
+        systems[index] = with_confidences(systems[index], path, encoding)
+    return systems
+
+
+def _language(given: str | None, reference: TextFile) -> str:
+    guess = guess_language(reference)
+    if given and guess == "zh" and base_language(given) not in ("zh", "zho", "cmn", "ja", "jpn"):
+        logger.warning("%s looks Chinese. Without --lang zh, BLEU means little.", reference.name)
+    return given or guess
+
+
+def _scorer(
+    references: Sequence[Texts], preparation: Preparation, tokenizer: str, lowercase: bool
+) -> Scorer:
+    if preparation.missing_tokenizer:
+        logger.warning("The tokenised scores are left out. %s", preparation.missing_tokenizer)
+    return Scorer(
+        references,
+        lang=preparation.lang,
+        lowercase=lowercase,
+        tokenizer=tokenizer,
+        metrics=("bleu", "chrf") if preparation.missing_tokenizer else TEXT_METRICS,
+        detokenized_references=preparation.tokenized,
+    )
+
+
+def _calibration(
+    system: TextFile, reference: TextFile, reference_texts: Texts, lowercase: bool
+) -> dict[str, Score]:
+    """ECE on the tokens that the confidences belong to, against a reference cut the same way."""
+    if system.confidences is None:
+        if system.log:
+            logger.info(
+                "%s gives no ECE: its probabilities are not one to a printed token. "
+                "Run fairseq-generate without --remove-bpe or --post-process to have it.",
+                system.name,
+            )
+        return {}
+    in_subwords, truth = has_subwords(system.lines), reference.lines
+    if system.log and not has_subwords(truth):
+        truth = (
+            system.log.targets
+            if in_subwords and system.log.targets
+            else list(reference_texts.tokenized)
+        )
+    if in_subwords != has_subwords(truth):
+        logger.warning(
+            "Only one of %s and %s is split into subwords, which distorts ECE. "
+            "Segment both with the same codes, and give --remove-bpe.",
+            system.name,
+            reference.name,
+        )
+    tokens, truths = (
+        [(line.lower() if lowercase else line).split() for line in lines]
+        for lines in (system.lines, truth)
+    )
+    unit = "subword" if in_subwords else "word"
+    return {"ece": calibration_score(tokens, system.confidences, truths, unit=unit)}
+
+
+def _comparisons(
+    baseline: dict[str, Score], scores: dict[str, Score], test: OneSeedTest
+) -> list[Comparison]:
+    return [
+        compare([baseline[metric]], [score], test=test)
+        for metric, score in scores.items()
+        if metric in baseline and baseline[metric].signature == score.signature
+    ]
+
+
+def _warn_of_case(systems: Sequence[TextFile], produced: Sequence[Texts], truth: Texts) -> bool:
+    """Whether some system is cased unlike the reference."""
+    pairs = zip(systems, produced, strict=True)
+    unlike = [file.name for file, texts in pairs if cased_differently(texts.plain, truth.plain)]
+    for name in unlike:
+        logger.warning(
+            "Only one of %s and the reference is lower-cased, which lowers BLEU and chrF. "
+            "Give --lowercase to ignore case.",
+            name,
+        )
+    return bool(unlike)
