@@ -93,7 +93,7 @@ def fetch(download: Download) -> Fetched:
     for mirror in download.mirrors:
         if fetched := _cached(mirror):
             return fetched
-    failures = []
+    failures: list[str] = []
     for mirror in download.mirrors:
         if failures:
             log.warning("%s. Trying the next mirror.", failures[-1])

@@ -2,25 +2,93 @@
 
 from collections.abc import Iterator, Sequence
 
-from mlsctl.data.formats.segments import read_segments, read_talks
-from mlsctl.data.formats.source import ReadOptions, Source
+from mlsctl.data.formats.detection import PAIR_FORMATS, detect_format
+from mlsctl.data.formats.json_lines import read_json_lines
+from mlsctl.data.formats.labels import Wanted
+from mlsctl.data.formats.segments import Segment, read_segments, read_talks
+from mlsctl.data.formats.source import Format, ReadOptions, Source, option
+from mlsctl.data.formats.tables import read_table
+from mlsctl.data.formats.tmx import read_tmx
 from mlsctl.data.reading import aligned
+from mlsctl.errors import MlsctlError
 
 __all__ = ["ReadOptions", "Source", "read_pairs", "read_sentences"]
 
+_SEGMENT_READERS = {"sgm": read_segments, "iwslt-xml": read_segments, "iwslt-tags": read_talks}
+
 
 def read_sentences(source: Source, options: ReadOptions | None = None) -> Iterator[str]:
+    """The sentences of a file that holds one language."""
     options = options or ReadOptions()
-    if source.name.endswith((".sgm", ".xml")):
-        return (segment.text for segment in read_segments(source, options))
-    if "train.tags" in source.name:
-        return (segment.text for segment in read_talks(source, options))
-    return source.lines(options.encoding)
+    return _sentences(source, detect_format(source, options), options)
 
 
 def read_pairs(
     sources: Sequence[Source], src: str, tgt: str, options: ReadOptions | None = None
 ) -> Iterator[tuple[str, str]]:
-    first, second = sources
-    names = (first.name, second.name)
-    return aligned(read_sentences(first, options), read_sentences(second, options), names)
+    """Pairs from one file that holds both languages, or from the source's and the target's.
+
+    A fault can come to light at any point, so the pairs count only once all have been read.
+    """
+    options = options or ReadOptions()
+    if len(sources) == 1:
+        return _from_one_file(sources[0], Wanted(src, tgt, options.columns), options)
+    if len(sources) == 2:
+        return _from_two_files(sources[0], sources[1], options)
+    raise MlsctlError(f"A corpus is one file or two, not {len(sources)}.")
+
+
+def _sentences(source: Source, kind: Format, options: ReadOptions) -> Iterator[str]:
+    if kind in PAIR_FORMATS:
+        raise MlsctlError(
+            f"{source.name} is taken for {kind.upper()}, which holds two languages, not one.",
+            f"If it has one sentence a line, rename it or give {option('format', 'text')}.",
+        )
+    if kind == "text":
+        return source.lines(options.encoding)
+    return (segment.text for segment in _SEGMENT_READERS[kind](source, options))
+
+
+def _from_one_file(
+    source: Source, wanted: Wanted, options: ReadOptions
+) -> Iterator[tuple[str, str]]:
+    kind = detect_format(source, options, both_languages=True)
+    if kind in ("tsv", "csv"):
+        return read_table(source, wanted, options, "\t" if kind == "tsv" else ",")
+    if kind == "jsonl":
+        return read_json_lines(source, wanted, options)
+    if kind == "tmx":
+        return read_tmx(source, wanted, options)
+    raise MlsctlError(
+        f"{source.name} seems to hold one language, not both {wanted.src} and {wanted.tgt}.",
+        f"Give a file for each, or name its format, as in {option('format', 'csv')}.",
+    )
+
+
+def _from_two_files(
+    first: Source, second: Source, options: ReadOptions
+) -> Iterator[tuple[str, str]]:
+    kinds = detect_format(first, options), detect_format(second, options)
+    names = first.name, second.name
+    reader = _SEGMENT_READERS.get(kinds[0])
+    if options.check_ids and reader and reader is _SEGMENT_READERS.get(kinds[1]):
+        return _with_same_ids(
+            aligned(reader(first, options), reader(second, options), names), names
+        )
+    return aligned(
+        _sentences(first, kinds[0], options), _sentences(second, kinds[1], options), names
+    )
+
+
+def _with_same_ids(
+    pairs: Iterator[tuple[Segment, Segment]], names: tuple[str, str]
+) -> Iterator[tuple[str, str]]:
+    for first, second in pairs:
+        if first.place != second.place:
+            raise MlsctlError(
+                f"{names[0]}, line {first.line} is in {first.place}, but its partner, "
+                f"{names[1]}, line {second.line}, is in {second.place}.",
+                "Look for a missing or moved sentence. "
+                f"If only the ids differ, give {option('check_ids', 'false')}.",
+            )
+        yield first.text, second.text

@@ -1,6 +1,5 @@
 """Where text comes from, and the settings that say how to read it."""
 
-import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -17,19 +16,19 @@ from mlsctl.settings import Settings
 
 Format = Literal["auto", "text", "sgm", "iwslt-xml", "iwslt-tags", "tsv", "csv", "jsonl", "tmx"]
 
-_LINE_BREAKS = re.compile(r"[\r\n]+")
-
 
 @dataclass(frozen=True)
 class Source:
-    """A file or an archive's member, which can be opened more than once."""
+    """A file or an archive's member."""
 
     name: str
     open: Callable[[], AbstractContextManager[BinaryIO]]
+    reopens: bool = True
+    """False for a pipe, whose start cannot be looked at and then read again."""
 
     @classmethod
     def of_file(cls, path: Path) -> Self:
-        return cls(str(path), partial(open_file, path))
+        return cls(str(path), partial(open_file, path), reopens=path.is_file() or not path.exists())
 
     def lines(self, encoding: str | None = None) -> Iterator[str]:
         with self.open() as stream:
@@ -80,5 +79,5 @@ def option(name: str, value: str) -> str:
 def one_line(text: str) -> str:
     """A sentence from a format that can escape characters, made to match a line of plain text."""
     if "\n" in text or "\r" in text:
-        text = _LINE_BREAKS.sub(" ", text)
+        text = " ".join(filter(None, map(str.strip, text.replace("\r", "\n").split("\n"))))
     return unicodedata.normalize("NFC", text.replace("\ufeff", "")).strip()
