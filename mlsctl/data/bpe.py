@@ -13,6 +13,7 @@ MARKER = "@@"
 
 CODES_HEADER = "#version: 0.2"
 _OLD_HEADER = "#version: 0.1"
+_MOST_REMEMBERED = 50_000
 
 
 def join_subwords(subwords: Sequence[str]) -> str:
@@ -32,6 +33,8 @@ class Segmenter:
         return [subword for word in tokenized.split() for subword in self.segment_word(word)]
 
     def segment_word(self, word: str) -> list[str]:
+        if self._bpe and len(self._bpe.cache) > _MOST_REMEMBERED:
+            self._bpe.cache.clear()
         *subwords, last = self._bpe.segment_tokens([word]) if self._bpe else [word]
         if last.endswith(MARKER) or last in SPECIALS or is_filler(last):
             # Text that looks like a marker or a reserved symbol stays text if it is cut in two.

@@ -1,11 +1,12 @@
 """Algorithm 1: which entries of the joint dictionary are source, common or target tokens."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
 from mlsctl.data.dictionary import SPECIALS, Dictionary, is_filler
+from mlsctl.data.layout import Side
 from mlsctl.errors import DamagedFileError
 from mlsctl.files import write_text
 
@@ -42,7 +43,7 @@ def classify(joint: Dictionary, source: Container[str], target: Container[str]) 
 
 
 def describe_classes(
-    joint: Dictionary, classes: Sequence[TokenClass], occurrences: dict[str, Sequence[int]]
+    joint: Dictionary, classes: Sequence[TokenClass], occurrences: Mapping[Side, Sequence[int]]
 ) -> dict[str, Any]:
     """Table 2, which counts neither special tokens nor fillers. Shares are percentages.
 

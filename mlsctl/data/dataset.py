@@ -136,12 +136,15 @@ class Dataset(Description):
         """A `TokenClass` for each entry of the joint dictionary."""
         import numpy as np
 
+        self.check_has_classes()
+        return np.array(load_classes(self.layout.classes), np.int8)
+
+    def check_has_classes(self) -> None:
         if not self._holds(self.layout.classes):
             raise MlsctlError(
                 f"The token classes of the dataset '{self.name}' are unknown.",
                 "They need a joint dictionary and the training data.",
             )
-        return np.array(load_classes(self.layout.classes), np.int8)
 
     def codes(self, side: Side) -> Path | None:
         path = self.layout.codes(side)
@@ -196,9 +199,12 @@ def stored_lines(path: Path) -> Iterator[str]:
         raise DamagedFileError(f"{path} is damaged.", "Prepare the dataset again.") from None
 
 
-def open_dataset(workspace: Workspace, ref: str | None) -> Dataset:
-    """Open `NAME` (its current version), `NAME@VERSION`, or the workspace's only dataset."""
-    name, _, version = (ref or _only_name(workspace)).partition("@")
+def open_dataset(workspace: Workspace, ref: str | None, option: str = "--data") -> Dataset:
+    """Open `NAME` (its current version), `NAME@VERSION`, or the workspace's only dataset.
+
+    `option` is how the user would choose among several.
+    """
+    name, _, version = (ref or _only_name(workspace, option)).partition("@")
     home = workspace.datasets / check_name(name, "dataset")
     versions = _versions(home)
     if not versions:
@@ -251,7 +257,7 @@ def _current(home: Path, versions: list[str]) -> str:
     return max(versions, key=lambda version: (home / version).stat().st_mtime)
 
 
-def _only_name(workspace: Workspace) -> str:
+def _only_name(workspace: Workspace, option: str) -> str:
     names = dataset_names(workspace)
     if not names:
         raise MlsctlError(
@@ -260,6 +266,6 @@ def _only_name(workspace: Workspace) -> str:
         )
     if len(names) > 1:
         raise MlsctlError(
-            f"The workspace has several datasets: {', '.join(names)}.", "Name one with --data."
+            f"The workspace has several datasets: {', '.join(names)}.", f"Name one with {option}."
         )
     return names[0]

@@ -9,6 +9,7 @@ Vocab = Literal["shared", "separate"]
 Form = Literal["plain", "tokenized"]
 
 SIDES: tuple[Side, Side] = ("source", "target")
+FORMS: tuple[Form, Form] = ("plain", "tokenized")
 VOCABS: tuple[Vocab, Vocab] = ("shared", "separate")
 
 

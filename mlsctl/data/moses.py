@@ -4,7 +4,7 @@ import re
 
 from sacremoses import MosesPunctNormalizer, MosesTokenizer
 
-_MOST_REMEMBERED = 400_000
+_MOST_REMEMBERED = 250_000
 
 # Moses' rules see little of a word's surroundings: whether the line starts or ends there, and
 # whether a full stop comes before a small letter or a digit. A control character marks each case.

@@ -47,7 +47,7 @@ def run_stage(
     with _lock(workspace, name):
         remove_partials(folder.parent)
         if stage := _intact(name, folder):
-            log.info("Reusing the %s: same inputs and settings.", kind)
+            log.info("Reusing the stage '%s': its inputs and settings are unchanged.", kind)
             return stage
         with written_aside(folder) as scratch:
             scratch.mkdir()

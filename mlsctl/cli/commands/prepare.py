@@ -1,0 +1,103 @@
+"""`mlsctl prepare`."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from mlsctl.cli.app import ConfigOption, JsonFlag, Panel, SetOption, app
+from mlsctl.cli.output import print_json
+from mlsctl.errors import MlsctlError
+from mlsctl.workspace import Workspace
+
+
+def _prefixes(flag: str, text: str) -> Any:
+    return typer.Option(flag, metavar="PREFIX", help=text)
+
+
+@app.command(rich_help_panel=Panel.DATA)
+def prepare(
+    recipe: Annotated[
+        str,
+        typer.Argument(
+            metavar="NAME", help="A recipe's name, a YAML file, or a new name for your own text."
+        ),
+    ],
+    source_folder: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="DIR", help="The recipe's downloads are in this folder."),
+    ] = None,
+    train: Annotated[
+        list[str] | None,
+        _prefixes("--train", "PREFIX.LANG files, or a TSV, CSV, JSONL or TMX file. Repeatable."),
+    ] = None,
+    valid: Annotated[
+        list[str] | None, _prefixes("--valid", "Likewise. Drawn from training if left out.")
+    ] = None,
+    test: Annotated[
+        list[str] | None,
+        _prefixes("--test", "Likewise. Repeat it, as PREFIX or NAME=PREFIX, for more test sets."),
+    ] = None,
+    src: Annotated[str | None, typer.Option(metavar="LANG", help="The source language.")] = None,
+    tgt: Annotated[str | None, typer.Option(metavar="LANG", help="The target language.")] = None,
+    tokenized: Annotated[
+        bool, typer.Option("--tokenized", help="The text is tokenised already.")
+    ] = False,
+    merges: Annotated[
+        int | None, typer.Option(metavar="N", help="BPE merges for each language.")
+    ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The files' encoding, if not UTF-8.")
+    ] = None,
+    combine: Annotated[
+        list[str] | None,
+        typer.Option(metavar="DATASET", help="Join datasets with one target language. Repeatable."),
+    ] = None,
+    assignments: SetOption = None,
+    config: ConfigOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Make a dataset: download, tokenise, learn BPE and binarise.
+
+    `mlsctl recipes` lists the recipes, and `mlsctl recipes NAME` shows one's settings.
+    """
+    from mlsctl.cli.views.dataset import dataset_json, print_dataset
+    from mlsctl.data.prepare import prepare as prepare_dataset
+    from mlsctl.settings import merge, user_layer
+
+    first_test, *more_tests = test or [None]
+    overrides = user_layer(
+        config,
+        assignments or [],
+        train=train or None,
+        valid=valid or None,
+        test=first_test,
+        more_tests=_named(more_tests) or None,
+        src=src,
+        tgt=tgt,
+        tokenized=tokenized or None,
+        merges=merges,
+        combine=combine or None,
+    )
+    if encoding:
+        overrides = merge(overrides, {"read": {"encoding": encoding}})
+    dataset = prepare_dataset(
+        Workspace.default(), recipe, source_folder=source_folder, overrides=overrides
+    )
+    if as_json:
+        print_json(dataset_json(dataset))
+    else:
+        print_dataset(dataset)
+
+
+def _named(tests: list[Any]) -> dict[str, str]:
+    """Further test sets, each called as it says or after its file."""
+    named = {}
+    for test in tests:
+        spelled = re.fullmatch(r"([\w-]+)=(.+)", test)
+        name, prefix = spelled.groups() if spelled else (Path(test).name.split(".")[0], test)
+        if name in named:
+            raise MlsctlError(f"Two test sets are called '{name}'.", "Give --test NAME=PREFIX.")
+        named[name] = prefix
+    return named

@@ -1,0 +1,1 @@
+"""The stages of preparation, from a recipe's files to binarised sentences."""

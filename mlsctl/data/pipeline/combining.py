@@ -1,0 +1,115 @@
+"""The first stage of a multilingual dataset: the tokenised text of several datasets, joined."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import compress, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mlsctl import progress
+from mlsctl.data.dataset import Dataset
+from mlsctl.data.layout import FORMS, Form, Layout
+from mlsctl.data.pipeline.splits import Pair, SplitWriter
+from mlsctl.data.pipeline.survey import survey
+from mlsctl.data.recipe import Recipe
+from mlsctl.data.stages import Stage, run_stage
+from mlsctl.errors import MlsctlError
+from mlsctl.workspace import Workspace
+
+_SPLITS = ("train", "valid", "test")
+
+
+class Combination:
+    """Datasets with one target language. If any is lower-cased, all are."""
+
+    def __init__(self, recipe: Recipe, members: Sequence[Dataset]) -> None:
+        _check(recipe, members)
+        languages = list(dict.fromkeys(member.src for member in members))
+        self._recipe = recipe
+        self._members = sorted(members, key=lambda member: languages.index(member.src))
+        self._lowercase = recipe.lowercase or any(member.lowercase for member in members)
+        self.src, self.tgt = recipe.src or "+".join(languages), members[0].tgt
+
+    def text_settings(self) -> dict[str, dict[str, Any]]:
+        """Each language's settings are those of the first dataset that has it."""
+        settings: dict[str, dict[str, Any]] = {}
+        for member in self._members:
+            settings.setdefault(member.src, member.text[member.src])
+        settings[self.tgt] = self._members[0].text[self.tgt]
+        return {lang: each | {"lowercase": self._lowercase} for lang, each in settings.items()}
+
+    def join(self, workspace: Workspace) -> Stage:
+        recipe = self._recipe
+        choice = [self._lowercase, recipe.balance, recipe.seed, recipe.limit.model_dump()]
+        key = [self.src, [member.sha256 for member in self._members], choice]
+        return run_stage(workspace, "text", key, self._build)
+
+    def _build(self, folder: Path) -> dict[str, Any]:
+        layout = Layout(folder, self.src, self.tgt)
+        with progress.task("Joining the datasets"):
+            directions = {split: self._write(layout, split) for split in _SPLITS}
+        pairs = {split: directions[split].total() for split in _SPLITS}
+        read = {split: sum(self._size(each, split) for each in self._members) for split in _SPLITS}
+        return {
+            "pairs": pairs,
+            "read": read,
+            "dropped": dict(+Counter(balance=read["train"] - pairs["train"])),
+            "cleaned_splits": ["train"],
+            "directions": directions if len(directions["train"]) > 1 else {},
+            **survey(layout, _SPLITS),
+        }
+
+    def _write(self, layout: Layout, split: str) -> Counter[str]:
+        for form in ("tokenized",) if split == "train" else FORMS:
+            directions: Counter[str] = Counter()
+            with SplitWriter(layout, split, form) as writer:
+                for member in self._members:
+                    before = writer.pairs
+                    writer.write_all(self._pairs(member, split, form))
+                    directions[f"{member.src}-{member.tgt}"] += writer.pairs - before
+        return directions
+
+    def _pairs(self, member: Dataset, split: str, form: Form) -> Iterator[Pair]:
+        sides = member.sentences(split, "source", form), member.sentences(split, "target", form)
+        pairs: Iterator[Pair] = islice(zip(*sides, strict=True), self._size(member, split))
+        if split == "train" and self._recipe.balance:
+            pairs = compress(pairs, self._balanced(member))
+        if form == "tokenized" and self._lowercase:
+            pairs = ((source.lower(), target.lower()) for source, target in pairs)
+        return pairs
+
+    def _balanced(self, member: Dataset) -> bytes:
+        """A flag for each training pair: as many are set as the smallest dataset has pairs."""
+        smallest = min(self._size(each, "train") for each in self._members)
+        keep = np.zeros(self._size(member, "train"), bool)
+        keep[:smallest] = True
+        # Unlike NumPy's newer generators, this one gives the same draws in every release.
+        np.random.RandomState(self._recipe.seed).shuffle(keep)
+        return keep.tobytes()
+
+    def _size(self, member: Dataset, split: str) -> int:
+        return min(member.pairs[split], self._recipe.limit.of(split) or member.pairs[split])
+
+
+def _check(recipe: Recipe, members: Sequence[Dataset]) -> None:
+    if len({member.sha256 for member in members}) < max(len(members), 2):
+        raise MlsctlError("A combination needs two or more datasets, all different.")
+    tgt = recipe.tgt or members[0].tgt
+    for member in members:
+        if member.tgt != tgt:
+            raise MlsctlError(
+                f"'{member.name}' translates into {member.tgt}, not {tgt}.",
+                "Only datasets with the same target language can be combined.",
+            )
+        if len(member.src_languages) > 1 or not member.stages:
+            raise MlsctlError(
+                f"'{member.name}' is multilingual or imported, and cannot be combined.",
+                "Name datasets that `mlsctl prepare` made from one language pair.",
+            )
+        if member.text[tgt]["escape"] != members[0].text[tgt]["escape"]:
+            raise MlsctlError(
+                f"'{member.name}' and '{members[0].name}' differ in the setting 'escape'.",
+                "Prepare them alike, so that their target text is written in one way.",
+            )

@@ -1,0 +1,86 @@
+"""What tokenised text holds: its words, and what training shares with the other splits."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mlsctl import progress
+from mlsctl.data.dataset import stored_lines
+from mlsctl.data.layout import SIDES, Layout, Side
+from mlsctl.data.pipeline.splits import blocks_of_lines, stored_pairs
+from mlsctl.data.pipeline.workers import map_all
+from mlsctl.data.text import CEDILLA_LETTERS, COMMA_LETTERS
+
+_LARGE_BYTES = 1_000_000
+
+
+def survey(layout: Layout, splits: Sequence[str]) -> dict[str, Any]:
+    """Write each side's word counts, and compare the training text with the other splits."""
+    scored = [split for split in splits if split != "train"]
+    with progress.task("Counting words"):
+        map_all(partial(_count_words, layout), SIDES, large=is_large(layout))
+        return {
+            "overlap": _overlap(layout, scored),
+            "warnings": [line for side in SIDES for line in _cedilla_warning(layout, side, scored)],
+        }
+
+
+def is_large(layout: Layout) -> bool:
+    """Whether the two languages are worth a process each."""
+    return layout.text("train", "source").stat().st_size > _LARGE_BYTES
+
+
+def read_word_counts(path: Path) -> Counter[str]:
+    return Counter({word: int(count) for word, count in map(str.split, stored_lines(path))})
+
+
+def _count_words(layout: Layout, side: Side) -> None:
+    counts: Counter[bytes] = Counter()
+    for block in blocks_of_lines(layout.text("train", side)):
+        counts.update(block.split())
+    with layout.word_counts(side).open("wb") as file:
+        file.writelines(b"%s %d\n" % entry for entry in counts.items())
+
+
+def _overlap(layout: Layout, splits: Sequence[str]) -> dict[str, dict[str, int]]:
+    """For each split, how many of its pairs, and of its source sentences, training has too."""
+    pairs = {split: list(stored_pairs(layout, split)) for split in splits}
+    scored = {pair for split in splits for pair in pairs[split]}
+    sources = {source for source, _ in scored}
+    seen_pairs, seen_sources = set(), set()
+    for pair in stored_pairs(layout, "train"):
+        if pair[0] in sources:
+            seen_sources.add(pair[0])
+            if pair in scored:
+                seen_pairs.add(pair)
+    return {
+        split: {
+            "pairs": sum(pair in seen_pairs for pair in pairs[split]),
+            "sources": sum(source in seen_sources for source, _ in pairs[split]),
+        }
+        for split in splits
+    }
+
+
+def _cedilla_warning(layout: Layout, side: Side, splits: Sequence[str]) -> list[str]:
+    """Romanian has two spellings of two letters, and a model knows only the one that it saw."""
+    trained = _spellings(read_word_counts(layout.word_counts(side)))
+    for split in reversed(splits):
+        scored = _spellings(Counter(stored_lines(layout.text(split, side))))
+        if trained and scored and trained != scored:
+            return [
+                f"Training mostly has {trained} where '{split}' mostly has {scored}, "
+                "so many words there are unseen. --set fold_cedillas=true writes both as ș ț."
+            ]
+    return []
+
+
+def _spellings(counts: Counter[str]) -> str:
+    """The more frequent spelling, if there is any."""
+    cedillas, commas = (
+        sum(count * text.count(letter) for letter in letters for text, count in counts.items())
+        for letters in (CEDILLA_LETTERS, COMMA_LETTERS)
+    )
+    return "ş ţ (cedilla)" if cedillas > commas else "ș ț (comma)" if commas else ""

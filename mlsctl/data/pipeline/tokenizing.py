@@ -1,0 +1,213 @@
+"""The first stage: read, tokenise and clean a corpus, and settle which split each pair is in."""
+
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import cache, partial
+from importlib.metadata import version
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from mlsctl import progress
+from mlsctl.data.layout import SIDES, Layout
+from mlsctl.data.pipeline.checks import check_tokenization
+from mlsctl.data.pipeline.drawing import Drawn, Lottery
+from mlsctl.data.pipeline.inputs import Corpus
+from mlsctl.data.pipeline.splits import Pair, SplitWriter, keep_lines, stored_pairs
+from mlsctl.data.pipeline.survey import survey
+from mlsctl.data.pipeline.workers import map_stream
+from mlsctl.data.processing import Selection
+from mlsctl.data.recipe import Recipe
+from mlsctl.data.stages import Stage, run_stage
+from mlsctl.data.text import TextProcessor, TextSettings
+from mlsctl.errors import MlsctlError
+from mlsctl.workspace import Workspace
+
+LanguageSettings = tuple[str, TextSettings]
+
+_CHUNK_PAIRS = 2500
+_CHUNK_CHARACTERS = 2_000_000
+_PAIRS_CHECKED = 1000
+_LONGEST_WORD = 1000  # characters, as in Moses' clean-corpus-n.perl
+
+
+def tokenize_corpus(workspace: Workspace, recipe: Recipe, inputs: dict[str, list[Corpus]]) -> Stage:
+    key = {
+        "inputs": [[split, [each.identity for each in inputs[split]]] for split in inputs],
+        "read": recipe.read.model_dump(mode="json"),
+        "text": [
+            [lang, [recipe.text_settings(lang, split).model_dump() for split in ("train", "test")]]
+            for lang in recipe.language_pair
+        ],
+        "selection": recipe.values_of(Selection),
+        "sacremoses": version("sacremoses"),
+    }
+    try:
+        return run_stage(workspace, "text", key, lambda at: _Tokenizing(at, recipe, inputs).run())
+    finally:
+        _processor.cache_clear()
+
+
+def drop_reason(pair: Pair, selection: Selection) -> str | None:
+    """Why a tokenised pair is not trained on, if it is not."""
+    source, target = pair
+    if not source or not target:
+        return "empty"
+    if selection.max_words or selection.max_ratio:
+        shorter, longer = sorted((source.count(" ") + 1, target.count(" ") + 1))
+        if selection.max_words and longer > selection.max_words:
+            return "too_long"
+        if selection.max_ratio and longer / shorter > selection.max_ratio:
+            return "ratio"
+    may_have_long_word = len(source) + len(target) > _LONGEST_WORD
+    if may_have_long_word and max(map(len, f"{source} {target}".split())) > _LONGEST_WORD:
+        return "long_word"
+    return None
+
+
+class _Tokenizing:
+    def __init__(self, folder: Path, recipe: Recipe, inputs: dict[str, list[Corpus]]) -> None:
+        self._layout = Layout(folder, *recipe.language_pair)
+        self._recipe, self._inputs = recipe, inputs
+        self._valid_every = None if "valid" in inputs else recipe.valid_every
+        self._pairs = dict.fromkeys(["train", "valid", "test", *inputs], 0)
+        self._read: Counter[str] = Counter()
+        self._dropped: Counter[str] = Counter()
+        self._warnings: list[str] = []
+
+    def run(self) -> dict[str, Any]:
+        for split in self._inputs:
+            if split != "train":
+                self._write_scored(split, list(self._tokenized(split)))
+        self._write_training()
+        facts = survey(self._layout, list(self._pairs))
+        return {
+            "pairs": self._pairs,
+            "read": dict(self._read),
+            "dropped": dict(self._dropped),
+            "cleaned_splits": ["train", "valid"] if self._valid_every else ["train"],
+            "overlap": facts["overlap"],
+            "warnings": [*dict.fromkeys(self._warnings), *facts["warnings"]],
+        }
+
+    def _write_training(self) -> None:
+        given = {*self._inputs, "valid"} if self._valid_every else set(self._inputs)
+        sizes = {split: size for split, size in self._recipe.draw if split not in given}
+        lottery, valid = Lottery(sizes, self._recipe.seed), []
+        with (
+            SplitWriter(self._layout, "train") as train,
+            closing(self._tokenized("train")) as pairs,
+        ):
+            for number, (tokenized, raw) in enumerate(self._cleaned(pairs), 1):
+                if self._valid_every and number % self._valid_every == 0:
+                    valid.append((tokenized, raw))
+                    continue
+                train.write(tokenized)
+                if sizes:
+                    lottery.enter(tokenized, raw)
+        self._pairs["train"] = train.pairs
+        self._check_something_is_left()
+        if self._valid_every:
+            self._write_scored("valid", valid)
+        if sizes:
+            self._hold_out(lottery.winners(train.pairs))
+
+    def _cleaned(self, pairs: Iterable[tuple[Pair, Pair]]) -> Iterator[tuple[Pair, Pair]]:
+        for tokenized, raw in pairs:
+            if reason := drop_reason(tokenized, self._recipe):
+                self._dropped[reason] += 1
+            else:
+                yield tokenized, raw
+
+    def _hold_out(self, winners: dict[str, list[Drawn]]) -> None:
+        """Write the drawn splits, and keep each of their sentences out of training."""
+        for split, drawn in winners.items():
+            self._write_scored(split, [(each.tokenized, each.raw) for each in drawn])
+        drawn_pairs = [each.tokenized for each in chain(*winners.values())]
+        sources, targets = (set(side) for side in zip(*drawn_pairs, strict=True))
+        keep = bytes(
+            source not in sources and target not in targets
+            for source, target in stored_pairs(self._layout, "train")
+        )
+        for side in SIDES:
+            keep_lines(self._layout.text("train", side), self._layout.text("train", side), keep)
+        self._pairs["train"] = keep.count(True)
+        if repeats := keep.count(False) - len(drawn_pairs):
+            self._dropped["repeats_drawn"] = repeats
+        self._check_something_is_left()
+
+    def _write_scored(self, split: str, pairs: Sequence[tuple[Pair, Pair]]) -> None:
+        """Write a split that keeps every line, and its original text for scoring."""
+        if not pairs:
+            raise MlsctlError(f"There are no pairs for '{split}'.", f"Give some with --{split}.")
+        source, target = (_processor(*language) for language in self._languages(split))
+        with SplitWriter(self._layout, split) as writer:
+            writer.write_all(tokenized for tokenized, _ in pairs)
+        with SplitWriter(self._layout, split, "plain") as writer:
+            writer.write_all(
+                (source.corpus_plain(raw[0]), target.corpus_plain(raw[1])) for _, raw in pairs
+            )
+        self._pairs[split] = len(pairs)
+
+    def _tokenized(self, split: str) -> Generator[tuple[Pair, Pair], None, None]:
+        """Each pair of a split's files, tokenised and as it was."""
+        pairs = chain.from_iterable(self._checked(each, split) for each in self._inputs[split])
+        chunks = _chunks(islice(pairs, self._recipe.limit.of(split)))
+        work = partial(_tokenize_chunk, self._languages(split))
+        with progress.task(f"Tokenising {split}", self._expected(split), "pairs") as task:
+            for raw, tokenized in map_stream(work, chunks):
+                yield from zip(tokenized, raw, strict=True)
+                self._read[split] += len(raw)
+                task.advance(len(raw))
+
+    def _checked(self, corpus: Corpus, split: str) -> Iterator[Pair]:
+        pairs = iter(corpus.pairs())
+        first = list(islice(pairs, _PAIRS_CHECKED))
+        for side, (lang, settings) in enumerate(self._languages(split)):
+            lines = [pair[side] for pair in first]
+            self._warnings += check_tokenization(lines, corpus.names[side], lang, settings)
+        return chain(first, pairs)
+
+    def _expected(self, split: str) -> int | None:
+        """A total for the progress bar, where the files are the recipe's own."""
+        files = [file for corpus in self._inputs[split] for file in corpus.files]
+        is_known = split == "train" and all(
+            file.fetched and file.fetched.verified for file in files
+        )
+        return self._recipe.expected.raw or self._recipe.expected.non_empty if is_known else None
+
+    def _languages(self, split: str) -> list[LanguageSettings]:
+        recipe = self._recipe
+        return [(lang, recipe.text_settings(lang, split)) for lang in recipe.language_pair]
+
+    def _check_something_is_left(self) -> None:
+        if not self._pairs["train"]:
+            reasons = "".join(f", {count:,} {why}" for why, count in self._dropped.items())
+            raise MlsctlError(
+                f"No training pairs are left ({self._read['train']:,} read{reasons}).",
+                "Check the files and the cleaning settings, or give --valid and --test.",
+            )
+
+
+def _chunks(pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
+    chunk, characters = [], 0
+    for pair in pairs:
+        chunk.append(pair)
+        characters += len(pair[0]) + len(pair[1])
+        if len(chunk) == _CHUNK_PAIRS or characters > _CHUNK_CHARACTERS:
+            yield chunk
+            chunk, characters = [], 0
+    if chunk:
+        yield chunk
+
+
+def _tokenize_chunk(languages: list[LanguageSettings], pairs: list[Pair]) -> list[Pair]:
+    first, second = (_processor(*language).corpus_tokens for language in languages)
+    return [(first(source), second(target)) for source, target in pairs]
+
+
+@cache
+def _processor(lang: str, settings: TextSettings) -> TextProcessor:
+    """One in each process, so that it remembers the words of earlier chunks."""
+    return TextProcessor(lang, settings)

@@ -1,0 +1,145 @@
+"""From a recipe to a dataset."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mlsctl.data.dataset import Dataset, Description, dataset_names, open_dataset
+from mlsctl.data.layout import Layout
+from mlsctl.data.pipeline import provenance
+from mlsctl.data.pipeline.binarizing import binarize
+from mlsctl.data.pipeline.codes import given_codes, make_codes
+from mlsctl.data.pipeline.combining import Combination
+from mlsctl.data.pipeline.inputs import find_inputs
+from mlsctl.data.pipeline.tokenizing import tokenize_corpus
+from mlsctl.data.publishing import publish
+from mlsctl.data.recipe import Recipe, load_recipe, recipe_names
+from mlsctl.data.stages import Stage
+from mlsctl.errors import MlsctlError, suggest
+from mlsctl.settings import Layer
+from mlsctl.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+Files = dict[str, Path]
+
+
+def prepare(
+    workspace: Workspace,
+    name_or_path: str,
+    *,
+    source_folder: Path | None = None,
+    overrides: Layer | None = None,
+) -> Dataset:
+    """Make the dataset that a recipe describes, and make it the current one of its name.
+
+    `source_folder` holds the recipe's downloads. Without it, training text among the `overrides`
+    stands in for the whole corpus: nothing is downloaded, and missing splits are drawn.
+    """
+    overrides = overrides or {}
+    if "train" in overrides and source_folder is None:
+        overrides = {"valid": None, "test": None, "combine": None, **overrides}
+    recipe = load_recipe(name_or_path, overrides)
+    original = load_recipe(recipe.based_on) if recipe.based_on else None
+    build = _from_datasets if recipe.combine else _from_corpus
+    description, files = build(workspace, recipe, original, source_folder)
+    dataset = publish(workspace, description, files)
+    for warning in dataset.summary["warnings"]:
+        log.warning("%s", warning)
+    return dataset
+
+
+def _from_corpus(
+    workspace: Workspace, recipe: Recipe, original: Recipe | None, folder: Path | None
+) -> tuple[Description, Files]:
+    languages = recipe.language_pair
+    for lang in recipe.languages.keys() - languages:
+        raise MlsctlError(f"Unknown setting 'languages.{lang}'.", suggest(lang, languages))
+    given_codes(recipe, languages)  # A fault in them should not wait for the tokeniser.
+    inputs = find_inputs(recipe, folder)
+    text = tokenize_corpus(workspace, recipe, inputs)
+    settings = {lang: recipe.text_settings(lang).model_dump() for lang in languages}
+    description, files = _finish(workspace, recipe, text, Layout(text.folder, *languages), settings)
+    counts = provenance.counts_of(description.summary, description.pairs)
+    return replace(
+        description,
+        is_sample=bool(
+            original and not provenance.is_original_corpus(recipe, original, inputs, counts)
+        ),
+        is_synthetic=recipe.generate is not None and not recipe.train,
+        changed_settings=provenance.changed_settings(recipe, original) if original else [],
+        inputs=[
+            {"split": split, **identity}
+            for split, corpora in inputs.items()
+            for corpus in corpora
+            for identity in corpus.identity
+        ],
+    ), files
+
+
+def _from_datasets(
+    workspace: Workspace, recipe: Recipe, original: Recipe | None, folder: Path | None
+) -> tuple[Description, Files]:
+    members = [_member(workspace, ref, folder) for ref in recipe.combine]
+    combination = Combination(recipe, members)
+    text = combination.join(workspace)
+    layout = Layout(text.folder, combination.src, combination.tgt)
+    description, files = _finish(workspace, recipe, text, layout, combination.text_settings())
+    is_other = original and not provenance.is_original_combination(recipe, original, members)
+    changed = provenance.changed_settings(recipe, original) if original else []
+    return replace(
+        description,
+        is_sample=bool(is_other) or any(member.is_sample for member in members),
+        is_synthetic=any(member.is_synthetic for member in members),
+        changed_settings=changed
+        + [f"{member.name}.{key}" for member in members for key in member.changed_settings],
+        directions=text.facts["directions"],
+        inputs=[{"dataset": member.ref, "sha256": member.sha256} for member in members],
+    ), files
+
+
+def _member(workspace: Workspace, ref: str, folder: Path | None) -> Dataset:
+    """A dataset of the workspace, or else one made now from the shipped recipe of that name."""
+    if ref in recipe_names() and ref not in dataset_names(workspace):
+        log.info("Preparing %s first.", ref)
+        return prepare(workspace, ref, source_folder=folder)
+    return open_dataset(workspace, ref)
+
+
+def _finish(
+    workspace: Workspace,
+    recipe: Recipe,
+    text: Stage,
+    layout: Layout,
+    text_settings: dict[str, dict[str, Any]],
+) -> tuple[Description, Files]:
+    """Run the stages that follow tokenising, and describe their result."""
+    codes = make_codes(workspace, text, layout, recipe)
+    ids = binarize(workspace, text, layout, codes, recipe)
+    contents = [(text, text.hashes("text/")), (codes, codes.files), (ids, ids.files)]
+    summary = {
+        "read": text.facts["read"],
+        "dropped": text.facts["dropped"] | ids.facts["dropped"],
+        "overlap": text.facts["overlap"],
+        "merges": codes.facts["merges"],
+        **{key: ids.facts[key] for key in ("tokens", "dictionaries", "unknown_rate")},
+    }
+    pairs = {split: ids.facts["pairs"][split] for split in text.facts["pairs"]}
+    differences = provenance.count_warnings(recipe, provenance.counts_of(summary, pairs))
+    description = Description(
+        name=recipe.name,
+        src=layout.src,
+        tgt=layout.tgt,
+        text=text_settings,
+        pairs=pairs,
+        vocabulary=ids.facts["vocabulary"],
+        files={name: sha256 for _, hashes in contents for name, sha256 in hashes.items()},
+        preset=recipe.preset,
+        training=recipe.training,
+        recipe=recipe.based_on,
+        settings=recipe.record(),
+        summary=summary | {"warnings": [*text.facts["warnings"], *differences]},
+        stages=[stage.name for stage, _ in contents],
+    )
+    return description, {name: stage.folder / name for stage, hashes in contents for name in hashes}

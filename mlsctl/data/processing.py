@@ -1,0 +1,98 @@
+"""The settings that turn a corpus into a dataset."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from mlsctl.data.text import TextSettings
+from mlsctl.settings import Settings
+
+Ratio = Annotated[float, Field(ge=1)]
+
+
+class Draw(Settings):
+    """Pairs to take out of training for a split that has no files."""
+
+    valid: PositiveInt | None = None
+    """By default a twentieth of the corpus, and at most 2,000."""
+    test: PositiveInt | None = None
+    """Likewise."""
+
+
+class Limit(Settings):
+    """Use only the first pairs of a split; in a combination, of each dataset's."""
+
+    train: PositiveInt | None = None
+    valid: PositiveInt | None = None
+    test: PositiveInt | None = None
+    """Applies to every test set."""
+
+    def of(self, split: str) -> int | None:
+        return {"train": self.train, "valid": self.valid}.get(split, self.test)
+
+
+class Selection(Settings):
+    """Which pairs are kept, and in which split."""
+
+    max_words: PositiveInt | None = None
+    """Drop training pairs with more tokens than this on a side."""
+    max_ratio: Ratio | None = None
+    """Drop training pairs with one side over this many times as long as the other."""
+    valid_every: Annotated[int, Field(ge=2)] | None = None
+    """With no validation files, every so-manyth training pair is one for validation."""
+    draw: Draw = Draw()
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 1
+    """For drawing, balancing and generating pairs."""
+    limit: Limit = Limit()
+    balance: bool = False
+    """In a combination, cut every dataset's training pairs to the size of the smallest."""
+
+
+class Subwords(Settings):
+    """How words are split, and which of the pieces enter the dictionaries."""
+
+    merges: Annotated[NonNegativeInt, Field(le=500_000)] = 8000
+    """BPE merges to learn for each language. With 0, words stay whole."""
+    joint_bpe: bool = False
+    """Learn one set of merges on both languages together."""
+    codes: Path | dict[str, Path] | None = None
+    """Use these subword-nmt codes and learn none: one file, or one for each language."""
+    min_count: PositiveInt = 1
+    """Subwords that occur less often in training are unknown."""
+    max_subwords: PositiveInt | None = None
+    """Like `max_words`, counted after BPE."""
+    max_subword_ratio: Ratio | None = None
+    """Like `max_ratio`, counted after BPE."""
+
+
+class Processing(Subwords, Selection, TextSettings):
+    """Everything that is done to a corpus."""
+
+    languages: dict[str, TextSettings] = Field(default_factory=dict)
+    """Text settings that hold for one language only."""
+    test_text: TextSettings = TextSettings()
+    """Text settings that hold for test sets only."""
+
+    def text_settings(self, lang: str, split: str = "train") -> TextSettings:
+        layers = [self.languages.get(lang), None if split in ("train", "valid") else self.test_text]
+        values = self.values_of(TextSettings)
+        for layer in filter(None, layers):
+            values |= layer.model_dump(exclude_unset=True)
+        return TextSettings(**values)
+
+    def values_of(self, group: type[Settings]) -> dict[str, Any]:
+        """One group of these settings, as JSON."""
+        return self.model_dump(mode="json", include=set(group.model_fields))
+
+    def record(self) -> dict[str, Any]:
+        """All of them, with files known by their names alone."""
+        codes = self.codes if isinstance(self.codes, dict) else {"all": self.codes}
+        return self.values_of(Processing) | {
+            "codes": {lang: path.name for lang, path in codes.items() if path} or None,
+            "test_text": self.test_text.model_dump(exclude_unset=True),
+            "languages": {
+                lang: settings.model_dump(exclude_unset=True)
+                for lang, settings in self.languages.items()
+            },
+        }

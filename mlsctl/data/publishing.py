@@ -1,0 +1,50 @@
+"""Adding a version of a dataset to the workspace."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+
+from mlsctl.data.dataset import RECORD, Dataset, Description, make_current
+from mlsctl.errors import DamagedFileError
+from mlsctl.files import (
+    fingerprint,
+    link_or_copy,
+    remove_folder,
+    remove_partials,
+    write_json,
+    written_aside,
+)
+from mlsctl.locks import locked
+from mlsctl.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+_VERSION_DIGITS = 8
+
+
+def publish(workspace: Workspace, description: Description, files: Mapping[str, Path]) -> Dataset:
+    """Make it the current version of its name. `files` says where each of its files is now."""
+    record = {"sha256": fingerprint(description.files), **asdict(description)}
+    name = description.name
+    folder = workspace.datasets / name / fingerprint(record)[:_VERSION_DIGITS]
+    with locked(workspace.lock_file("dataset", name), f"The dataset '{name}'", wait=True):
+        remove_partials(folder.parent)
+        if folder.exists() and not _is_intact(folder):
+            log.warning("%s is damaged, and is made again.", folder)
+            remove_folder(folder)
+        if not folder.exists():
+            with written_aside(folder) as scratch:
+                for file in description.files:
+                    link_or_copy(files[file], scratch / file)
+                write_json(scratch / RECORD, record)
+        dataset = Dataset.load(folder)
+        make_current(dataset)
+    return dataset
+
+
+def _is_intact(folder: Path) -> bool:
+    try:
+        return not Dataset.load(folder).damaged_files()
+    except DamagedFileError:
+        return False

@@ -1,0 +1,217 @@
+"""Recipes: where a corpus comes from and how it is processed, as YAML."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
+
+from mlsctl.data.download import Download
+from mlsctl.data.formats.parallel import ReadOptions
+from mlsctl.data.processing import Processing
+from mlsctl.errors import MlsctlError, suggest
+from mlsctl.files import shipped
+from mlsctl.settings import Layer, Settings, merge
+from mlsctl.workspace import check_name
+from mlsctl.yaml_text import load_yaml
+
+_YAML_SUFFIXES = (".yaml", ".yml")
+_MOST_ANCESTORS = 10
+
+
+def _language(code: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_+-]{0,39}", code):
+        raise ValueError("it should be a language code, such as de or pt-BR")
+    return code
+
+
+def _test_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w-]{0,49}", name) or name.lower() in ("train", "valid", "test"):
+        raise ValueError("name it with letters, digits, _ and -, and not train, valid or test")
+    return name
+
+
+def _listed(value: Any) -> Any:
+    return [] if value is None else value if isinstance(value, list | tuple) else [value]
+
+
+class Part(Settings):
+    """One corpus within a split. Names may hold {lang}, {src}, {tgt} and {role} (src or ref)."""
+
+    download: str | None = None
+    """The key, under `downloads`, of the file that holds it. Without one, `files` are local."""
+    files: str | dict[str, str] | None = None
+    """Members of that archive, or local paths: one pattern, or a name for each language."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_prefix(cls, value: Any) -> Any:
+        return {"files": str(value)} if isinstance(value, str | Path) else value
+
+    @model_validator(mode="after")
+    def _names_something(self) -> Self:
+        if not self.download and not self.files:
+            raise ValueError("it should name a download or files")
+        return self
+
+
+Language = Annotated[str, AfterValidator(_language)]
+Parts = Annotated[tuple[Part, ...], BeforeValidator(_listed)]
+
+
+class Generate(Settings):
+    """The sizes of a synthetic corpus."""
+
+    train: PositiveInt
+    valid: PositiveInt
+    test: PositiveInt
+
+
+class Expected(Settings):
+    """Counts of pairs that the true corpus gives. Any that differs is reported."""
+
+    raw: PositiveInt | None = None
+    """In the training files."""
+    non_empty: PositiveInt | None = None
+    """In the training files, with text on both sides."""
+    train: PositiveInt | None = None
+    valid: PositiveInt | None = None
+    test: PositiveInt | None = None
+
+
+class Recipe(Processing):
+    """A corpus and its processing."""
+
+    name: str
+    """The dataset's name. By default, that of the recipe's file."""
+    based_on: str | None = None
+    """The shipped recipe that this is or extends. It is filled in on loading."""
+    description: str = ""
+    source: str = ""
+    """Who made the corpus."""
+    terms: str = ""
+    unconfirmed: str = ""
+    """What in the recipe has not been checked against the real hosts and files."""
+    src: Language | None = None
+    tgt: Language | None = None
+    downloads: dict[str, Download] = Field(default_factory=dict)
+    train: Parts = ()
+    valid: Parts = ()
+    test: Parts = ()
+    more_tests: dict[Annotated[str, AfterValidator(_test_name)], Parts] = Field(
+        default_factory=dict
+    )
+    """Further test sets, by name."""
+    read: ReadOptions = ReadOptions()
+    generate: Generate | None = None
+    """Make a synthetic corpus, where other recipes read files."""
+    combine: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    """Join these datasets, which share a target language, where other recipes read files."""
+    expected: Annotated[Expected, BeforeValidator(lambda value: value or {})] = Expected()
+    preset: str = "small"
+    """The preset that `train` uses unless it is given another."""
+    training: dict[str, Layer] = Field(default_factory=dict)
+    """For each preset, the training settings that differ on this corpus."""
+
+    @property
+    def splits(self) -> dict[str, tuple[Part, ...]]:
+        """The splits that have files."""
+        splits = {"train": self.train, "valid": self.valid, "test": self.test, **self.more_tests}
+        return {split: parts for split, parts in splits.items() if parts}
+
+    @property
+    def language_pair(self) -> tuple[str, str]:
+        if not self.src or not self.tgt:
+            raise MlsctlError(
+                f"The languages of '{self.name}' are not given.", "Add --src LANG --tgt LANG."
+            )
+        if self.src.lower() == self.tgt.lower():
+            raise MlsctlError(
+                f"'src' and 'tgt' are both '{self.src}'.",
+                f"Tell them apart, as in {self.src}-old and {self.src}-new.",
+            )
+        return self.src, self.tgt
+
+    @property
+    def used_downloads(self) -> dict[str, Download]:
+        """Those that its parts name. It may inherit more."""
+        parts = [part for parts in self.splits.values() for part in parts]
+        keys = {self.spelled(part.download, lang) for part in parts for lang in self.language_pair}
+        return {key: download for key, download in self.downloads.items() if key in keys}
+
+    def spelled(self, pattern: str | dict[str, str] | None, lang: str) -> str:
+        """A name from one of its parts, filled in for one language."""
+        if isinstance(pattern, dict):
+            if lang not in pattern:
+                raise MlsctlError(f"'files' names {', '.join(pattern)}, but nothing for {lang}.")
+            pattern = pattern[lang]
+        src, tgt = self.language_pair
+        values = {"lang": lang, "src": src, "tgt": tgt, "role": "src" if lang == src else "ref"}
+        return re.sub(r"\{(lang|src|tgt|role)\}", lambda field: values[field[1]], pattern or "")
+
+    def train_settings(self, preset: str) -> Layer:
+        return dict(self.training.get(preset, {}))
+
+
+def recipe_names() -> list[str]:
+    return sorted(path.stem for path in shipped("data").glob("*.yaml"))
+
+
+def list_recipes() -> list[Recipe]:
+    return [load_recipe(name) for name in recipe_names()]
+
+
+def load_recipe(name_or_path: str, overrides: Layer | None = None) -> Recipe:
+    """A shipped recipe, one in a YAML file, or under a new name one made of `overrides` alone."""
+    overrides = overrides or {}
+    path, origin = _recipe_file(name_or_path, Path()), ""
+    if path is None:
+        layer, based_on = {"name": check_name(name_or_path, "dataset")}, None
+        if not {"train", "combine", "generate"} & overrides.keys():
+            raise _unknown(name_or_path, "For your own text, add --src, --tgt and --train.")
+    else:
+        layer, based_on = _with_ancestors(path, depth=0)
+        origin = "" if overrides else str(path)
+    recipe = Recipe.parse(merge(layer, overrides, {"based_on": based_on}), origin)
+    check_name(recipe.name, "dataset")
+    return recipe
+
+
+def _recipe_file(name_or_path: str, folder: Path) -> Path | None:
+    if name_or_path.lower().endswith(_YAML_SUFFIXES):
+        return folder / Path(name_or_path).expanduser()
+    return shipped("data") / f"{name_or_path}.yaml" if name_or_path in recipe_names() else None
+
+
+def _with_ancestors(path: Path, depth: int) -> tuple[Layer, str | None]:
+    """A file's settings over those that it extends, and the nearest shipped recipe among them."""
+    if depth > _MOST_ANCESTORS:
+        raise MlsctlError(f"{path}: recipes extend one another in a circle, or too deeply.")
+    layer = {"name": path.stem, **_anchored(load_yaml(path), path.parent)}
+    inherited: Layer = {}
+    based_on = None
+    if parent := layer.pop("extends", None):
+        parent_path = _recipe_file(str(parent), path.parent)
+        if parent_path is None:
+            raise _unknown(str(parent), f"{path} extends it.")
+        inherited, based_on = _with_ancestors(parent_path, depth + 1)
+    is_shipped = path.parent.resolve() == shipped("data").resolve()
+    return merge(inherited, layer), path.stem if is_shipped else based_on
+
+
+def _anchored(layer: Layer, folder: Path) -> Layer:
+    """Make a file's local paths relative to its own folder."""
+
+    def anchor(value: Any) -> Any:
+        if isinstance(value, list):
+            return [anchor(item) for item in value]
+        if isinstance(value, dict) and not value.get("download"):
+            return {key: anchor(item) for key, item in value.items()}
+        return str(folder / Path(value).expanduser()) if isinstance(value, str) else value
+
+    places = layer.keys() & {"train", "valid", "test", "more_tests", "codes"}
+    return layer | {key: anchor(layer[key]) for key in places}
+
+
+def _unknown(name: str, hint: str) -> MlsctlError:
+    return MlsctlError(f"There is no recipe '{name}'.", f"{suggest(name, recipe_names())} {hint}")

@@ -1,0 +1,6 @@
+extends: dero-en
+description: As dero-en, with Romanian cut to the size of German
+unconfirmed: The paper does not say how it chose the Romanian pairs; here they are a seeded draw.
+balance: true
+seed: 1
+expected: {train: 320478}
