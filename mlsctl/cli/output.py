@@ -1,6 +1,7 @@
 """Results go to standard output, everything else to standard error. Text is never markup."""
 
 import json
+import textwrap
 from collections.abc import Iterable, Sequence
 
 from rich import box
@@ -23,6 +24,11 @@ def print_json(result: object) -> None:
 def print_line(text: str = "", style: str = "") -> None:
     """One line of a result, left unbroken so that a command in it can be copied."""
     stdout.print(Text(text, style=style), soft_wrap=True)
+
+
+def print_wrapped(text: str) -> None:
+    """A paragraph, broken between words to fit the terminal or 80 columns."""
+    print_line(textwrap.fill(text, stdout.width, break_long_words=False, break_on_hyphens=False))
 
 
 def print_block(block: RenderableType) -> None:

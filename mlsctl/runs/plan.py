@@ -79,7 +79,7 @@ def _check_fit(settings: TrainingSettings, dataset: Dataset) -> None:
     # The common class is never empty: it holds the special tokens.
     target, _, source = settings.betas or (0, 0, 0)
     for token_class, beta in (("target", target), ("source", source)):
-        if beta and not dataset.vocabulary[token_class]:
+        if beta and not dataset.vocabulary.get(token_class):
             raise MlsctlError(
                 f"'betas' gives weight to {token_class}-only tokens, and {dataset.name} has none.",
                 "Make that weight 0.",

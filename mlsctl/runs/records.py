@@ -21,6 +21,8 @@ class DataRecord:
     tgt: str
     src_languages: list[str]
     is_sample: bool
+    is_synthetic: bool
+    changed_settings: list[str]
     pairs: dict[str, int]
     vocabulary: dict[str, Any]
 
@@ -35,6 +37,8 @@ class DataRecord:
             tgt=dataset.tgt,
             src_languages=list(dataset.src_languages),
             is_sample=dataset.is_sample,
+            is_synthetic=dataset.is_synthetic,
+            changed_settings=list(dataset.changed_settings),
             pairs=dict(dataset.pairs),
             vocabulary=dict(dataset.vocabulary),
         )

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 RECORD_FILE = "run.json"
 OUTCOME_FILE = "outcome.json"
+ENVIRONMENT_FILE = "environment.json"
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,11 @@ class Run:
         from mlsctl.data.dataset import open_dataset
 
         return open_dataset(self.workspace, self.record.data.ref)
+
+    def sittings(self) -> list[dict[str, Any]]:
+        """Versions and hardware: at the start of training, and at each resume that changed them."""
+        path = self.folder / ENVIRONMENT_FILE
+        return read_json(path)["sittings"] if path.exists() else []
 
     def update_outcome(self, **changes: Any) -> None:
         write_json(self.folder / OUTCOME_FILE, asdict(replace(self.outcome, **changes)))

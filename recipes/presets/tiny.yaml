@@ -11,4 +11,4 @@ warmup: 400
 weight_decay: 1e-4
 batch_tokens: 2048
 accumulate: 1
-epochs: 10
+epochs: 8

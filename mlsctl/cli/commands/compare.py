@@ -1,0 +1,32 @@
+from typing import Annotated, Literal
+
+import typer
+
+from mlsctl.cli.app import JsonFlag, Panel, app
+from mlsctl.errors import MlsctlError
+from mlsctl.workspace import Workspace
+
+
+@app.command(rich_help_panel=Panel.RESULTS)
+def compare(
+    names: Annotated[
+        list[str], typer.Argument(metavar="BASELINE RUN...", help="Two runs or more.")
+    ],
+    split: Annotated[str, typer.Option(help="valid, test, or a further test set.")] = "test",
+    metric: Annotated[list[str] | None, typer.Option(help="Only this metric. Repeatable.")] = None,
+    test: Annotated[
+        Literal["randomisation", "sacrebleu-bootstrap"],
+        typer.Option(help="sacreBLEU's bootstrap rejects too often; it is here for comparison."),
+    ] = "randomisation",
+    as_json: JsonFlag = False,
+) -> None:
+    """Test runs against the first, and show what differs in their settings."""
+    from mlsctl.cli.views.comparison import show_comparisons
+    from mlsctl.runs.comparison import compare_runs
+    from mlsctl.runs.store import find_run
+
+    if len(names) < 2:
+        raise MlsctlError("A comparison needs two runs or more.", "`mlsctl runs` lists them.")
+    baseline, *others = (find_run(Workspace.default(), name) for name in names)
+    results = [compare_runs(baseline, run, split, metrics=metric, test=test) for run in others]
+    show_comparisons(baseline, results, split, as_json)

@@ -1,0 +1,116 @@
+"""Runs and their evaluations on the terminal."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from mlsctl.cli.output import print_fields, print_line, print_table, print_wrapped
+from mlsctl.progress import duration
+from mlsctl.runs.evaluation import Evaluation
+from mlsctl.runs.store import Run
+
+_LISTED_METRICS = ("bleu", "bleu_compound")
+_EPOCHS_SHOWN = 10
+
+
+def print_runs(summaries: Sequence[dict[str, Any]]) -> None:
+    rows = [
+        [run["name"], run["label"], run["status"], *(_number(run.get(m)) for m in _LISTED_METRICS)]
+        for run in summaries
+    ]
+    print_table(["Run", "Variant", "Status", *_LISTED_METRICS], rows, left=3)
+
+
+def print_run(run: Run) -> None:
+    print_fields(_facts(run), title=run.name)
+    print_line()
+    print_settings(run.settings.model_dump())
+    if run.history.validations():
+        print_line()
+        _print_validations(run)
+    if evaluations := run.evaluations():
+        print_line()
+        reported = run.outcome.reported.values()
+        print_evaluations(
+            {e.key + " *" * (e.key in reported): e for e in evaluations}, "Evaluation"
+        )
+        print_line("* Used in reports.", "dim")
+
+
+def print_settings(settings: dict[str, Any]) -> None:
+    """As `--set` takes them, wrapped between settings."""
+    from mlsctl.runs.identity import format_value
+
+    written = (f"{key}={format_value(key, value)}" for key, value in settings.items())
+    print_line("Settings", "bold")
+    print_wrapped(" ".join(written))
+
+
+def print_evaluation(run: Run, evaluation: Evaluation) -> None:
+    print_evaluations({evaluation.key: evaluation}, "Evaluation", title=run.name)
+    print_line(f"Translations: {evaluation.text_file}")
+
+
+def print_evaluations(evaluations: dict[str, Evaluation], heading: str, title: str = "") -> None:
+    """A row for each, and for each direction of a multilingual one; then the signatures."""
+    from mlsctl.cli.views.scores import print_scores, print_signatures
+
+    rows = {
+        f"{name} {part or ''}".strip(): {m: evaluation.score(m, part) for m in evaluation.values}
+        for name, evaluation in evaluations.items()
+        for part in (None, *evaluation.parts)
+    }
+    print_scores(rows, heading=heading, title=title)
+    print_line()
+    print_signatures(*rows.values())
+
+
+def _facts(run: Run) -> Iterator[tuple[str, str]]:
+    record, outcome = run.record, run.outcome
+    yield "Variant", record.label
+    yield "Status", run.status + (f": {outcome.error}" if outcome.error else "")
+    yield "Data", record.data.ref + (" (a sample)" if record.data.is_sample else "")
+    origins = {
+        "Preset": record.preset,
+        "Continues": record.continues,
+        "Imported from": record.imported_from,
+    }
+    yield from ((name, value) for name, value in origins.items() if value)
+    if outcome.weights_sha256:
+        yield "Model", describe_model(run)
+        yield "Weights", outcome.weights_sha256
+    for sitting in run.sittings():
+        runtime, versions = sitting["runtime"], sitting["versions"]
+        how = f"{runtime['threads']} thread(s), {runtime['precision']}, torch {versions['torch']}"
+        yield "Trained on", f"{runtime['devices']} x {sitting['hardware']}, {how}"
+    yield "Folder", str(run.folder)
+
+
+def describe_model(run: Run) -> str:
+    outcome = run.outcome
+    parts = [f"{outcome.parameters:,} parameters"]
+    if outcome.training_seconds:
+        parts.append(f"{outcome.epochs} epoch(s) in {duration(outcome.training_seconds)}")
+        parts.append(f"{outcome.tokens_per_second:,.0f} tokens/s")
+    return ", ".join(parts)
+
+
+def _print_validations(run: Run) -> None:
+    from mlsctl.engines.history import perplexity
+
+    averaged, all_rows = run.outcome.averaged_epochs, run.history.validations()
+    rows = [
+        [
+            f"{row.epoch}{' (averaged)' * (row.epoch in averaged)}",
+            f"{row.update:,}",
+            f"{row.loss:.3f}",
+            f"{perplexity(row.nll):.2f}",
+            _number(row.bleu),
+        ]
+        for row in all_rows
+        if row.epoch in averaged or row in all_rows[-_EPOCHS_SHOWN:]
+    ]
+    print_table(["Epoch", "Update", "Loss", "Perplexity", "bleu"], rows, title="Validation")
+
+
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"

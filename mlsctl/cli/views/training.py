@@ -1,0 +1,75 @@
+"""What `train` prints: the plan of a dry run, or the finished run."""
+
+import shlex
+
+from rich.filesize import decimal
+
+from mlsctl.cli.output import print_fields, print_json, print_line
+from mlsctl.cli.views.runs import describe_model, print_evaluations, print_settings
+from mlsctl.engines.job import Job
+from mlsctl.progress import duration
+from mlsctl.runs.plan import Plan
+from mlsctl.runs.store import Run
+from mlsctl.runs.summary import describe
+
+
+def show_trained(run: Run, as_json: bool) -> None:
+    if as_json:
+        print_json(describe(run))
+        return
+    print_line(f"{run.name} ({run.record.label})", "bold")
+    print_line(describe_model(run))
+    print_line()
+    reported = {split: run.evaluation(key) for split, key in run.outcome.reported.items()}
+    print_evaluations(reported, "Split")
+
+
+def show_plan(plan: Plan, as_json: bool) -> None:
+    from mlsctl.runs.estimate import estimate_run
+    from mlsctl.runs.train import job_for, warn_of_cost
+
+    job = job_for(plan)
+    estimate = estimate_run(job.settings, job.runtime, job.dataset)
+    warn_of_cost(plan, job, estimate)
+    status = plan.run.status if plan.run.exists else "new"
+    command = _fairseq_command(job) if plan.settings.engine == "fairseq" else None
+    if as_json:
+        print_json(
+            {
+                "name": plan.run.name,
+                "status": status,
+                "label": plan.settings.label,
+                "data": plan.dataset.name,
+                "data_version": plan.dataset.version,
+                "preset": plan.preset,
+                "settings": plan.settings.model_dump(),
+                "runtime": job.runtime.model_dump(),
+                "decoding": plan.decoding.model_dump(),
+                "parameters": estimate.parameters,
+                "estimated_seconds": estimate.seconds,
+                "estimated_disk_bytes": estimate.disk_bytes,
+                "command": command,
+            }
+        )
+        return
+    cost = f"about {duration(estimate.seconds)} on {job.runtime.device}"
+    facts = {
+        "Variant": plan.settings.label,
+        "Status": status,
+        "Data": plan.dataset.ref,
+        "Preset": plan.preset,
+        "Model": f"{estimate.parameters:,} parameters",
+        "Cost": f"{cost}, and up to {decimal(estimate.disk_bytes)} of disk",
+    }
+    print_fields(facts.items(), title=plan.run.name)
+    print_line()
+    print_settings(plan.settings.model_dump())
+    if command:
+        print_line()
+        print_line(shlex.join(command))
+
+
+def _fairseq_command(job: Job) -> list[str]:
+    from mlsctl.engines.fairseq.engine import command
+
+    return command(job)

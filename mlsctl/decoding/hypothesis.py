@@ -1,0 +1,75 @@
+"""What every way of decoding works with."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from mlsctl.data.dictionary import EOS, PAD
+from mlsctl.models.base import TranslationModel
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    tokens: list[int]
+    """Ends with the end mark."""
+    log_probs: list[float]
+    """The model's own, for each token: neither tempered nor renormalised."""
+    score: float
+
+
+class Prefixes:
+    """The unfinished hypotheses of a batch: `width` consecutive rows for each live sentence."""
+
+    def __init__(self, model: TranslationModel, source: Tensor, limits: Tensor, width: int) -> None:
+        """`limits` (sentences,) is how many tokens each may have before its end mark."""
+        self._decoder = model.start_decoding(source, width)
+        self._output_layer = model.output_layer()
+        self.width = width
+        self.limits = limits
+        self.sentences = list(range(len(source)))
+        """Where each live sentence is in the batch."""
+        self.tokens = source.new_full((len(source) * width, 1), EOS)  # The decoder's start symbol.
+        self.log_probs = torch.zeros(len(self.tokens), 0, device=source.device)
+
+    @property
+    def length(self) -> int:
+        return self.log_probs.size(1)
+
+    def next_log_probs(self) -> Tensor:
+        """(rows, vocabulary), with -inf for what may not come next."""
+        logits = functional.linear(self._decoder.step(self.tokens[:, -1]), *self._output_layer)
+        log_probs = logits.float().log_softmax(-1)
+        log_probs[:, PAD] = -torch.inf
+        if self.length == 0:
+            log_probs[:, EOS] = -torch.inf
+        if (at_limit := self.limits <= self.length).any():
+            rows = at_limit.repeat_interleave(self.width)
+            log_probs[rows, :EOS] = log_probs[rows, EOS + 1 :] = -torch.inf
+        return log_probs
+
+    def finish(
+        self, rows: Tensor, end_log_probs: Tensor, length_penalty: float
+    ) -> list[Hypothesis]:
+        """These rows, with the end mark as their next token."""
+        log_probs = torch.cat([self.log_probs[rows], end_log_probs[:, None]], dim=1)
+        scores = log_probs.sum(1) / log_probs.size(1) ** length_penalty
+        columns = self.tokens[rows, 1:].tolist(), log_probs.tolist(), scores.tolist()
+        return [
+            Hypothesis([*tokens, EOS], each, score)
+            for tokens, each, score in zip(*columns, strict=True)
+        ]
+
+    def extend(self, rows: Tensor, tokens: Tensor, log_probs: Tensor, live: list[int]) -> None:
+        """Continue `rows` with `tokens`, all (sentences, width), for the `live` sentences only."""
+        remaining = None
+        if len(live) < len(self.sentences):
+            remaining = torch.tensor(live, dtype=torch.long, device=rows.device)
+            rows, tokens, log_probs = rows[remaining], tokens[remaining], log_probs[remaining]
+            self.limits = self.limits[remaining]
+            self.sentences = [self.sentences[index] for index in live]
+        rows = rows.flatten()
+        self.tokens = torch.cat([self.tokens[rows], tokens.reshape(-1, 1)], dim=1)
+        self.log_probs = torch.cat([self.log_probs[rows], log_probs.reshape(-1, 1)], dim=1)
+        self._decoder.keep(rows, remaining)

@@ -1,0 +1,111 @@
+"""The native engine, on one device or, through DDP, on several."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import torch
+from torch import distributed
+
+from mlsctl.engines.job import Job
+from mlsctl.engines.native.loop import Loop
+from mlsctl.engines.native.team import Team
+from mlsctl.engines.signals import stop_requests
+from mlsctl.errors import MlsctlError, StoppedError
+from mlsctl.models.devices import set_up_process
+
+_SECONDS_FOR_FOLLOWERS_TO_END = 10
+
+
+def train(job: Job) -> None:
+    if job.runtime.devices == 1:
+        _work(job, Team(torch.device(job.runtime.device)))
+    elif torchrun_size():
+        with _joined(job, "env://", int(os.environ["RANK"]), int(os.environ["LOCAL_RANK"])) as team:
+            _work(job, team)
+    else:
+        with _followers(job) as address, _joined(job, address, rank=0, local_rank=0) as team:
+            _work(job, team)
+
+
+def torchrun_size() -> int | None:
+    """How many processes torchrun started, if it started this one."""
+    return int(os.environ["WORLD_SIZE"]) if distributed.is_torchelastic_launched() else None
+
+
+def is_torchrun_follower() -> bool:
+    return bool(torchrun_size()) and os.environ["RANK"] != "0"
+
+
+def _work(job: Job, team: Team) -> None:
+    set_up_process(job.runtime.threads)
+    with stop_requests() as stop:
+        Loop(job, team, stop).run()
+
+
+@contextmanager
+def _joined(job: Job, address: str, rank: int, local_rank: int) -> Iterator[Team]:
+    device = torch.device(job.runtime.device)
+    if device.type == "cuda":
+        device = torch.device("cuda", (device.index or 0) + local_rank)
+        torch.cuda.set_device(device)
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    distributed.init_process_group(backend, address, world_size=job.runtime.devices, rank=rank)
+    try:
+        yield Team(device, rank, job.runtime.devices)
+    finally:
+        distributed.destroy_process_group()
+
+
+@contextmanager
+def _followers(job: Job) -> Iterator[str]:
+    """Start the other processes, and yield the address where all of them meet."""
+    context = multiprocessing.get_context("spawn")
+    with tempfile.TemporaryDirectory(prefix="mlsctl-") as folder:
+        address = Path(folder, "meeting").as_uri()
+        followers = [
+            context.Process(target=_follow, args=(job, address, rank), daemon=True)
+            for rank in range(1, job.runtime.devices)
+        ]
+        for follower in followers:
+            follower.start()
+        try:
+            yield address
+        except RuntimeError as error:
+            if all(_outlives(follower, seconds=1) for follower in followers):
+                raise
+            raise MlsctlError(
+                "One of the training processes died.", "The same command continues."
+            ) from error
+        finally:
+            for follower in followers:
+                if _outlives(follower, _SECONDS_FOR_FOLLOWERS_TO_END):
+                    follower.kill()
+
+
+def _outlives(process: multiprocessing.process.BaseProcess, seconds: float) -> bool:
+    process.join(seconds)
+    return process.is_alive()
+
+
+def _follow(job: Job, address: str, rank: int) -> None:
+    threading.Thread(target=_end_with_leader, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    logging.disable(logging.WARNING)  # The leader says the same.
+    try:
+        with suppress(StoppedError), _joined(job, address, rank, local_rank=rank) as team:
+            _work(job, team)
+    except MlsctlError as error:
+        logging.getLogger(__name__).error("Process %d: %s", rank, error)
+
+
+def _end_with_leader() -> None:
+    if leader := multiprocessing.parent_process():
+        leader.join()
+        os._exit(1)

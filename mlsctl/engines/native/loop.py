@@ -1,0 +1,158 @@
+"""Epochs and updates: when to log, validate, save and stop."""
+
+import logging
+import math
+import threading
+import time
+
+from mlsctl import progress
+from mlsctl.engines.checkpoints import is_training_over
+from mlsctl.engines.history import TrainRow, ValidRow, describe_loss
+from mlsctl.engines.job import Job
+from mlsctl.engines.native.batches import Corpus, Pairs
+from mlsctl.engines.native.learner import Learner
+from mlsctl.engines.native.optimizer import learning_rate
+from mlsctl.engines.native.state import mend_epoch_checkpoint, restore_state, save_state
+from mlsctl.engines.native.team import Team
+from mlsctl.engines.scoring import validation_bleu
+from mlsctl.errors import MlsctlError, StoppedError
+from mlsctl.models.weights import save_weights, weights_of
+
+log = logging.getLogger(__name__)
+
+LOG_EVERY_UPDATES = 20
+
+
+def load_corpus(job: Job, split: str) -> Corpus:
+    settings, limit = job.settings, job.settings.longest_sentence
+    source, target = job.dataset.binarised(split, settings.vocab)
+    corpus = Corpus(source, target, settings.batch_tokens, limit, settings.seed)
+    if not corpus.batches:
+        raise MlsctlError(
+            f"No {split} pair is within {limit} subwords.",
+            "Raise `max_positions` or `batch_tokens`.",
+        )
+    if corpus.too_long:
+        log.warning("Leaving out %d %s pair(s) of over %d subwords.", corpus.too_long, split, limit)
+    return corpus
+
+
+class Loop:
+    def __init__(self, job: Job, team: Team, stop: threading.Event) -> None:
+        self._job, self._team, self._stop = job, team, stop
+        self._settings, self._checkpoints, self._history = (
+            job.settings,
+            job.checkpoints,
+            job.history,
+        )
+        self._train, self._valid = load_corpus(job, "train"), load_corpus(job, "valid")
+        self._updates_per_epoch = math.ceil(len(self._train.batches) / job.settings.accumulate)
+        self._learner = Learner(job, team)
+        self._at = restore_state(self._checkpoints, self._learner)
+        self._saved_when = time.monotonic()
+
+    def run(self) -> None:
+        if self._team.is_leader:
+            self._forget_unsaved_work()
+        planned = self._tokens_by(self._settings.max_updates or math.inf)
+        with progress.task("Training", planned, "tokens", self._tokens_by(self._at.update)) as task:
+            while not self._is_over():
+                self._train_epoch(task)
+                self._end_epoch()
+        if self._team.is_leader:  # The last state stays, for a run of more epochs to start from.
+            for update in set(self._checkpoints.states()) - {self._at.update}:
+                self._checkpoints.state(update).unlink()
+
+    def _forget_unsaved_work(self) -> None:
+        self._history.rewind(self._at.update, self._at.epochs_done)
+        mend_epoch_checkpoint(self._checkpoints, self._learner, self._at)
+        if self._at.update:
+            self._prune()
+            log.info("Continuing from update %d.", self._at.update)
+
+    def _is_over(self) -> bool:
+        is_leader = self._team.is_leader
+        rows = self._history.validations() if is_leader else []
+        return self._team.any(is_training_over(rows, self._settings))
+
+    def _train_epoch(self, task: progress.Task) -> None:
+        at = self._at
+        updates = self._train.updates(at.epochs_done + 1, self._settings.accumulate)
+        for batches in updates[at.updates_into_epoch :]:
+            if at.update == self._settings.max_updates:
+                return
+            self._save_if_due()
+            self._update(batches, task)
+            if at.update % LOG_EVERY_UPDATES == 0:
+                self._log()
+            if self._team.is_leader and self._is_snapshot_due():
+                save_weights(self._checkpoints.snapshot(at.update), weights_of(self._learner.model))
+
+    def _update(self, batches: list[Pairs], task: progress.Task) -> None:
+        at, started = self._at, time.perf_counter()
+        totals = self._learner.update(self._train, batches, at.update)
+        at.seconds += time.perf_counter() - started
+        at.loss += totals.loss
+        at.nll += totals.nll
+        at.tokens += totals.tokens
+        at.update += 1
+        at.updates_into_epoch += 1
+        losses = describe_loss(at.loss / at.tokens, at.nll / at.tokens)
+        task.advance(totals.tokens, f"epoch {at.epochs_done + 1}/{self._settings.epochs}, {losses}")
+
+    def _log(self) -> None:
+        at = self._at
+        if at.tokens and self._team.is_leader:
+            lr = learning_rate(self._settings, at.update - 1)
+            means = at.loss / at.tokens, at.nll / at.tokens
+            row = TrainRow(at.epochs_done + 1, at.update, *means, lr, at.tokens, at.seconds)
+            self._history.append(row)
+        at.loss, at.nll, at.tokens, at.seconds = 0.0, 0.0, 0, 0.0
+
+    def _end_epoch(self) -> None:
+        self._log()
+        at, model = self._at, self._learner.model
+        loss, nll, tokens = self._learner.measure(self._valid)
+        if not math.isfinite(loss):
+            raise MlsctlError("The validation loss is not a number.", "Try a lower `lr`.")
+        at.epochs_done += 1
+        at.updates_into_epoch = 0
+        if not self._team.is_leader:
+            return
+        bleu = validation_bleu(model, self._job) if self._settings.valid_metric == "bleu" else None
+        row = ValidRow(at.epochs_done, at.update, loss / tokens, nll / tokens, bleu)
+        # Until the state is saved, a crash repeats this epoch's end. So pruning comes last.
+        save_weights(self._checkpoints.epoch(at.epochs_done), weights_of(model))
+        self._history.append(row)
+        self._save()
+        self._prune()
+        log.info("%s", row)
+
+    def _save_if_due(self) -> None:
+        must_stop = self._team.any(self._stop.is_set())
+        is_time = time.monotonic() - self._saved_when >= 60 * self._job.runtime.save_minutes
+        if self._team.is_leader and (must_stop or is_time):
+            self._save()
+        if must_stop:
+            raise StoppedError(
+                f"Stopped and saved after update {self._at.update}.", "The same command continues."
+            )
+
+    def _save(self) -> None:
+        save_state(self._checkpoints, self._learner, self._at)
+        self._saved_when = time.monotonic()
+
+    def _prune(self) -> None:
+        keep = self._job.runtime.keep_checkpoints
+        self._checkpoints.prune(self._history.validations(), self._settings, keep)
+
+    def _is_snapshot_due(self) -> bool:
+        runtime, done = self._job.runtime, self._at.updates_into_epoch
+        if self._at.epochs_done >= runtime.snapshot_epochs:
+            return False
+        # True when this update crosses one of `snapshots` evenly spaced marks in the epoch.
+        return done * runtime.snapshots % self._updates_per_epoch < runtime.snapshots
+
+    def _tokens_by(self, update: float) -> float:
+        """About how many tokens have been trained on by then."""
+        return min(update / self._updates_per_epoch, self._settings.epochs) * self._train.tokens

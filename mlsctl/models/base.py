@@ -1,0 +1,33 @@
+"""What training and decoding ask of a model."""
+
+from abc import ABC, abstractmethod
+
+from torch import Tensor, nn
+
+
+class DecoderState(ABC):
+    """What a decoder remembers between steps. Each sentence has `width` consecutive rows."""
+
+    @abstractmethod
+    def step(self, tokens: Tensor) -> Tensor:
+        """Read each row's latest token (rows,) and give its next hidden state (rows, width)."""
+
+    @abstractmethod
+    def keep(self, rows: Tensor, sentences: Tensor | None = None) -> None:
+        """Go on from these rows. `sentences` names those that remain, if some have ended."""
+
+
+class TranslationModel(nn.Module, ABC):
+    """Parameters have fairseq's names and shapes. Token tensors are padded on the right."""
+
+    @abstractmethod
+    def forward(self, source: Tensor, previous: Tensor) -> Tensor:
+        """Hidden states (batch, target length, width), which `output_layer` makes logits of."""
+
+    @abstractmethod
+    def output_layer(self) -> tuple[Tensor, Tensor | None]:
+        """The projection's weight (vocabulary, width) and bias."""
+
+    @abstractmethod
+    def start_decoding(self, source: Tensor, width: int) -> DecoderState:
+        """Encode `source` (sentences, length) for `width` hypotheses a sentence."""

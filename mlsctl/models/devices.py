@@ -1,0 +1,59 @@
+"""Choosing a device, and setting the process up to compute on it."""
+
+import ctypes
+import os
+import platform
+import re
+
+import torch
+
+from mlsctl.errors import MlsctlError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_TORCH_THREADS = torch.get_num_threads()  # Before anything here changes it.
+
+
+def choose_device(name: str | None = None) -> torch.device:
+    """`auto`, or no name, is the best device present."""
+    present = {
+        "cuda": torch.cuda.device_count() if torch.cuda.is_available() else 0,
+        "mps": int(torch.backends.mps.is_available()),
+        "cpu": 1,
+    }
+    if name in (None, "auto"):
+        return torch.device(next(kind for kind, count in present.items() if count))
+    if not re.fullmatch(r"cpu|mps|cuda(:(0|[1-9]\d?))?", str(name), re.ASCII):
+        raise MlsctlError(f"'{name}' is not a device.", "Use cpu, cuda, cuda:N or mps.")
+    device = torch.device(str(name))
+    if (device.index or 0) >= present[device.type]:
+        raise MlsctlError(
+            f"There is no device '{name}' here.", "`mlsctl doctor` lists those that there are."
+        )
+    return device
+
+
+def has_bf16(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+
+
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    if device.type == "mps":
+        return f"Apple GPU ({platform.machine()})"
+    return f"{platform.machine()} CPU ({torch.backends.cpu.get_cpu_capability()})"
+
+
+def default_threads() -> int:
+    """torch's choice, which heeds OMP_NUM_THREADS, within the cores that this process may use."""
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    return min(_TORCH_THREADS, len(allowed)) if allowed else _TORCH_THREADS
+
+
+def set_up_process(threads: int | None = None) -> None:
+    torch.set_num_threads(threads or default_threads())
+    if platform.libc_ver()[0] == "glibc":
+        # By default every large tensor gets fresh pages from the kernel, which are slow to touch.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**30)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

@@ -1,0 +1,65 @@
+"""Roughly how long a run will take and how much disk it will need, before it starts."""
+
+import time
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+
+from mlsctl.data.dataset import Dataset
+from mlsctl.engines.settings import Runtime, TrainingSettings
+from mlsctl.models.build import build_model
+from mlsctl.models.devices import choose_device, has_bf16
+
+# The share of a device's matrix-product rate that training reaches. The GPU's is a guess.
+_CPU_EFFICIENCY = 0.6
+_GPU_EFFICIENCY = 0.1
+_USUAL_BATCH_FILL = 0.85
+
+
+@dataclass(frozen=True)
+class Estimate:
+    parameters: int
+    seconds: float
+    disk_bytes: int
+
+
+def estimate_run(settings: TrainingSettings, runtime: Runtime, dataset: Dataset) -> Estimate:
+    """Time is for training alone, with the whole of one device."""
+    with torch.device("meta"):
+        model = build_model(settings, *dataset.dictionaries(settings.vocab))
+    parameters = sum(parameter.numel() for parameter in model.parameters())
+    lookups = {m.weight for m in model.modules() if isinstance(m, torch.nn.Embedding)}
+    multiplied = parameters - sum(table.numel() for table in lookups - {model.output_layer()[0]})
+    # A multiplication and an addition for each weight: once forward, and twice backward.
+    operations = 6 * multiplied * _target_tokens(settings, dataset)
+    device = choose_device(runtime.device)
+    efficiency = _CPU_EFFICIENCY if device.type == "cpu" else _GPU_EFFICIENCY
+    seconds = operations / (efficiency * _operations_per_second(device))
+    return Estimate(parameters, seconds, 4 * parameters * _copies_of_weights(settings, runtime))
+
+
+def _target_tokens(settings: TrainingSettings, dataset: Dataset) -> float:
+    _, target = dataset.binarised("train", settings.vocab)
+    tokens = len(target.tokens) * settings.epochs
+    per_update = settings.batch_tokens * settings.accumulate * _USUAL_BATCH_FILL
+    return min(tokens, settings.max_updates * per_update) if settings.max_updates else tokens
+
+
+def _copies_of_weights(settings: TrainingSettings, runtime: Runtime) -> int:
+    """At the peak: three states of weights and two moments, the kept epochs, and the final model."""
+    epochs = min(max(settings.average, runtime.keep_checkpoints) + 2, settings.epochs)
+    return 3 * 3 + epochs + runtime.snapshots * min(runtime.snapshot_epochs, settings.epochs) + 1
+
+
+@cache
+def _operations_per_second(device: torch.device) -> float:
+    size = 768 if device.type == "cpu" else 4096
+    dtype = torch.bfloat16 if has_bf16(device) else torch.float32
+    matrix = torch.ones(size, size, device=device, dtype=dtype)
+    timings = []
+    for _ in range(5):
+        started = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()
+        timings.append(time.perf_counter() - started)
+    return 2 * size**3 / min(timings)

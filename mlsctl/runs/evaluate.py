@@ -1,0 +1,99 @@
+"""Decoding a split with one of a run's checkpoints, and scoring it."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+from mlsctl.decoding.settings import DecodingSettings
+from mlsctl.engines.scoring import reference_texts, scorer_for, source_ids
+from mlsctl.errors import MlsctlError, suggest
+from mlsctl.files import fingerprint
+from mlsctl.metrics.calibration import calibration_score
+from mlsctl.metrics.scores import Texts
+from mlsctl.metrics.statistics import Score
+from mlsctl.runs.evaluation import Evaluation, Line, Translation
+from mlsctl.runs.store import Run
+from mlsctl.runs.translator import FINAL, Translator, find_checkpoint
+
+
+def evaluate(
+    run: Run,
+    split: str = "test",
+    decoding: DecodingSettings | None = None,
+    *,
+    checkpoint: str = FINAL,
+    device: str | None = None,
+    batch_size: int | None = None,
+) -> Evaluation:
+    """An evaluation that the run already has is returned as it is."""
+    with run.held():
+        evaluator = Evaluator(run, checkpoint, device=device, batch_size=batch_size)
+        return evaluator.evaluate(split, decoding or DecodingSettings())
+
+
+class Evaluator:
+    """Evaluations of one checkpoint, for a caller that holds the run."""
+
+    def __init__(
+        self,
+        run: Run,
+        checkpoint: str = FINAL,
+        *,
+        device: str | None = None,
+        threads: int | None = None,
+        batch_size: int | None = None,
+    ) -> None:
+        self._run, self._dataset = run, run.dataset()
+        self._device, self._threads, self._batch_size = device, threads, batch_size
+        # `best` and `last` move as training goes on, so the key names the epoch that they mean.
+        self._checkpoint = FINAL if checkpoint == FINAL else find_checkpoint(run, checkpoint).stem
+
+    def evaluate(self, split: str, decoding: DecodingSettings) -> Evaluation:
+        if split not in self._dataset.splits:
+            raise MlsctlError(
+                f"{self._dataset.name} has no references for '{split}'.",
+                suggest(split, self._dataset.splits),
+            )
+        evaluation = self._run.evaluation(f"{split}-{self._checkpoint}-{decoding.label}")
+        if not evaluation.exists:
+            self._make(evaluation, split, decoding)
+        return evaluation
+
+    @cached_property
+    def _translator(self) -> Translator:
+        return Translator(
+            self._run,
+            self._checkpoint,
+            device=self._device,
+            threads=self._threads,
+            batch_size=self._batch_size,
+        )
+
+    def _make(self, evaluation: Evaluation, split: str, decoding: DecodingSettings) -> None:
+        dataset = self._dataset
+        ids = source_ids(dataset, split, self._run.settings.vocab)
+        found = self._translator.translate_ids(ids, decoding, description=f"Decoding {split}")
+        sources = list(dataset.sentences(split, "source", "plain"))
+        references = reference_texts(dataset, split)
+        description = {
+            "split": split,
+            "checkpoint": self._checkpoint,
+            "decoding": decoding.model_dump(),
+            "decoding_label": decoding.label,
+            "test_set": fingerprint([sources, references.plain]),
+            "parts": {name: [part.start, part.stop] for name, part in dataset.parts(split).items()},
+        }
+        lines = [Line(*line) for line in zip(sources, references.plain, found, strict=True)]
+        evaluation.write(description, lines, self._score([best for best, *_ in found], references))
+
+    def _score(self, translations: Sequence[Translation], references: Texts) -> dict[str, Score]:
+        hypotheses = Texts([t.text for t in translations], [t.tokenized for t in translations])
+        scores = scorer_for(self._dataset, references).score(hypotheses)
+        if self._dataset.codes("target"):
+            segment = self._dataset.segmenter("target").segment
+            scores["ece"] = calibration_score(
+                [translation.subwords for translation in translations],
+                [[math.exp(value) for value in t.log_probs[:-1]] for t in translations],
+                [segment(line) for line in references.tokenized],
+            )
+        return scores

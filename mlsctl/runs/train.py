@@ -1,0 +1,133 @@
+"""The main job: train, average, decode and score. Each part is skipped if it is done."""
+
+import logging
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.filesize import decimal
+
+from mlsctl.engines.checkpoints import chosen_epochs
+from mlsctl.engines.job import Job
+from mlsctl.engines.native import engine as native
+from mlsctl.errors import DamagedFileError, MlsctlError, StoppedError
+from mlsctl.models.weights import average_weights, load_weights, save_weights, weights_sha256
+from mlsctl.progress import duration
+from mlsctl.runs.create import create_run
+from mlsctl.runs.environment import record_environment, settle_runtime
+from mlsctl.runs.estimate import Estimate, estimate_run
+from mlsctl.runs.evaluate import Evaluator
+from mlsctl.runs.plan import Plan, check_name_is_free
+from mlsctl.runs.store import Run
+
+log = logging.getLogger(__name__)
+
+_TOO_LONG_ON_A_CPU = 12 * 3600
+
+
+def train(plan: Plan) -> Run:
+    """Start the planned run, or take it up where it stopped, and return it finished."""
+    run = plan.run
+    if native.is_torchrun_follower():
+        if run.outcome.weights_sha256 is None:
+            _run_engine(job_for(plan))
+        return run
+    with run.held():
+        check_name_is_free(plan)
+        if run.outcome.status == "finished":
+            log.info("%s is already done.", run.name)
+            return run
+        job = job_for(plan)
+        if not run.exists:
+            warn_of_cost(plan, job, estimate_run(job.settings, job.runtime, job.dataset))
+            create_run(plan)
+        with _keeping_status(run):
+            if run.outcome.weights_sha256 is None:
+                _make_model(job, run)
+            _evaluate(job, plan)
+    return run
+
+
+def job_for(plan: Plan) -> Job:
+    return Job(plan.dataset, plan.settings, settle_runtime(plan.run, plan.runtime), plan.run.folder)
+
+
+@contextmanager
+def _keeping_status(run: Run) -> Iterator[None]:
+    run.update_outcome(status="running", error=None)
+    try:
+        yield
+    except (StoppedError, KeyboardInterrupt):
+        run.update_outcome(status="interrupted")
+        raise
+    except Exception as error:
+        run.update_outcome(status="failed", error=run.workspace.without_root(str(error)))
+        raise
+    run.update_outcome(status="finished")
+
+
+def warn_of_cost(plan: Plan, job: Job, estimate: Estimate) -> None:
+    if job.runtime.device == "cpu" and estimate.seconds > _TOO_LONG_ON_A_CPU:
+        log.warning(
+            "Without a GPU this run will take about %s. %s",
+            duration(estimate.seconds),
+            "Fewer --epochs would shorten it."
+            if plan.preset == "tiny"
+            else "For a model that suits a CPU, stop it and add --preset tiny.",
+        )
+    free = shutil.disk_usage(plan.run.workspace.root).free
+    if free < estimate.disk_bytes:
+        needed = decimal(estimate.disk_bytes)
+        log.warning("This run needs up to %s of disk, and %s is free.", needed, decimal(free))
+
+
+def _make_model(job: Job, run: Run) -> None:
+    where = job.runtime.device + (f" x{job.runtime.devices}" if job.runtime.devices > 1 else "")
+    log.info("Training %s (%s) on %s.", run.name, job.settings.label, where)
+    record_environment(run, job.runtime)
+    _run_engine(job)
+    _average(job, run)
+
+
+def _run_engine(job: Job) -> None:
+    if job.settings.engine == "fairseq":
+        from mlsctl.engines.fairseq import engine as fairseq
+
+        fairseq.train(job)
+    else:
+        native.train(job)
+
+
+def _average(job: Job, run: Run) -> None:
+    validations, steps = job.history.validations(), job.history.training()
+    checkpoints = {}
+    for epoch in chosen_epochs(validations, job.settings):
+        try:
+            checkpoints[epoch] = load_weights(job.checkpoints.epoch(epoch))
+        except DamagedFileError as error:
+            log.warning("%s It is left out of the average.", error)
+    if not checkpoints:
+        raise MlsctlError(f"{run.name} has no checkpoint left.", "Remove it and train again.")
+    listed = ", ".join(map(str, checkpoints))
+    if len(checkpoints) < job.settings.average:
+        log.warning("Averaging epoch(s) %s only: %d were asked for.", listed, job.settings.average)
+    else:
+        log.info("Averaging epoch(s) %s.", listed)
+    weights = average_weights(list(checkpoints.values()))
+    save_weights(run.model_file, weights)
+    seconds = sum(row.seconds for row in steps)
+    run.update_outcome(
+        weights_sha256=weights_sha256(weights),
+        parameters=sum(tensor.numel() for tensor in weights.values()),
+        averaged_epochs=list(checkpoints),
+        epochs=validations[-1].epoch,
+        updates=validations[-1].update,
+        training_seconds=seconds,
+        tokens_per_second=sum(row.tokens for row in steps) / seconds if seconds else None,
+    )
+
+
+def _evaluate(job: Job, plan: Plan) -> None:
+    evaluator = Evaluator(plan.run, device=job.runtime.device, threads=job.runtime.threads)
+    keys = {split: evaluator.evaluate(split, plan.decoding).key for split in job.dataset.splits}
+    plan.run.update_outcome(reported=keys)

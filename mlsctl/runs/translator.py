@@ -1,0 +1,113 @@
+"""A run's model with its text processing around it."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from mlsctl.data.bpe import join_subwords
+from mlsctl.data.text import TextProcessor, looks_tokenized
+from mlsctl.decoding.decode import decode, written_tokens
+from mlsctl.decoding.hypothesis import Hypothesis
+from mlsctl.decoding.settings import DecodingSettings
+from mlsctl.engines.checkpoints import Checkpoints, ranked_epochs
+from mlsctl.errors import MlsctlError
+from mlsctl.models.build import load_model
+from mlsctl.models.devices import choose_device, set_up_process
+from mlsctl.runs.evaluation import Translation
+from mlsctl.runs.store import Run
+
+log = logging.getLogger(__name__)
+
+FINAL = "final"
+_LINES_AT_A_TIME = 2000
+
+
+def find_checkpoint(run: Run, name: str = FINAL) -> Path:
+    """`final` (the averaged model), `best`, `last`, `epoch-N` or just N, or a snapshot `update-N`."""
+    checkpoints = Checkpoints(run.folder)
+    kept = {f"epoch-{number}": checkpoints.epoch(number) for number in checkpoints.epochs()}
+    if kept and (ranked := ranked_epochs(run.history.validations(), run.settings)):
+        kept |= {"best": checkpoints.epoch(ranked[0]), "last": checkpoints.epoch(max(ranked))}
+    kept |= {f"update-{number}": checkpoints.snapshot(number) for number in checkpoints.snapshots()}
+    if run.outcome.weights_sha256:
+        kept[FINAL] = run.model_file
+    if path := kept.get(f"epoch-{name}" if name.isdecimal() else name):
+        return path
+    remedy = f"It has: {', '.join(kept)}." if kept else "Let it train for an epoch first."
+    raise MlsctlError(f"{run.name} ({run.status}) has no checkpoint '{name}'.", remedy)
+
+
+class Translator:
+    def __init__(
+        self,
+        run: Run,
+        checkpoint: str = FINAL,
+        *,
+        device: str | None = None,
+        threads: int | None = None,
+        batch_size: int | None = None,
+    ) -> None:
+        self._dataset, self._batch_size = run.dataset(), batch_size
+        self._max_positions = run.settings.max_positions
+        self._source, self._target = self._dataset.dictionaries(run.settings.vocab)
+        self._detokenize = self._dataset.processor("target").detokenize
+        set_up_process(threads)
+        path = find_checkpoint(run, checkpoint)
+        self._model = load_model(run.settings, self._source, self._target, path)
+        self._model.to(choose_device(device))
+
+    def translate(
+        self,
+        lines: Iterable[str],
+        decoding: DecodingSettings | None = None,
+        *,
+        lang: str | None = None,
+        tokenized: bool = False,
+        line_by_line: bool = False,
+    ) -> Iterator[list[Translation]]:
+        """The `nbest` translations of each line. `lang` picks among a model's source languages."""
+        tokenize = self._tokenizer(lang, tokenized)
+        segment = self._dataset.segmenter("source").segment
+        remaining, done = iter(lines), 0
+        while chunk := list(islice(remaining, 1 if line_by_line else _LINES_AT_A_TIME)):
+            if not done and not tokenized and looks_tokenized(chunk):
+                log.warning("The input looks tokenised already. If it is, add --tokenized.")
+            sources = [self._source.encode(segment(tokenize(line))) for line in chunk]
+            yield from self.translate_ids(sources, decoding or DecodingSettings(), first_line=done)
+            done += len(chunk)
+
+    def translate_ids(
+        self,
+        sources: Sequence[Sequence[int]],
+        decoding: DecodingSettings,
+        *,
+        first_line: int = 0,
+        description: str = "Translating",
+    ) -> list[list[Translation]]:
+        found = decode(
+            self._model,
+            sources,
+            decoding,
+            max_positions=self._max_positions,
+            first_line=first_line,
+            batch_size=self._batch_size,
+            description=description,
+        )
+        return [[self._as_text(hypothesis) for hypothesis in best] for best in found]
+
+    def _tokenizer(self, lang: str | None, tokenized: bool) -> Callable[[str], str]:
+        processor, languages = self._dataset.processor("source", lang), self._dataset.src_languages
+        if lang is None and len(languages) > 1:
+            log.warning("Reading the input as '%s'. --lang names another language.", languages[0])
+        settings = processor.settings.model_copy(update={"tokenized": tokenized})
+        return TextProcessor(processor.lang, settings).corpus_tokens
+
+    def _as_text(self, hypothesis: Hypothesis) -> Translation:
+        tokens, log_probs = written_tokens(hypothesis)
+        subwords = self._target.decode(tokens)
+        tokenized = join_subwords(subwords)
+        rounded = [round(log_prob, 6) for log_prob in log_probs]
+        return Translation(
+            self._detokenize(tokenized), tokenized, subwords, rounded, hypothesis.score
+        )
