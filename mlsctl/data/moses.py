@@ -76,14 +76,15 @@ class _Moses(MosesTokenizer):
 
 
 class Normalizer:
-    """Runs the normaliser's rules only on lines that they may change."""
+    """Follows the Perl script, and runs its rules only on lines that they may change."""
 
     def __init__(self, lang: str) -> None:
-        rules = MosesPunctNormalizer(lang).substitutions
+        rules = MosesPunctNormalizer(lang, perl_parity=True).substitutions
         self._rules = [(re.compile(pattern).sub, replacement) for pattern, replacement in rules]
 
     def __call__(self, text: str) -> str:
         if _MAY_NEED_NORMALIZING.search(text):
+            text += "\n"  # The Perl script's rules see the line end, and one of them needs it.
             for substitute, replacement in self._rules:
                 text = substitute(replacement, text)
         return text.strip()

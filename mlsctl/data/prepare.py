@@ -54,6 +54,8 @@ def _from_corpus(
     workspace: Workspace, recipe: Recipe, original: Recipe | None, folder: Path | None
 ) -> tuple[Description, Files]:
     languages = recipe.language_pair
+    if not recipe.train and not recipe.generate:
+        raise MlsctlError(f"'{recipe.name}' has no training text.", "Give it with --train PREFIX.")
     for lang in recipe.languages.keys() - languages:
         raise MlsctlError(f"Unknown setting 'languages.{lang}'.", suggest(lang, languages))
     given_codes(recipe, languages)  # A fault in them should not wait for the tokeniser.

@@ -103,7 +103,7 @@ def _check(recipe: Recipe, members: Sequence[Dataset]) -> None:
                 f"'{member.name}' translates into {member.tgt}, not {tgt}.",
                 "Only datasets with the same target language can be combined.",
             )
-        if len(member.src_languages) > 1 or not member.stages:
+        if len(member.src_languages) > 1 or not member.layout.text("train", "source").exists():
             raise MlsctlError(
                 f"'{member.name}' is multilingual or imported, and cannot be combined.",
                 "Name datasets that `mlsctl prepare` made from one language pair.",

@@ -51,8 +51,6 @@ def find_inputs(recipe: Recipe, folder: Path | None) -> dict[str, list[Corpus]]:
     """Each split's corpora. With a `folder`, downloads are taken from it and none is made."""
     if recipe.generate and not recipe.train:
         return _generated(recipe.generate, recipe.seed)
-    if not recipe.train:
-        raise MlsctlError(f"'{recipe.name}' has no training text.", "Give it with --train PREFIX.")
     if folder and not folder.is_dir():
         raise MlsctlError(f"--from {folder}: no such folder.")
     finder = _Finder(recipe, folder)
