@@ -83,6 +83,7 @@ def _attempt(
         raise _Interrupted(f"the connection {reason} after {_size(part):,} bytes") from None
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
         raise MlsctlError(f"cannot be reached ({error or type(error).__name__})") from None
+    # With no length from the server, a cut looks like the end of the file.
     if _size(part) < (total or size or 0):
         raise _Interrupted(f"the connection was cut after {_size(part):,} bytes")
 

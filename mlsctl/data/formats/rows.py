@@ -82,13 +82,15 @@ def _choose_delimiter(source: Source, sample: list[str], wanted: Wanted, usual: 
         return hint[1]
     if usual == "\t" and any("\t" in line for line in sample):
         return usual
-    regular = []
+    regular_rows = {}
     for name, delimiter in DELIMITERS.items():
         rows = _sample_rows(source, sample, delimiter)
         if any(wanted.find(row) for row in rows[:HEADER_ROWS]):
             return delimiter
         if len(widths := {len(row) for row in rows}) == 1 and widths != {1}:
-            regular.append(name)
+            regular_rows[name] = len(rows)
+    # A wrong delimiter tends to trip over the quotes, and so gives fewer rows.
+    regular = [name for name, rows in regular_rows.items() if rows == max(regular_rows.values())]
     if len(regular) > 1 and regular[0] != "tab":
         raise source.fault(
             1,

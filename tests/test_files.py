@@ -1,0 +1,92 @@
+"""A stored file is whole or absent, whatever happens to its writer."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from mlsctl import files
+from mlsctl.errors import DamagedFileError, MlsctlError
+
+
+def test_a_file_changes_only_when_its_writer_ends_well(tmp_path):
+    path = tmp_path / "new" / "a.txt"
+    files.write_text(path, "old")
+    with pytest.raises(KeyboardInterrupt), files.written_aside(path) as scratch:
+        scratch.write_text("half")
+        raise KeyboardInterrupt
+    assert path.read_text() == "old"
+
+    with files.written_aside(path) as scratch:
+        scratch.write_text("new")
+        assert path.read_text() == "old"
+    assert path.read_text() == "new"
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_folder_appears_whole_and_is_removed_whole(tmp_path):
+    with files.written_aside(tmp_path / "run") as scratch:
+        files.write_text(scratch / "inner" / "a.txt", "text")
+        assert not (tmp_path / "run").exists()
+    assert (tmp_path / "run" / "inner" / "a.txt").read_text() == "text"
+    files.remove_folder(tmp_path / "run")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_killed_writer_leaves_only_what_can_be_cleared(tmp_path):
+    path = tmp_path / "a.txt"
+    path.write_text("old")
+    dies = (
+        "import os, pathlib, sys; from mlsctl.files import written_aside\n"
+        "with written_aside(pathlib.Path(sys.argv[1])) as scratch:\n"
+        "    scratch.write_text('half'); os._exit(9)"
+    )
+    assert subprocess.run([sys.executable, "-c", dies, path]).returncode == 9
+    assert len(list(tmp_path.iterdir())) == 2
+    files.remove_partials(tmp_path)
+    assert [left.read_text() for left in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_file_is_copied_where_it_cannot_be_linked(tmp_path, monkeypatch):
+    def refuse(*arguments):
+        raise OSError
+
+    (tmp_path / "a").write_text("text")
+    files.link_or_copy(tmp_path / "a", tmp_path / "linked")
+    monkeypatch.setattr(Path, "hardlink_to", refuse)
+    files.link_or_copy(tmp_path / "a", tmp_path / "copied")
+    assert (tmp_path / "linked").samefile(tmp_path / "a")
+    assert (tmp_path / "copied").read_text() == "text"
+
+
+def test_json_comes_back_without_its_format(tmp_path):
+    record = {"name": "Café\u2028", "scores": [1.5, None]}
+    files.write_json(tmp_path / "a.json", record)
+    assert b'"format": 1' in (tmp_path / "a.json").read_bytes()
+    assert files.read_json(tmp_path / "a.json") == record
+
+
+@pytest.mark.parametrize("content", [None, b"", b'{"format": 1', b"{}", b"[]", b"3", b"\xff\0\1"])
+def test_damaged_json_is_named(tmp_path, content):
+    if content is not None:
+        (tmp_path / "a.json").write_bytes(content)
+    with pytest.raises(DamagedFileError, match=r"a\.json is missing or damaged"):
+        files.read_json(tmp_path / "a.json")
+
+
+def test_a_newer_format_asks_for_an_upgrade(tmp_path):
+    (tmp_path / "a.json").write_text('{"format": 99}')
+    with pytest.raises(MlsctlError, match=r"format 99.*Upgrade"):
+        files.read_json(tmp_path / "a.json")
+
+
+def test_hashes(tmp_path):
+    (tmp_path / "a").write_bytes(b"abc")
+    assert files.file_sha256(tmp_path / "a").startswith("ba7816bf8f01cfea")  # From FIPS 180-2.
+    assert files.fingerprint({"a": 1, "b": 2}) == files.fingerprint({"b": 2, "a": 1})
+    assert files.fingerprint({"a": 1}) != files.fingerprint({"a": "1"})
+
+
+def test_shipped_recipes_are_found():
+    assert (files.shipped("presets") / "base.yaml").is_file()

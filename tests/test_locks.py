@@ -1,0 +1,70 @@
+"""A lock keeps a second process out, and clears itself when its holder dies."""
+
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from mlsctl import locks
+from mlsctl.errors import BusyError
+from mlsctl.locks import is_locked, locked
+
+HOLDS = (
+    "import pathlib, sys; from mlsctl.locks import locked\n"
+    "with locked(pathlib.Path(sys.argv[1]), 'It'):\n"
+    "    print(flush=True); sys.stdin.read()"
+)
+
+
+@pytest.fixture
+def path(tmp_path, monkeypatch):
+    monkeypatch.setattr(locks, "_GRACE_SECONDS", 0.01)
+    return tmp_path / "locks" / "run.lock"
+
+
+@pytest.fixture
+def holder(path):
+    """Another process, which holds the lock until its input ends."""
+    command = [sys.executable, "-c", HOLDS, path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        yield process
+
+
+def test_a_second_process_is_refused_and_told_who_has_it(path, holder):
+    refusal = f"The run is in use by process {holder.pid}"
+    with pytest.raises(BusyError, match=refusal), locked(path, "The run"):
+        pass
+    assert is_locked(path)
+
+
+def test_a_second_process_can_wait(path, holder):
+    released = threading.Event()
+
+    def release():
+        released.set()
+        holder.stdin.close()
+
+    threading.Timer(0.1, release).start()
+    with locked(path, "The run", wait=True):
+        assert released.is_set()
+
+
+def test_the_lock_of_a_killed_process_is_free(path, holder):
+    holder.kill()
+    holder.wait()
+    assert not is_locked(path)
+    with locked(path, "The run"):
+        assert is_locked(path)
+
+
+def test_an_error_releases_the_lock(path):
+    with pytest.raises(ZeroDivisionError), locked(path, "The run"):
+        raise ZeroDivisionError
+    assert not is_locked(path)
+
+
+def test_looking_creates_nothing(path):
+    assert not is_locked(path)
+    assert not path.parent.exists()

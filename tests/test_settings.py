@@ -1,0 +1,119 @@
+"""Settings take their meaning from their types, layer in order, and name their faults."""
+
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import Field, ValidationError
+
+from mlsctl.errors import MlsctlError
+from mlsctl.files import fingerprint
+from mlsctl.settings import Settings, merge, parse_assignments, user_layer
+from mlsctl.yaml_text import parse_yaml
+
+
+class Cleaning(Settings):
+    lowercase: bool = False
+    max_tokens: int = 80
+
+
+class Example(Settings):
+    src: str
+    lr: float = 0.1
+    alpha: float = Field(0.1, ge=0, lt=1)
+    clean: Cleaning | None = None
+
+
+def from_yaml(text):
+    return Example.parse(parse_yaml(text, "a.yaml"), "a.yaml")
+
+
+def test_no_is_norwegian_or_false_as_the_setting_needs():
+    settings = from_yaml("src: no\nclean: {lowercase: no}")
+    assert (settings.src, settings.clean.lowercase) == ("no", False)
+
+
+def test_spellings_of_a_number_are_one_setting():
+    spellings = [from_yaml(f"src: de\nlr: {lr}") for lr in ("7e-4", "0.0007", "7.0E-04", ".0007")]
+    assert spellings[0].lr == 0.0007
+    assert len({fingerprint(settings.model_dump()) for settings in spellings}) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("lr: 1", "'src' is missing"),
+        ("scr: de", "Unknown setting 'scr'. Did you mean 'src'"),
+        ("src: de\nclean: {max_token: 9}", "'clean.max_token'. Did you mean 'clean.max_tokens'"),
+        ("src: de\nlowercase: yes", "'lowercase'. Did you mean 'clean.lowercase'"),
+        ("src: de\nalpha: 1", "'alpha' cannot be '1': it should be less than 1"),
+        ("src: de\nlr: nan", "'lr' cannot be 'nan'"),
+        ("src: de\nlr: 0,5", "'lr' cannot be '0,5'"),
+        ("src: de\nclean: {max_tokens: 1.5}", "'clean.max_tokens' cannot be '1.5'"),
+    ],
+)
+def test_a_fault_names_the_file_and_the_setting(text, message):
+    with pytest.raises(MlsctlError, match=f"a.yaml: .*{message}"):
+        from_yaml(text)
+
+
+def test_settings_are_frozen():
+    with pytest.raises(ValidationError):
+        from_yaml("src: de").src = "fr"
+
+
+def test_groups_merge_by_key_and_lists_are_replaced():
+    first = {"group": {"a": 1, "b": 1}, "list": [1, 2]}
+    assert merge(first, {"group": {"b": 2}, "list": [3]}) == {
+        "group": {"a": 1, "b": 2},
+        "list": [3],
+    }
+    assert first == {"group": {"a": 1, "b": 1}, "list": [1, 2]}
+
+
+def test_assignments():
+    given = ["a.b = no", "a.c=[x, y]", "betas=1:1:0", "url=x?a=b #c", "d=null", "e="]
+    assert parse_assignments(given) == {
+        "a": {"b": "no", "c": ["x", "y"]},
+        "betas": "1:1:0",
+        "url": "x?a=b #c",
+        "d": None,
+        "e": None,
+    }
+
+
+@pytest.mark.parametrize(
+    ("assignments", "message"),
+    [
+        (["lr"], "expected key=value"),
+        (["=1"], "expected key=value"),
+        (["a." * 2000 + "b=1"], "expected key=value"),
+        (["lr=1", "lr=2"], "sets 'lr' twice"),
+        (["a=[1"], "--set a, line 1: not valid YAML"),
+    ],
+)
+def test_faulty_assignments(assignments, message):
+    with pytest.raises(MlsctlError, match=message):
+        parse_assignments(assignments)
+
+
+def test_the_command_line_overrides_the_file(tmp_path):
+    (tmp_path / "a.yaml").write_text("src: de\nlr: 1\nalpha: 0.2\n")
+    layer = user_layer(tmp_path / "a.yaml", ["lr=2"], alpha=0, src=None)
+    assert layer == {"src": "de", "lr": "2", "alpha": 0}
+
+
+def test_a_flag_and_an_assignment_may_not_compete():
+    with pytest.raises(MlsctlError, match="'lr' is given both"):
+        user_layer(None, ["lr=1"], lr=2)
+
+
+KEYS = st.sampled_from(["src", "lr", "clean", "clean.max_tokens", "lr.x", ".", "clean."])
+
+
+@given(st.dictionaries(KEYS, st.text("a1.e-[]{}:, ", max_size=6)))
+def test_any_assignments_give_settings_or_a_message(values):
+    with suppress(MlsctlError):
+        layer = parse_assignments(f"{key}={value}" for key, value in values.items())
+        assert isinstance(Example.parse({"src": "de"} | layer).lr, float)
