@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 from mlsctl import progress
@@ -32,6 +33,13 @@ class BertClassifier:
     device: str | None = None
     """By default a CUDA card if there is one, or else the CPU."""
 
+    def __post_init__(self) -> None:
+        if find_spec("transformers") is None:
+            raise MlsctlError(
+                "The BERT discriminator needs the transformers package.",
+                "Install it with: pip install 'mlsctl[bert]'",
+            )
+
     def __call__(
         self, train: Sequence[str], labels: Sequence[bool], test: Sequence[str]
     ) -> Sequence[bool]:
@@ -49,13 +57,8 @@ class BertClassifier:
         return logits.argmax(dim=-1).bool().tolist()
 
     def _load(self) -> tuple[Any, Any]:
-        try:
-            import transformers
-        except ImportError:
-            raise MlsctlError(
-                "The BERT discriminator needs the transformers package.",
-                "Install it with: pip install 'mlsctl[bert]'",
-            ) from None
+        import transformers
+
         try:
             with _quiet(transformers.logging):
                 network = transformers.AutoModelForSequenceClassification.from_pretrained(

@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sacrebleu.metrics import BLEU, CHRF
+
+from mlsctl.errors import MlsctlError
+from mlsctl.metrics.scores import Texts, score_corpus, split_compounds
+from mlsctl.metrics.statistics import value_of
+
+SENTENCE = st.lists(st.sampled_from(["a", "The", "the", "cat,", "well-fed", "é", "."]), max_size=8)
+TRIPLES = st.lists(st.tuples(*[SENTENCE.map(" ".join)] * 3), min_size=1, max_size=4)
+
+
+def score(hypotheses, *references, lang="en", lowercase=False, **options):
+    return score_corpus(
+        Texts(hypotheses, hypotheses),
+        [Texts(lines, lines) for lines in references],
+        lang=lang,
+        lowercase=lowercase,
+        tokenizer="moses",
+        **options,
+    )
+
+
+@given(TRIPLES, st.booleans())
+def test_every_value_is_what_sacrebleu_computes(triples, lowercase):
+    texts = [list(lines) for lines in zip(*triples, strict=True)]
+    split = [[split_compounds(line) for line in lines] for lines in texts]
+    unsmoothed = BLEU(lowercase, tokenize="none", smooth_method="none")
+    expected = {
+        "bleu": (BLEU(lowercase), texts),
+        "bleu_tok": (unsmoothed, texts),
+        "bleu_compound": (unsmoothed, split),
+        "chrf": (CHRF(lowercase=lowercase), texts),
+        "chrf_pp": (CHRF(lowercase=lowercase, word_order=2, eps_smoothing=True), split),
+    }
+    scores = score(*texts, lowercase=lowercase)
+    for metric, (tool, (hypotheses, *references)) in expected.items():
+        truth = tool.corpus_score(hypotheses, references).score
+        assert scores[metric].value == pytest.approx(truth, abs=1e-9), metric
+
+
+def test_ngram_counts_equal_those_behind_the_published_score(lines_of):
+    output, reference = (lines_of(f"mls-paper-outputs/ro-en.{n}.en") for n in ("ls.hyp", "ref"))
+    result = score(output, reference, metrics=["bleu_compound"])["bleu_compound"]
+    matches, ngrams = [28251, 13939, 7841, 4657], [51630, 49631, 47632, 45633]
+    assert result.statistics.sum(axis=0).tolist() == [51630, 48972, *matches, *ngrams]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("a-b-c", "a | b-c"),
+        ("ab-cd-ef", "ab | cd | ef"),
+        ("a-é-c", "a | é | c"),
+        ("a - b -c", "a - b -c"),
+    ],
+)
+def test_compounds_split_as_in_fairseqs_script(line, expected):
+    assert split_compounds(line) == expected.replace("|", "##AT##-##AT##")
+
+
+def test_each_metric_reads_its_own_form_of_the_text():
+    reference = Texts(["It's a well-fed cat."], ["It &apos;s a well-fed cat ."])
+    output = Texts(reference.plain, ["none of these"])
+    scores = score_corpus(output, [reference], lang="en", lowercase=False, tokenizer="moses")
+    assert {name for name, each in scores.items() if each.value > 99} == {"bleu", "chrf"}
+
+
+@pytest.mark.parametrize("lang", ["zh", "zh-CN"])
+def test_chinese_is_scored_by_characters(lang):
+    output, reference = ["今天的天气非常好。"], ["今天的天气很好。"]
+    bleu = score(output, reference, lang=lang)["bleu"]
+    assert bleu.value == pytest.approx(BLEU(tokenize="zh").corpus_score(output, [reference]).score)
+    assert bleu.value > 40
+    assert "tok:zh" in bleu.signature
+
+
+def test_signatures_state_the_processing():
+    scores = score(["a"], ["a"], ["b"], lowercase=True)
+    assert all("nrefs:2|case:lc" in each.signature for each in scores.values())
+    assert scores["chrf"].signature.endswith("|hyp:detokenised|ref:original|text:moses")
+    assert "|hyp:compound-split|ref:compound-split|" in scores["chrf_pp"].signature
+    assert "ref:detokenised" in score(["a"], ["a"], detokenized_references=True)["bleu"].signature
+
+
+def test_a_part_scores_as_those_sentences_alone():
+    output, reference = ["a b c d e", "f g h i j", "k l m n x"], ["a", "f g h i j", "k l m n o"]
+    alone = score(output[1:], reference[1:])
+    for metric, whole in score(output, reference).items():
+        assert whole.part(range(1, 3)).value == alone[metric].value
+        assert value_of(metric, np.zeros((2, 3, whole.statistics.shape[1]))).shape == (2, 3)
+
+
+def test_unequal_lengths_and_unknown_metrics_are_refused():
+    with pytest.raises(MlsctlError, match="2 hypotheses but 1 references"):
+        score(["a", "b"], ["a"])
+    with pytest.raises(MlsctlError, match="Did you mean 'bleu'"):
+        score(["a"], ["a"], metrics=["blue"])
