@@ -66,7 +66,7 @@ class Dictionary:
     def index(self, symbol: str) -> int:
         return self._ids.get(symbol, UNK)
 
-    def __contains__(self, symbol: str) -> bool:
+    def __contains__(self, symbol: object) -> bool:
         return symbol in self._ids
 
     def __len__(self) -> int:

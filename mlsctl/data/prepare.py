@@ -1,6 +1,7 @@
 """From a recipe to a dataset."""
 
 import logging
+from collections.abc import Container
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from mlsctl.data.layout import Layout
 from mlsctl.data.pipeline import provenance
 from mlsctl.data.pipeline.binarizing import binarize
 from mlsctl.data.pipeline.codes import given_codes, make_codes
-from mlsctl.data.pipeline.combining import Combination
+from mlsctl.data.pipeline.combining import Combination, check_settings
 from mlsctl.data.pipeline.inputs import find_inputs
 from mlsctl.data.pipeline.tokenizing import tokenize_corpus
 from mlsctl.data.publishing import publish
@@ -38,9 +39,9 @@ def prepare(
     stands in for the whole corpus: nothing is downloaded, and missing splits are drawn.
     """
     overrides = overrides or {}
-    if "train" in overrides and source_folder is None:
-        overrides = {"valid": None, "test": None, "combine": None, **overrides}
     recipe = load_recipe(name_or_path, overrides)
+    if "train" in overrides and source_folder is None:
+        recipe = _without_downloads(recipe, keep=overrides.keys())
     original = load_recipe(recipe.based_on) if recipe.based_on else None
     build = _from_datasets if recipe.combine else _from_corpus
     description, files = build(workspace, recipe, original, source_folder)
@@ -50,15 +51,18 @@ def prepare(
     return dataset
 
 
+def _without_downloads(recipe: Recipe, keep: Container[str]) -> Recipe:
+    splits = {"valid": recipe.valid, "test": recipe.test}
+    downloaded = [split for split, parts in splits.items() if any(part.download for part in parts)]
+    unused = [key for key in [*downloaded, "combine"] if key not in keep]
+    return recipe.model_copy(update=dict.fromkeys(unused, ()))
+
+
 def _from_corpus(
     workspace: Workspace, recipe: Recipe, original: Recipe | None, folder: Path | None
 ) -> tuple[Description, Files]:
+    _check_early(recipe)
     languages = recipe.language_pair
-    if not recipe.train and not recipe.generate:
-        raise MlsctlError(f"'{recipe.name}' has no training text.", "Give it with --train PREFIX.")
-    for lang in recipe.languages.keys() - languages:
-        raise MlsctlError(f"Unknown setting 'languages.{lang}'.", suggest(lang, languages))
-    given_codes(recipe, languages)  # A fault in them should not wait for the tokeniser.
     inputs = find_inputs(recipe, folder)
     text = tokenize_corpus(workspace, recipe, inputs)
     settings = {lang: recipe.text_settings(lang).model_dump() for lang in languages}
@@ -80,9 +84,23 @@ def _from_corpus(
     ), files
 
 
+def _check_early(recipe: Recipe) -> None:
+    """Faults that should not wait for hours of downloading and tokenising."""
+    languages = recipe.language_pair
+    if not recipe.train and not recipe.generate:
+        raise MlsctlError(f"'{recipe.name}' has no training text.", "Give it with --train PREFIX.")
+    if recipe.balance:
+        raise MlsctlError("The setting 'balance' applies only with --combine.")
+    if others := sorted(recipe.languages.keys() - languages):
+        cause = f"The setting 'languages' names '{others[0]}', which the corpus does not have."
+        raise MlsctlError(cause, suggest(others[0], languages))
+    given_codes(recipe, languages)
+
+
 def _from_datasets(
     workspace: Workspace, recipe: Recipe, original: Recipe | None, folder: Path | None
 ) -> tuple[Description, Files]:
+    check_settings(recipe)
     members = [_member(workspace, ref, folder) for ref in recipe.combine]
     combination = Combination(recipe, members)
     text = combination.join(workspace)

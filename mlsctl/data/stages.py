@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mlsctl import __version__
 from mlsctl.errors import DamagedFileError
 from mlsctl.files import (
     file_sha256,
@@ -42,7 +43,7 @@ def run_stage(
     workspace: Workspace, kind: str, inputs: object, build: Callable[[Path], dict[str, Any]]
 ) -> Stage:
     """The stage for `inputs`. Unless it is cached, `build` fills a folder and returns its facts."""
-    name = f"{kind}-{fingerprint(inputs)[:16]}"
+    name = f"{kind}-{fingerprint([__version__, inputs])[:16]}"
     folder = _home(workspace, name) / "done"
     with _lock(workspace, name):
         remove_partials(folder.parent)

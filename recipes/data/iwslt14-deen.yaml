@@ -1,7 +1,7 @@
 # fairseq's split: its cleaning, every 23rd pair for validation, and five files for the test set.
 # BPE and the count threshold are those of Masked Label Smoothing; fairseq itself learns 10,000
 # joint merges (--merges 10000 --set joint_bpe=true --set min_count=1).
-description: IWSLT14 TED talks, German to English; 160K pairs
+description: IWSLT14 talks, German to English; 160K pairs
 source: TED's speakers and volunteer translators; collected by FBK for IWSLT 2014.
 terms: CC BY-NC-ND 3.0, copyright TED.
 unconfirmed: >-

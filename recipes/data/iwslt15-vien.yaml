@@ -1,4 +1,4 @@
-description: IWSLT15 TED talks, Vietnamese to English; 133K pairs
+description: IWSLT15 talks, Vietnamese to English; 133K pairs
 source: TED's speakers and volunteer translators; collected by FBK, tokenised by Stanford NLP.
 terms: CC BY-NC-ND 3.0, copyright TED.
 unconfirmed: >-

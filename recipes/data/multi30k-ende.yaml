@@ -1,4 +1,4 @@
 extends: common/multi30k.yaml
-description: Multi30k image captions, English to German; 29K pairs
+description: Multi30k captions, English to German; 29K pairs
 src: en
 tgt: de

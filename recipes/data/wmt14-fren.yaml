@@ -1,7 +1,7 @@
 # For Decoding and Diversity, which gives no data recipe. This is the usual one for its
 # convolutional models: pairs of at most 175 words and a ratio of 1.5, and 40,000 joint merges.
 extends: common/wmt.yaml
-description: WMT14 French to English; 36M pairs, 6.6 GB to download
+description: WMT14 French to English; 36M pairs, 6.6 GB
 unconfirmed: >-
   The addresses have not been opened; sizes and checksums are those that TensorFlow Datasets,
   Hugging Face and sacreBLEU list. The training count is second-hand.

@@ -1,4 +1,4 @@
 extends: wmt16-roen-full
-description: WMT16 English to Romanian, with SETIMES; 610K pairs
+description: WMT16 English to Romanian, +SETIMES; 610K pairs
 src: en
 tgt: ro

@@ -1,4 +1,4 @@
 extends: wmt16-roen
-description: WMT16 English to Romanian, Europarl alone; 400K pairs
+description: WMT16 English to Romanian, Europarl; 400K pairs
 src: en
 tgt: ro

@@ -1,6 +1,6 @@
 # The whole task. Europarl spells ş ţ where the news text has ș ț, so they are folded.
 extends: wmt16-roen
-description: WMT16 Romanian to English, with SETIMES; 610K pairs
+description: WMT16 Romanian to English, +SETIMES; 610K pairs
 source: The WMT16 shared task; Europarl by Philipp Koehn; SETIMES as packed by OPUS.
 terms: Offered for research, with a citation of the task. SETIMES is CC BY-SA 3.0.
 unconfirmed: >-

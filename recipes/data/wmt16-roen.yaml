@@ -1,6 +1,6 @@
 # As Masked Label Smoothing had it: Europarl alone, Moses' defaults and no cleaning.
 extends: common/wmt.yaml
-description: WMT16 Romanian to English, Europarl alone; 400K pairs
+description: WMT16 Romanian to English, Europarl; 400K pairs
 unconfirmed: >-
   The addresses have not been opened; sizes and checksums are those that TensorFlow Datasets and
   Hugging Face list. The training count is second-hand. That the paper's 400K pairs are Europarl

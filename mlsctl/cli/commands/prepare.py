@@ -66,14 +66,14 @@ def prepare(
     from mlsctl.data.prepare import prepare as prepare_dataset
     from mlsctl.settings import merge, user_layer
 
-    first_test, *more_tests = test or [None]
+    tests = test or []
     overrides = user_layer(
         config,
         assignments or [],
         train=train or None,
         valid=valid or None,
-        test=first_test,
-        more_tests=_named(more_tests) or None,
+        test=tests[:1] or None,
+        more_tests=_named(tests[1:]) or None,
         src=src,
         tgt=tgt,
         tokenized=tokenized or None,
@@ -91,7 +91,7 @@ def prepare(
         print_dataset(dataset)
 
 
-def _named(tests: list[Any]) -> dict[str, str]:
+def _named(tests: list[str]) -> dict[str, str]:
     """Further test sets, each called as it says or after its file."""
     named = {}
     for test in tests:

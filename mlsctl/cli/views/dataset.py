@@ -35,7 +35,7 @@ def dataset_json(dataset: Dataset) -> dict[str, Any]:
 def print_dataset(dataset: Dataset) -> None:
     print_line(_title(dataset), "bold")
     print_line()
-    header = ["split", "pairs", f"unknown {dataset.src}", f"unknown {dataset.tgt}", "in training"]
+    header = ["split", "pairs", f"unknown {dataset.src}", f"unknown {dataset.tgt}", "also in train"]
     print_table(header, [_split_row(dataset, split) for split in dataset.pairs])
     print_line()
     print_fields(_fields(dataset))

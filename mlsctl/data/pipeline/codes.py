@@ -44,7 +44,7 @@ def make_codes(workspace: Workspace, text: Stage, layout: Layout, settings: Subw
         counts = [content.count("\n") - 1 for content in codes] or [0, 0]
         return {"merges": dict(zip(SIDES, counts, strict=True))}
 
-    key = given or [text.hashes("words."), settings.merges, settings.joint_bpe]
+    key: object = given or [text.hashes("words."), settings.merges, settings.joint_bpe]
     return run_stage(workspace, "codes", [languages, key], build)
 
 

@@ -13,19 +13,21 @@ from mlsctl.data.dataset import Dataset
 from mlsctl.data.layout import FORMS, Form, Layout
 from mlsctl.data.pipeline.splits import Pair, SplitWriter
 from mlsctl.data.pipeline.survey import survey
+from mlsctl.data.processing import Processing, Subwords
 from mlsctl.data.recipe import Recipe
 from mlsctl.data.stages import Stage, run_stage
 from mlsctl.errors import MlsctlError
 from mlsctl.workspace import Workspace
 
 _SPLITS = ("train", "valid", "test")
+_APPLICABLE = {"lowercase", "balance", "seed", "limit", *Subwords.model_fields}
 
 
 class Combination:
     """Datasets with one target language. If any is lower-cased, all are."""
 
     def __init__(self, recipe: Recipe, members: Sequence[Dataset]) -> None:
-        _check(recipe, members)
+        _check_members(recipe, members)
         languages = list(dict.fromkeys(member.src for member in members))
         self._recipe = recipe
         self._members = sorted(members, key=lambda member: languages.index(member.src))
@@ -62,7 +64,8 @@ class Combination:
         }
 
     def _write(self, layout: Layout, split: str) -> Counter[str]:
-        for form in ("tokenized",) if split == "train" else FORMS:
+        forms: Sequence[Form] = ["tokenized"] if split == "train" else FORMS
+        for form in forms:
             directions: Counter[str] = Counter()
             with SplitWriter(layout, split, form) as writer:
                 for member in self._members:
@@ -93,7 +96,20 @@ class Combination:
         return min(member.pairs[split], self._recipe.limit.of(split) or member.pairs[split])
 
 
-def _check(recipe: Recipe, members: Sequence[Dataset]) -> None:
+def check_settings(recipe: Recipe) -> None:
+    """Refuse settings that would have no effect, as the text is tokenised and split already."""
+    for key, field in Processing.model_fields.items():
+        default = field.get_default(call_default_factory=True)
+        if key not in _APPLICABLE and getattr(recipe, key) != default:
+            raise MlsctlError(
+                f"The setting '{key}' does not apply to a combination of datasets.",
+                f"Give it when you prepare each of them: {', '.join(recipe.combine)}.",
+            )
+    if recipe.splits:
+        raise MlsctlError("Give either datasets to combine or files to read, not both.")
+
+
+def _check_members(recipe: Recipe, members: Sequence[Dataset]) -> None:
     if len({member.sha256 for member in members}) < max(len(members), 2):
         raise MlsctlError("A combination needs two or more datasets, all different.")
     tgt = recipe.tgt or members[0].tgt

@@ -131,7 +131,7 @@ def _unpacked(download: Download, name: str, folder: Path) -> InputFile:
     """A download's member, or its decompressed content, lying in `folder`."""
     packed = download.mirrors[0].file_name
     wanted = PurePosixPath((name or packed).removesuffix(".gz"))
-    places = [wanted, wanted.name] if ".." not in wanted.parts and not wanted.root else []
+    places = [str(wanted), wanted.name] if ".." not in wanted.parts and not wanted.root else []
     for place in places:
         if path := _existing(str(folder / place), [""]):
             return _local(path)
