@@ -6,13 +6,15 @@ order of preference are tercom's.
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import NamedTuple, TypeVar
 
 from mlsctl.metrics.edit_distance import Edit, EditTable, match_masks
 
 MAX_PHRASE = 10
 MAX_SHIFT_DISTANCE = 50
+# Ours, for one sentence. Text made of a few words over and over has millions of candidates.
+MAX_CANDIDATES = 10_000
 
 T = TypeVar("T")
 
@@ -42,11 +44,14 @@ def label_tokens(hypothesis: Sequence[str], reference: Sequence[str]) -> list[Ed
     origins = list(range(len(hypothesis)))
     shared = (Counter(hypothesis) & Counter(reference)).total()
     least = max(len(hypothesis), len(reference)) - shared  # No order of the words does better.
-    while shift := _best_shift(table, table.distance - least):
-        table, origins = (
-            EditTable(shift.applied(table.masks), len(reference)),
-            shift.applied(origins),
-        )
+    allowance = MAX_CANDIDATES
+    while table.distance > least:
+        candidates = list(islice(_candidates(table), allowance))
+        allowance -= len(candidates)
+        if not (shift := _best_shift(table, candidates, table.distance - least)):
+            break
+        table = EditTable(shift.applied(table.masks), len(reference))
+        origins = shift.applied(origins)
     labels = dict(zip(origins, _token_labels(table.edits()), strict=True))
     return [labels[place] for place in range(len(hypothesis))]
 
@@ -57,12 +62,12 @@ def _token_labels(edits: list[Edit]) -> Iterator[Edit]:
             yield "D" if before == "D" else edit
 
 
-def _best_shift(table: EditTable, possible_gain: int) -> _Shift | None:
+def _best_shift(
+    table: EditTable, candidates: list[tuple[int, _Shift]], possible_gain: int
+) -> _Shift | None:
     """The shift that lowers the distance most. Ties go to the longest phrase, then the first."""
-    if possible_gain == 0:
-        return None
     best, best_gain = None, 0
-    by_preference = sorted(_candidates(table), key=lambda candidate: -candidate[0])
+    by_preference = sorted(candidates, key=lambda candidate: -candidate[0])
     for shift in dict.fromkeys(shift for _, shift in by_preference):
         if min(shift.most_gain, possible_gain) > best_gain:
             gain = table.distance - table.distance_with(shift.start, shift.window(table.masks))
@@ -72,7 +77,7 @@ def _best_shift(table: EditTable, possible_gain: int) -> _Shift | None:
 
 
 def _candidates(table: EditTable) -> Iterator[tuple[int, _Shift]]:
-    """Each move of a phrase to where the reference has it, if both places hold an error."""
+    """Each phrase's length, and a move to where the reference has it, if both hold an error."""
     edits = table.edits()
     wrong_words = _bits([edit != "C" for edit in edits if edit != "D"])
     wrong_places = _bits([edit != "C" for edit in edits if edit != "I"])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from sacrebleu.metrics import BLEU, CHRF
+from sacrebleu import BLEU, CHRF
 
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.metrics.statistics import TEXT_METRICS, Score

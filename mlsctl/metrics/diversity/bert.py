@@ -84,7 +84,7 @@ def _fine_tune(network: Any, tokenizer: Any, texts: Sequence[str], labels: Seque
 
     updates = EPOCHS * math.ceil(len(texts) / BATCH)
     optimizer = torch.optim.AdamW(
-        network.parameters(), RATE_TIMES_WIDTH / network.config.hidden_size
+        network.parameters(), RATE_TIMES_WIDTH / network.config.hidden_size, fused=True
     )
     schedule = get_linear_schedule_with_warmup(optimizer, int(WARMUP_SHARE * updates), updates)
     targets = torch.tensor(labels, dtype=torch.long)

@@ -53,7 +53,7 @@ class DiversityPanel:
         if not self._pronouns:
             return estimates_json(estimates)
         errors = PronounErrors(sentences, self._references, self._pronouns)
-        by_word = {}
+        by_word: dict[str, Any] = {}
         for gender, words in self._pronouns.model_dump().items():
             estimates |= {f"{gender}_{key}": value for key, value in errors.of(words).items()}
             by_word |= {
