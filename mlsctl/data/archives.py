@@ -33,7 +33,8 @@ def check_whole(path: Path, name: str) -> None:
     """Refuse a zip or compressed file that was cut short. Other files cannot be judged."""
     with open_file(path) as file, reporting_damage(name):
         if _is_zip(file):
-            zipfile.ZipFile(file).close()
+            with _reporting_unreadable_zip(name):
+                zipfile.ZipFile(file).close()
         else:
             for _ in read_blocks(file, name):
                 pass
@@ -56,7 +57,7 @@ def _is_zip(file: BinaryIO) -> bool:
 
 
 def _open_in_zip(stack: ExitStack, file: BinaryIO, archive: Path, name: PurePosixPath) -> IO[bytes]:
-    try:
+    with _reporting_unreadable_zip(str(archive)):
         opened = stack.enter_context(zipfile.ZipFile(file))
         for entry in opened.infolist():
             if PurePosixPath(entry.filename.replace("\\", "/")) == name:
@@ -66,12 +67,18 @@ def _open_in_zip(stack: ExitStack, file: BinaryIO, archive: Path, name: PurePosi
                 if entry.header_offset < 0:
                     raise zipfile.BadZipFile
                 return opened.open(entry)
+    raise _missing(archive, name, opened.namelist())
+
+
+@contextmanager
+def _reporting_unreadable_zip(name: str) -> Iterator[None]:
+    try:
+        yield
     except (RuntimeError, ValueError):
         raise MlsctlError(
-            f"{archive} is encrypted, damaged or packed by a method that Python cannot read.",
+            f"{name} is damaged, encrypted or packed by a method that Python cannot read.",
             "Unpack it first.",
         ) from None
-    raise _missing(archive, name, opened.namelist())
 
 
 def _open_in_tar(stack: ExitStack, file: BinaryIO, archive: Path, name: PurePosixPath) -> IO[bytes]:

@@ -123,6 +123,7 @@ def find_local(download: Download, folder: Path) -> Fetched | None:
     if not found:
         return None
     fetched, mismatch = min(found, key=lambda candidate: bool(candidate[1]))
+    check_whole(fetched.path, str(fetched.path))
     if mismatch:
         log.warning("%s is not the recipe's file: %s.", fetched.path, mismatch)
     return fetched

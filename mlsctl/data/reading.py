@@ -63,10 +63,10 @@ def decode_text(stream: BinaryIO, name: str, encoding: str | None = None) -> Ite
         except UnicodeError as error:
             raise _undecodable(name, line, encoding, error) from None
         if block is head and "\0" in text[:_START_CHARACTERS]:
+            line += text.count("\n", 0, text.index("\0"))
             raise MlsctlError(
-                f"{name}, line {text.count(chr(10), 0, text.index(chr(0))) + 1}: "
-                f"NUL bytes, so this is not {encoding} text.",
-                "If it is UTF-16 without a byte-order mark, give --encoding utf-16-le.",
+                f"{name}, line {line}: a NUL byte, which {encoding} text should not have.",
+                "Remove it, or for UTF-16 without a byte-order mark give --encoding utf-16-le.",
             )
         line += text.count("\n")
         yield text.replace("\ufeff", "")
@@ -95,32 +95,13 @@ def aligned(
         )
 
 
-def check_encoding(encoding: str) -> str:
-    """Return `encoding` if Python knows it as a way to store text."""
-    try:
-        "a".encode(encoding)
-    except (LookupError, ValueError):
-        raise MlsctlError(
-            f"Unknown encoding {encoding!r}.",
-            "Give --encoding a name such as utf-8, cp1252 or gb18030.",
-        ) from None
-    return encoding
-
-
-def too_long(name: str, line: int) -> MlsctlError:
-    return MlsctlError(
-        f"{name}, line {line}: longer than the limit of {MAX_LINE_CHARACTERS:,} characters.",
-        "Put one sentence on a line, and end lines with LF or CRLF.",
-    )
-
-
 def _batches_of_lines(pieces: Iterable[str], name: str) -> Iterator[list[str]]:
     """Working on many lines at once keeps the cost of a line low."""
     unfinished, count = "", 0
     for piece in pieces:
         # A piece is far shorter than the limit, so only a line carried over can pass it.
         if len(unfinished) + len(piece.partition("\n")[0]) > MAX_LINE_CHARACTERS:
-            raise too_long(name, count + 1)
+            raise _too_long(name, count + 1)
         finished, newline, unfinished = (unfinished + piece).rpartition("\n")
         if newline:
             lines = _split(finished)
@@ -146,13 +127,13 @@ def _split(text: str) -> list[str]:
 
 def _choose_encoding(head: bytes, name: str, given: str | None) -> str:
     if given is not None:
-        check_encoding(given)
+        _check_encoding(given)
     for mark, encoding in _MARKS.items():
         if head.startswith(mark):
             return encoding
     if given is None:
         declared = _XML_ENCODING.match(head)
-        return check_encoding(declared[1].decode()) if declared else "UTF-8"
+        return _check_encoding(declared[1].decode()) if declared else "UTF-8"
     if not codecs.lookup(given).name.startswith("utf") and _is_utf8_beyond_ascii(head):
         log.warning("%s looks like UTF-8, but is read as %s because of --encoding.", name, given)
     return given
@@ -173,4 +154,23 @@ def _undecodable(name: str, line: int, encoding: str, error: UnicodeError) -> Ml
     return MlsctlError(
         f"{name}, line {line}: not {encoding} text{culprit}.",
         "Name its encoding, as in --encoding cp1252, or save it as UTF-8.",
+    )
+
+
+def _check_encoding(encoding: str) -> str:
+    """Return `encoding` if Python knows it as a way to store text."""
+    try:
+        "a".encode(encoding)
+    except (LookupError, ValueError):
+        raise MlsctlError(
+            f"Unknown encoding {encoding!r}.",
+            "Give --encoding a name such as utf-8, cp1252 or gb18030.",
+        ) from None
+    return encoding
+
+
+def _too_long(name: str, line: int) -> MlsctlError:
+    return MlsctlError(
+        f"{name}, line {line}: longer than the limit of {MAX_LINE_CHARACTERS:,} characters.",
+        "Put one sentence on a line, and end lines with LF or CRLF.",
     )

@@ -105,6 +105,15 @@ def test_a_member_that_is_cut_short_is_not_read_as_shorter(saved, pack):
         list(member(saved(data[: len(data) // 2]), "train.de").lines())
 
 
+@pytest.mark.parametrize(("offset", "value"), [(6, 99), (8, 1), (10, 99)])
+def test_a_zip_of_a_later_version_encrypted_or_oddly_packed(saved, offset, value):
+    data = bytearray(zip_of({"train.de": b"eins"}))
+    data[data.index(b"PK\x01\x02") + offset] = value
+    with pytest.raises(MlsctlError, match="encrypted or packed by a method"):
+        archives.check_whole(saved(data), "archive")
+        list(member(saved(data), "train.de").lines())
+
+
 def test_a_file_that_is_no_archive(saved):
     with pytest.raises(MlsctlError, match="not a tar or zip archive"):
         list(member(saved(b"<html>Not found</html>"), "train.de").lines())

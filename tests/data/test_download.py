@@ -228,3 +228,9 @@ def test_a_local_copy_is_found_by_any_mirrors_name(server, tmp_path, caplog):
     real = find_local(wanted, tmp_path)
     assert (real.path.name, real.verified) == ("corpus.gz", True)
     assert not server.requests
+
+
+def test_a_local_copy_that_was_cut_short_is_refused(server, tmp_path):
+    (tmp_path / "corpus.gz").write_bytes(BODY[:-1])
+    with pytest.raises(MlsctlError, match=r"corpus\.gz is damaged or cut short"):
+        find_local(download(server.url("corpus.gz")), tmp_path)

@@ -97,6 +97,7 @@ SAVED = {
     "spaces after commas.csv": sheet(HEADED, quoting=csv.QUOTE_ALL).replace('","', '", "'),
     "title.csv": sheet([("Our corpus", ""), ("", ""), *HEADED, ("", "")]),
     "index.csv": sheet([("", "de", "en"), *((n, *pair) for n, pair in enumerate(PAIRS))]),
+    "ids.csv": sheet([("de_id", "en_id", "src", "tgt"), *((1, 2, *pair) for pair in PAIRS)]),
     "notes.csv": sheet([("en", "note", "de"), *((en, "ok", de) for de, en in PAIRS)]),
     "decomposed.csv": unicodedata.normalize("NFD", sheet(HEADED)),
     "packed.csv.gz": gzip.compress(sheet(HEADED).encode()),
@@ -135,6 +136,8 @@ def test_one_file_gives_the_pairs_that_were_saved(name):
         ("a.tsv", '"Ja."\tOh yes.\n', "quoting", {"quoting": False}, [('"Ja."', "Oh yes.")]),
         ("a.tsv", '"Ja."\tOh yes.\n', "quoting", {"quoting": True}, [("Ja.", "Oh yes.")]),
         ("a.csv", '"Ja" da,Yes.\n', "quoting", {"quoting": False}, [('"Ja" da', "Yes.")]),
+        ("a.csv", "Values,\nJa.,Oh yes.\n", "header", {"header": True}, [("Ja.", "Oh yes.")]),
+        ("a.csv", "source,text,output\nweb,a,b\n", "columns", {"columns": "2,3"}, [("a", "b")]),
         ("a.jsonl", '{"a": "Ja", "b": 1.50}', "columns", {"columns": "a,b"}, [("Ja", "1.50")]),
     ],
 )

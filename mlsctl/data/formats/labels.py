@@ -13,8 +13,10 @@ from mlsctl.yaml_text import load_yaml
 _MAX_LABEL_CHARACTERS = 60
 _LABELS_SHOWN = 8
 _SEPARATORS = re.compile(r"[\s_()\[\]-]+")
-# A region or a script: de-AT, en_US, zho_Hans, "English (UK)".
-_VARIETY = re.compile(r"([a-z]{2,3})(?:[-_][a-z0-9]{2,4}){1,2}|(\w+) \(.*\)")
+# A region or a script: de-AT, en_US, zho_Hans, "English (UK)". But de_id is no German.
+_VARIETY = re.compile(
+    r"([a-z]{2,3})(?:(?!_id)[-_](?:[a-z]{2}|\d{3}|latn|cyrl|arab|deva|han[gst]|jpan))+|(\w+) \(.*\)"
+)
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,7 @@ class Wanted:
         """The positions of the source and the target, if each is named exactly once."""
         found = [self.candidates(labels, side) for side in (0, 1)]
         if not all(found) and not self.columns:
-            found = [
-                [i for i, label in enumerate(labels) if _meaning(label) == (role, "")]
-                for role in ("source", "target")
-            ]
+            found = _by_role(labels)
         if len(found[0]) == len(found[1]) == 1 and found[0] != found[1]:
             return found[0][0], found[1][0]
         return None
@@ -64,6 +63,15 @@ def is_known_label(cell: str) -> bool:
     """Whether a cell is the name of a language or of a side, and so is hardly a sentence."""
     role, language = _meaning(cell)
     return language in _vocabulary().languages or bool(role and not language)
+
+
+def _by_role(labels: Sequence[str]) -> list[list[int]]:
+    if any(label.strip().lower() in _vocabulary().fillers for label in labels):
+        return [[], []]  # Beside `text`, a column called `source` may say where that came from.
+    return [
+        [i for i, label in enumerate(labels) if _meaning(label) == (role, "")]
+        for role in ("source", "target")
+    ]
 
 
 class _Meaning(NamedTuple):

@@ -59,15 +59,17 @@ def _layout(source: Source, top: Sequence[Row], wanted: Wanted, options: ReadOpt
     numbered = _numbered_columns(options)
     if named and not numbered:
         return _Layout(named, below_titles, has_header=True)
-    has_header = _has_header(source, top, wanted, options)
-    model = below_titles if has_header else top[0]
+    if options.header is not False and _is_header(below_titles, wanted):
+        model, has_header = below_titles, True
+    else:
+        model, has_header = top[0], _starts_with_header(source, top, options)
     if numbered and max(numbered) < len(model.cells):
         return _Layout(numbered, model, has_header)
     if len(model.cells) == 1:
         raise source.fault(
             model.line,
             "one column, where a source and a target are needed.",
-            f"Mend the line, or name the separator, as in {option('delimiter', 'semicolon')}.",
+            f"Remove the line, or name the separator, as in {option('delimiter', 'semicolon')}.",
         )
     names_other_languages = has_header and any(map(is_known_label, model.cells))
     if options.columns or names_other_languages or _filled_width(model.cells) > 2:
@@ -83,17 +85,18 @@ def _numbered_columns(options: ReadOptions) -> tuple[int, int] | None:
     return None
 
 
-def _has_header(source: Source, top: Sequence[Row], wanted: Wanted, options: ReadOptions) -> bool:
+def _is_header(row: Row, wanted: Wanted) -> bool:
+    by_language = Wanted(wanted.src, wanted.tgt).find(row.cells)
+    return by_language is not None or sum(map(is_known_label, row.cells)) > 1
+
+
+def _starts_with_header(source: Source, top: Sequence[Row], options: ReadOptions) -> bool:
+    """For a first row that names no two languages."""
     if options.header is not None:
         return options.header
-    first = top[0]
-    if (
-        Wanted(wanted.src, wanted.tgt).find(first.cells)
-        or sum(map(is_known_label, first.cells)) > 1
-    ):
-        return True
     if options.columns and not _numbered_columns(options):
         return True
+    first = top[0]
     words_above_sentences = all(map(_ONE_WORD.fullmatch, first.cells)) and any(
         " " in cell for row in top[1:] for cell in row.cells
     )

@@ -60,7 +60,7 @@ def _units(source: Source, options: ReadOptions) -> Iterator[_Unit]:
         raise source.fault(
             error.position[0],
             f"not valid XML: {ErrorString(error.code)}.",
-            "In XML, & is written &amp; and < is written &lt;.",
+            "Check that the file is whole, and that its text has &amp; for & and &lt; for <.",
         ) from None
     except DefusedXmlException:
         raise source.fault(
