@@ -1,0 +1,53 @@
+"""What `reproduce` and `demo` print: a study's outline, or its report."""
+
+from typing import Any
+
+from mlsctl.cli.output import print_table
+from mlsctl.errors import MlsctlError
+from mlsctl.runs.summary import summarise
+from mlsctl.studies.members import Member
+from mlsctl.studies.reproduce import Attempt, Results
+
+
+def member_json(member: Member) -> dict[str, Any]:
+    """A run has no name until its dataset is prepared."""
+    settings = member.configuration.settings
+    return {
+        "name": member.plan.run.name if member.plan else None,
+        "label": settings.label,
+        "data": member.corpus.name,
+        "preset": member.preset,
+        **settings.model_dump(include={"smoothing", "alpha", "betas", "vocab", "seed"}),
+    }
+
+
+def results_json(results: Results) -> dict[str, Any]:
+    return {"study": results.study.name, "runs": list(map(_attempt_json, results.attempts))}
+
+
+def print_results(results: Results) -> None:
+    rows = [[run.name, f"{summarise(run)['bleu']:.2f}"] for run in results.runs]
+    print_table(["Run", "BLEU"], rows)
+
+
+def refuse_unfinished(results: Results) -> None:
+    """The command's last word, if some of the study is missing."""
+    if results.is_complete:
+        return
+    missing = results.unfinished
+    faults = dict.fromkeys([*results.faults, *map(_fault, missing)])
+    lead = f"{len(missing)} of {len(results.attempts)} runs did not finish."
+    lines = [lead if missing else "A dataset is missing.", *(f"  {fault}" for fault in faults)]
+    raise MlsctlError("\n".join(lines), "The same command tries them again.")
+
+
+def _fault(attempt: Attempt) -> str:
+    plan, why = attempt.member.plan, attempt.ending.error or "It was stopped."
+    return f"{plan.run.name}: {why}" if plan else why
+
+
+def _attempt_json(attempt: Attempt) -> dict[str, Any]:
+    plan, ending = attempt.member.plan, attempt.ending
+    summary = summarise(plan.run) if plan and ending.status == "finished" else {}
+    fate = {"status": ending.status, "error": ending.error, "reused": attempt.reused}
+    return member_json(attempt.member) | summary | fate

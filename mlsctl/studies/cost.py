@@ -1,0 +1,91 @@
+"""What a study would take, worked out without preparing, downloading or writing anything."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from mlsctl.data.dataset import Dataset
+from mlsctl.data.layout import Vocab
+from mlsctl.data.recipe import Recipe, load_recipe, recipe_names
+from mlsctl.runs.estimate import CorpusSize, Estimate, estimate_for_size
+from mlsctl.studies.members import Corpus, Member, find_corpora, find_members
+from mlsctl.studies.study import Study
+from mlsctl.workspace import Workspace
+
+# Guesses, for a corpus that is known only by its recipe.
+_SUBWORDS_PER_SENTENCE = 28
+_JOINT_VOCABULARY_PER_MERGE = 1.8
+
+
+@dataclass(frozen=True)
+class Costed:
+    member: Member
+    status: str
+    estimate: Estimate | None
+    """Of what is left to do: none for a finished run, or if its recipe states no size."""
+
+
+@dataclass(frozen=True)
+class Outline:
+    study: Study
+    corpora: list[Corpus]
+    runs: list[Costed]
+
+    @property
+    def seconds(self) -> float:
+        """Of training alone, one run after another, each with the whole of one device."""
+        return sum(run.estimate.seconds for run in self.runs if run.estimate)
+
+    @property
+    def disk_bytes(self) -> int:
+        return sum(run.estimate.disk_bytes for run in self.runs if run.estimate)
+
+
+def outline(workspace: Workspace, study: Study) -> Outline:
+    corpora = find_corpora(workspace, study)
+    runs = [_costed(member) for member in find_members(workspace, study, corpora)]
+    distinct = {corpus_name(corpus): corpus for corpus in corpora.values()}
+    return Outline(study, list(distinct.values()), runs)
+
+
+def corpus_name(corpus: Corpus) -> str:
+    return corpus.ref if isinstance(corpus, Dataset) else corpus.name
+
+
+def training_pairs(corpus: Corpus) -> int | None:
+    """As counted, or else as its recipe expects."""
+    if isinstance(corpus, Dataset):
+        return corpus.pairs.get("train")
+    if corpus.generate:
+        return corpus.generate.train
+    stated = corpus.expected.train or corpus.expected.non_empty or corpus.expected.raw
+    if not stated and corpus.combine and set(corpus.combine) <= set(recipe_names()):
+        stated = sum(training_pairs(load_recipe(name)) or 0 for name in corpus.combine)
+    return min(filter(None, [stated, corpus.limit.train]), default=None)
+
+
+def _costed(member: Member) -> Costed:
+    status, settings = member.status, member.configuration.settings
+    size = None if status == "finished" or member.error else _size(member.corpus, settings.vocab)
+    if size is None:
+        return Costed(member, status, None)
+    whole = estimate_for_size(settings, member.configuration.runtime, size)
+    epochs_done = len(member.plan.run.history.validations()) if member.plan else 0
+    seconds = whole.seconds * (1 - epochs_done / settings.epochs)
+    return Costed(member, status, Estimate(whole.parameters, seconds, whole.disk_bytes))
+
+
+def _size(corpus: Corpus, vocab: Vocab) -> CorpusSize | None:
+    return _measured(corpus, vocab) if isinstance(corpus, Dataset) else _guessed(corpus, vocab)
+
+
+@cache
+def _measured(dataset: Dataset, vocab: Vocab) -> CorpusSize:
+    return CorpusSize.of(dataset, vocab)
+
+
+def _guessed(recipe: Recipe, vocab: Vocab) -> CorpusSize | None:
+    if not (pairs := training_pairs(recipe)) or not recipe.merges:
+        return None
+    is_union = vocab == "shared" and not recipe.joint_bpe
+    words = max(round(recipe.merges * (_JOINT_VOCABULARY_PER_MERGE if is_union else 1)), 100)
+    return CorpusSize(words, words, pairs * _SUBWORDS_PER_SENTENCE)

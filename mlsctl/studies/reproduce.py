@@ -1,0 +1,120 @@
+"""Carrying out a study: prepare its datasets, then train and evaluate what is not yet done."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from mlsctl.data.dataset import Dataset
+from mlsctl.data.recipe import Recipe
+from mlsctl.errors import MlsctlError, StoppedError
+from mlsctl.runs.plan import Plan
+from mlsctl.runs.store import Run
+from mlsctl.studies.events import Ended
+from mlsctl.studies.local.executor import LocalExecutor
+from mlsctl.studies.members import Corpus, Member, find_corpora, find_members
+from mlsctl.studies.stages import is_done
+from mlsctl.studies.study import Study
+from mlsctl.studies.tracker import Tracker, tracking
+from mlsctl.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+class Executor(Protocol):
+    def execute(self, plans: Sequence[Plan], reused: Sequence[Plan], tracker: Tracker) -> None:
+        """Carry out `plans`, and tell `tracker` how each ends. The study's `reused` are done."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """How one of the study's runs fared."""
+
+    member: Member
+    ending: Ended
+    reused: bool = False
+
+
+@dataclass(frozen=True)
+class Results:
+    study: Study
+    datasets: list[Dataset]
+    attempts: list[Attempt]
+    faults: list[str]
+    """Why each missing dataset could not be prepared."""
+
+    @property
+    def is_complete(self) -> bool:
+        return not self.faults and not self.unfinished
+
+    @property
+    def runs(self) -> list[Run]:
+        """Those that are finished."""
+        finished = (each.member for each in self.attempts if each.ending.status == "finished")
+        return [member.plan.run for member in finished if member.plan]
+
+    @property
+    def unfinished(self) -> list[Attempt]:
+        return [attempt for attempt in self.attempts if attempt.ending.status != "finished"]
+
+
+def reproduce(
+    workspace: Workspace,
+    study: Study,
+    executor: Executor | None = None,
+    *,
+    source_folder: Path | None = None,
+) -> Results:
+    """A dataset or run that fails is noted in the results, and the others go on.
+
+    `source_folder` holds the downloads of the recipes that have yet to be prepared.
+    """
+    corpora = find_corpora(workspace, study)
+    find_members(workspace, study, corpora)  # A mistyped setting should not wait for a download.
+    faults: dict[str, str] = {}
+    for ref, corpus in corpora.items():
+        corpora[ref] = _prepared(workspace, str(ref), corpus, source_folder, faults)
+    members = find_members(workspace, study, corpora)
+    plans = [member.plan for member in members if member.plan]
+    endings = _execute(study, plans, executor or LocalExecutor())
+
+    def attempt(member: Member) -> Attempt:
+        if member.plan is None:
+            return Attempt(member, Ended("failed", member.error or faults[member.corpus.name]))
+        ending = endings.get(member.plan.run.name)
+        return Attempt(member, ending or Ended("finished"), reused=ending is None)
+
+    datasets = dict.fromkeys(data for data in corpora.values() if isinstance(data, Dataset))
+    return Results(study, list(datasets), list(map(attempt, members)), list(faults.values()))
+
+
+def _prepared(
+    workspace: Workspace, ref: str, corpus: Corpus, folder: Path | None, faults: dict[str, str]
+) -> Corpus:
+    if not isinstance(corpus, Recipe):
+        return corpus
+    from mlsctl.data.prepare import prepare
+
+    log.info("Preparing %s.", corpus.name)
+    try:
+        return prepare(workspace, ref, source_folder=folder)
+    except StoppedError:
+        raise
+    except (MlsctlError, OSError) as error:
+        faults[corpus.name] = f"{corpus.name} could not be prepared. {error}"
+        log.warning("%s", faults[corpus.name])
+        return corpus
+
+
+def _execute(study: Study, plans: Sequence[Plan], executor: Executor) -> dict[str, Ended]:
+    left: list[Plan] = []
+    reused: list[Plan] = []
+    for plan in plans:
+        (reused if is_done(plan) else left).append(plan)
+    log.info("%s: %d run(s) to do, and %d done already.", study.name, len(left), len(reused))
+    if not left:
+        return {}
+    with tracking(study.name, left) as tracker:
+        executor.execute(left, reused, tracker)
+    return tracker.endings

@@ -1,0 +1,1 @@
+"""Carrying out a study on a Slurm cluster."""

@@ -1,0 +1,54 @@
+"""What is done to each run of a study, wherever it is carried out."""
+
+import signal
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import TYPE_CHECKING
+
+from mlsctl.errors import MlsctlError, StoppedError
+from mlsctl.studies.events import Ended
+
+if TYPE_CHECKING:
+    from mlsctl.runs.plan import Plan
+
+
+def is_done(plan: "Plan") -> bool:
+    return plan.run.status == "finished"
+
+
+def carry_out(plan: "Plan") -> Ended:
+    """Do what is left of a run, in the main thread. SIGTERM stops it, with training saved."""
+    try:
+        with _interruptible():
+            _run_stages(plan)
+    except (StoppedError, KeyboardInterrupt):
+        return Ended("interrupted")
+    except (MlsctlError, OSError) as error:
+        return Ended("failed", str(error))
+    except Exception as error:  # Even a bug costs only this run.
+        traceback.print_exc()
+        return Ended("failed", f"{type(error).__name__}: {error}")
+    return Ended("finished")
+
+
+def _run_stages(plan: "Plan") -> None:
+    from mlsctl.runs.train import train
+
+    train(plan)
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Training takes SIGTERM over while it has something to save. Other work just ends."""
+
+    def interrupt(number: int, _: FrameType | None) -> None:
+        signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,91 @@
+"""Following a study's runs: one live view of them all, and how each ended."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from mlsctl import progress
+from mlsctl.runs.plan import Plan
+from mlsctl.studies.events import Advanced, Ended, Event, Warned
+
+log = logging.getLogger(__name__)
+
+
+class Tracker:
+    """A task for the study, and one for the current stage of each run that is at work."""
+
+    def __init__(self, plans: Sequence[Plan], whole: progress.Task) -> None:
+        self.endings: dict[str, Ended] = {}
+        self._whole = whole
+        self._weights = {p.run.name: p.dataset.pairs["train"] * p.settings.epochs for p in plans}
+        self._trained: dict[str, float] = {}
+        self._stages: dict[str, tuple[str, progress.Task, ExitStack]] = {}
+        self._warnings: set[str] = set()
+        self._update_whole()
+
+    def hear(self, name: str, event: Event) -> None:
+        match event:
+            case Advanced():
+                self._advance(name, event)
+            case Warned(text) if text not in self._warnings:  # Runs on one dataset warn alike.
+                self._warnings.add(text)
+                log.warning("%s: %s", name, text)
+            case Ended():
+                self._end(name, event)
+        self._update_whole()
+
+    def put_back(self, name: str) -> None:
+        """The run is waiting, perhaps once again."""
+        self._close_stage(name)
+        self._update_whole()
+
+    def close(self) -> None:
+        for name in list(self._stages):
+            self._close_stage(name)
+
+    def _advance(self, name: str, event: Advanced) -> None:
+        if name not in self._stages:
+            log.info("Started %s.", name)
+        if name not in self._stages or self._stages[name][0] != event.stage:
+            self._close_stage(name)
+            stack, total = ExitStack(), None if event.share is None else 1
+            task = stack.enter_context(progress.task(name, total, done=event.share or 0))
+            self._stages[name] = event.stage, task, stack
+        self._stages[name][1].update(event.share or 0, event.detail)
+        if event.stage == "Training" and event.share is not None:
+            self._trained[name] = event.share
+
+    def _end(self, name: str, ending: Ended) -> None:
+        self._close_stage(name)
+        self.endings[name] = ending
+        self._trained[name] = 1
+        count = f"{len(self.endings)} of {len(self._weights)}"
+        if ending.status == "failed":
+            log.warning("%s failed (%s): %s", name, count, ending.error)
+        elif ending.status == "finished":
+            log.info("Finished %s (%s).", name, count)
+        else:
+            log.info("Stopped %s.", name)
+
+    def _close_stage(self, name: str) -> None:
+        if name in self._stages:
+            self._stages.pop(name)[2].close()
+
+    def _update_whole(self) -> None:
+        counts: Counter[str] = Counter(ending.status for ending in self.endings.values())
+        counts["running"] = len(self._stages)
+        counts["waiting"] = len(self._weights) - counts.total()
+        done = sum(self._weights[name] * share for name, share in self._trained.items())
+        detail = ", ".join(f"{count} {state}" for state, count in counts.items() if count)
+        self._whole.update(done / sum(self._weights.values()), detail)
+
+
+@contextmanager
+def tracking(study: str, plans: Sequence[Plan]) -> Iterator[Tracker]:
+    with progress.task(study, total=1) as whole:
+        tracker = Tracker(plans, whole)
+        try:
+            yield tracker
+        finally:
+            tracker.close()
