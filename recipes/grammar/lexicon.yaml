@@ -32,8 +32,8 @@ animals:
   - {sy: skif, gender: m, en: [rabbit/rabbits, hare/hares]}
 
 things:
-  - {sy: kodrim, gender: m, en: [book/books]}
-  - {sy: plesh, gender: f, en: [letter/letters]}
+  - {sy: kodrim, gender: m, en: [book/books, volume/volumes]}
+  - {sy: plesh, gender: f, en: [letter/letters, note/notes]}
   - {sy: navok, gender: f, en: [boat/boats, ship/ships]}
   - {sy: jarn, gender: m, en: [key/keys]}
   - {sy: dovel, gender: f, en: [gift/gifts, present/presents]}
@@ -84,7 +84,7 @@ verbs:
     - {sy: ost, en: [stay/stays/stayed, remain/remains/remained]}
   being:
     - {sy: vid, en: [see/sees/saw]}
-    - {sy: pom, en: [help/helps/helped]}
+    - {sy: pom, en: [help/helps/helped, assist/assists/assisted]}
     - {sy: lub, en: [like/likes/liked, love/loves/loved]}
     - {sy: hor, en: [hear/hears/heard]}
     - {sy: sliv, en: [follow/follows/followed]}
@@ -95,7 +95,7 @@ verbs:
     - {sy: kulp, en: [blame/blames/blamed]}
   thing:
     - {sy: kup, en: [buy/buys/bought, purchase/purchases/purchased]}
-    - {sy: trov, en: [find/finds/found]}
+    - {sy: trov, en: [find/finds/found, discover/discovers/discovered]}
     - {sy: nes, en: [carry/carries/carried]}
     - {sy: prod, en: [sell/sells/sold]}
     - {sy: perd, en: [lose/loses/lost]}
