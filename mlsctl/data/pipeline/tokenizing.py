@@ -160,6 +160,8 @@ class _Tokenizing:
                 yield from zip(tokenized, raw, strict=True)
                 self._read[split] += len(raw)
                 task.advance(len(raw))
+            for _ in pairs:  # Files of unequal length show it only at their end, past any limit.
+                pass
 
     def _checked(self, corpus: Corpus, split: str) -> Iterator[Pair]:
         pairs = iter(corpus.pairs())

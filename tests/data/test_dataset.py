@@ -1,0 +1,152 @@
+import shutil
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from mlsctl.data.dataset import list_datasets, open_dataset, remove_dataset
+from mlsctl.data.dictionary import EOS
+from mlsctl.data.prepare import prepare
+from mlsctl.data.stages import run_stage
+from mlsctl.errors import MlsctlError
+from mlsctl.workspace import Workspace
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return Workspace(tmp_path / "my expériments")
+
+
+def demo(workspace, **overrides):
+    sizes = {"generate": {"train": 60, "valid": 5, "test": 5}, "merges": 50}
+    return prepare(workspace, "demo", overrides=sizes | overrides)
+
+
+def stages(workspace):
+    return {path.name for path in (workspace.root / "stages").iterdir()}
+
+
+@pytest.mark.parametrize("vocab", ["shared", "separate"])
+def test_ids_are_the_stored_text_through_the_stored_codes(workspace, vocab):
+    dataset = demo(workspace, min_count=3)
+    assert dataset.splits == ("valid", "test")
+    for split in dataset.pairs:
+        sides = ("source", "target"), dataset.dictionaries(vocab), dataset.binarised(split, vocab)
+        for side, dictionary, ids in zip(*sides, strict=True):
+            segment, lines = (
+                dataset.segmenter(side).segment,
+                dataset.sentences(split, side, "tokenized"),
+            )
+            expected = [dictionary.encode(segment(line)) for line in lines]
+            assert [ids[at].tolist() for at in range(len(ids))] == expected
+            assert (ids.tokens == EOS).sum() == dataset.pairs[split]
+    assert len(dataset.token_classes()) == len(dataset.dictionaries("shared")[1])
+
+
+def test_other_settings_make_a_version_beside_the_old(workspace):
+    first, second = demo(workspace), demo(workspace, merges=60)
+    assert first.sha256 != second.sha256
+    assert open_dataset(workspace, None) == second
+    assert open_dataset(workspace, first.ref) == first
+    assert not first.damaged_files()
+    assert len(list_datasets(workspace, all_versions=True)) == 2
+    assert demo(workspace) == first == open_dataset(workspace, "demo")
+
+
+@pytest.mark.parametrize(
+    ("change", "redone"),
+    [
+        ({"name": "again"}, []),
+        ({"min_count": 2}, ["ids"]),
+        ({"merges": 60}, ["codes", "ids"]),
+        ({"lowercase": True}, ["codes", "ids", "text"]),
+    ],
+)
+def test_only_stages_whose_inputs_changed_are_redone(workspace, change, redone):
+    demo(workspace)
+    before = stages(workspace)
+    demo(workspace, **change)
+    assert sorted(name.split("-")[0] for name in stages(workspace) - before) == redone
+
+
+def test_the_same_data_is_the_same_dataset_anywhere(workspace, tmp_path):
+    dataset = demo(workspace)
+    assert demo(Workspace(tmp_path / "other")).ref == dataset.ref
+    moved = Workspace(shutil.move(workspace.root, tmp_path / "moved"))
+    assert not open_dataset(moved, dataset.ref).damaged_files()
+
+
+def test_preparing_again_mends_damage(workspace):
+    dataset = demo(workspace)
+    (dataset.bin_folder("shared") / "train.sy-en.en.bin").write_bytes(b"")
+    assert dataset.damaged_files() == ["shared/train.sy-en.en.bin"]
+    assert demo(workspace) == dataset
+    assert not dataset.damaged_files()
+
+
+def test_removing_a_version_keeps_the_stages_that_others_need(workspace):
+    first, second = demo(workspace), demo(workspace, merges=60)
+    remove_dataset(workspace, second)
+    assert open_dataset(workspace, "demo") == first
+    assert stages(workspace) == set(first.stages)
+    remove_dataset(workspace, first)
+    assert not stages(workspace)
+    assert not list(workspace.datasets.iterdir())
+
+
+def test_a_wrong_reference_says_what_there_is(workspace):
+    with pytest.raises(MlsctlError, match="mlsctl prepare"):
+        open_dataset(workspace, None)
+    dataset, _ = demo(workspace), demo(workspace, name="other")
+    messages = {
+        None: "demo, other",
+        "dmeo": "mean 'demo'",
+        "demo@x": dataset.version,
+        "../a": "name",
+    }
+    for ref, message in messages.items():
+        with pytest.raises(MlsctlError, match=message):
+            open_dataset(workspace, ref)
+
+
+def test_one_damaged_dataset_does_not_hide_the_others(workspace):
+    (demo(workspace).folder / "dataset.json").write_text("{")
+    other = demo(workspace, name="other")
+    assert list_datasets(workspace) == [other]
+
+
+def test_a_failed_stage_leaves_nothing_and_a_killed_ones_files_are_cleared(workspace):
+    def fail(folder):
+        (folder / "half").touch()
+        raise MlsctlError("Full.")
+
+    with pytest.raises(MlsctlError):
+        run_stage(workspace, "text", 1, fail)
+    (home,) = (workspace.root / "stages").iterdir()
+    assert not list(home.iterdir())
+    (home / ".done.123.partial").mkdir()
+    assert run_stage(workspace, "text", 1, lambda _: {"ok": True}).facts == {"ok": True}
+    assert [path.name for path in home.iterdir()] == ["done"]
+
+
+def test_a_second_preparation_waits_for_the_first_and_uses_its_work(workspace):
+    results = []
+    second = threading.Thread(
+        target=lambda: results.append(run_stage(workspace, "text", 1, lambda _: {"by": "second"}))
+    )
+
+    def build(_):
+        second.start()
+        second.join(0.2)
+        return {"by": "first", "second_waited": second.is_alive()}
+
+    run_stage(workspace, "text", 1, build)
+    second.join()
+    assert results[0].facts == {"by": "first", "second_waited": True}
+
+
+def test_opening_datasets_imports_nothing_heavy():
+    code = "import sys, mlsctl.data.dataset; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numpy", "pydantic", "sacremoses", "httpx", "torch"} & set(modules)
