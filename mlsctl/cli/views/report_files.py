@@ -1,0 +1,61 @@
+"""Where a report goes: to standard output or a file, in the form that was asked for."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from mlsctl.cli.output import print_line, print_note
+from mlsctl.cli.views.report import print_report, report_text
+from mlsctl.errors import MlsctlError
+from mlsctl.files import write_text
+from mlsctl.reports.formats.registry import FORMATS
+from mlsctl.reports.report import Report
+from mlsctl.reports.selection import Selection
+
+_FORMS_BY_ENDING = {".md": "markdown", ".tex": "latex", ".csv": "csv", ".json": "json"}
+_NOTHING = "There is nothing to report yet. Start with `mlsctl demo` or `mlsctl prepare`."
+
+
+def write_files(
+    selection: Selection, figure: str | None, figure_file: Path | None, page: Path | None
+) -> list[Path]:
+    """Write the figure and the page, if they are asked for, and return their paths."""
+    written = []
+    if figure:
+        from mlsctl.reports.figures.registry import write_figure
+
+        written.append(write_figure(selection, figure, _file(figure_file or Path(f"{figure}.png"))))
+    if page:
+        from mlsctl.reports.page.html import write_html
+
+        written.append(write_html(selection, _file(page)))
+    for path in written:
+        print_note(f"Wrote {path}")
+    return written
+
+
+def deliver(report: Report, form: str | None, output: Path | None, files: Sequence[Path]) -> None:
+    form = form or _FORMS_BY_ENDING.get(output.suffix.lower() if output else "", "text")
+    if output:
+        write_text(_file(output), _render(report, form, files))
+        print_note(f"Wrote {output}")
+    elif form != "text":
+        print(_render(report, form, files), end="")
+    elif report.parts:
+        print_report(report.parts)
+    else:
+        print_line(_NOTHING)
+
+
+def _render(report: Report, form: str, files: Sequence[Path]) -> str:
+    if form == "json":
+        result = report.to_json() | {"files": [str(path) for path in files]}
+        return json.dumps(result, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+    return report_text(report.parts) if form == "text" else FORMATS[form](report.parts)
+
+
+def _file(path: Path) -> Path:
+    """Writing aside and renaming would replace a device or a pipe, and cannot replace a folder."""
+    if path.exists() and not path.is_file():
+        raise MlsctlError(f"{path} is not an ordinary file.", "Name a file to write.")
+    return path.resolve() if path.is_symlink() else path

@@ -1,0 +1,57 @@
+"""Whether MLS starts out with a lower perplexity, judged after the first epoch.
+
+The smoothed losses of two variants measure different things, so only the NLL is compared.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from statistics import fmean, variance
+
+from mlsctl.engines.history import perplexity
+from mlsctl.metrics.seeds import Uncertainty
+from mlsctl.reports.claims.verdicts import Finding
+from mlsctl.reports.groups import Group
+from mlsctl.reports.selection import Selection
+from mlsctl.reports.systems import DEFAULT_ALPHA, LS_VS, MLS, System
+
+
+def early_perplexity(selection: Selection) -> Iterator[Finding]:
+    for group in selection.groups:
+        sides = {
+            alpha: (_first_epoch(group, LS_VS.at(alpha)), _first_epoch(group, MLS.at(alpha)))
+            for alpha in group.alphas([MLS])
+        }
+        tested = [alpha for alpha, both in sides.items() if all(both)]
+        for alpha in [DEFAULT_ALPHA] if DEFAULT_ALPHA in tested else tested:
+            baseline, system = sides[alpha]
+            effect = fmean(system) - fmean(baseline)
+            noise = _welch(baseline, system)
+            yield Finding(
+                data=group.corpus.marked_title,
+                contrast=f"{MLS.label} - {LS_VS.label}, α={alpha:g}",
+                metric="perplexity",
+                effect=effect,
+                interval=noise.interval(effect) if noise else None,
+                counts_seed_noise=noise is not None,
+                setup=selection.setup_of(group),
+            )
+
+
+def _first_epoch(group: Group, system: System) -> list[float]:
+    firsts = [result.validations()[:1] for result in group.finished(system)]
+    return [perplexity(row.nll) for rows in firsts for row in rows]
+
+
+def _welch(baseline: Sequence[float], system: Sequence[float]) -> Uncertainty | None:
+    """A log holds no per-sentence losses, so only seeds can give an interval."""
+    if min(len(baseline), len(system)) < 2:
+        return None
+    parts = [(variance(side) / len(side), len(side) - 1) for side in (baseline, system)]
+    total = sum(part for part, _ in parts)
+    unsteadiness = sum(part**2 / freedom for part, freedom in parts)
+    return Uncertainty(
+        standard_error=math.sqrt(total),
+        degrees_of_freedom=total**2 / unsteadiness if unsteadiness else math.inf,
+        seed_deviation=math.sqrt(fmean(map(variance, (baseline, system)))),
+        test_set_deviation=0.0,
+    )

@@ -1,0 +1,63 @@
+"""The `mlsctl train` commands that fill a column's gaps, with its own settings."""
+
+import shlex
+from collections.abc import Container, Iterable
+from typing import Any
+
+from mlsctl.engines.settings import TrainingSettings
+from mlsctl.errors import MlsctlError
+from mlsctl.reports.columns import Column
+from mlsctl.reports.groups import Group, departures
+from mlsctl.reports.systems import System
+from mlsctl.runs.identity import format_value, run_id
+
+_FLAGS = ("smoothing", "alpha", "betas", "vocab", "seed", "epochs", "engine")
+
+
+def can_train(group: Group, system: System) -> bool:
+    """False, for instance, of a separate vocabulary in a group that ties all embeddings."""
+    return _settings(group, system, group.settings.seed) is not None
+
+
+def train_commands(
+    column: Column, system: System, seeds: Iterable[int], done: Container[str]
+) -> list[str]:
+    """One for each seed, unless the identity of its run is among those `done`."""
+    group = column.group
+    if group.is_imported:
+        return []
+    wanted = filter(None, (_settings(group, system, seed) for seed in seeds))
+    return [
+        _command(column, settings)
+        for settings in wanted
+        if run_id(settings, group.corpus.record.sha256) not in done
+    ]
+
+
+def _settings(group: Group, system: System, seed: int) -> TrainingSettings | None:
+    vocabulary = group.corpus.record.vocabulary
+    target, _, source = system.betas or (0, 0, 0)
+    if (target and not vocabulary.get("target")) or (source and not vocabulary.get("source")):
+        return None
+    try:
+        return TrainingSettings.parse(group.shared_settings | system._asdict() | {"seed": seed})
+    except MlsctlError:
+        return None
+
+
+def _command(column: Column, settings: TrainingSettings) -> str:
+    group, defaults = column.group, column.group.defaults
+    values: dict[str, Any] = {"smoothing": settings.smoothing, "alpha": settings.alpha}
+    values |= departures(settings.model_dump(), defaults.settings.model_dump())
+    values |= departures(column.decoding, defaults.decoding.model_dump())
+    if settings.smoothing == "none":
+        del values["alpha"]
+    words = ["mlsctl", "train", "--data", group.corpus.title]
+    if not group.corpus.dataset or group.preset != group.corpus.dataset.preset:
+        words += ["--preset", group.preset]
+    for key in _FLAGS:
+        if values.get(key) is not None:
+            words += [f"--{key}", format_value(key, values.pop(key))]
+    for key, value in values.items():
+        words += ["--set", f"{key}={format_value(key, value)}"]
+    return shlex.join(words)

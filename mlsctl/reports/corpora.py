@@ -1,0 +1,85 @@
+"""A dataset as reports see it, whether they know it from a run's record or from the workspace."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from mlsctl.data.classes import TEXT_CLASSES
+from mlsctl.data.dataset import Dataset
+from mlsctl.engines.settings import TrainingSettings
+from mlsctl.errors import MlsctlError
+from mlsctl.runs.configuration import Configuration, configure, preset_names
+from mlsctl.runs.records import DataRecord
+
+CAVEATS = {
+    "synthetic": "generated text, so its numbers say nothing about real languages",
+    "sample": "not the full corpus; its files match neither the recipe's checksums nor its counts",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    record: DataRecord
+    title: str
+    """What `--data` takes: the name, with the version where the name alone would mislead."""
+    dataset: Dataset | None
+    """None if the runs were copied here without it."""
+    _defaults: dict[str, Configuration] = field(default_factory=dict, repr=False)
+
+    @property
+    def is_multilingual(self) -> bool:
+        return len(self.record.src_languages) > 1
+
+    @property
+    def direction(self) -> str:
+        return f"{','.join(self.record.src_languages)}-{self.record.tgt}".upper()
+
+    @property
+    def caveats(self) -> list[str]:
+        """The keys of `CAVEATS` that go with its name wherever that is shown."""
+        applies = {"synthetic": self.record.is_synthetic, "sample": self.record.is_sample}
+        return [caveat for caveat in CAVEATS if applies[caveat]]
+
+    @property
+    def marked_title(self) -> str:
+        return f"{self.title} ({', '.join(self.caveats)})" if self.caveats else self.title
+
+    @property
+    def class_sizes(self) -> dict[str, int]:
+        """Source, common and target tokens. Empty for data that came without its classes."""
+        sizes = {kind.label: self.record.vocabulary.get(kind.label, 0) for kind in TEXT_CLASSES}
+        return sizes if any(sizes.values()) else {}
+
+    def defaults(self, preset: str) -> Configuration:
+        """What `mlsctl train --preset PRESET` means on this dataset."""
+        if preset not in self._defaults:
+            adjustments = self.dataset.train_settings(preset) if self.dataset else {}
+            try:
+                self._defaults[preset] = configure(preset, adjustments)
+            except MlsctlError:  # A recipe's faulty adjustment is for `train` to report.
+                self._defaults[preset] = configure(preset)
+        return self._defaults[preset]
+
+    def preset_for(self, settings: TrainingSettings, recorded: str | None) -> str:
+        """The recorded preset if it is a shipped one, and else the shipped one most like it.
+
+        A user's preset is a file that may be gone, so no command can rely on it.
+        """
+        if recorded and (recorded in self._defaults or recorded in preset_names()):
+            return recorded
+        values = settings.model_dump()
+
+        def distance(preset: str) -> int:
+            defaults = self.defaults(preset).settings.model_dump()
+            return sum(value != defaults[key] for key, value in values.items())
+
+        return min(preset_names(), key=distance)
+
+    def to_json(self) -> dict[str, Any]:
+        record = self.record
+        return {
+            "data": record.name,
+            "version": record.version,
+            "recipe": record.recipe,
+            "sample": record.is_sample,
+            "synthetic": record.is_synthetic,
+        }

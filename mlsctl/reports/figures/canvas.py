@@ -1,0 +1,102 @@
+"""What all figures share: style, colours that the colour-blind can tell apart, and panels."""
+
+import logging
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from mlsctl.reports.selection import Selection
+from mlsctl.reports.systems import System
+
+log = logging.getLogger(__name__)
+
+Subject = TypeVar("Subject")
+
+# Okabe and Ito's palette.
+BLACK, ORANGE, SKY, GREEN = "#000000", "#E69F00", "#56B4E9", "#009E73"
+BLUE, VERMILION, PURPLE, GREY = "#0072B2", "#D55E00", "#CC79A7", "#777777"
+CLASS_COLOURS = {"source": ORANGE, "common": GREEN, "target": BLUE}
+
+STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": "#e6e6e6",
+    "grid.linewidth": 0.6,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "lines.linewidth": 1.4,
+    "lines.markersize": 4,
+    "savefig.dpi": 300,
+    "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
+    "svg.hashsalt": "mlsctl",  # The same runs give the same file.
+    "text.parse_math": False,  # A `$` in a name is text.
+}
+
+# Markers and dashes repeat what the colours say, for print in grey.
+_LOOKS = {
+    "Transformer": (GREY, "v", ":"),
+    "VS": (SKY, "^", ":"),
+    "LS": (GREEN, "D", "-."),
+    "LS+VS": (BLUE, "s", "--"),
+    "WLS": (PURPLE, "P", "-."),
+    "MLS": (VERMILION, "o", "-"),
+}
+_MOST_PANELS = 12
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A figure that `--figure` can name."""
+
+    title: str
+    caption: str
+    needs: str
+    """Completes "The figure needs ...", for when `draw` finds nothing and returns None."""
+    draw: Callable[[Selection], Figure | None]
+
+
+def look_of(system: System) -> dict[str, Any]:
+    """Keywords for `Axes.plot`, the same for a variant in every figure."""
+    colour, marker, dashes = _LOOKS[system._replace(betas=None).label]
+    return {"color": colour, "marker": marker, "linestyle": dashes, "label": system.label}
+
+
+def panels(
+    subjects: Sequence[Subject], size: tuple[float, float] = (3.4, 2.9), across: int = 3
+) -> tuple[Figure, list[tuple[Subject, Axes]]]:
+    """A panel of `size` inches for each subject."""
+    if len(subjects) > _MOST_PANELS:
+        log.warning(
+            "Drawing the first %d of %d panels. Choose with --data or --where.",
+            _MOST_PANELS,
+            len(subjects),
+        )
+    shown = subjects[:_MOST_PANELS]
+    rows = math.ceil(len(shown) / across)
+    columns = math.ceil(len(shown) / rows)
+    figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    return figure, [
+        (subject, figure.add_subplot(rows, columns, index))
+        for index, subject in enumerate(shown, 1)
+    ]
+
+
+def set_title(axes: Axes, *lines: str) -> None:
+    axes.set_title("\n".join(filter(None, lines)), wrap=True)
+
+
+def add_legend(figure: Figure, columns: int = 3) -> None:
+    """One legend under all the panels, with each label once."""
+    found: Iterable[tuple[Any, Any]] = (axes.get_legend_handles_labels() for axes in figure.axes)
+    handles = {
+        label: handle for each, labels in found for handle, label in zip(each, labels, strict=True)
+    }
+    across = columns * min(len(figure.axes), 2)
+    figure.legend(handles.values(), handles, loc="outside lower center", ncols=across)

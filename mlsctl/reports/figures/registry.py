@@ -1,0 +1,57 @@
+"""The figures, by name, and saving one."""
+
+import io
+import warnings
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+
+from mlsctl.errors import MlsctlError, suggest
+from mlsctl.files import written_aside
+from mlsctl.reports.figures import alpha, perplexity, reliability, smoothing, venn
+from mlsctl.reports.figures.canvas import STYLE, Chart
+from mlsctl.reports.selection import Selection
+
+FIGURES: dict[str, Chart] = {
+    "venn": venn.CHART,
+    "smoothing": smoothing.CHART,
+    "perplexity": perplexity.CHART,
+    "alpha": alpha.CHART,
+    "reliability": reliability.CHART,
+}
+
+# Without dates, the same runs give the same bytes.
+_METADATA: dict[str, dict[str, Any]] = {
+    "png": {},
+    "svg": {"Date": None, "Creator": None, "Format": None, "Type": None},
+    "pdf": {"CreationDate": None},
+}
+
+
+def render_figure(selection: Selection, name: str, kind: str) -> bytes | None:
+    """The figure as png, svg or pdf, or None if no run gives it anything to show."""
+    if name not in FIGURES:
+        raise MlsctlError(f"There is no figure '{name}'.", suggest(name, FIGURES))
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        # A name in a script that the font lacks is drawn as boxes; nothing can be done about it.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = FIGURES[name].draw(selection)
+        if figure is None:
+            return None
+        image = io.BytesIO()
+        figure.savefig(image, format=kind, metadata=_METADATA[kind])
+    return image.getvalue()
+
+
+def write_figure(selection: Selection, name: str, path: Path) -> Path:
+    """The ending of `path` chooses the format."""
+    kind = path.suffix.lower().removeprefix(".")
+    if kind not in _METADATA:
+        raise MlsctlError(f"A figure cannot be written as {path}.", "End it in .png, .svg or .pdf.")
+    image = render_figure(selection, name, kind)
+    if image is None:
+        raise MlsctlError(f"The figure '{name}' needs {FIGURES[name].needs}, and there is none.")
+    with written_aside(path) as scratch:
+        scratch.write_bytes(image)
+    return path

@@ -1,0 +1,1 @@
+"""Tables and claims as Markdown, LaTeX and CSV."""

@@ -1,0 +1,102 @@
+"""`table` environments for `\\input`. They need booktabs and nothing else, under any engine."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+
+from mlsctl.reports.sheets import Entry, Grid, Reportable, Sheet
+
+_CHARACTERS_IN_A_LINE = 80
+
+_SYMBOLS = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}\allowbreak{}",
+    "`": r"\textasciigrave{}",
+    '"': r"\texttt{\char34}",
+    # At the start of a row, these two would be read as arguments of the `\\` before them.
+    "[": "{[}",
+    "*": "{*}",
+    "±": r"$\pm$",
+    "α": r"$\alpha$",
+    "†": r"\dag{}",
+    "‡": r"\ddag{}",
+    "ß": r"\ss{}",
+    "ø": r"\o{}",
+    "æ": r"\ae{}",
+    "ł": r"\l{}",
+}
+_ACCENTS = dict(
+    zip(
+        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0323\u0326\u0327",
+        "`'^~=u.\"rHvdcc",
+        strict=True,
+    )
+)
+_MARKS = {"†": r"\dagger", "‡": r"\ddagger"}
+
+
+def render(parts: Sequence[Reportable]) -> str:
+    sheets = ("\n".join(_sheet(part.sheet())) for part in parts)
+    return "% Needs \\usepackage{booktabs}.\n" + "\n\n".join(sheets) + "\n"
+
+
+def escape(text: str) -> str:
+    """ASCII only. What pdfLaTeX's default fonts lack is written as its code point."""
+    escaped = "".join(map(_character, " ".join(text.split())))
+    return re.sub("-(?=-)", "-{}", escaped)
+
+
+def _character(character: str) -> str:
+    if character in _SYMBOLS:
+        return _SYMBOLS[character]
+    if character.isascii() and character.isprintable():
+        return character
+    letter, *accents = unicodedata.normalize("NFD", character)
+    if not (letter.isascii() and accents and all(accent in _ACCENTS for accent in accents)):
+        return f"{{[}}U+{ord(character):04X}]"
+    for accent in accents:
+        letter = f"\\{_ACCENTS[accent]}{{{letter}}}"
+    return letter
+
+
+def _sheet(sheet: Sheet) -> Iterator[str]:
+    """A float for each block, since one float cannot run over a page. The last has the notes."""
+    grids = [grid for grid in sheet.grids if not grid.is_detail]
+    title = re.sub(r"^Table \d+\. ", "", sheet.title)  # LaTeX numbers it.
+    for index, grid in enumerate(grids):
+        yield from (r"\begin{table}[htbp]", r"\centering\small")
+        yield rf"\caption{{{escape('. '.join(filter(None, [title, grid.title])))}}}"
+        if grid.rows:
+            pieces = grid.split(_CHARACTERS_IN_A_LINE)
+            yield "\n\\par\\medskip\n".join("\n".join(_tabular(piece)) for piece in pieces)
+        if index == len(grids) - 1 and sheet.notes:
+            yield r"\par\medskip\footnotesize\raggedright"
+            yield from (rf"{escape(note)}\par" for note in sheet.notes)
+        yield r"\end{table}"
+    comments = [*([] if grids else [sheet.title, *sheet.notes]), *sheet.commands]
+    yield from (f"% {' '.join(comment.splitlines())}" for comment in comments)
+
+
+def _tabular(grid: Grid) -> Iterator[str]:
+    yield rf"\begin{{tabular}}{{{'l' * grid.left}{'r' * (len(grid.header) - grid.left)}}}"
+    yield r"\toprule"
+    depth = max(map(len, grid.header))
+    headings = [[""] * (depth - len(lines)) + list(lines) for lines in grid.header]
+    for line in zip(*headings, strict=True):
+        yield _line(map(escape, line))
+    yield r"\midrule"
+    yield from (_line(map(_entry, row)) for row in grid.rows)
+    yield from (r"\bottomrule", r"\end{tabular}")
+
+
+def _entry(entry: Entry) -> str:
+    marks = "".join(_MARKS.get(mark, mark) for mark in entry.marks)
+    return escape(entry.text) + (rf"\rlap{{$^{{{marks}}}$}}" if marks else "")
+
+
+def _line(cells: Iterable[str]) -> str:
+    return " & ".join(cells) + r" \\"

@@ -1,0 +1,95 @@
+"""Tables and claims as rows of plain text: what every output format starts from."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol
+
+from rich.cells import cell_len
+
+_COLUMN_GAP = 3
+
+
+class Entry(NamedTuple):
+    text: str
+    marks: str = ""
+    """Stars and footnote signs, raised where the format allows."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    title: str
+    header: Sequence[Sequence[str]]
+    """The lines of each column's heading."""
+    rows: Sequence[Sequence[Entry]]
+    left: int = 1
+    """How many columns hold words. The others hold numbers."""
+    is_detail: bool = False
+    """It backs up the grid before it, and a paper would leave it out."""
+    published: frozenset[int] = frozenset()
+    """The columns that hold the paper's numbers."""
+
+    def split(self, width: int) -> Iterator["Grid"]:
+        """Pieces of at most about `width` characters, each with the row labels."""
+        if self.is_detail or self.left > 1:
+            yield self
+            return
+        labels = list(range(self.left))
+        piece: list[int] = []
+        for unit in self._units():
+            if piece and sum(map(self._width, [*labels, *piece, *unit])) > width + _COLUMN_GAP:
+                yield self._only([*labels, *piece])
+                piece = []
+            piece += unit
+        yield self._only([*labels, *piece])
+
+    def _units(self) -> list[list[int]]:
+        """A published column stays with the one that it stands beside."""
+        units: list[list[int]] = []
+        for index in range(self.left, len(self.header)):
+            if units and index in self.published and index - 1 not in self.published:
+                units[-1].append(index)
+            else:
+                units.append([index])
+        return units
+
+    def _width(self, index: int) -> int:
+        texts = [*self.header[index], *("".join(row[index]) for row in self.rows)]
+        return max(map(cell_len, texts), default=0) + _COLUMN_GAP
+
+    def _only(self, indices: Sequence[int]) -> "Grid":
+        return replace(
+            self,
+            header=[self.header[index] for index in indices],
+            rows=[[row[index] for index in indices] for row in self.rows],
+            published=frozenset(at for at, index in enumerate(indices) if index in self.published),
+        )
+
+
+@dataclass(frozen=True)
+class Sheet:
+    title: str
+    grids: Sequence[Grid]
+    notes: Sequence[str] = ()
+    commands: Sequence[str] = field(default_factory=list)
+    """They fill what is missing."""
+
+
+class Reportable(Protocol):
+    """A table, or a paper's claims."""
+
+    def sheet(self) -> Sheet: ...
+
+    def records(self) -> list[dict[str, Any]]:
+        """One flat record for each number."""
+
+
+def signed(value: float) -> str:
+    return f"{value:+.2f}"
+
+
+def interval_text(interval: tuple[float, float]) -> str:
+    return f"[{signed(interval[0])}, {signed(interval[1])}]"
+
+
+def p_text(p_value: float) -> str:
+    return f"{p_value:.3f}" if p_value >= 0.001 else "<0.001"

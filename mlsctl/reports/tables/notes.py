@@ -1,0 +1,72 @@
+"""What must be said under a table for its numbers to be read rightly."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from mlsctl.metrics.significance import TEST_LABELS
+from mlsctl.reports.columns import Column
+from mlsctl.reports.corpora import CAVEATS, Corpus
+from mlsctl.reports.tables.cells import INCOMPLETE_MARK, ONE_SEED_MARK, ScoreCell
+
+Filled = Sequence[tuple[Column, ScoreCell]]
+
+_WHY_UNSCORED = {
+    "running": "is still running",
+    "interrupted": "was interrupted",
+    "failed": "failed",
+    "damaged": "has damaged scores",
+    "n/a": "has no score with this column's test set, decoding and signature",
+}
+
+
+def no_runs(number: int) -> str:
+    return f"There are no runs for this table. `mlsctl reproduce mls-table{number}` makes them."
+
+
+def score_notes(filled: Filled) -> list[str]:
+    columns = list(dict.fromkeys(column for column, _ in filled))
+    notes = [
+        *_reading_notes([cell for _, cell in filled]),
+        *_unscored_notes([cell for _, cell in filled]),
+        *data_notes(column.group.corpus for column in columns),
+        *_signatures(columns),
+    ]
+    return list(dict.fromkeys(notes))
+
+
+def data_notes(corpora: Iterable[Corpus]) -> list[str]:
+    present = {caveat for corpus in corpora for caveat in corpus.caveats}
+    return [f"{key.capitalize()}: {text}." for key, text in CAVEATS.items() if key in present]
+
+
+def _reading_notes(cells: Sequence[ScoreCell]) -> Iterator[str]:
+    if any(len(cell.seeds.scored) > 1 for cell in cells):
+        yield "A cell is the mean ± standard deviation over (n) seeds; a bare number is one seed."
+    comparisons = [cell.test.comparison for cell in cells if cell.test]
+    for test in dict.fromkeys(comparison.test for comparison in comparisons):
+        yield f"* p < 0.05, ** p < 0.01: differs from LS+VS, by {TEST_LABELS[test]}."
+    if one_seed := [comparison for comparison in comparisons if not comparison.counts_seed_noise]:
+        mark = f"{ONE_SEED_MARK} " if any(comparison.stars for comparison in one_seed) else ""
+        yield f"{mark}With one seed a side, the test ignores seed noise: other seeds may disagree."
+
+
+def _unscored_notes(cells: Sequence[ScoreCell]) -> Iterator[str]:
+    if any(cell.seeds.scored and cell.seeds.unscored for cell in cells):
+        yield f"{INCOMPLETE_MARK} Some of its seeds have no score."
+    for cell in cells:
+        for result, state in cell.seeds.unscored:
+            error = result.outcome.error
+            reason = f": {error}" if state == "failed" and error else "."
+            yield f"{result.name} {_WHY_UNSCORED.get(state, 'is unfinished')}{reason}"
+        if not cell.is_possible:
+            yield f"{cell.label} cannot be trained with the data and settings where it reads n/a."
+
+
+def _signatures(columns: Sequence[Column]) -> Iterator[str]:
+    users: dict[tuple[str, str], dict[str, None]] = {}
+    for column in columns:
+        if column.conditions and not column.part:
+            key = column.metric, column.conditions.signature
+            users.setdefault(key, {})[column.title] = None
+    for (metric, signature), titles in users.items():
+        is_only = sum(other == metric for other, _ in users) == 1
+        yield f"Signature of {metric}{'' if is_only else ' on ' + ', '.join(titles)}: {signature}"

@@ -1,0 +1,120 @@
+"""Run folders made without training: real records and real scores of made-up translations."""
+
+import math
+import random
+from dataclasses import dataclass, replace
+from functools import cache
+
+from mlsctl.data.dataset import open_dataset
+from mlsctl.engines.history import TrainRow, ValidRow
+from mlsctl.metrics.calibration import calibration_score
+from mlsctl.metrics.scores import Scorer, Texts
+from mlsctl.runs.create import create_run
+from mlsctl.runs.evaluation import Line, Translation
+from mlsctl.runs.plan import plan_run
+from mlsctl.workspace import Workspace
+
+SENTENCES = 60
+WORDS = [first + last for first in ("ba", "do", "ki", "mu", "ne") for last in "lmnrst"]
+
+TRANSFORMER = {"smoothing": "none", "vocab": "separate"}
+VS = {"smoothing": "none"}
+LS = {"smoothing": "ls", "vocab": "separate"}
+LS_VS = {"smoothing": "ls"}
+MLS = {"smoothing": "mls"}
+WLS = {"smoothing": "wls"}
+
+
+@cache
+def references(split):
+    draw = random.Random(split)
+    return tuple(" ".join(draw.choices(WORDS, k=draw.randint(8, 14))) for _ in range(SENTENCES))
+
+
+@cache
+def _scorer(split):
+    text = list(references(split))
+    return Scorer([Texts(text, text)], lang="en", lowercase=False, tokenizer="none")
+
+
+@cache
+def outputs(split, errors, luck):
+    """The references with a share `errors` of their words wrong, and the scores of that."""
+    draw = random.Random(f"{split} {errors} {luck}")
+    words = [
+        ["wrong" if draw.random() < errors else word for word in line.split()]
+        for line in references(split)
+    ]
+    confidences = [[draw.uniform(0.7, 1) for _ in line] for line in words]
+    text = [" ".join(line) for line in words]
+    scores = _scorer(split).score(Texts(text, text))
+    scores["ece"] = calibration_score(words, confidences, [r.split() for r in references(split)])
+    translations = [
+        Translation(line, line, tokens, [*map(math.log, probabilities), 0.0], -1.0)
+        for line, tokens, probabilities in zip(text, words, confidences, strict=True)
+    ]
+    return translations, scores
+
+
+@dataclass
+class Lab:
+    workspace: Workspace
+
+    def run(
+        self,
+        variant,
+        errors=0.3,
+        *,
+        data="demo",
+        name=None,
+        preset=None,
+        status="finished",
+        nll=2.0,
+        signature="",
+        source="source",
+        **settings,
+    ):
+        """Runs with equal `errors` and seed have the same translations."""
+        dataset = open_dataset(self.workspace, data)
+        plan = plan_run(
+            self.workspace, dataset, variant | settings, preset=preset, name=name, existing=[]
+        )
+        create_run(plan)
+        run = plan.run
+        if status != "finished":
+            run.update_outcome(
+                status=status, error="The loss is NaN." if status == "failed" else None
+            )
+            return run
+        for epoch in (1, 2):
+            run.history.append(TrainRow(epoch, 20 * epoch, 9.0, nll / epoch + 0.2, 1e-3, 500, 1.0))
+            run.history.append(ValidRow(epoch, 20 * epoch, 9.0, nll / epoch))
+        reported = {
+            split: self._evaluate(plan, split, errors, signature, source)
+            for split in ("valid", "test")
+        }
+        run.update_outcome(status=status, reported=reported, weights_sha256="0" * 64, parameters=9)
+        return run
+
+    def seeds(self, variant, errors, count=3, **more):
+        return [self.run(variant, errors, seed=seed + 1, **more) for seed in range(count)]
+
+    def _evaluate(self, plan, split, errors, signature, source):
+        translations, scores = outputs(split, errors, plan.settings.seed)
+        directions, half = list(plan.dataset.parts(split)), SENTENCES // 2
+        description = {
+            "split": split,
+            "checkpoint": "final",
+            "decoding": plan.decoding.model_dump(),
+            "decoding_label": plan.decoding.label,
+            "test_set": f"{source} {split}",
+            "parts": dict(zip(directions, ([0, half], [half, SENTENCES]), strict=False)),
+        }
+        lines = [
+            Line(source, reference, [translation])
+            for reference, translation in zip(references(split), translations, strict=True)
+        ]
+        signed = {m: replace(s, signature=s.signature + signature) for m, s in scores.items()}
+        evaluation = plan.run.evaluation(f"{split}-final-{plan.decoding.label}")
+        evaluation.write(description, lines, signed)
+        return evaluation.key
