@@ -1,19 +1,20 @@
 """Making the model that settings describe."""
 
+from collections.abc import Sized
 from pathlib import Path
 
 from mlsctl.data.dictionary import Dictionary
 from mlsctl.models.base import TranslationModel
+from mlsctl.models.fconv import FConv
 from mlsctl.models.settings import ModelSettings
 from mlsctl.models.transformer import Transformer
 from mlsctl.models.weights import assign_weights, load_weights
 
 
-def build_model(
-    settings: ModelSettings, source: Dictionary, target: Dictionary
-) -> TranslationModel:
-    """A model on the CPU, initialised from torch's global generator."""
-    return Transformer(settings, len(source), len(target))
+def build_model(settings: ModelSettings, source: Sized, target: Sized) -> TranslationModel:
+    """A model on the CPU for these dictionaries, initialised from torch's global generator."""
+    family = FConv if settings.arch == "fconv" else Transformer
+    return family(settings, len(source), len(target))
 
 
 def load_model(

@@ -1,23 +1,55 @@
 """The shape of a model."""
 
+import re
+from collections.abc import Iterable
+from itertools import groupby
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from mlsctl.settings import Settings
 
 Probability = Annotated[float, Field(ge=0, lt=1)]
 
+_LIKE_LAYERS = re.compile(r" *([1-9]\d{0,5}):([1-9]\d?)(?:x([1-9]\d{0,2}))? *", re.ASCII)
+_ONLY_FOR = {
+    "transformer": (
+        *("encoder_layers", "decoder_layers", "ffn_width", "heads", "norm", "activation"),
+        *("attention_dropout", "activation_dropout"),
+    ),
+    "fconv": ("encoder_convolutions", "decoder_convolutions", "output_width"),
+}
+
+
+def parse_convolutions(written: str) -> list[tuple[int, int]]:
+    """Each layer's channels and kernel width, from such as `512:3x9,1024:3x4,2048:1`."""
+    layers = []
+    for part in written.split(","):
+        if not (match := _LIKE_LAYERS.fullmatch(part)):
+            raise ValueError("write CHANNELS:KERNELxLAYERS, such as 512:3x9,1024:3x4")
+        layers += [(int(match[1]), int(match[2]))] * int(match[3] or 1)
+    return layers
+
+
+def format_convolutions(layers: Iterable[tuple[int, int]]) -> str:
+    groups = groupby(layers)
+    return ",".join(f"{channels}:{kernel}x{len(list(run))}" for (channels, kernel), run in groups)
+
+
+Convolutions = Annotated[
+    str, AfterValidator(lambda written: format_convolutions(parse_convolutions(written)))
+]
+
 
 class ModelSettings(Settings):
-    arch: Literal["transformer"] = "transformer"
-    """The family of model."""
+    arch: Literal["transformer", "fconv"] = "transformer"
+    """The family of model: the Transformer, or the convolutional one."""
     encoder_layers: PositiveInt = 6
     """Layers in the encoder."""
     decoder_layers: PositiveInt = 6
     """Layers in the decoder."""
     width: Annotated[int, Field(ge=4, multiple_of=2)] = 512
-    """Size of the embeddings and of each layer's output."""
+    """Size of the embeddings, and of each Transformer layer's output."""
     ffn_width: PositiveInt = 2048
     """Size inside the feed-forward blocks."""
     heads: PositiveInt = 8
@@ -36,9 +68,34 @@ class ModelSettings(Settings):
     """Dropout inside the feed-forward blocks."""
     max_positions: Annotated[int, Field(ge=4)] = 1024
     """The most subwords in a sentence, its end mark included."""
+    encoder_convolutions: Convolutions = "512:3x20"
+    """fconv's encoder layers, as CHANNELS:KERNELxLAYERS with commas between."""
+    decoder_convolutions: Convolutions = "512:3x20"
+    """fconv's decoder layers. Each attends to the source."""
+    output_width: PositiveInt = 256
+    """Size of the vectors that fconv's output layer reads."""
+
+    @property
+    def unused_keys(self) -> tuple[str, ...]:
+        """The settings that only the other family has."""
+        return _ONLY_FOR["fconv" if self.arch == "transformer" else "transformer"]
 
     @model_validator(mode="after")
-    def _heads_divide_width(self) -> Self:
-        if self.width % self.heads:
+    def _settings_suit_the_family(self) -> Self:
+        for key in self.unused_keys:
+            if getattr(self, key) != ModelSettings.model_fields[key].default:
+                raise ValueError(
+                    f"arch={self.arch} has no '{key}'. "
+                    "Drop it, or start from a preset of the family that you want"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _sizes_fit(self) -> Self:
+        if self.arch == "transformer" and self.width % self.heads:
             raise ValueError(f"'width' ({self.width}) must be a multiple of 'heads' ({self.heads})")
+        if self.arch == "fconv" and self.tie == "all":
+            raise ValueError("fconv cannot tie the encoder's embeddings. Use tie=decoder")
+        if self.arch == "fconv" and self.tie == "decoder" and self.width != self.output_width:
+            raise ValueError("tie=decoder needs 'width' and 'output_width' to be equal")
         return self

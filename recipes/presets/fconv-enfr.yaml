@@ -1,0 +1,21 @@
+# As fconv-ende, with the paper's rate for French-English and the layers of fairseq's
+# fconv_wmt_en_fr.
+arch: fconv
+width: 768
+output_width: 512
+encoder_convolutions: 512:3x6,768:3x4,1024:3x3,2048:1x1,4096:1x1
+decoder_convolutions: 512:3x6,768:3x4,1024:3x3,2048:1x1,4096:1x1
+max_positions: 1022
+tie: none
+dropout: 0.2
+optimizer: nag
+momentum: 0.99
+schedule: fixed
+lr: 0.25
+clip_norm: 0.1
+weight_decay: 0
+batch_tokens: 4000
+accumulate: 8
+epochs: 100
+select: best
+average: 1
