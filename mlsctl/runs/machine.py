@@ -1,0 +1,86 @@
+"""What this machine has to offer a run."""
+
+import os
+import platform
+import shutil
+from dataclasses import asdict
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+
+from mlsctl import __version__
+from mlsctl.engines.fairseq import environment
+from mlsctl.errors import MlsctlError
+from mlsctl.models.devices import choose_device, default_threads, device_name, has_bf16
+from mlsctl.workspace import Workspace, cache_folder
+
+_LIBRARIES = ("torch", "numpy", "sacrebleu", "sacremoses", "subword-nmt")
+_EXTRAS = {
+    "bert": "transformers",
+    "ctranslate2": "ctranslate2",
+    "slurm": "submitit",
+    "tensorboard": "tensorboard",
+    "zh": "jieba",
+}
+
+
+def describe_machine(workspace: Workspace) -> dict[str, Any]:
+    """It writes nothing. The version of an extra that is not installed is None."""
+    return {
+        "versions": {"mlsctl": __version__, "python": platform.python_version()}
+        | {library: _installed(library) for library in _LIBRARIES},
+        "extras": {extra: _installed(library) for extra, library in _EXTRAS.items()},
+        "system": platform.platform(),
+        "devices": [_describe_device(device) for device in _devices()],
+        "default_device": str(choose_device()),
+        "threads": default_threads(),
+        "workspace": _describe_folder(workspace.root),
+        "cache": _describe_folder(cache_folder()),
+        "fairseq": _describe_fairseq(),
+    }
+
+
+def _installed(library: str) -> str | None:
+    try:
+        return version(library)
+    except PackageNotFoundError:
+        return None
+
+
+def _devices() -> list[torch.device]:
+    names = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    return [torch.device(name) for name in names + ["mps"] * torch.backends.mps.is_available()]
+
+
+def _describe_device(device: torch.device) -> dict[str, Any]:
+    is_cuda = device.type == "cuda"
+    return {
+        "device": str(device),
+        "name": device_name(device),
+        "memory_bytes": torch.cuda.get_device_properties(device).total_memory
+        if is_cuda
+        else psutil.virtual_memory().total,
+        "bf16": has_bf16(device),
+    }
+
+
+def _describe_folder(folder: Path) -> dict[str, Any]:
+    folder = folder.absolute()
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    return {
+        "path": str(folder),
+        "exists": folder.is_dir(),
+        "writable": nearest.is_dir() and os.access(nearest, os.W_OK),
+        "free_bytes": shutil.disk_usage(nearest).free,
+    }
+
+
+def _describe_fairseq() -> dict[str, Any]:
+    try:
+        python = environment.find_python()
+        return {"ready": True, "path": str(python), **asdict(environment.examine(python))}
+    except MlsctlError as error:
+        return {"ready": False, "problem": str(error)}
