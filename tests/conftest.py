@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
@@ -22,6 +23,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 CORPORA = Path(os.environ.get("MLSCTL_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data")
+
+
+def sets(*assignments):
+    return [word for assignment in assignments for word in ("--set", assignment)]
+
+
+# With these, an epoch of the `prepared` corpus takes a tenth of a second.
+QUICK = sets(
+    "encoder_layers=1", "decoder_layers=1", "width=32", "ffn_width=32", "warmup=10", "max_len_b=20"
+)
 
 
 @dataclass
@@ -88,3 +99,34 @@ def corpora():
     if not CORPORA.is_dir():
         pytest.skip("needs the real corpora: set MLSCTL_TEST_DATA")
     return CORPORA
+
+
+@pytest.fixture(scope="session")
+def _prepared_once(tmp_path_factory):
+    cli = Cli(tmp_path_factory.mktemp("prepared"))
+    sizes = sets("generate.train=400", "generate.valid=20", "generate.test=30")
+    cli("prepare", "demo", "--merges", 200, *sizes)
+    return cli
+
+
+@pytest.fixture
+def prepared(_prepared_once, cli):
+    """A workspace with a very small version of the generated corpus."""
+    shutil.copytree(_prepared_once.workspace.root, cli.workspace.root)
+    return cli
+
+
+@pytest.fixture(scope="session")
+def trained(_prepared_once, tmp_path_factory):
+    """That workspace with the finished runs `ls` and `mls`. Tests must not change it."""
+    cli = Cli(tmp_path_factory.mktemp("trained"))
+    shutil.copytree(_prepared_once.workspace.root, cli.workspace.root)
+    for smoothing in ("ls", "mls"):
+        cli("train", "--smoothing", smoothing, "--name", smoothing, "--epochs", 4, *QUICK)
+    return cli
+
+
+@pytest.fixture
+def copy_of_trained(trained, cli):
+    shutil.copytree(trained.workspace.root, cli.workspace.root)
+    return cli

@@ -8,6 +8,7 @@ from mlsctl.errors import MlsctlError
 
 if TYPE_CHECKING:
     from mlsctl.decoding.settings import DecodingSettings
+    from mlsctl.runs.store import Run
 
 
 def _option(*names: str, help: str, **more: Any) -> Any:
@@ -36,11 +37,10 @@ BatchSizeOption = Annotated[
 ]
 
 
-def decoding_from(assignments: list[str] | None, **flags: Any) -> "DecodingSettings":
-    from mlsctl.decoding.settings import DecodingSettings
+def decoding_from(run: "Run", assignments: list[str] | None, **flags: Any) -> "DecodingSettings":
     from mlsctl.settings import user_layer
 
     values = user_layer(None, assignments or [], **flags)
     if "beam" in values and "temperature" in values:
         raise MlsctlError("--beam searches and --temperature samples.", "Give one of them.")
-    return DecodingSettings.parse(values)
+    return run.decoding(**values)

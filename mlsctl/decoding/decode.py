@@ -70,7 +70,7 @@ def decode(
 
 
 def written_tokens(hypothesis: Hypothesis) -> tuple[list[int], list[float]]:
-    """The tokens that appear in the text, and their log-probabilities followed by the end mark's."""
+    """The tokens that appear in the text, and their log-probabilities, then the end mark's."""
     pairs = zip(hypothesis.tokens, hypothesis.log_probs, strict=True)
     kept = [(token, log_prob) for token, log_prob in pairs if token != BOS]
     return [token for token, _ in kept[:-1]], [log_prob for _, log_prob in kept]
@@ -83,7 +83,7 @@ def _decode_batch(
     settings: DecodingSettings,
     max_positions: int,
 ) -> list[list[Hypothesis]]:
-    # Each sentence's own length sets its limit. fairseq uses the batch's, so batching matters there.
+    # Each sentence's own length sets its limit. fairseq uses the longest in the batch.
     wanted = (source != PAD).sum(1) * settings.max_len_a + min(settings.max_len_b, max_positions)
     limits = wanted.clamp(max=max_positions - 1).long()
     if not settings.samples:

@@ -7,6 +7,7 @@ from functools import cache
 import torch
 
 from mlsctl.data.dataset import Dataset
+from mlsctl.data.layout import Vocab
 from mlsctl.engines.settings import Runtime, TrainingSettings
 from mlsctl.models.build import build_model
 from mlsctl.models.devices import choose_device, has_bf16
@@ -24,30 +25,45 @@ class Estimate:
     disk_bytes: int
 
 
+@dataclass(frozen=True)
+class CorpusSize:
+    source_vocabulary: int
+    target_vocabulary: int
+    target_tokens: int
+
+    @classmethod
+    def of(cls, dataset: Dataset, vocab: Vocab) -> "CorpusSize":
+        source, target = dataset.dictionaries(vocab)
+        return cls(len(source), len(target), len(dataset.binarised("train", vocab)[1].tokens))
+
+
 def estimate_run(settings: TrainingSettings, runtime: Runtime, dataset: Dataset) -> Estimate:
+    return estimate_for_size(settings, runtime, CorpusSize.of(dataset, settings.vocab))
+
+
+def estimate_for_size(settings: TrainingSettings, runtime: Runtime, size: CorpusSize) -> Estimate:
     """Time is for training alone, with the whole of one device."""
     with torch.device("meta"):
-        model = build_model(settings, *dataset.dictionaries(settings.vocab))
+        model = build_model(settings, range(size.source_vocabulary), range(size.target_vocabulary))
     parameters = sum(parameter.numel() for parameter in model.parameters())
     lookups = {m.weight for m in model.modules() if isinstance(m, torch.nn.Embedding)}
     multiplied = parameters - sum(table.numel() for table in lookups - {model.output_layer()[0]})
     # A multiplication and an addition for each weight: once forward, and twice backward.
-    operations = 6 * multiplied * _target_tokens(settings, dataset)
+    operations = 6 * multiplied * _target_tokens(settings, size)
     device = choose_device(runtime.device)
     efficiency = _CPU_EFFICIENCY if device.type == "cpu" else _GPU_EFFICIENCY
     seconds = operations / (efficiency * _operations_per_second(device))
     return Estimate(parameters, seconds, 4 * parameters * _copies_of_weights(settings, runtime))
 
 
-def _target_tokens(settings: TrainingSettings, dataset: Dataset) -> float:
-    _, target = dataset.binarised("train", settings.vocab)
-    tokens = len(target.tokens) * settings.epochs
+def _target_tokens(settings: TrainingSettings, size: CorpusSize) -> float:
+    tokens = size.target_tokens * settings.epochs
     per_update = settings.batch_tokens * settings.accumulate * _USUAL_BATCH_FILL
     return min(tokens, settings.max_updates * per_update) if settings.max_updates else tokens
 
 
 def _copies_of_weights(settings: TrainingSettings, runtime: Runtime) -> int:
-    """At the peak: three states of weights and two moments, the kept epochs, and the final model."""
+    """At the peak: three states of weights and two moments, the kept epochs, the final model."""
     epochs = min(max(settings.average, runtime.keep_checkpoints) + 2, settings.epochs)
     return 3 * 3 + epochs + runtime.snapshots * min(runtime.snapshot_epochs, settings.epochs) + 1
 

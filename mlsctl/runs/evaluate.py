@@ -28,7 +28,7 @@ def evaluate(
     """An evaluation that the run already has is returned as it is."""
     with run.held():
         evaluator = Evaluator(run, checkpoint, device=device, batch_size=batch_size)
-        return evaluator.evaluate(split, decoding or DecodingSettings())
+        return evaluator.evaluate(split, decoding or run.decoding())
 
 
 class Evaluator:

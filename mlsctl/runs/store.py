@@ -17,6 +17,7 @@ from mlsctl.workspace import Workspace, check_name
 
 if TYPE_CHECKING:
     from mlsctl.data.dataset import Dataset
+    from mlsctl.decoding.settings import DecodingSettings
     from mlsctl.engines.history import History
     from mlsctl.engines.settings import TrainingSettings
 
@@ -98,6 +99,15 @@ class Run:
         """The evaluation that training made, which is the one that reports use."""
         key = self.outcome.reported.get(split)
         return self.evaluation(key) if key else None
+
+    def decoding(self, /, **changes: Any) -> "DecodingSettings":
+        """The default decoding with `changes`, within the length limits of the reported one."""
+        from mlsctl.decoding.settings import DecodingSettings
+
+        reported = self.reported("valid") or self.reported("test")
+        earlier = reported.record["decoding"] if reported else {}
+        limits = {key: earlier[key] for key in ("max_len_a", "max_len_b") if key in earlier}
+        return DecodingSettings.parse(limits | changes)
 
     @contextmanager
     def held(self, *, wait: bool = False) -> Iterator[None]:

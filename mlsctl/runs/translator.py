@@ -24,7 +24,7 @@ _LINES_AT_A_TIME = 2000
 
 
 def find_checkpoint(run: Run, name: str = FINAL) -> Path:
-    """`final` (the averaged model), `best`, `last`, `epoch-N` or just N, or a snapshot `update-N`."""
+    """`final` (the averaged model), `best`, `last`, `epoch-N` or N, or a snapshot `update-N`."""
     checkpoints = Checkpoints(run.folder)
     kept = {f"epoch-{number}": checkpoints.epoch(number) for number in checkpoints.epochs()}
     if kept and (ranked := ranked_epochs(run.history.validations(), run.settings)):
@@ -49,7 +49,7 @@ class Translator:
         batch_size: int | None = None,
     ) -> None:
         self._dataset, self._batch_size = run.dataset(), batch_size
-        self._max_positions = run.settings.max_positions
+        self._max_positions, self._decoding = run.settings.max_positions, run.decoding()
         self._source, self._target = self._dataset.dictionaries(run.settings.vocab)
         self._detokenize = self._dataset.processor("target").detokenize
         set_up_process(threads)
@@ -74,7 +74,7 @@ class Translator:
             if not done and not tokenized and looks_tokenized(chunk):
                 log.warning("The input looks tokenised already. If it is, add --tokenized.")
             sources = [self._source.encode(segment(tokenize(line))) for line in chunk]
-            yield from self.translate_ids(sources, decoding or DecodingSettings(), first_line=done)
+            yield from self.translate_ids(sources, decoding or self._decoding, first_line=done)
             done += len(chunk)
 
     def translate_ids(

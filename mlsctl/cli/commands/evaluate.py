@@ -31,6 +31,7 @@ def evaluate(
 
     run = find_run(Workspace.default(), name)
     decoding = options.decoding_from(
+        run,
         assignments,
         beam=beam,
         length_penalty=length_penalty,

@@ -48,6 +48,7 @@ def translate(
 
     run = find_run(Workspace.default(), name)
     decoding = options.decoding_from(
+        run,
         assignments,
         beam=beam,
         length_penalty=length_penalty,

@@ -1,12 +1,15 @@
 """Runs and their evaluations on the terminal."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mlsctl.cli.output import print_fields, print_line, print_table, print_wrapped
 from mlsctl.progress import duration
 from mlsctl.runs.evaluation import Evaluation
 from mlsctl.runs.store import Run
+
+if TYPE_CHECKING:
+    from mlsctl.engines.settings import TrainingSettings
 
 _LISTED_METRICS = ("bleu", "bleu_compound")
 _EPOCHS_SHOWN = 10
@@ -23,7 +26,7 @@ def print_runs(summaries: Sequence[dict[str, Any]]) -> None:
 def print_run(run: Run) -> None:
     print_fields(_facts(run), title=run.name)
     print_line()
-    print_settings(run.settings.model_dump())
+    print_settings(run.settings)
     if run.history.validations():
         print_line()
         _print_validations(run)
@@ -36,11 +39,12 @@ def print_run(run: Run) -> None:
         print_line("* Used in reports.", "dim")
 
 
-def print_settings(settings: dict[str, Any]) -> None:
+def print_settings(settings: "TrainingSettings") -> None:
     """As `--set` takes them, wrapped between settings."""
     from mlsctl.runs.identity import format_value
 
-    written = (f"{key}={format_value(key, value)}" for key, value in settings.items())
+    values = settings.model_dump(exclude=set(settings.unused_keys))
+    written = (f"{key}={format_value(key, value)}" for key, value in values.items())
     print_line("Settings", "bold")
     print_wrapped(" ".join(written))
 

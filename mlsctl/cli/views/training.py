@@ -63,7 +63,7 @@ def show_plan(plan: Plan, as_json: bool) -> None:
     }
     print_fields(facts.items(), title=plan.run.name)
     print_line()
-    print_settings(plan.settings.model_dump())
+    print_settings(plan.settings)
     if command:
         print_line()
         print_line(shlex.join(command))

@@ -68,7 +68,7 @@ class Corpus:
 
 
 def cut_into_batches(order: Pairs, costs: Pairs, max_tokens: int) -> list[Pairs]:
-    """Fill each batch until sentences x largest cost would pass `max_tokens`, which none does alone.
+    """Fill batches while sentences x largest cost fits `max_tokens`, as each cost must alone.
 
     A batch of eight or more is cut back to a multiple of eight.
     """

@@ -14,6 +14,7 @@ import torch
 from torch import distributed
 
 from mlsctl.engines.job import Job
+from mlsctl.engines.native.learner import Learner
 from mlsctl.engines.native.loop import Loop
 from mlsctl.engines.native.team import Team
 from mlsctl.engines.signals import stop_requests
@@ -46,7 +47,7 @@ def is_torchrun_follower() -> bool:
 def _work(job: Job, team: Team) -> None:
     set_up_process(job.runtime.threads)
     with stop_requests() as stop:
-        Loop(job, team, stop).run()
+        Loop(job, Learner(job, team), team, stop).run()
 
 
 @contextmanager

@@ -2,9 +2,8 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from mlsctl.engines.job import Job
+from mlsctl.engines.learning import Totals
 from mlsctl.engines.native.batches import Batch, Corpus, Pairs
 from mlsctl.engines.native.optimizer import Optimizer
 from mlsctl.engines.native.team import Team
@@ -19,17 +19,10 @@ from mlsctl.engines.prior import smoothing_prior
 from mlsctl.errors import MlsctlError
 from mlsctl.models.base import TranslationModel
 from mlsctl.models.build import build_model
+from mlsctl.models.weights import assign_weights
 from mlsctl.smoothing import Loss, smoothed_loss
 
 log = logging.getLogger(__name__)
-
-
-class Totals(NamedTuple):
-    """Sums over target tokens."""
-
-    loss: float
-    nll: float
-    tokens: int
 
 
 class Objective(nn.Module):
@@ -87,6 +80,15 @@ class Learner:
             sums += torch.stack(self._objective(corpus.collate(pairs, self._device)))
         loss, nll = self._team.sum(sums).tolist()
         return Totals(loss, nll, corpus.tokens)
+
+    def optimizer_tensors(self) -> dict[str, Tensor]:
+        return self.optimizer.tensors()
+
+    def restore(
+        self, weights: Mapping[str, Tensor], optimizer: Mapping[str, Tensor], updates_done: int
+    ) -> None:
+        assign_weights(self.model, weights)
+        self.optimizer.restore(optimizer)
 
     def _try_gradients(
         self, corpus: Corpus, batches: Sequence[Pairs], tokens: int, update: int

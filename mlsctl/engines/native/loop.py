@@ -9,8 +9,8 @@ from mlsctl import progress
 from mlsctl.engines.checkpoints import is_training_over
 from mlsctl.engines.history import TrainRow, ValidRow, describe_loss
 from mlsctl.engines.job import Job
+from mlsctl.engines.learning import Learning
 from mlsctl.engines.native.batches import Corpus, Pairs
-from mlsctl.engines.native.learner import Learner
 from mlsctl.engines.native.optimizer import learning_rate
 from mlsctl.engines.native.state import mend_epoch_checkpoint, restore_state, save_state
 from mlsctl.engines.native.team import Team
@@ -38,7 +38,7 @@ def load_corpus(job: Job, split: str) -> Corpus:
 
 
 class Loop:
-    def __init__(self, job: Job, team: Team, stop: threading.Event) -> None:
+    def __init__(self, job: Job, learner: Learning, team: Team, stop: threading.Event) -> None:
         self._job, self._team, self._stop = job, team, stop
         self._settings, self._checkpoints, self._history = (
             job.settings,
@@ -47,7 +47,7 @@ class Loop:
         )
         self._train, self._valid = load_corpus(job, "train"), load_corpus(job, "valid")
         self._updates_per_epoch = math.ceil(len(self._train.batches) / job.settings.accumulate)
-        self._learner = Learner(job, team)
+        self._learner = learner
         self._at = restore_state(self._checkpoints, self._learner)
         self._saved_when = time.monotonic()
 

@@ -5,11 +5,10 @@ import logging
 from dataclasses import asdict, dataclass
 
 from mlsctl.engines.checkpoints import Checkpoints
-from mlsctl.engines.native.learner import Learner
+from mlsctl.engines.learning import Learning
 from mlsctl.errors import DamagedFileError
 from mlsctl.models.weights import (
     Weights,
-    assign_weights,
     load_weights,
     load_with_metadata,
     save_weights,
@@ -33,9 +32,9 @@ class Position:
     seconds: float = 0.0
 
 
-def save_state(checkpoints: Checkpoints, learner: Learner, position: Position) -> None:
+def save_state(checkpoints: Checkpoints, learner: Learning, position: Position) -> None:
     """The state before this one stays, in case this one is damaged later."""
-    moments = {_OPTIMIZER + name: tensor for name, tensor in learner.optimizer.tensors().items()}
+    moments = {_OPTIMIZER + name: tensor for name, tensor in learner.optimizer_tensors().items()}
     notes = {"position": asdict(position), "micro_batch_tokens": learner.micro_batch_tokens}
     path = checkpoints.state(position.update)
     save_weights(path, weights_of(learner.model) | moments, {"training": json.dumps(notes)})
@@ -44,7 +43,7 @@ def save_state(checkpoints: Checkpoints, learner: Learner, position: Position) -
         checkpoints.state(update).unlink()
 
 
-def restore_state(checkpoints: Checkpoints, learner: Learner) -> Position:
+def restore_state(checkpoints: Checkpoints, learner: Learning) -> Position:
     """Load the newest state that is whole. With none, training starts from the beginning."""
     for update in reversed(checkpoints.states()):
         try:
@@ -53,14 +52,13 @@ def restore_state(checkpoints: Checkpoints, learner: Learner) -> Position:
             log.warning("%s Going back to what was saved before it.", error)
             continue
         notes = json.loads(metadata["training"])
-        assign_weights(learner.model, tensors)
-        learner.optimizer.restore(_optimizer_part(tensors))
+        learner.restore(tensors, _optimizer_part(tensors), update)
         learner.micro_batch_tokens = learner.micro_batch_tokens or notes["micro_batch_tokens"]
         return Position(**notes["position"])
     return Position()
 
 
-def mend_epoch_checkpoint(checkpoints: Checkpoints, learner: Learner, position: Position) -> None:
+def mend_epoch_checkpoint(checkpoints: Checkpoints, learner: Learning, position: Position) -> None:
     """A state from the end of an epoch holds that epoch's weights, should their file be damaged."""
     if not position.epochs_done or position.updates_into_epoch:
         return

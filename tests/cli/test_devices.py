@@ -1,0 +1,50 @@
+"""Several processes take the same updates as one."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from mlsctl.models.weights import load_weights
+from mlsctl.runs.store import Run
+from tests.conftest import QUICK, sets
+
+# A key's bias has no gradient but rounding, which Adam's usual epsilon would blow up into a step.
+TRAIN = [
+    "train",
+    *QUICK,
+    *sets("accumulate=3", "batch_tokens=256", "adam_eps=1e-5"),
+    "--epochs",
+    "2",
+]
+
+
+def assert_same_training(cli):
+    one, two = (Run(cli.workspace, name) for name in ("one", "two"))
+    assert two.sittings()[0]["runtime"]["devices"] == 2
+    torch.testing.assert_close(load_weights(two.model_file), load_weights(one.model_file))
+    assert [row.tokens for row in two.history.training()] == [
+        row.tokens for row in one.history.training()
+    ]
+    for ours, theirs in zip(two.history.rows(), one.history.rows(), strict=True):
+        assert ours.loss == pytest.approx(theirs.loss, rel=1e-5)
+
+
+def test_two_cpu_processes_match_one(prepared):
+    prepared(*TRAIN, "--name", "one")
+    prepared(*TRAIN, "--name", "two", "--device", "cpu", "--devices", 2)
+    assert_same_training(prepared)
+
+
+@pytest.mark.slow
+def test_under_torchrun(prepared):
+    prepared(*TRAIN, "--name", "one")
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    command = [*torchrun, *meeting, "-m", "mlsctl", *TRAIN, "--name", "two", "--json"]
+    for _ in range(2):  # The second time there is nothing to do, and no process may wait for work.
+        printed = subprocess.check_output(command, env=prepared.env, timeout=300)
+        assert json.loads(printed)["status"] == "finished"
+    assert_same_training(prepared)

@@ -1,0 +1,125 @@
+"""However training is broken off, the same command ends with an unbroken run's weights."""
+
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+import torch
+
+from mlsctl.engines.checkpoints import Checkpoints
+from mlsctl.engines.history import TrainRow
+from mlsctl.engines.native.learner import Learner, Objective
+from mlsctl.models.weights import load_weights
+from mlsctl.runs.store import Run
+from tests.conftest import QUICK, sets
+
+TRAIN = ["train", *QUICK, *sets("dropout=0.2", "accumulate=2", "batch_tokens=256"), "--epochs", "3"]
+
+
+def outcome(cli, name):
+    run = Run(cli.workspace, name)
+    rows = [replace(r, seconds=0) if isinstance(r, TrainRow) else r for r in run.history.rows()]
+    files = sorted(path.relative_to(run.folder) for path in run.folder.rglob("*"))
+    return run.outcome.weights_sha256, run.reported().values, rows, files
+
+
+@pytest.fixture
+def unbroken(prepared):
+    prepared(*TRAIN, "--name", "unbroken")
+    return outcome(prepared, "unbroken")
+
+
+def stop_at(cli, update, number=signal.SIGINT):
+    real = Learner.update
+
+    def signalling(self, corpus, batches, updates_done):
+        if updates_done == update:
+            os.kill(os.getpid(), number)
+        return real(self, corpus, batches, updates_done)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Learner, "update", signalling)
+        return cli.run(*TRAIN, "--name", "broken")
+
+
+def test_signals_save_and_the_same_command_resumes(prepared, unbroken):
+    for update, number in ((2, signal.SIGINT), (14, signal.SIGTERM), (22, signal.SIGUSR1)):
+        stopped = stop_at(prepared, update, number)
+        assert stopped.code == 130
+        assert f"saved after update {update + 1}" in stopped.err
+        assert prepared("show", "broken", "--json").json["status"] == "interrupted"
+    assert "Continuing from update 23" in prepared(*TRAIN, "--name", "broken").err
+    assert outcome(prepared, "broken") == unbroken
+
+
+def test_a_killed_run_shows_as_interrupted_and_resumes(prepared, unbroken):
+    command = [
+        sys.executable,
+        "-m",
+        "mlsctl",
+        *TRAIN,
+        "--name",
+        "broken",
+        "--set",
+        "save_minutes=1e-4",
+    ]
+    with subprocess.Popen(command, env=prepared.env, stderr=subprocess.PIPE, text=True) as child:
+        next(line for line in child.stderr if line.startswith("Epoch 1"))
+        child.send_signal(signal.SIGSTOP)
+        try:
+            assert prepared("show", "broken", "--json").json["status"] == "running"
+            assert f"process {child.pid}" in prepared.refuses(*TRAIN, "--name", "broken")
+        finally:
+            child.kill()
+    assert prepared("show", "broken", "--json").json["status"] == "interrupted"
+    prepared(*TRAIN, "--name", "broken")
+    assert outcome(prepared, "broken") == unbroken
+
+
+def test_truncated_checkpoints_fall_back_with_a_warning(prepared, unbroken):
+    stop_at(prepared, 16)
+    checkpoints = Checkpoints(Run(prepared.workspace, "broken").folder)
+    for path in checkpoints.state(17), checkpoints.epoch(checkpoints.epochs()[-1]):
+        os.truncate(path, path.stat().st_size // 2)
+    assert "state-17.safetensors is missing or damaged" in prepared(*TRAIN, "--name", "broken").err
+    assert outcome(prepared, "broken") == unbroken
+
+
+def test_more_epochs_continue_in_a_new_run(prepared, unbroken):
+    prepared("remove", "unbroken", "--yes")
+    prepared(*TRAIN[:-1], 2, "--name", "short")
+    before = outcome(prepared, "short")
+    assert "from the last state of short" in prepared(*TRAIN, "--name", "long").err
+    assert outcome(prepared, "long") == unbroken
+    assert outcome(prepared, "short") == before
+
+
+def test_a_resume_keeps_its_threads_unless_told_otherwise(prepared):
+    threads = torch.get_num_threads()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("mlsctl.runs.environment.default_threads", lambda: threads + 1)
+        stop_at(prepared, 0)
+    again = [*TRAIN, "--name", "broken"]
+    assert prepared(*again, "--dry-run", "--json").json["runtime"]["threads"] == threads + 1
+    assert "threads was" in prepared(*again, "--set", f"threads={threads}").err
+
+
+def test_running_out_of_memory_splits_the_batch_and_skips_nothing(prepared, monkeypatch):
+    command = ["train", *QUICK, *sets("max_updates=4", "average=1", "adam_eps=1e-4")]
+    prepared(*command, "--name", "roomy")
+    real = Objective.forward
+
+    def cramped(self, batch):
+        if batch.previous.numel() > 200:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return real(self, batch)
+
+    monkeypatch.setattr(Objective, "forward", cramped)
+    assert "Out of memory" in prepared(*command, "--name", "cramped").err
+    roomy, split = (
+        load_weights(Run(prepared.workspace, n).model_file) for n in ("roomy", "cramped")
+    )
+    torch.testing.assert_close(split, roomy)

@@ -1,0 +1,83 @@
+"""`runs`, `show` and `remove`."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from mlsctl.runs.store import Run
+from tests.conftest import sets
+
+
+def names(cli):
+    return [run["name"] for run in cli("runs", "--json").json]
+
+
+def test_runs_are_listed_with_their_scores(trained):
+    listed = trained("runs", "--json").json
+    assert [(run["label"], run["status"]) for run in listed] == [
+        ("LS+VS", "finished"),
+        ("MLS", "finished"),
+    ]
+    assert f"{listed[1]['bleu']:.2f}" in trained("runs").out.splitlines()[-1]
+    assert trained("runs", "--data", "other", "--json").json == []
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["runs"]])
+def test_quick_commands_import_nothing_heavy(trained, arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "mlsctl", *arguments]
+    result = subprocess.run(command, env=trained.env, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"torch", "numpy", "sacrebleu", "httpx", "matplotlib"}
+
+
+def test_show_takes_the_start_of_a_name(trained):
+    shown = trained("show", "ml").out
+    assert "smoothing=mls" in shown
+    assert Run(trained.workspace, "mls").outcome.weights_sha256 in shown
+
+
+def test_a_name_stays_text(copy_of_trained):
+    runs = copy_of_trained.workspace.runs
+    (runs / "ls").rename(runs / "[red]é & <b>")
+    assert "[red]é & <b>" in copy_of_trained("runs").out
+    assert "[red]é & <b>" in copy_of_trained("compare", "[red]", "mls").out
+
+
+def test_a_damaged_or_newer_run_hides_no_other(copy_of_trained):
+    record = Run(copy_of_trained.workspace, "ls").folder / "run.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"format": 99}))
+    assert "Upgrade mlsctl" in copy_of_trained.refuses("show", "ls")
+    record.write_text('{"format": 1, "id"')
+    assert "Leaving out the run ls" in copy_of_trained("runs").err
+    assert names(copy_of_trained) == ["mls"]
+    copy_of_trained("remove", "ls", "--yes")
+    assert not record.parent.exists()
+
+
+def test_remove_asks_first(copy_of_trained):
+    cli = copy_of_trained
+    assert "--yes" in cli.refuses("remove", "ls")
+    cli.refuses("remove", "ls", stdin=b"n\n")
+    cli.refuses("remove", "ls", "ml", "--yes")
+    cli.refuses("remove", "..", "--yes")
+    assert names(cli) == ["ls", "mls"]
+    cli("remove", "ls", stdin=b"y\n")
+    assert names(cli) == ["mls"]
+
+
+def test_a_dataset_goes_only_with_its_runs(copy_of_trained):
+    cli = copy_of_trained
+    assert "is used by mls" in cli.refuses("remove", "demo", "ls", "--yes")
+    removed = cli("remove", "demo", "ls", "mls", "--yes", "--json").json["removed"]
+    assert [thing["kind"] for thing in removed] == ["run", "run", "dataset"]
+    assert "There is no dataset" in cli.refuses("train")
+
+
+def test_preparing_again_leaves_runs_their_own_version(copy_of_trained):
+    cli = copy_of_trained
+    before = cli("translate", "ls", stdin=b"Sentence 7.\n").out
+    cli("prepare", "demo", "--merges", 20, *sets("generate.train=100"))
+    assert cli("translate", "ls", stdin=b"Sentence 7.\n").out == before

@@ -1,0 +1,53 @@
+import gzip
+import json
+
+import pytest
+
+from mlsctl.runs.store import Run
+
+
+@pytest.fixture(scope="module")
+def lines(trained):
+    return Run(trained.workspace, "mls").reported().lines()[:6]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: text.encode(),
+        lambda text: text.rstrip("\n").replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: gzip.compress(text.encode()),
+    ],
+)
+def test_raw_text_gives_what_evaluation_gave(trained, lines, saved):
+    text = "".join(f"{line.source}\n" for line in lines)
+    translated = trained("translate", "mls", stdin=saved(text)).out
+    assert translated.splitlines() == [line.translations[0].text for line in lines]
+
+
+def test_every_line_keeps_its_place(trained, lines):
+    text = f"\n{lines[0].source}\n  \na\rb\u2028c\n{'word ' * 2000}\n"
+    result = trained("translate", "mls", stdin=text.encode())
+    assert result.out.split("\n")[:3] == ["", lines[0].translations[0].text, ""]
+    assert result.out.count("\n") == 5
+    assert "the first is line 5" in result.err
+
+
+def test_nbest_as_rows_and_as_json(trained, lines):
+    arguments = ["translate", "mls", "--temperature", 1, "--nbest", 2]
+    stdin = f"{lines[0].source}\n{lines[1].source}\n".encode()
+    rows = [row.split("\t") for row in trained(*arguments, stdin=stdin).out.splitlines()]
+    records = map(json.loads, trained(*arguments, "--json", stdin=stdin).out.splitlines())
+    assert [number for number, _, _ in rows] == ["1", "1", "2", "2"]
+    assert [row[2] for row in rows] == [t["text"] for r in records for t in r["translations"]]
+
+
+def test_tokenised_input_is_noticed(trained):
+    stdin = b"it &apos;s done .\n"
+    assert "--tokenized" in trained("translate", "mls", stdin=stdin).err
+    assert not trained("translate", "mls", "--tokenized", stdin=stdin).err
+
+
+def test_another_encoding_is_named(trained):
+    assert "--encoding" in trained.refuses("translate", "mls", stdin="café\n".encode("cp1252"))

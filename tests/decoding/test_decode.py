@@ -1,0 +1,140 @@
+from collections import Counter
+
+import pytest
+import torch
+from scipy.stats import chisquare
+
+from mlsctl.data.dictionary import EOS, PAD
+from mlsctl.decoding import decode as decode_module
+from mlsctl.decoding.decode import decode
+from mlsctl.decoding.settings import DecodingSettings
+from mlsctl.errors import MlsctlError
+from mlsctl.models.settings import ModelSettings
+from mlsctl.models.transformer import Transformer
+
+SIZE = 12
+SOURCES = [[4 + (line * step) % 8 for step in range(1 + line % 7)] + [EOS] for line in range(24)]
+
+
+@pytest.fixture(scope="module")
+def model():
+    torch.manual_seed(3)
+    settings = ModelSettings(encoder_layers=1, decoder_layers=1, width=16, ffn_width=16, heads=2)
+    return Transformer(settings, SIZE, SIZE).eval()
+
+
+def run(model, sources=SOURCES, batch_size=None, first_line=0, max_positions=64, **settings):
+    settings = DecodingSettings(**{"max_len_b": 8} | settings)
+    return decode(
+        model,
+        sources,
+        settings,
+        max_positions=max_positions,
+        batch_size=batch_size,
+        first_line=first_line,
+    )
+
+
+def tokens(found):
+    return [[hypothesis.tokens for hypothesis in line] for line in found]
+
+
+@torch.no_grad()
+def log_probs_after(model, source, prefix):
+    hidden = model(torch.tensor([source]), torch.tensor([[EOS, *prefix]]))[0]
+    return (hidden @ model.output_layer()[0].T).log_softmax(-1)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"beam": 4, "nbest": 3, "max_len_a": 1.5}, {"temperature": 1, "nbest": 2}]
+)
+def test_batching_changes_nothing(model, settings):
+    assert tokens(run(model, batch_size=1, **settings)) == tokens(run(model, **settings))
+
+
+@pytest.mark.parametrize("settings", [{"beam": 3}, {"temperature": 0.5, "top_k": 5}])
+def test_probabilities_are_the_models_own(model, settings):
+    for source, (best,) in zip(SOURCES, run(model, **settings), strict=True):
+        every = log_probs_after(model, source, best.tokens[:-1])
+        expected = [every[step, token].item() for step, token in enumerate(best.tokens)]
+        assert best.log_probs == pytest.approx(expected, abs=1e-4)
+        assert best.score == pytest.approx(sum(expected) / len(expected), abs=1e-4)
+
+
+def test_a_beam_wide_enough_finds_the_best_translation(model):
+    words = [token for token in range(SIZE) if token not in (PAD, EOS)]
+    every = [[a, EOS] for a in words] + [[a, b, EOS] for a in words for b in words]
+
+    def total(candidate):
+        return log_probs_after(model, SOURCES[3], candidate[:-1])[
+            range(len(candidate)), candidate
+        ].sum()
+
+    for penalty in (0, 1):
+        (found,) = run(model, [SOURCES[3]], beam=120, max_len_b=2, length_penalty=penalty)[0]
+        assert found.tokens == max(every, key=lambda each: total(each) / len(each) ** penalty)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"temperature": 0}, {"temperature": 1, "top_k": 1}, {"temperature": 1e-60}]
+)
+def test_other_ways_to_be_greedy(model, settings):
+    assert tokens(run(model, **settings)) == tokens(run(model, beam=1))
+
+
+@pytest.mark.parametrize(
+    ("temperature", "top_k", "top_p"),
+    [(1, None, None), (0.6, None, None), (1, 4, None), (2, None, 0.7)],
+)
+def test_samples_follow_the_models_distribution(model, temperature, top_k, top_p):
+    logits = log_probs_after(model, SOURCES[5], [])[0].double() / temperature
+    logits[[PAD, EOS]] = -torch.inf
+    ranked, order = logits.softmax(0).sort(descending=True)
+    count = top_k or (int((ranked.cumsum(0) < top_p).sum()) + 1 if top_p else SIZE - 2)
+    limits = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "max_len_b": 1}
+
+    drawn = Counter(line[0].tokens[0] for line in run(model, [SOURCES[5]] * 4000, **limits))
+
+    observed = [drawn[token] for token in order[:count].tolist()]
+    assert sum(observed) == 4000
+    assert chisquare(observed, 4000 * ranked[:count] / ranked[:count].sum()).pvalue > 0.01
+
+
+def test_later_tokens_follow_it_too(model):
+    found = run(model, [SOURCES[5]] * 6000, temperature=1, max_len_b=2)
+    first = Counter(line[0].tokens[0] for line in found).most_common(1)[0][0]
+    drawn = Counter(line[0].tokens[1] for line in found if line[0].tokens[0] == first)
+    allowed = [token for token in range(SIZE) if token != PAD]
+    expected = log_probs_after(model, SOURCES[5], [first])[1, allowed].double().softmax(0)
+    assert chisquare([drawn[token] for token in allowed], expected * drawn.total()).pvalue > 0.01
+
+
+def test_a_sample_depends_on_its_seed_and_line_number_alone(model):
+    whole = tokens(run(model, temperature=1))
+    assert tokens(run(model, SOURCES[10:], first_line=10, temperature=1)) == whole[10:]
+    assert tokens(run(model, temperature=1, sampling_seed=2)) != whole
+
+
+def test_empty_and_overlong_lines_keep_their_place(model, caplog):
+    empty, long, cut = run(model, [[EOS], [5] * 30 + [EOS], [5] * 9 + [EOS]], max_positions=10)
+    assert empty[0].tokens == [EOS]
+    assert long[0].tokens == cut[0].tokens
+    assert "1 line(s) were cut; the first is line 2" in caplog.text
+
+
+def test_running_out_of_memory_splits_the_batch(model, monkeypatch):
+    expected, real = tokens(run(model)), decode_module._decode_batch
+
+    def with_room_for(sentences):
+        def limited(model, source, *rest):
+            if len(source) > sentences:
+                raise torch.OutOfMemoryError
+            return real(model, source, *rest)
+
+        monkeypatch.setattr(decode_module, "_decode_batch", limited)
+
+    with_room_for(5)
+    assert tokens(run(model)) == expected
+    with_room_for(0)
+    with pytest.raises(MlsctlError, match="Out of memory"):
+        run(model)
