@@ -153,7 +153,7 @@ def test_a_loss_that_is_not_a_number_fails_the_run_and_keeps_the_last_state(prep
     from mlsctl.engines.native import optimizer
 
     rate = optimizer.learning_rate
-    monkeypatch.setattr(optimizer, "learning_rate", lambda s, n: 1e30 if n == 11 else rate(s, n))
+    monkeypatch.setattr(optimizer, "learning_rate", lambda s, n: 1e30 if n == 14 else rate(s, n))
     command = ["train", *QUICK, "--name", "run"]
     assert "stopped being a number" in prepared.refuses(*command)
     assert prepared("show", "run", "--json").json["status"] == "failed"

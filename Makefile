@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test test-slow lint format reference check-wheel
+
+demo: .venv/.installed
+	$(BIN)/mlsctl demo
+
+test: .venv/.installed-dev
+	$(BIN)/pytest -n auto --dist loadfile
+
+# Checks against real fairseq, LaTeX and a pretrained BERT. Each skips if its tool is missing.
+test-slow: .venv/.installed-dev
+	$(BIN)/pytest -n auto --dist loadfile -m slow
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/.installed-dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+reference: .venv/.installed
+	$(BIN)/python scripts/write_reference.py docs/reference.md
+
+check-wheel: .venv/.installed
+	bash scripts/check_wheel.sh $(BIN)/python
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable .
+	touch $@
+
+.venv/.installed-dev: .venv/.installed
+	$(PIP) --editable '.[dev]'
+	touch $@
