@@ -15,6 +15,10 @@ from mlsctl.workspace import Workspace
 _SUBWORDS_PER_SENTENCE = 28
 _JOINT_VOCABULARY_PER_MERGE = 1.8
 
+# Runs that differ only in these share one estimate, which takes a model to make.
+_COSTS_NOTHING = {"seed": 1, "smoothing": "ls", "alpha": 0.0, "betas": None}
+_estimate = cache(estimate_for_size)
+
 
 @dataclass(frozen=True)
 class Costed:
@@ -68,7 +72,9 @@ def _costed(member: Member) -> Costed:
     size = None if status == "finished" or member.error else _size(member.corpus, settings.vocab)
     if size is None:
         return Costed(member, status, None)
-    whole = estimate_for_size(settings, member.configuration.runtime, size)
+    whole = _estimate(
+        settings.model_copy(update=_COSTS_NOTHING), member.configuration.runtime, size
+    )
     epochs_done = len(member.plan.run.history.validations()) if member.plan else 0
     seconds = whole.seconds * (1 - epochs_done / settings.epochs)
     return Costed(member, status, Estimate(whole.parameters, seconds, whole.disk_bytes))

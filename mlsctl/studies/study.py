@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.files import shipped
+from mlsctl.metrics.statistics import METRICS
 from mlsctl.settings import Settings
 from mlsctl.studies.grid import Grid, listed
 from mlsctl.workspace import check_name
@@ -18,6 +19,12 @@ _YAML_SUFFIXES = (".yaml", ".yml")
 _PASSED_DOWN = {"data", "preset", "seeds", "settings"}
 
 
+def _metric(name: str) -> str:
+    if name not in METRICS:
+        raise ValueError(f"it should be one of {', '.join(METRICS)}")
+    return name
+
+
 class Contents(Settings):
     """What is printed when a study ends. The HTML page has all that its runs allow."""
 
@@ -25,10 +32,12 @@ class Contents(Settings):
     """The paper's tables, by number."""
     claims: bool = False
     """Whether to judge the papers' claims."""
+    metric: Annotated[str, AfterValidator(_metric)] | None = None
+    """What the tables compare. By default the paper's, bleu_compound."""
 
     def joined(self, other: "Contents") -> "Contents":
-        tables = tuple(sorted({*self.tables, *other.tables}))
-        return Contents(tables=tables, claims=self.claims or other.claims)
+        tables, claims = tuple(sorted({*self.tables, *other.tables})), self.claims or other.claims
+        return Contents(tables=tables, claims=claims, metric=self.metric or other.metric)
 
 
 class StudyFile(Grid):

@@ -65,9 +65,10 @@ def reproduce(
 
     Finished runs are reused, and the same command continues.
     """
-    from mlsctl.cli.views.studies import print_results, refuse_unfinished, results_json
+    from mlsctl.cli.views.studies import print_study_report, refuse_unfinished, results_json
     from mlsctl.settings import user_layer
     from mlsctl.studies.grid import changes_from
+    from mlsctl.studies.reporting import report_study
     from mlsctl.studies.reproduce import reproduce as reproduce_study
     from mlsctl.studies.study import load_study
 
@@ -79,11 +80,17 @@ def reproduce(
         from mlsctl.cli.views.study_outline import outline_json, print_outline
         from mlsctl.studies.cost import outline
 
-        outlined = outline(workspace, study)
-        print_json(outline_json(outlined)) if as_json else print_outline(outlined)
+        if as_json:
+            print_json(outline_json(outline(workspace, study)))
+        else:
+            print_outline(outline(workspace, study))
         return
     results = reproduce_study(workspace, study, chosen, source_folder=source_folder)
-    print_json(results_json(results)) if as_json else print_results(results)
+    reported = report_study(workspace, results)
+    if as_json:
+        print_json(results_json(results, reported))
+    else:
+        print_study_report(reported)
     refuse_unfinished(results)
 
 

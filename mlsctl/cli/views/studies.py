@@ -2,10 +2,13 @@
 
 from typing import Any
 
-from mlsctl.cli.output import print_table
+from mlsctl.cli.output import print_line
+from mlsctl.cli.views.report import print_report
 from mlsctl.errors import MlsctlError
+from mlsctl.reports.report import Report
 from mlsctl.runs.summary import summarise
 from mlsctl.studies.members import Member
+from mlsctl.studies.reporting import StudyReport
 from mlsctl.studies.reproduce import Attempt, Results
 
 
@@ -21,13 +24,21 @@ def member_json(member: Member) -> dict[str, Any]:
     }
 
 
-def results_json(results: Results) -> dict[str, Any]:
-    return {"study": results.study.name, "runs": list(map(_attempt_json, results.attempts))}
+def results_json(results: Results, reported: StudyReport | None) -> dict[str, Any]:
+    return {
+        "study": results.study.name,
+        "runs": list(map(_attempt_json, results.attempts)),
+        "data_errors": results.faults,
+        **(reported.report if reported else Report([], [])).to_json(),
+        "page": str(reported.page) if reported else None,
+    }
 
 
-def print_results(results: Results) -> None:
-    rows = [[run.name, f"{summarise(run)['bleu']:.2f}"] for run in results.runs]
-    print_table(["Run", "BLEU"], rows)
+def print_study_report(reported: StudyReport | None) -> None:
+    if reported:
+        print_report(reported.report.parts)
+        print_line()
+        print_line(f"The page, with figures and sample translations: {reported.page}")
 
 
 def refuse_unfinished(results: Results) -> None:

@@ -36,8 +36,8 @@ def print_outline(outline: Outline) -> None:
         print_line(outline.study.description)
     if outline.runs:
         print_line()
-        header = ["Data", "Preset", "Variant", "Status", "α", "Seed", "Time", "Disk"]
-        print_table(header, map(_row, outline.runs), left=4)
+        header = ["Data", "Variant", "Status", "α", "Seed", "Time", "Disk"]
+        print_table(header, map(_row, outline.runs), left=3)
     print_line()
     print_fields(_totals(outline).items())
 
@@ -57,7 +57,6 @@ def _row(run: Costed) -> list[str]:
     betas = f" {format_betas(settings.betas)}" if settings.betas else ""
     return [
         run.member.corpus.name,
-        run.member.preset,
         settings.label + betas,
         run.status,
         f"{settings.alpha:g}" if settings.alpha else "-",
@@ -71,6 +70,8 @@ def _totals(outline: Outline) -> dict[str, str]:
     statuses = Counter(run.status for run in outline.runs)
     counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
     totals = {"Runs": f"{len(outline.runs)} ({counts})" if counts else "none"}
+    if presets := dict.fromkeys(run.member.preset for run in outline.runs):
+        totals["Preset"] = ", ".join(presets)
     for title, is_prepared in (("Prepared", True), ("To prepare", False)):
         if names := [c.name for c in outline.corpora if isinstance(c, Dataset) == is_prepared]:
             totals[title] = ", ".join(names)

@@ -86,7 +86,7 @@ def share(machine: Machine, runs: Sequence[Runtime], memory: int, jobs: int | No
         by_cores = machine.cores // max(run.devices * (run.threads or 1) for run in runs)
         jobs = min(by_cores, int(_USABLE_MEMORY * machine.memory_bytes) // (memory * devices))
     jobs = min(max(len(groups) if jobs is None else jobs, 1), len(runs))
-    threads = min(max(machine.cores // jobs, 1), _thread_limit())
+    threads = min(max(machine.cores // jobs, 1), _thread_limit() or machine.cores)
     return Sharing(machine.device, jobs, threads, tuple(groups[:jobs]))
 
 
@@ -102,9 +102,9 @@ def _memory_needed(plan: Plan) -> int:
     return _BYTES_OF_A_PROCESS + _BYTES_PER_PARAMETER * parameters + activations
 
 
-def _thread_limit() -> int:
+def _thread_limit() -> int | None:
     asked = os.environ.get("OMP_NUM_THREADS", "")
-    return int(asked) if asked.isdecimal() and int(asked) else _cores()
+    return int(asked) if asked.isdecimal() else None
 
 
 def _cores() -> int:

@@ -1,11 +1,13 @@
 """Submitting the runs of a study that are not in the queue already, as a job array."""
 
 import logging
+import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
+from shlex import quote
 
 from mlsctl.errors import MlsctlError
 from mlsctl.locks import locked
@@ -76,9 +78,11 @@ class SlurmExecutor:
 
         resources = self._resources_for(plans[0])
         submission = new_submission(workspace, self._home, [plan.run.name for plan in plans])
-        executor = submitit.SlurmExecutor(submission.folder)
+        # The run replaces the batch script. Under srun, a pre-emption may kill it as it saves.
+        executor = submitit.SlurmExecutor(submission.folder, python=f"exec {quote(sys.executable)}")
         executor.update_parameters(
-            **resources.for_submitit(),
+            **resources.for_submitit(submitit.JobEnvironment.USR_SIG),
+            use_srun=False,
             job_name=submission.name,
             array_parallelism=self.jobs or len(plans),
             stderr_to_stdout=True,

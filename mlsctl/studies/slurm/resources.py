@@ -68,13 +68,13 @@ class Resources(Settings):
     def names_gpus(self) -> bool:
         return self.gpus is not None or any(key.startswith(("gpus", "gres")) for key in self.sbatch)
 
-    def for_submitit(self) -> dict[str, Any]:
+    def for_submitit(self, warning_signal: str) -> dict[str, Any]:
         same_name = {"partition", "account", "qos", "constraint", "time", "mem"}
         options = {name: True if value is None else value for name, value in self.sbatch.items()}
+        warning = f"B:{warning_signal}@{self.warning_seconds}"  # B: to the batch script itself.
         return self.model_dump(include=same_name) | {
             "cpus_per_task": self.cpus,
             "gpus_per_node": self.gpus or None,
-            "signal_delay_s": self.warning_seconds,
             "setup": list(self.setup),
-            "additional_parameters": {"requeue": True, **options},
+            "additional_parameters": {"requeue": True, "signal": warning, **options},
         }

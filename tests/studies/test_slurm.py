@@ -1,0 +1,140 @@
+"""The Slurm executor. The slow tests start a real one-node Slurm on loopback."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+
+from mlsctl.errors import MlsctlError
+from mlsctl.runs.store import list_runs
+from mlsctl.studies.slurm import commands
+from mlsctl.studies.slurm.resources import Resources
+from tests.conftest import QUICK
+from tests.studies.processes import epochs_done, reproducing, wait_for
+
+SCRIPT = Path(__file__).parents[2] / "scripts" / "start_slurm.sh"
+STUDY = ["mls-table6", "--data", "demo", "--executor", "slurm", *QUICK]
+
+
+def run(*command):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.split()
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    if not shutil.which("slurmctld") or os.geteuid():
+        pytest.skip("needs root and Debian's slurm-wlm")
+    # A socket's path must be short, so this is not under pytest's own folder.
+    with TemporaryDirectory() as home, pytest.MonkeyPatch.context() as patch:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            patch.setenv("SLURM_PORT", str(free.getsockname()[1]))
+        patch.setenv("SLURM_CONF", f"{home}/slurm.conf")
+        subprocess.run([SCRIPT, "start", home], check=True)
+        yield
+        subprocess.run([SCRIPT, "stop", home], check=True)
+
+
+@pytest.mark.slow
+def test_jobs_outlive_the_terminal_a_time_limit_and_a_preemption(slurm, prepared):
+    command = [*STUDY, "--epochs", 60, "--json"]
+    with reproducing(prepared, *command):
+        wait_for(lambda: epochs_done(prepared, "LS+VS") and epochs_done(prepared, "MLS"))
+    first, _ = run("squeue", "-h", "--array", "--sort=i", "-o%i")
+    run("scancel", "--batch", "--signal=USR2", first)  # What Slurm sends as the time runs out.
+    wait_for(lambda: run("squeue", "-h", f"--jobs={first}", "-o%T") == ["PENDING"])
+    run("sbatch", "--partition=urgent", "--exclusive", "--output=/dev/null", "--wrap=true")
+    wait_for(
+        lambda: (
+            [each.outcome.status for each in list_runs(prepared.workspace)] == ["interrupted"] * 2
+        )
+    )
+
+    result = prepared("reproduce", *command)
+    assert "Following 2 job(s)" in result.err
+    assert "Submitted" not in result.err
+    assert [each["status"] for each in result.json["runs"]] == ["finished"] * 2
+    for file in prepared.home.rglob("*"):
+        assert file.suffix != ".pkl"
+        assert file.is_dir() or str(prepared.home).encode() not in file.read_bytes(), file
+    for requeued in result.json["runs"]:
+        prepared("remove", requeued["name"], "--yes")
+        options = ["--smoothing", requeued["smoothing"], "--epochs", 60, *QUICK]
+        unbroken = prepared("train", *options, "--json").json
+        assert unbroken["weights_sha256"] == requeued["weights_sha256"]
+
+
+@pytest.mark.slow
+def test_ctrl_c_leaves_the_jobs_and_cancelled_ones_are_saved_and_stay_cancelled(slurm, prepared):
+    command = [*STUDY, "--epochs", 100_000, "--jobs", 1, "--json"]
+    with reproducing(prepared, *command) as study:
+        wait_for(lambda: epochs_done(prepared, "LS+VS"))
+        study.send_signal(signal.SIGINT)
+        cancel = study.communicate()[1].split("To end them: ")[1].split()
+    assert sorted(run("squeue", "-h", "--array", "-o%T")) == ["PENDING", "RUNNING"]
+    with reproducing(prepared, *command) as study:
+        next(line for line in study.stderr if line.startswith("Started"))
+        run(*cancel)
+        runs = json.load(study.stdout)["runs"]
+        assert study.wait() == 1
+    assert all("cancelled" in each["error"] for each in runs)
+    assert [each.outcome.status for each in list_runs(prepared.workspace)] == ["interrupted"]
+    assert run("squeue", "-h") == []
+
+
+@pytest.mark.slow
+def test_a_refused_submission_leaves_nothing_behind(slurm, prepared):
+    (prepared.home / "cluster.yaml").write_text("partition: absent")
+    message = prepared.refuses("reproduce", *STUDY, "--resources", prepared.home / "cluster.yaml")
+    assert "invalid partition" in message
+    assert not [*prepared.home.rglob("*.pkl"), *prepared.workspace.root.glob("slurm/*")]
+
+
+def test_resources_become_sbatch_options(tmp_path):
+    from submitit.slurm.slurm import _make_sbatch_string
+
+    (tmp_path / "cluster.yaml").write_text(
+        "partition: gpu\ntime: 12:00:00\ngpus: 2\nmem: 32G\nwarning_seconds: 300\nfolder: logs\n"
+        "setup: module load cuda\nsbatch: {mail-user: a@example.org, exclusive: }"
+    )
+    resources = Resources.load(tmp_path / "cluster.yaml")
+    script = _make_sbatch_string("true", tmp_path, **resources.for_submitit("USR2"))
+    assert {
+        "#SBATCH --partition=gpu",
+        "#SBATCH --time=12:00:00",
+        "#SBATCH --gpus-per-node=2",
+        "#SBATCH --mem=32G",
+        "#SBATCH --signal=B:USR2@300",
+        "#SBATCH --mail-user=a@example.org",
+        "#SBATCH --exclusive",
+        "#SBATCH --requeue",
+        "module load cuda",
+    } <= set(script.splitlines())
+    assert resources.folder == tmp_path / "logs"
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"partiton": "gpu"}, "Did you mean 'partition'"),
+        ({"account": "a\nb"}, "one line"),
+        ({"sbatch": {"job-name": "mine"}}, "sets this option itself"),
+        ({"sbatch": {"--gres": "gpu:1"}}, "long name"),
+    ],
+)
+def test_a_mistake_in_the_resources_is_explained(values, message):
+    with pytest.raises(MlsctlError, match=message):
+        Resources.parse(values)
+
+
+@pytest.mark.parametrize(
+    ("partition", "expected"), [(None, False), ("cpu", False), ("a100", True), ("cpu,a100", True)]
+)
+def test_gpus_are_looked_for_in_the_chosen_partition(monkeypatch, partition, expected):
+    monkeypatch.setattr(commands, "_ask", lambda *_: "cpu* (null)\na100 gpu:a100:4(S:0-1)\n")
+    assert commands.has_gpus(partition) == expected

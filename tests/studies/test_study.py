@@ -1,0 +1,147 @@
+"""The study format, and the shipped studies against the paper's own tables."""
+
+import pytest
+
+from mlsctl.engines.variants import format_betas
+from mlsctl.errors import MlsctlError
+from mlsctl.reports.published import load_paper
+from mlsctl.studies.grid import changes_from
+from mlsctl.studies.members import find_corpora, find_members
+from mlsctl.studies.study import load_study, study_names
+from mlsctl.workspace import Workspace
+
+
+@pytest.fixture
+def members(tmp_path):
+    def of(study):
+        workspace = Workspace(tmp_path / "experiments")
+        return find_members(workspace, study, find_corpora(workspace, study))
+
+    return of
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(text, name="mine.yaml"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+        return str(tmp_path / name)
+
+    return write
+
+
+def cell(member):
+    settings = member.configuration.settings
+    row = settings.label + (f" {format_betas(settings.betas)}" if settings.betas else "")
+    return member.corpus.name, row, settings.alpha
+
+
+def published_cells(number):
+    return {
+        (column.recipe, row, 0 if row in ("Transformer", "VS") else column.alpha)
+        for column in load_paper().tables[number].columns
+        for row in column.values
+    }
+
+
+@pytest.mark.parametrize("number", [1, 3, 4, 5, 6])
+def test_a_tables_study_trains_its_published_cells_and_no_others(members, number):
+    study = load_study(f"mls-table{number}")
+    assert sorted(map(cell, members(study))) == sorted(published_cells(number))
+    assert study.report.tables == (number,)
+
+
+def test_table_2_needs_its_datasets_and_no_run(members):
+    study = load_study("mls-table2")
+    assert members(study) == []
+    assert list(study.grids[0].data) == [each.recipe for each in load_paper().tables[2].columns]
+
+
+def test_the_paper_trains_each_cell_once_with_the_papers_settings(members):
+    study = load_study("mls-paper")
+    found = members(study)
+    assert sorted(map(cell, found)) == sorted(set().union(*map(published_cells, [1, 3, 4, 5, 6])))
+    assert {member.preset for member in found} == {"base"}
+    epochs = {member.corpus.name: member.configuration.settings.epochs for member in found}
+    assert epochs.pop("iwslt14-deen") == 20
+    assert set(epochs.values()) == {50}
+    assert (study.report.tables, study.report.claims) == ((1, 2, 3, 4, 5, 6), True)
+
+
+@pytest.mark.parametrize("name", study_names())
+def test_every_shipped_study_resolves(members, name):
+    assert load_study(name).description
+    assert all(member.error is None for member in members(load_study(name)))
+
+
+def test_on_one_corpus_the_paper_is_fourteen_runs_a_seed_in_order_of_seed(members):
+    changes = changes_from({}, data=["demo"], preset="tiny", seeds=3)
+    found = members(load_study("mls-paper").with_changes(changes))
+    assert [each.configuration.settings.seed for each in found] == [1] * 14 + [2] * 14 + [3] * 14
+    assert {(each.corpus.name, each.preset) for each in found} == {("demo", "tiny")}
+
+
+def test_alpha_and_betas_multiply_only_the_variants_that_have_them(members, write):
+    study = write("data: demo\nvariants: [vs, mls, wls]\nalpha: [.1, .2]\nbetas: [1:1:0, [2,1,1]]")
+    assert [cell(each)[1:] for each in members(load_study(study))] == [
+        ("VS", 0),
+        ("MLS", 0.1),
+        ("MLS", 0.2),
+        ("WLS 1/2,1/2,0", 0.1),
+        ("WLS 1/2,1/4,1/4", 0.1),
+        ("WLS 1/2,1/2,0", 0.2),
+        ("WLS 1/2,1/4,1/4", 0.2),
+    ]
+
+
+def test_settings_come_from_the_top_then_the_grid_then_the_command_line(members, write):
+    text = """
+    data: demo
+    variants: MLS
+    seeds: [7]
+    settings: {epochs: 2, lr: 0.1, dropout: 0.1}
+    grids: [{settings: {lr: 0.2, dropout: 0.2}}, {variants: LS}]
+    """
+    study = load_study(write(text)).with_changes(changes_from({"dropout": "0.3", "alpha": "0.4"}))
+    settings = [member.configuration.settings for member in members(study)]
+    assert [(s.label, s.seed, s.epochs, s.lr, s.dropout, s.alpha) for s in settings] == [
+        ("MLS", 7, 2, 0.2, 0.3, 0.4),
+        ("LS", 7, 2, 0.1, 0.3, 0.4),
+    ]
+
+
+def test_a_study_moves_those_it_includes_and_finds_files_beside_itself(members, write):
+    write("extends: demo", "sub/corpus.yaml")
+    write("width: 16", "sub/model.yaml")
+    write("variants: MLS\nalpha: 0.2\nreport: {tables: 6}", "sub/other.yaml")
+    text = "include: [mls-table1, other.yaml]\ndata: corpus.yaml\npreset: model.yaml\nseeds: 2"
+    study = load_study(write(text, "sub/mine.yaml"))
+    found = members(study)
+    assert len(found) == 10
+    assert {(m.corpus.name, m.configuration.settings.width) for m in found} == {("corpus", 16)}
+    assert study.report.tables == (1, 6)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("data: demo", "has no variants"),
+        ("variant: MLS", "Did you mean 'variants'"),
+        ("variants: [MSL]", "one of Transformer, VS, LS, LS\\+VS, WLS, MLS"),
+        ("variants: MLS\nalpha: [0.1, 1]", "alpha.1"),
+        ("variants: WLS\nbetas: [1/2, 1/2, 0]", "three weights"),
+        ("variants: MLS\nseeds: 0", "number of seeds"),
+        ("variants: MLS\nsettings: {seed: 2}", "the study's `seeds`"),
+        ("variants: MLS\nreport: {tables: 7}", "report.tables"),
+        ("variants: MLS\nreport: {metric: blue}", "one of bleu"),
+        ("include: mine.yaml", "includes itself"),
+        ("include: mls-tabel1", "Did you mean 'mls-table1'"),
+        ("include: mls-table1\nalpha: 0.3", "'alpha' belongs to no grid"),
+        ("variants: MLS\ndata: dmeo", "Did you mean 'demo'"),
+        ("variants: MLS\ndata: demo\nsettings: {epoch: 1}", "Did you mean 'epochs'"),
+        ("variants: [MLS, VS]\ndata: demo\nseeds: 9000", "18,000 cells"),
+    ],
+)
+def test_a_mistake_is_explained(members, write, text, message):
+    with pytest.raises(MlsctlError, match=message):
+        members(load_study(write(text)))
