@@ -2,19 +2,23 @@
 
 import logging
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter, ValidationError
 
 from mlsctl.engines.history import TrainRow, ValidRow
 from mlsctl.engines.settings import TrainingSettings
 from mlsctl.errors import DamagedFileError, MlsctlError
 from mlsctl.reports.systems import System
 from mlsctl.runs.evaluation import Evaluation
-from mlsctl.runs.records import Outcome
-from mlsctl.runs.store import Run
+from mlsctl.runs.records import Outcome, RunRecord
+from mlsctl.runs.store import Run, run_names
+from mlsctl.workspace import Workspace
 
 log = logging.getLogger(__name__)
+
+_RECORD_TYPES, _OUTCOME_TYPES = TypeAdapter(RunRecord), TypeAdapter(Outcome)
 
 
 class Conditions(NamedTuple):
@@ -89,22 +93,25 @@ class Result:
         return [row for row in self.run.history.training() if _is_finite(row.nll)]
 
 
-def read_results(runs: Iterable[Run]) -> list[Result]:
-    """Each run that cannot be read is left out, with a warning."""
+def read_results(workspace: Workspace) -> list[Result]:
+    """Oldest first. Each run that cannot be read is left out, with a warning."""
     results = []
-    for run in runs:
+    for name in run_names(workspace):
         try:
-            results.append(_read(run))
+            results.append(_read(Run(workspace, name)))
         except (MlsctlError, OSError) as error:
-            log.warning("Leaving out the run %s: %s", run.name, error)
-    return results
+            log.warning("Leaving out the run %s: %s", name, error)
+    return sorted(results, key=lambda result: result.run.record.created)
 
 
 def _read(run: Run) -> Result:
     outcome = run.outcome
+    try:
+        _RECORD_TYPES.validate_python(vars(run.record) | {"data": vars(run.record.data)})
+        _OUTCOME_TYPES.validate_python(vars(outcome))
+    except ValidationError as error:
+        raise DamagedFileError(f"A record in {run.folder} is damaged.") from error
     is_finished = outcome.status == "finished"
-    if not isinstance(outcome.reported, dict):
-        raise DamagedFileError(f"The outcome in {run.folder} is damaged.")
     reported = outcome.reported if is_finished else {}
     return Result(
         run=run,
@@ -112,7 +119,7 @@ def _read(run: Run) -> Result:
         system=System.of(run.settings),
         status=outcome.status if is_finished else run.status,
         outcome=outcome,
-        readings={split: _reading(run, str(key)) for split, key in reported.items()},
+        readings={split: _reading(run, key) for split, key in reported.items()},
     )
 
 

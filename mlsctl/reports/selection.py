@@ -14,7 +14,7 @@ from mlsctl.reports.groups import Group, describe_setup, side_by_side
 from mlsctl.reports.results import Result, read_results
 from mlsctl.runs.identity import group_id
 from mlsctl.runs.records import DataRecord
-from mlsctl.runs.store import Run, list_runs
+from mlsctl.runs.store import Run
 from mlsctl.workspace import Workspace
 
 DEFAULT_METRIC = "bleu_compound"
@@ -62,7 +62,7 @@ def select(
     if metric is not None and metric not in METRICS:
         raise MlsctlError(f"Unknown metric '{metric}'.", suggest(metric, METRICS))
     matches = parse_where(where)
-    everything = read_results(list_runs(workspace))
+    everything = read_results(workspace)
     datasets, current = list_datasets(workspace, all_versions=True), list_datasets(workspace)
     known = [*(result.run.record.data for result in everything), *map(DataRecord.of, datasets)]
     wanted = _hashes_of(data, known)
@@ -78,7 +78,7 @@ def select(
         raise MlsctlError(f"No run matches --where {' '.join(where)}.", "`mlsctl runs` lists them.")
     _check_split(split, results)
     records = [result.run.record.data for result in results]
-    if names is None and not where:
+    if data or (names is None and not where):
         shown = [*current, *(dataset for dataset in datasets if dataset.ref in data)]
         records += [DataRecord.of(dataset) for dataset in shown if dataset.sha256 in wanted]
     corpora = _corpora(records, datasets, {dataset.ref for dataset in current})

@@ -2,11 +2,13 @@
 
 import math
 import random
+import shutil
 from dataclasses import dataclass, replace
 from functools import cache
 
 from mlsctl.data.dataset import open_dataset
 from mlsctl.engines.history import TrainRow, ValidRow
+from mlsctl.files import fingerprint, read_json, write_json
 from mlsctl.metrics.calibration import calibration_score
 from mlsctl.metrics.scores import Scorer, Texts
 from mlsctl.runs.create import create_run
@@ -99,16 +101,30 @@ class Lab:
     def seeds(self, variant, errors, count=3, **more):
         return [self.run(variant, errors, seed=seed + 1, **more) for seed in range(count)]
 
+    def dataset(self, name, **changes):
+        """The demo dataset's files, described as another corpus."""
+        original = open_dataset(self.workspace, "demo")
+        folder = self.workspace.datasets / name / original.version
+        shutil.copytree(original.folder, folder)
+        described = {"name": name, "sha256": fingerprint(name), "recipe": None}
+        described |= {"is_synthetic": False, "changed_settings": []} | changes
+        rewrite(folder / "dataset.json", lambda record: record.update(described))
+
+    def multilingual(self, name, **changes):
+        text = open_dataset(self.workspace, "demo").text["en"]
+        halves = {"de-en": SENTENCES // 2, "ro-en": SENTENCES // 2}
+        languages = dict.fromkeys(("de", "ro", "en"), text)
+        self.dataset(name, text=languages, directions={"valid": halves, "test": halves}, **changes)
+
     def _evaluate(self, plan, split, errors, signature, source):
         translations, scores = outputs(split, errors, plan.settings.seed)
-        directions, half = list(plan.dataset.parts(split)), SENTENCES // 2
         description = {
             "split": split,
             "checkpoint": "final",
             "decoding": plan.decoding.model_dump(),
             "decoding_label": plan.decoding.label,
             "test_set": f"{source} {split}",
-            "parts": dict(zip(directions, ([0, half], [half, SENTENCES]), strict=False)),
+            "parts": {name: [at.start, at.stop] for name, at in plan.dataset.parts(split).items()},
         }
         lines = [
             Line(source, reference, [translation])
@@ -118,3 +134,27 @@ class Lab:
         evaluation = plan.run.evaluation(f"{split}-final-{plan.decoding.label}")
         evaluation.write(description, lines, signed)
         return evaluation.key
+
+
+def report(cli, *arguments):
+    return cli("report", *arguments, "--json").json
+
+
+def table(cli, number, *arguments):
+    return report(cli, "--table", number, *arguments)["tables"][0]
+
+
+def cells(column):
+    return {cell["label"]: cell for cell in column["cells"]}
+
+
+def only_column(found):
+    [block] = found["blocks"]
+    [column] = block["columns"]
+    return column
+
+
+def rewrite(path, change):
+    record = read_json(path)
+    change(record)
+    write_json(path, record)

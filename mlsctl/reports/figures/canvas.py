@@ -2,6 +2,7 @@
 
 import logging
 import math
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -49,6 +50,7 @@ _LOOKS = {
     "MLS": (VERMILION, "o", "-"),
 }
 _MOST_PANELS = 12
+_TITLE_WIDTH = 42
 
 
 @dataclass(frozen=True)
@@ -89,14 +91,15 @@ def panels(
 
 
 def set_title(axes: Axes, *lines: str) -> None:
-    axes.set_title("\n".join(filter(None, lines)), wrap=True)
+    axes.set_title("\n".join(textwrap.fill(line, _TITLE_WIDTH) for line in lines if line))
 
 
-def add_legend(figure: Figure, columns: int = 3) -> None:
+def add_legend(figure: Figure, columns: int = 4) -> None:
     """One legend under all the panels, with each label once."""
     found: Iterable[tuple[Any, Any]] = (axes.get_legend_handles_labels() for axes in figure.axes)
     handles = {
         label: handle for each, labels in found for handle, label in zip(each, labels, strict=True)
     }
-    across = columns * min(len(figure.axes), 2)
-    figure.legend(handles.values(), handles, loc="outside lower center", ncols=across)
+    figure.legend(
+        handles.values(), handles, loc="outside lower center", ncols=columns, columnspacing=1.2
+    )

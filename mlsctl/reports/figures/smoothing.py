@@ -43,7 +43,7 @@ def _draw(selection: Selection) -> Figure:
         axes.yaxis.set_major_formatter(FormatStrFormatter("%g"))
         axes.grid(axis="y")
         set_title(axes, system.full_label)
-    add_legend(figure, columns=2)
+    add_legend(figure)
     return figure
 
 

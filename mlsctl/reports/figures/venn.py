@@ -76,13 +76,11 @@ def _draw_panel(axes: Axes, corpus: Corpus) -> None:
 
 
 def _printable(tokens: Sequence[str]) -> list[str]:
-    """Those that fit, and that the font can show."""
+    """Those that fit and that the font can show, words before punctuation."""
     glyphs = font_manager.get_font(font_manager.findfont("DejaVu Sans")).get_charmap()
-    return [
-        token
-        for token in tokens
-        if len(token) <= _LONGEST_EXAMPLE and all(ord(letter) in glyphs for letter in token)
-    ]
+    fitting = [token for token in tokens if len(token) <= _LONGEST_EXAMPLE]
+    printable = [token for token in fitting if all(ord(letter) in glyphs for letter in token)]
+    return sorted(printable, key=lambda token: not token.isalpha())
 
 
 CHART = Chart(

@@ -65,31 +65,36 @@ def _character(character: str) -> str:
 
 def _sheet(sheet: Sheet) -> Iterator[str]:
     """A float for each block, since one float cannot run over a page. The last has the notes."""
-    grids = [grid for grid in sheet.grids if not grid.is_detail]
+    grids = [grid for grid in sheet.grids if grid.rows and not grid.is_detail]
+    notes = [*(grid.title for grid in sheet.grids if not grid.rows), *sheet.notes]
     title = re.sub(r"^Table \d+\. ", "", sheet.title)  # LaTeX numbers it.
     for index, grid in enumerate(grids):
         yield from (r"\begin{table}[htbp]", r"\centering\small")
         yield rf"\caption{{{escape('. '.join(filter(None, [title, grid.title])))}}}"
-        if grid.rows:
-            pieces = grid.split(_CHARACTERS_IN_A_LINE)
-            yield "\n\\par\\medskip\n".join("\n".join(_tabular(piece)) for piece in pieces)
-        if index == len(grids) - 1 and sheet.notes:
+        pieces = grid.split(_CHARACTERS_IN_A_LINE)
+        yield "\n\\par\\medskip\n".join("\n".join(_tabular(piece)) for piece in pieces)
+        if index == len(grids) - 1 and notes:
             yield r"\par\medskip\footnotesize\raggedright"
-            yield from (rf"{escape(note)}\par" for note in sheet.notes)
+            yield from (rf"{escape(note)}\par" for note in notes)
         yield r"\end{table}"
-    comments = [*([] if grids else [sheet.title, *sheet.notes]), *sheet.commands]
+    comments = [*([] if grids else [sheet.title, *notes]), *sheet.commands]
     yield from (f"% {' '.join(comment.splitlines())}" for comment in comments)
 
 
 def _tabular(grid: Grid) -> Iterator[str]:
-    yield rf"\begin{{tabular}}{{{'l' * grid.left}{'r' * (len(grid.header) - grid.left)}}}"
+    """Several columns of words share half the line, and wrap."""
+    wrapping = grid.left if grid.left > 1 else 0
+    words = rf"p{{{0.5 / grid.left:.2f}\linewidth}}" if wrapping else "l"
+    yield rf"\begin{{tabular}}{{{words * grid.left}{'r' * (len(grid.header) - grid.left)}}}"
     yield r"\toprule"
     depth = max(map(len, grid.header))
     headings = [[""] * (depth - len(lines)) + list(lines) for lines in grid.header]
     for line in zip(*headings, strict=True):
         yield _line(map(escape, line))
     yield r"\midrule"
-    yield from (_line(map(_entry, row)) for row in grid.rows)
+    for row in grid.rows:
+        starts = [r"\raggedright " if index < wrapping else "" for index in range(len(row))]
+        yield _line(start + _entry(entry) for start, entry in zip(starts, row, strict=True))
     yield from (r"\bottomrule", r"\end{tabular}")
 
 

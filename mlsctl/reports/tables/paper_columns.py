@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from mlsctl.data.recipe import load_recipe
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.metrics.statistics import METRICS
 from mlsctl.reports.columns import Column
@@ -89,8 +90,6 @@ def obstacles_in_data(corpus: Corpus) -> list[str]:
 
 def obstacles_to_comparing(column: Column) -> list[str]:
     """Nothing, if the data, the settings and the decoding are the paper's."""
-    from mlsctl.data.recipe import load_recipe
-
     group, preset = column.group, load_paper().preset or column.group.preset
     obstacles = obstacles_in_data(group.corpus)
     if group.is_imported:

@@ -38,4 +38,9 @@ class Power:
 
 def power_grid(rows: list[list[Entry]]) -> Grid:
     header = [["MLS against LS+VS"], ["Paper's", "effect"], ["Seeds", "needed"]]
-    return Grid("", [*header, ["On this", "test set"]], rows, is_detail=True)
+    return Grid(
+        "Seeds to detect the paper's effect",
+        [*header, ["On this", "test set"]],
+        rows,
+        is_detail=True,
+    )

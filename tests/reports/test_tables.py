@@ -1,0 +1,263 @@
+import statistics
+
+import pytest
+import sacrebleu
+from scipy import stats
+
+from mlsctl.metrics.significance import compare
+from tests.reports.fabrication import (
+    LS,
+    LS_VS,
+    MLS,
+    SENTENCES,
+    TRANSFORMER,
+    VS,
+    WLS,
+    cells,
+    only_column,
+    references,
+    rewrite,
+    table,
+)
+
+
+def bleu(run, split="test", lines=slice(None)):
+    hypotheses = run.reported(split).text_file.read_text().splitlines()
+    return sacrebleu.corpus_bleu(hypotheses[lines], [references(split)[lines]]).score
+
+
+def test_a_cell_is_the_runs_score_and_its_test_names_what_it_compared(cli, lab):
+    baseline, masked = lab.run(LS_VS, 0.4), lab.run(MLS, 0.2)
+
+    found = cells(only_column(table(cli, 3)))
+
+    assert list(found) == ["Transformer", "VS", "LS", "LS+VS", "MLS"]
+    assert found["LS+VS"]["bleu_compound"] == pytest.approx(bleu(baseline))
+    assert found["LS+VS"]["comparison"] is None
+    assert found["VS"]["status"] == "not run"
+    test = found["MLS"]["comparison"]
+    expected = compare(*([run.reported().score("bleu_compound")] for run in (baseline, masked)))
+    assert test["difference"] == pytest.approx(bleu(masked) - bleu(baseline))
+    assert (test["p_value"], tuple(test["interval"])) == (expected.p_value, expected.interval)
+    named = [test[key] for key in ("metric", "test", "baseline", "test_set", "seeds")]
+    assert named == ["bleu_compound", "randomisation", "LS+VS", "demo/test", 1]
+
+
+def test_a_one_seed_star_carries_its_footnote(cli, lab):
+    lab.run(LS_VS, 0.4)
+    masked = lab.run(MLS, 0.2)
+
+    text = cli("report", "--table", 3).out
+
+    assert f"{bleu(masked):.2f}**†" in text
+    assert "† With one seed a side, the test ignores seed noise" in text
+
+
+def test_identical_systems_get_no_star(cli, lab):
+    lab.run(LS_VS), lab.run(MLS)
+    test = cells(only_column(table(cli, 3)))["MLS"]["comparison"]
+    assert (test["p_value"], test["stars"]) == (1, "")
+
+
+def test_several_seeds_give_mean_deviation_and_the_seeds_needed(cli, lab):
+    baseline, masked = lab.seeds(LS_VS, 0.5), lab.seeds(MLS, 0.2)
+    scores = [bleu(run) for run in masked]
+
+    cell = cells(only_column(table(cli, 3)))["MLS"]
+    text = cli("report", "--table", 3).out
+
+    assert cell["bleu_compound"] == pytest.approx(statistics.mean(scores))
+    assert cell["deviation"] == pytest.approx(statistics.stdev(scores))
+    assert f"{statistics.mean(scores):.2f} ± {statistics.stdev(scores):.2f} (3)**\n" in text
+    test = cell["comparison"]
+    assert (test["seeds"], test["test"]) == (3, "welch-seeds-and-test-set")
+    printed = [0.33, 0.29, 0.48, 0.45, 0.47, 0.16, 0.19, 0.32, 0.29, 0.04, 0.28, 0.33, 0.46]
+    assert test["paper_effect"] == round(statistics.mean(printed), 2)
+    variance = statistics.mean(statistics.variance(map(bleu, side)) for side in (baseline, masked))
+    textbook = 2 * variance * (stats.norm.ppf(0.975) + stats.norm.ppf(0.8)) ** 2
+    needed = textbook / test["paper_effect"] ** 2
+    assert test["seeds_needed_on_this_test_set"] == (
+        pytest.approx(needed, abs=2) if needed < 1000 else None
+    )
+    assert "Seeds to detect the paper's effect" in text
+
+
+def test_holm_counts_every_comparison_of_the_table(cli, lab):
+    lab.run(LS_VS, 0.3), lab.run(LS_VS, 0.3, alpha=0.3)
+    lab.run(MLS, 0.1), lab.run(MLS, 0.29, alpha=0.3), lab.run(LS, 0.31)
+
+    tests = [
+        cell["comparison"]
+        for block in table(cli, 3)["blocks"]
+        for cell in block["columns"][0]["cells"]
+        if cell["comparison"]
+    ]
+
+    smallest = min(tests, key=lambda test: test["p_value"])
+    assert len(tests) == 3
+    assert smallest["p_holm"] == pytest.approx(3 * smallest["p_value"])
+
+
+def test_each_alpha_has_a_block_and_unsmoothed_rows_serve_all(cli, lab):
+    plain = lab.run(TRANSFORMER)
+    lab.run(LS_VS, alpha=0.1), lab.run(MLS, alpha=0.3)
+
+    first, second = table(cli, 3)["blocks"]
+
+    assert (first["alpha"], second["alpha"]) == (0.1, 0.3)
+    for block in (first, second):
+        assert cells(block["columns"][0])["Transformer"]["runs"][0]["name"] == plain.name
+    assert cells(second["columns"][0])["MLS"]["comparison"] is None
+
+
+def test_runs_with_other_settings_are_never_compared(cli, lab):
+    lab.run(LS_VS), lab.run(MLS, dropout=0.2)
+
+    first, second = table(cli, 3)["blocks"]
+
+    assert (first["settings"], second["settings"]) == ({}, {"dropout": 0.2})
+    assert "dropout=0.2" in second["title"]
+    assert cells(second["columns"][0])["MLS"]["comparison"] is None
+
+
+def test_datasets_with_one_preset_stand_side_by_side_though_a_recipe_adjusts_it(cli, lab):
+    lab.dataset("talks", training={"demo": {"epochs": 2}})
+    lab.dataset("news")
+    lab.run(LS_VS), lab.run(LS_VS, data="talks"), lab.run(LS_VS, data="news", epochs=3)
+
+    together, apart = table(cli, 3)["blocks"]
+
+    assert [column["data"] for column in together["columns"]] == ["demo", "talks"]
+    assert [column["data"] for column in apart["columns"]] == ["news"]
+
+
+@pytest.mark.parametrize("other", [{"beam": 1}, {"signature": "|newer"}, {"source": "other"}])
+def test_no_column_mixes_decodings_signatures_or_test_sets(cli, lab, other):
+    lab.run(LS_VS), lab.run(MLS, 0.1, **other)
+
+    found = table(cli, 3)
+
+    first, second = found["blocks"][0]["columns"]
+    assert first["title"] != second["title"]
+    assert [cells(first)[row]["status"] for row in ("LS+VS", "MLS")] == ["finished", "n/a"]
+    assert [cells(second)[row]["status"] for row in ("LS+VS", "MLS")] == ["n/a", "finished"]
+    assert cells(second)["MLS"]["comparison"] is None
+    assert not [command for command in found["commands"] if "--smoothing mls" in command]
+
+
+def test_two_runs_of_one_identity_count_once_and_the_better_is_not_picked(cli, lab):
+    lab.run(MLS, name="crashed", status="failed")
+    first = lab.run(MLS, 0.4, name="first")
+    lab.run(MLS, 0.1, name="again")
+
+    cell = cells(only_column(table(cli, 3)))["MLS"]
+
+    assert [run["name"] for run in cell["runs"]] == ["first"]
+    assert cell["bleu_compound"] == pytest.approx(bleu(first))
+
+
+def test_failed_and_unfinished_runs_are_shown_as_such(cli, lab):
+    lab.run(LS_VS), lab.run(LS_VS, seed=2, status="failed", name="diverged")
+    lab.run(MLS, status="failed"), lab.run(VS, status="running")
+    alive = lab.run(LS, status="running")
+
+    with alive.held():
+        found, text = table(cli, 3), cli("report", "--table", 3).out
+
+    statuses = [cell["status"] for cell in only_column(found)["cells"]]
+    assert statuses == ["not run", "interrupted", "running", "finished", "failed"]
+    assert "diverged failed: The loss is NaN." in text
+    assert "‡ Some of its seeds have no score." in text
+    assert "mlsctl train --data demo --smoothing none" in found["commands"]
+    assert (
+        "mlsctl train --data demo --smoothing ls --alpha 0.1 --vocab separate"
+        not in found["commands"]
+    )
+
+
+def test_an_imported_run_is_kept_apart_and_marked(cli, lab):
+    lab.run(LS_VS)
+    imported = lab.run(MLS)
+    rewrite(imported.folder / "run.json", lambda run: run.update(imported_from="a.pt", preset=None))
+
+    ours, theirs = table(cli, 3)["blocks"]
+
+    assert cells(ours["columns"][0])["MLS"]["status"] == "not run"
+    assert "imported" in theirs["title"]
+    assert theirs["columns"][0]["imported"]
+    assert cells(theirs["columns"][0])["MLS"]["comparison"] is None
+
+
+def test_multilingual_runs_are_scored_on_each_direction_and_on_both(cli, lab):
+    lab.multilingual("both", is_sample=True)
+    lab.run(LS_VS), lab.run(LS_VS, data="both")
+    masked = lab.run(MLS, 0.2, data="both")
+
+    bilingual, multilingual = table(cli, 3)["blocks"]
+
+    assert bilingual["title"].startswith("(a)")
+    assert multilingual["title"].startswith("(b)")
+    half = SENTENCES // 2
+    expected = {"DE,RO-EN": slice(None), "DE-EN": slice(half), "RO-EN": slice(half, None)}
+    for column, (direction, lines) in zip(multilingual["columns"], expected.items(), strict=True):
+        assert (column["direction"], column["sample"]) == (direction, True)
+        assert list(cells(column)) == ["LS+VS", "MLS"]
+        assert cells(column)["MLS"]["bleu_compound"] == pytest.approx(bleu(masked, lines=lines))
+    assert "Sample: not the full corpus" in cli("report", "--table", 3).out
+
+
+def test_table_2_shows_datasets_that_have_no_runs(cli, lab):
+    lab.dataset("untrained")
+    lab.run(LS_VS)
+    counts = cli("vocab", "demo", "--json").json
+
+    columns = table(cli, 2)["blocks"][0]["columns"]
+
+    assert [column["data"] for column in columns] == ["demo", "untrained"]
+    assert all(columns[1][key] == counts[key] for key in ("source", "common", "target"))
+    assert sum(cell["share"] for cell in columns[0]["cells"]) == pytest.approx(100)
+
+
+def test_table_4_has_bleu_and_chrf_at_each_alpha(cli, lab):
+    lab.run(LS_VS), lab.run(MLS, 0.2, alpha=0.2), lab.run(LS_VS, 0.25, alpha=0.2)
+
+    in_bleu, in_chrf = table(cli, 4)["blocks"]
+
+    assert (in_bleu["metric"], in_chrf["metric"]) == ("bleu_compound", "chrf_pp")
+    assert [column["alpha"] for column in in_chrf["columns"]] == [0.1, 0.2, 0.3, 0.5]
+    baseline, masked = in_chrf["columns"][1]["cells"]
+    gain = masked["chrf_pp"] - baseline["chrf_pp"]
+    assert masked["comparison"]["difference"] == pytest.approx(gain)
+
+
+def test_table_5_is_on_the_validation_set_and_takes_any_weights(cli, lab):
+    lab.run(LS_VS)
+    own = lab.run(WLS, 0.2, betas="2,2,1")
+
+    found = cells(only_column(table(cli, 5)))
+
+    assert len(found) == 7
+    assert found["WLS 2/5,2/5,1/5"]["bleu_compound"] == pytest.approx(bleu(own, "valid"))
+    assert found["WLS 2/5,2/5,1/5"]["comparison"]["test_set"] == "demo/valid"
+
+
+def test_table_6_is_ece_whatever_the_metric(cli, lab):
+    run = lab.run(MLS)
+    cell = cells(only_column(table(cli, 6, "--metric", "chrf")))["MLS"]
+    assert cell["ece"] == run.reported().values["ece"]
+
+
+def test_a_repeated_table_tests_nothing_again(cli, lab, monkeypatch):
+    lab.run(LS_VS), lab.run(MLS, 0.2)
+    first = table(cli, 3)
+    monkeypatch.delattr("mlsctl.reports.comparisons.compare")
+    assert table(cli, 3) == first
+
+
+def test_a_run_that_is_made_again_is_tested_again(cli, lab):
+    lab.run(LS_VS)
+    worse = lab.run(MLS, 0.5)
+    table(cli, 3)
+    worse.remove()
+    lab.run(MLS, 0.1)
+    assert cells(only_column(table(cli, 3)))["MLS"]["comparison"]["difference"] > 0
