@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from mlsctl import __version__
+from mlsctl.engines.fairseq.environment import fairseq_versions
 from mlsctl.engines.native.engine import torchrun_size
 from mlsctl.engines.settings import Runtime
 from mlsctl.errors import MlsctlError
@@ -42,7 +43,8 @@ def record_environment(run: Run, runtime: Runtime) -> None:
     earlier = run.sittings()
     current: dict[str, Any] = {
         "versions": {"mlsctl": __version__, "python": platform.python_version()}
-        | {library: version(library) for library in _LIBRARIES},
+        | {library: version(library) for library in _LIBRARIES}
+        | (fairseq_versions() if run.settings.engine == "fairseq" else {}),
         "hardware": device_name(torch.device(runtime.device)),
         "system": platform.platform(),
         "runtime": runtime.model_dump(),

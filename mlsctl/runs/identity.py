@@ -25,14 +25,14 @@ def group_id(settings: TrainingSettings, data_sha256: str) -> str:
 
 
 def derive_name(dataset: str, preset: str, settings: TrainingSettings, identity: str) -> str:
-    """Such as `multi30k-deen-tiny-mls0.1-s1-3fa2`. The last part tells other settings apart."""
+    """Such as `multi30k-deen-tiny-mls0.1-s1-3fa29c`. The last part tells other settings apart."""
     variant = settings.label.lower() + (f"{settings.alpha:g}" if settings.alpha else "")
     parts = [dataset[:60], Path(preset).stem[:30], variant]
     if settings.betas:
         parts.append("_".join(f"{beta:.2g}" for beta in settings.betas))
     if settings.engine != "native":
         parts.append(settings.engine)
-    return "-".join([*parts, f"s{settings.seed}", identity[:4]])
+    return "-".join([*parts, f"s{settings.seed}", identity[:6]])
 
 
 def differences(first: TrainingSettings, second: TrainingSettings) -> dict[str, tuple[Any, Any]]:

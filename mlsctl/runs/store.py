@@ -140,7 +140,7 @@ def list_runs(workspace: Workspace) -> list[Run]:
             log.warning("Leaving out the run %s: %s", name, error)
         else:
             runs.append(run)
-    return sorted(runs, key=lambda run: run.record.created)
+    return sorted(runs, key=lambda run: str(run.record.created))
 
 
 def find_run(workspace: Workspace, name: str) -> Run:

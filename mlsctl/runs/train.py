@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from rich.filesize import decimal
 
 from mlsctl.engines.checkpoints import chosen_epochs
+from mlsctl.engines.fairseq import engine as fairseq
 from mlsctl.engines.job import Job
 from mlsctl.engines.native import engine as native
 from mlsctl.errors import DamagedFileError, MlsctlError, StoppedError
@@ -39,6 +40,8 @@ def train(plan: Plan) -> Run:
             return run
         job = job_for(plan)
         if not run.exists:
+            if job.settings.engine == "fairseq":
+                fairseq.check(job)
             warn_of_cost(plan, job, estimate_run(job.settings, job.runtime, job.dataset))
             create_run(plan)
         with _keeping_status(run):
@@ -91,8 +94,6 @@ def _make_model(job: Job, run: Run) -> None:
 
 def _run_engine(job: Job) -> None:
     if job.settings.engine == "fairseq":
-        from mlsctl.engines.fairseq import engine as fairseq
-
         fairseq.train(job)
     else:
         native.train(job)

@@ -32,7 +32,8 @@ def show_plan(plan: Plan, as_json: bool) -> None:
     estimate = estimate_run(job.settings, job.runtime, job.dataset)
     warn_of_cost(plan, job, estimate)
     status = plan.run.status if plan.run.exists else "new"
-    command = _fairseq_command(job) if plan.settings.engine == "fairseq" else None
+    is_fairseq = plan.settings.engine == "fairseq"
+    preparation, command = _fairseq_commands(job) if is_fairseq else (None, None)
     if as_json:
         print_json(
             {
@@ -48,6 +49,7 @@ def show_plan(plan: Plan, as_json: bool) -> None:
                 "parameters": estimate.parameters,
                 "estimated_seconds": estimate.seconds,
                 "estimated_disk_bytes": estimate.disk_bytes,
+                "preparation": preparation,
                 "command": command,
             }
         )
@@ -64,12 +66,12 @@ def show_plan(plan: Plan, as_json: bool) -> None:
     print_fields(facts.items(), title=plan.run.name)
     print_line()
     print_settings(plan.settings)
-    if command:
+    for words in filter(None, (preparation, command)):
         print_line()
-        print_line(shlex.join(command))
+        print_line(shlex.join(words))
 
 
-def _fairseq_command(job: Job) -> list[str]:
-    from mlsctl.engines.fairseq.engine import command
+def _fairseq_commands(job: Job) -> tuple[list[str] | None, list[str]]:
+    from mlsctl.engines.fairseq.engine import command, preparation
 
-    return command(job)
+    return preparation(job), command(job)
