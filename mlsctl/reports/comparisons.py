@@ -27,7 +27,8 @@ def compare_runs(
     path = cache_folder() / "comparisons" / f"{key}.json"
     with suppress(MlsctlError, OSError, KeyError, TypeError):
         kept = read_json(path)
-        return Comparison(**kept | {name: tuple(kept[name]) for name in ("interval", "seeds")})
+        kept.update(interval=tuple(kept["interval"]), seeds=tuple(kept["seeds"]))
+        return Comparison(**kept)
     try:
         first, second = (
             [run.reading.evaluation.score(column.metric, column.part) for run in side]

@@ -7,7 +7,8 @@ from tests.reports.fabrication import LS, LS_VS, MLS, TRANSFORMER, VS, WLS, repo
 
 
 def claims(cli, *arguments):
-    return {claim["name"]: claim for claim in report(cli, "--claims", *arguments)["claims"]}
+    found = report(cli, "--claims", *arguments)["claims"]
+    return {claim["name"]: claim for claim in found if claim["paper"] == "Masked Label Smoothing"}
 
 
 def verdicts(cli):

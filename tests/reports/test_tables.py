@@ -5,6 +5,7 @@ import sacrebleu
 from scipy import stats
 
 from mlsctl.metrics.significance import compare
+from mlsctl.reports.selection import select
 from tests.reports.fabrication import (
     LS,
     LS_VS,
@@ -216,6 +217,12 @@ def test_table_2_shows_datasets_that_have_no_runs(cli, lab):
     assert [column["data"] for column in columns] == ["demo", "untrained"]
     assert all(columns[1][key] == counts[key] for key in ("source", "common", "target"))
     assert sum(cell["share"] for cell in columns[0]["cells"]) == pytest.approx(100)
+
+
+def test_python_callers_can_name_both_runs_and_datasets(lab):
+    lab.dataset("untrained"), lab.dataset("unrelated")
+    selection = select(lab.workspace, [lab.run(LS_VS)], data=["demo", "untrained"])
+    assert [corpus.title for corpus in selection.corpora] == ["demo", "untrained"]
 
 
 def test_table_4_has_bleu_and_chrf_at_each_alpha(cli, lab):

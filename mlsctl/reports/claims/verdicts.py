@@ -11,6 +11,7 @@ from mlsctl.reports.tables.cells import MISSING, ONE_SEED_MARK
 
 Verdict = Literal["supported", "contradicted", "inconclusive", "not run"]
 
+_LONGEST_SETUP = 32
 _RULE = (
     "An effect supports or contradicts a claim when its 95% interval lies wholly on one side of "
     "zero. A claim is supported when all its effects support it, and contradicted when one "
@@ -79,10 +80,11 @@ class Claim:
         agrees = (finding.interval[0] > 0) == (self.wording.expects == "higher")
         return "supported" if agrees else "contradicted"
 
-    def grid(self) -> Grid:
+    def grid(self, short_setups: Mapping[str, str]) -> Grid:
         title = f"{self.marked_verdict.capitalize()}: {self.wording.statement}"
         header = [[name] for name in ("Data", "Contrast", "Effect", "95% interval", "Verdict")]
-        return Grid(title, header, [self._row(finding) for finding in self.findings], left=2)
+        rows = [self._row(each, short_setups.get(each.setup, each.setup)) for each in self.findings]
+        return Grid(title, header, rows, left=2)
 
     def to_json(self) -> dict[str, Any]:
         findings = [
@@ -105,11 +107,11 @@ class Claim:
         keys = ("data", "setup", "contrast", "metric", "effect", "counts_seed_noise")
         return {key: getattr(finding, key) for key in keys} | {"verdict": self.verdict_on(finding)}
 
-    def _row(self, finding: Finding) -> list[Entry]:
+    def _row(self, finding: Finding, setup: str) -> list[Entry]:
         mark = ONE_SEED_MARK if self._is_decided_by_one_seed(finding) else ""
         absent = MISSING if finding.effect is None else "needs 2 seeds"
         return [
-            Entry("; ".join(filter(None, [finding.data, finding.setup]))),
+            Entry("; ".join(filter(None, [finding.data, setup]))),
             Entry(finding.contrast),
             Entry(MISSING if finding.effect is None else signed(finding.effect)),
             Entry(interval_text(finding.interval) if finding.interval else absent),
@@ -140,9 +142,16 @@ class PaperClaims:
     def sheet(self) -> Sheet:
         one_seed = [_ONE_SEED] if any(claim.rests_on_one_seed for claim in self.claims) else []
         title = f"Claims of {self.paper.title}, {self.paper.citation}"
-        return Sheet(
-            title, [claim.grid() for claim in self.claims], [_RULE, *one_seed, *self.notes]
-        )
+        setups = self._short_setups()
+        legend = [f"{short.capitalize()}: {setup}." for setup, short in setups.items()]
+        grids = [claim.grid(setups) for claim in self.claims]
+        return Sheet(title, grids, [*legend, _RULE, *one_seed, *self.notes])
 
     def records(self) -> list[dict[str, Any]]:
         return [record for claim in self.claims for record in claim.records()]
+
+    def _short_setups(self) -> dict[str, str]:
+        """Long lists of settings move to the notes."""
+        setups = dict.fromkeys(each.setup for claim in self.claims for each in claim.findings)
+        long = [setup for setup in setups if len(setup) > _LONGEST_SETUP]
+        return {setup: f"settings {number}" for number, setup in enumerate(long, 1)}

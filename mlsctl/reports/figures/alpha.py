@@ -48,7 +48,7 @@ def _draw_panel(axes: Axes, column: Column) -> None:
             deviations = [seeds.deviation or float("nan") for _, seeds in scored]
             axes.errorbar([x for x, _ in scored], means, deviations, capsize=2, **look_of(system))
     if (unsmoothed := column.seeds(VS).mean) is not None:
-        axes.axhline(unsmoothed, **look_of(VS) | {"marker": ""})
+        axes.axhline(unsmoothed, **look_of(VS, marker=""))
     axes.set_xticks(alphas, [f"{alpha:g}" for alpha in alphas])
     axes.set(xlabel="α", ylabel=f"{METRICS[column.metric].label} on {column.split}")
     axes.set_xlim(alphas[0] - span / 6, alphas[-1] + span / 6)

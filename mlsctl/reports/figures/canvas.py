@@ -28,6 +28,7 @@ STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
+    "figure.constrained_layout.hspace": 0.07,
     "grid.color": "#e6e6e6",
     "grid.linewidth": 0.6,
     "legend.frameon": False,
@@ -64,14 +65,14 @@ class Chart:
     draw: Callable[[Selection], Figure | None]
 
 
-def look_of(system: System) -> dict[str, Any]:
+def look_of(system: System, **changes: Any) -> dict[str, Any]:
     """Keywords for `Axes.plot`, the same for a variant in every figure."""
     colour, marker, dashes = _LOOKS[system._replace(betas=None).label]
-    return {"color": colour, "marker": marker, "linestyle": dashes, "label": system.label}
+    return {"color": colour, "marker": marker, "linestyle": dashes, "label": system.label} | changes
 
 
 def panels(
-    subjects: Sequence[Subject], size: tuple[float, float] = (3.4, 2.9), across: int = 3
+    subjects: Sequence[Subject], size: tuple[float, float] = (3.4, 3.1), across: int = 3
 ) -> tuple[Figure, list[tuple[Subject, Axes]]]:
     """A panel of `size` inches for each subject."""
     if len(subjects) > _MOST_PANELS:

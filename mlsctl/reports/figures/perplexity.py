@@ -6,7 +6,7 @@ from statistics import fmean
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from mlsctl.engines.history import Row, perplexity
 from mlsctl.reports.figures.canvas import Chart, add_legend, look_of, panels, set_title
@@ -17,8 +17,9 @@ from mlsctl.reports.systems import LS_VS, MLS, VS
 
 EARLY_EPOCHS = 3
 
-# Those with the joint dictionary. A separate one has other tokens, and so other perplexities.
-_SHOWN = (VS, LS_VS, MLS)
+# Those with the joint dictionary: a separate one has other tokens, and so other perplexities.
+# The solid line comes first, so that it hides no dashed one.
+_SHOWN = (MLS, LS_VS, VS)
 
 Curve = dict[int, list[float]]
 """For each update, the perplexity of each seed."""
@@ -44,7 +45,7 @@ def _draw(selection: Selection) -> Figure | None:
     ]
     if not subjects:
         return None
-    figure, placed = panels(subjects)
+    figure, placed = panels(subjects, size=(3.4, 3.2))
     for (group, alpha), axes in placed:
         _draw_panel(axes, group, alpha)
         about = [f"α={alpha:g}" if alpha else "", selection.setup_of(group)]
@@ -54,22 +55,39 @@ def _draw(selection: Selection) -> Figure | None:
 
 
 def _draw_panel(axes: Axes, group: Group, alpha: float) -> None:
+    curves = {}
     for system in _SHOWN:
-        runs, look = group.finished(system.at(alpha)), look_of(system)
+        runs, look = group.finished(system.at(alpha)), look_of(system, fillstyle="none")
         if not (training := curve(map(Result.training, runs))):
             continue
+        curves[system] = training
         updates, values = list(training), list(training.values())
         axes.plot(updates, list(map(fmean, values)), **look, markevery=[])
         lows, highs = list(map(min, values)), list(map(max, values))
         axes.fill_between(updates, lows, highs, color=look["color"], alpha=0.15, linewidth=0)
         validation = curve(map(Result.validations, runs))
-        means = list(map(fmean, validation.values()))
-        axes.plot(list(validation), means, color=look["color"], marker=look["marker"], linestyle="")
+        marks = look_of(system, fillstyle="none", linestyle="", label=None, markersize=5)
+        axes.plot(list(validation), list(map(fmean, validation.values())), **marks)
     axes.set(xlabel="Updates", ylabel="Perplexity", yscale="log")
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
     axes.yaxis.set_minor_formatter(NullFormatter())
     axes.grid()
+    _draw_gap(axes, curves.get(MLS, {}), curves.get(LS_VS, {}))
+
+
+def _draw_gap(axes: Axes, masked: Curve, baseline: Curve) -> None:
+    """The two curves nearly coincide, so an inset shows how far apart they are."""
+    updates = sorted(masked.keys() & baseline.keys())
+    if len(updates) < 2:
+        return
+    gaps = [100 * (fmean(masked[update]) / fmean(baseline[update]) - 1) for update in updates]
+    inset = axes.inset_axes((0.6, 0.62, 0.38, 0.28))
+    inset.axhline(0, color=look_of(LS_VS)["color"], linestyle="--", linewidth=0.8)
+    inset.plot(updates, gaps, color=look_of(MLS)["color"], linewidth=1)
+    inset.set_title("MLS against LS+VS, %", size=6.5, pad=3)
+    inset.tick_params(labelsize=6.5, length=2, pad=1)
 
 
 CHART = Chart(

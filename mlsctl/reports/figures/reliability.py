@@ -43,11 +43,11 @@ def _draw_panel(axes: Axes, column: Column, alpha: float) -> None:
     for system in _SHOWN:
         seeds = column.seeds(system.at(alpha))
         if bins := _pooled_bins(seeds):
-            look = look_of(system) | {"label": f"{system.label}, ECE {seeds.mean:.2f}"}
+            look = look_of(system, label=f"{system.label}, ECE {seeds.mean:.2f}")
             axes.plot([each.confidence for each in bins], [each.accuracy for each in bins], **look)
     axes.set(xlabel="Confidence", ylabel="Accuracy", xlim=(0, 1.02), ylim=(0, 1.02), aspect="equal")
     axes.grid()
-    axes.legend(loc="upper left")
+    axes.legend(loc="best")
 
 
 def _pooled_bins(seeds: Seeds) -> list[Bin]:

@@ -35,10 +35,10 @@ def _draw(selection: Selection) -> Figure:
         axes.text(0, top * 0.4, f"{gold:.3f}", color="white", rotation=90, ha="center", va="center")
         # A gap across the gold token's bar shows that it is cut short.
         axes.plot([-0.45, 0.45], [top * 0.78, top * 0.86], color="white", linewidth=2.5)
-        for token, kind, mass in zip(_TOKENS[1:], _CLASSES[1:], others, strict=True):
-            axes.bar(token, mass, color=CLASS_COLOURS[kind], label=kind)
+        for at, mass in enumerate(others, 1):
+            axes.bar(_TOKENS[at], mass, color=CLASS_COLOURS[_CLASSES[at]], label=_CLASSES[at])
             if not mass:
-                axes.text(token, top / 50, "0", ha="center", va="bottom")
+                axes.text(at, top / 50, "0", ha="center", va="bottom")
         axes.set(ylim=(0, top), ylabel="Probability")
         axes.yaxis.set_major_formatter(FormatStrFormatter("%g"))
         axes.grid(axis="y")

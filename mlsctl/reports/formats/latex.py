@@ -55,7 +55,7 @@ def _character(character: str) -> str:
         return _SYMBOLS[character]
     if character.isascii() and character.isprintable():
         return character
-    letter, *accents = unicodedata.normalize("NFD", character)
+    letter, *accents = list(unicodedata.normalize("NFD", character))
     if not (letter.isascii() and accents and all(accent in _ACCENTS for accent in accents)):
         return f"{{[}}U+{ord(character):04X}]"
     for accent in accents:

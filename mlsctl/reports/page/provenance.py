@@ -61,7 +61,8 @@ def _runs(group: Group) -> Grid:
                 result.system.full_label,
                 result.status,
                 (outcome.weights_sha256 or "-")[:_HASH_SHOWN],
-                *map(_number, (result.seed, outcome.parameters, outcome.updates)),
+                str(result.seed),
+                *map(_number, (outcome.parameters, outcome.updates)),
             ]
         )
     header = ["Run", "Variant", "Status", "Weights' SHA-256", "Seed", "Parameters", "Updates"]

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from mlsctl.metrics.significance import Comparison
 from mlsctl.reports.columns import Seeds
+from mlsctl.reports.results import Result
 from mlsctl.reports.sheets import Entry
 from mlsctl.reports.tables.power import Power
 
@@ -76,10 +77,9 @@ class ScoreCell:
         return record
 
     def to_json(self) -> dict[str, Any]:
-        states = [(run.result, "finished", run.value) for run in self.seeds.scored]
         runs = [
-            {"name": result.name, "seed": result.seed, "status": status, self.metric: value}
-            for result, status, value in (*states, *((*run, None) for run in self.seeds.unscored))
+            *(self._run(run.result, "finished", run.value) for run in self.seeds.scored),
+            *(self._run(result, status, None) for result, status in self.seeds.unscored),
         ]
         comparison = self.test.to_json() if self.test else None
         return self._summary() | {
@@ -87,6 +87,9 @@ class ScoreCell:
             "runs": runs,
             "comparison": comparison,
         }
+
+    def _run(self, result: Result, status: str, value: float | None) -> dict[str, Any]:
+        return {"name": result.name, "seed": result.seed, "status": status, self.metric: value}
 
     def _summary(self) -> dict[str, Any]:
         return {
