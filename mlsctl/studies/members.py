@@ -81,6 +81,7 @@ def _plan(
         return None, None
     try:
         plan = plan_run(workspace, corpus, cell.overrides, preset=cell.preset, existing=existing)
+        _ = plan.run.outcome  # A damaged run is its own failure, not the study's.
     except MlsctlError as error:
         return None, str(error)
     return plan, None

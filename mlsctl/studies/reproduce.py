@@ -23,8 +23,11 @@ log = logging.getLogger(__name__)
 
 
 class Executor(Protocol):
+    def check(self) -> None:
+        """Refuse, before any data is prepared, if it could not run anything."""
+
     def execute(self, plans: Sequence[Plan], reused: Sequence[Plan], tracker: Tracker) -> None:
-        """Carry out `plans`, and tell `tracker` how each ends. The study's `reused` are done."""
+        """Carry out `plans`, if any, and tell `tracker` how each ends. `reused` are done."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,8 @@ def reproduce(
 
     `source_folder` holds the downloads of the recipes that have yet to be prepared.
     """
+    executor = executor or LocalExecutor()
+    executor.check()
     corpora = find_corpora(workspace, study)
     find_members(workspace, study, corpora)  # A mistyped setting should not wait for a download.
     faults: dict[str, str] = {}
@@ -77,7 +82,7 @@ def reproduce(
         corpora[ref] = _prepared(workspace, str(ref), corpus, source_folder, faults)
     members = find_members(workspace, study, corpora)
     plans = [member.plan for member in members if member.plan]
-    endings = _execute(study, plans, executor or LocalExecutor())
+    endings = _execute(study, plans, executor) if plans else {}
 
     def attempt(member: Member) -> Attempt:
         if member.plan is None:
@@ -113,8 +118,6 @@ def _execute(study: Study, plans: Sequence[Plan], executor: Executor) -> dict[st
     for plan in plans:
         (reused if is_done(plan) else left).append(plan)
     log.info("%s: %d run(s) to do, and %d done already.", study.name, len(left), len(reused))
-    if not left:
-        return {}
     with tracking(study.name, left) as tracker:
         executor.execute(left, reused, tracker)
     return tracker.endings

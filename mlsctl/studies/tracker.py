@@ -78,7 +78,7 @@ class Tracker:
         counts["waiting"] = len(self._weights) - counts.total()
         done = sum(self._weights[name] * share for name, share in self._trained.items())
         detail = ", ".join(f"{count} {state}" for state, count in counts.items() if count)
-        self._whole.update(done / sum(self._weights.values()), detail)
+        self._whole.update(done / (sum(self._weights.values()) or 1), detail)
 
 
 @contextmanager

@@ -2,7 +2,6 @@ import shutil
 
 import pytest
 
-from mlsctl.runs.store import list_runs
 from tests.conftest import QUICK
 from tests.loopback import serving
 
@@ -120,8 +119,15 @@ def test_a_mistake_is_refused_before_anything_is_prepared(cli, arguments, messag
     assert not cli.workspace.root.exists()
 
 
-def test_without_slurm_nothing_is_submitted_or_recorded(prepared, monkeypatch):
-    monkeypatch.setenv("PATH", str(prepared.home))
-    assert "--executor local" in prepared.refuses("reproduce", "demo", "--executor", "slurm")
-    assert list_runs(prepared.workspace) == []
-    assert not (prepared.workspace.root / "slurm").exists()
+def test_without_slurm_nothing_is_prepared(cli, monkeypatch):
+    monkeypatch.setenv("PATH", str(cli.home))
+    assert "--executor local" in cli.refuses("reproduce", "demo", "--executor", "slurm")
+    assert not cli.workspace.root.exists()
+
+
+def test_a_damaged_run_is_only_its_own_failure(prepared):
+    command = ["reproduce", "mls-table6", "--data", "demo", "--dry-run", "--json"]
+    damaged = prepared.workspace.runs / prepared(*command).json["runs"][0]["name"]
+    damaged.mkdir(parents=True)
+    (damaged / "run.json").write_text("{")
+    assert [run["status"] for run in prepared(*command).json["runs"]] == ["failed", "new"]

@@ -20,6 +20,7 @@ def has_ended(process):
         return True
 
 
+@pytest.mark.slow
 def test_a_dead_worker_fails_only_its_run_and_ctrl_c_saves_the_other(prepared):
     with reproducing(prepared, *ENDLESS, "--jobs", 1) as study:
         wait_for(lambda: epochs_done(prepared, "LS+VS"))

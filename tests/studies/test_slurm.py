@@ -88,6 +88,17 @@ def test_ctrl_c_leaves_the_jobs_and_cancelled_ones_are_saved_and_stay_cancelled(
 
 
 @pytest.mark.slow
+def test_a_job_that_finished_unwatched_is_reported_and_cleared_away(slurm, prepared):
+    (prepared.home / "one.yaml").write_text("variants: MLS")
+    command = [prepared.home / "one.yaml", "--executor", "slurm", "--epochs", 1, *QUICK]
+    with reproducing(prepared, *command) as study:
+        next(line for line in study.stderr if line.startswith("Submitted"))
+    wait_for(lambda: not run("squeue", "-h"))
+    assert "1 done already" in prepared("reproduce", *command).err
+    assert not [*prepared.home.glob("*/slurm/*")]
+
+
+@pytest.mark.slow
 def test_a_refused_submission_leaves_nothing_behind(slurm, prepared):
     (prepared.home / "cluster.yaml").write_text("partition: absent")
     message = prepared.refuses("reproduce", *STUDY, "--resources", prepared.home / "cluster.yaml")

@@ -38,7 +38,7 @@ def print_study_report(reported: StudyReport | None) -> None:
     if reported:
         print_report(reported.report.parts)
         print_line()
-        print_line(f"The page, with figures and sample translations: {reported.page}")
+        print_line(f"All of it as one page: {reported.page}")
 
 
 def refuse_unfinished(results: Results) -> None:

@@ -33,7 +33,13 @@ class LocalExecutor:
     jobs: int | None = None
     """Runs at a time. By default one for each GPU, or for each core that memory allows."""
 
+    def check(self) -> None:
+        if self.jobs is not None and self.jobs < 1:
+            raise MlsctlError(f"'jobs' cannot be {self.jobs}.", "Give 1 or more.")
+
     def execute(self, plans: Sequence[Plan], reused: Sequence[Plan], tracker: Tracker) -> None:
+        if not plans:
+            return
         # Reused runs count too, or a study's threads, and so its weights, would change on resuming.
         sharing = share_machine([*plans, *reused], self.jobs)
         slots = sharing.environments()[: len(plans)]

@@ -87,6 +87,8 @@ def share(machine: Machine, runs: Sequence[Runtime], memory: int, jobs: int | No
         jobs = min(by_cores, int(_USABLE_MEMORY * machine.memory_bytes) // (memory * devices))
     jobs = min(max(len(groups) if jobs is None else jobs, 1), len(runs))
     threads = min(max(machine.cores // jobs, 1), _thread_limit() or machine.cores)
+    if all(run.threads for run in runs):
+        threads = max(run.devices * (run.threads or 1) for run in runs)
     return Sharing(machine.device, jobs, threads, tuple(groups[:jobs]))
 
 

@@ -12,7 +12,6 @@ from shlex import quote
 from mlsctl.errors import MlsctlError
 from mlsctl.locks import locked
 from mlsctl.runs.plan import Plan
-from mlsctl.runs.store import Run
 from mlsctl.studies.slurm.commands import SlurmError, has_gpus, queued_jobs
 from mlsctl.studies.slurm.following import Job, follow
 from mlsctl.studies.slurm.resources import Resources
@@ -31,12 +30,13 @@ class SlurmExecutor:
     jobs: int | None = None
     """The most runs of an array at a time. By default, as many as the cluster will start."""
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         if find_spec("submitit") is None:
             raise MlsctlError("Slurm needs submitit.", "Run `pip install 'mlsctl[slurm]'`.")
+        has_gpus(self.resources.partition)  # Any question shows whether Slurm answers.
 
     def execute(self, plans: Sequence[Plan], reused: Sequence[Plan], tracker: Tracker) -> None:
-        workspace = plans[0].run.workspace
+        workspace = [*plans, *reused][0].run.workspace
         with self._sole_submitter(workspace):
             jobs = self._find_queued(workspace, plans)
             if jobs:
@@ -44,9 +44,10 @@ class SlurmExecutor:
             found = {job.plan.run.name for job in jobs}
             for array in _arrays([plan for plan in plans if plan.run.name not in found]):
                 jobs += self._submit(workspace, array)
-        follow(jobs, tracker)
-        with self._sole_submitter(workspace):
-            self._find_queued(workspace, [])
+        if jobs:
+            follow(jobs, tracker)
+            with self._sole_submitter(workspace):
+                self._find_queued(workspace, [])
 
     @property
     def _home(self) -> Path:
@@ -66,8 +67,7 @@ class SlurmExecutor:
             queued = [index for index in runs if (submission.name, index) in queue]
             jobs += [Job(wanted[runs[i]], submission, i) for i in queued if runs[i] in wanted]
             if not queued:
-                statuses = {Run(workspace, name).status for name in submission.runs}
-                submission.forget(keep_logs=statuses != {"finished"})
+                submission.forget()
         return jobs
 
     def _submit(self, workspace: Workspace, plans: Sequence[Plan]) -> list[Job]:
@@ -101,7 +101,7 @@ class SlurmExecutor:
     def _resources_for(self, plan: Plan) -> Resources:
         resources = self.resources
         is_open = not resources.names_gpus and plan.runtime.device != "cpu"
-        if has_gpus(resources.partition) and is_open:
+        if is_open and has_gpus(resources.partition):
             return resources.model_copy(update={"gpus": plan.runtime.devices})
         return resources
 

@@ -43,12 +43,12 @@ class Submission:
         pattern = f"*_{index}_0_log.out" if len(self.runs) > 1 else "*_log.out"
         return next(self.folder.glob(pattern), None)
 
-    def forget(self, *, keep_logs: bool) -> None:
-        """For when all its jobs have left the queue."""
+    def forget(self) -> None:
+        """For when all its jobs have left the queue. The logs stay if any did not finish."""
         self.record.unlink(missing_ok=True)
         for pickled in self.folder.glob("*.pkl"):
             pickled.unlink(missing_ok=True)
-        if not keep_logs:
+        if all(self.news(index) == Ended("finished") for index in range(len(self.runs))):
             shutil.rmtree(self.folder, ignore_errors=True)
 
     def _news_file(self, index: int) -> Path:
