@@ -32,5 +32,6 @@ def report_study(workspace: Workspace, results: Results) -> StudyReport | None:
         published=any(column.recipe in recipes for column in columns),
     )
     report = build_report(selection, wanted.tables, claims=wanted.claims)
+    papers = [paper for paper in report.claims if paper.tested().claims]
     page = write_html(selection, workspace.studies / results.study.name / "report.html")
-    return StudyReport(report, page)
+    return StudyReport(Report(report.tables, papers), page)

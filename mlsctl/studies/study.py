@@ -31,7 +31,7 @@ class Contents(Settings):
     tables: Annotated[tuple[Annotated[int, Field(ge=1, le=6)], ...], BeforeValidator(listed)] = ()
     """The paper's tables, by number."""
     claims: bool = False
-    """Whether to judge the papers' claims."""
+    """Whether to judge the claims of each paper that the runs bear on."""
     metric: Annotated[str, AfterValidator(_metric)] | None = None
     """What the tables compare. By default the paper's, bleu_compound."""
 
