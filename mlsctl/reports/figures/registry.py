@@ -9,7 +9,15 @@ import matplotlib
 
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.files import written_aside
-from mlsctl.reports.figures import alpha, perplexity, reliability, smoothing, venn
+from mlsctl.reports.figures import (
+    alpha,
+    diversity,
+    matched,
+    perplexity,
+    reliability,
+    smoothing,
+    venn,
+)
 from mlsctl.reports.figures.canvas import STYLE, Chart
 from mlsctl.reports.selection import Selection
 
@@ -19,6 +27,9 @@ FIGURES: dict[str, Chart] = {
     "perplexity": perplexity.CHART,
     "alpha": alpha.CHART,
     "reliability": reliability.CHART,
+    "diversity": diversity.CHART,
+    "pronouns": matched.PRONOUNS_CHART,
+    "matched-bleu": matched.BUCKETS_CHART,
 }
 
 # Without dates, the same runs give the same bytes.

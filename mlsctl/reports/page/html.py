@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mlsctl import __version__
 from mlsctl.files import write_text
-from mlsctl.reports.page import provenance, results, samples
+from mlsctl.reports.page import diversity, provenance, results, samples
 from mlsctl.reports.page.section import Section, fill
 from mlsctl.reports.selection import Selection
 from mlsctl.reports.tables.notes import data_notes
@@ -17,6 +17,7 @@ SECTIONS: tuple[Callable[[Selection], Section | None], ...] = (
     results.claims,
     results.tables,
     results.figures,
+    diversity.diversity,
     samples.samples,
     provenance.provenance,
 )

@@ -1,0 +1,205 @@
+"""The evidence for each claim of Decoding and Diversity, from the runs that were diagnosed."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import product
+
+from mlsctl.metrics.diversity.estimates import estimate_in
+from mlsctl.metrics.diversity.measures import MEASURES
+from mlsctl.reports.claims.verdicts import Evidence, Finding, PaperClaims
+from mlsctl.reports.diversity.diagnosed import Diagnosed, DiagnosedRun, diagnosed_in
+from mlsctl.reports.diversity.effects import combine, over_seeds
+from mlsctl.reports.published import load_paper
+from mlsctl.reports.selection import Selection
+from mlsctl.reports.systems import LS, LS_VS, MLS, TRANSFORMER, VS, System
+from mlsctl.reports.tables.notes import data_notes
+from mlsctl.runs.diagnosis.records import Matched, Panel, point_of
+from mlsctl.runs.diagnosis.settings import DEFAULT_LENGTH_PENALTY, GREEDY, SAMPLED, Point
+
+PAPER = "decoding-and-diversity"
+
+Terms = Sequence[tuple[float, Panel | None]]
+"""One seed's panels, each with its weight in the effect."""
+Contrast = tuple[Diagnosed, str, str, list[Terms]]
+"""Whose it is, what is subtracted from what, the measure, and the terms of each seed."""
+Contrasts = Callable[[Sequence[Diagnosed]], Iterable[Contrast]]
+
+_SMOOTHING = ((LS_VS, VS), (LS, TRANSFORMER))
+_DISTANCES = ("unigram_l1", "fivegram_l1")
+_DISCRIMINATORS = ("tfidf_accuracy", "bert_accuracy")
+_NOTES = (
+    "Effects on diversity are in sacreBLEU, percentage points, or L1 x 100. Their intervals treat "
+    "two decodings of the same sentences as independent, so they err on the wide side.",
+    "Sampling is set against search for models without smoothing, as in the paper; for BLEU and "
+    "gender, smoothed ones stand in where there are none. Matches that are not close in BLEU, and "
+    "rates from too few cases, are left out.",
+)
+_HOW_TO_RUN = "`mlsctl diagnose RUN` measures what these claims need."
+
+
+def judge(selection: Selection) -> PaperClaims:
+    diagnosed = diagnosed_in(selection)
+
+    def evidence(contrasts: Contrasts) -> Evidence:
+        return lambda _: filter(None, (_finding(selection, *c) for c in contrasts(diagnosed)))
+
+    notes = [*_NOTES, *data_notes(each.group.corpus for each in diagnosed)]
+    return PaperClaims.judge(
+        selection,
+        load_paper(PAPER),
+        {name: evidence(contrasts) for name, contrasts in _CONTRASTS.items()},
+        notes if diagnosed else [_HOW_TO_RUN],
+    )
+
+
+def _finding(
+    selection: Selection, owner: Diagnosed, contrast: str, key: str, seeds: list[Terms]
+) -> Finding | None:
+    scale = 100 if key in MEASURES and not MEASURES[key].is_percentage else 1
+    found = (
+        combine([(scale * weight, estimate_in(panel, key)) for weight, panel in terms if panel])
+        for terms in seeds
+        if all(panel for _, panel in terms)
+    )
+    if not (effects := [effect for effect in found if effect]):
+        return None
+    effect = over_seeds(effects)
+    return Finding(
+        data=owner.group.corpus.marked_title,
+        contrast=contrast,
+        metric=key,
+        effect=effect.value,
+        interval=effect.interval,
+        counts_seed_noise=len(effects) > 1,
+        setup=selection.setup_of(owner.group),
+    )
+
+
+def _search(
+    keys: Sequence[str], diagnosed: Sequence[Diagnosed], against: Point = SAMPLED
+) -> Iterator[Contrast]:
+    """The widest beam less sampling, for models without smoothing."""
+    for each, key in product(diagnosed, keys):
+        if not each.system.is_smoothed:
+            yield from _widest_less(each, against, key, _naming(key, keys))
+
+
+def _bleu_of_search(diagnosed: Sequence[Diagnosed]) -> Iterator[Contrast]:
+    for each in _preferably_unsmoothed(diagnosed):
+        yield from _widest_less(each, SAMPLED, "bleu")
+
+
+def _commoner_gender(diagnosed: Sequence[Diagnosed]) -> Iterator[Contrast]:
+    for each in _preferably_unsmoothed(diagnosed):
+        if rarer := each.runs[0].sweep.rarer_gender:
+            commoner, sign = ("male", -1) if rarer == "female" else ("female", 1)
+            yield from _widest_less(each, SAMPLED, "female_share", f", {commoner} share", sign)
+
+
+def _widest_less(
+    each: Diagnosed, against: Point, key: str, about: str = "", sign: int = 1
+) -> Iterator[Contrast]:
+    if (widest := _widest(each.points)) and widest != against:
+        sweeps = (run.sweep for run in each.runs)
+        seeds: list[Terms] = [[(sign, s.at(widest)), (-sign, s.at(against))] for s in sweeps]
+        yield each, f"{each.system.full_label}: {widest.label} - {against.label}{about}", key, seeds
+
+
+def _matched(key: str, diagnosed: Sequence[Diagnosed], early: bool = True) -> Iterator[Contrast]:
+    """Beam search less sampling. `{rarer}` in the key stands for the rarer gender."""
+
+    def searched(matched: Matched) -> Panel | None:
+        if not early:
+            return matched.searched
+        return matched.early if matched.match and matched.match.gap.is_close else None
+
+    for each in _preferably_unsmoothed(diagnosed):
+        rarer, seeds = each.runs[0].sweep.rarer_gender, [r.matched for r in each.runs if r.matched]
+        if seeds:
+            search = f"{'early ' * early}{point_of(seeds[0].searched).label}"
+            about = f", {rarer}" if "{rarer}" in key else ""
+            contrast = f"{each.system.full_label}: {search} - {SAMPLED.label}{about}"
+            terms: list[Terms] = [[(1, searched(seed)), (-1, seed.sampled)] for seed in seeds]
+            yield each, contrast, key.format(rarer=rarer), terms
+
+
+def _variants(
+    keys: Sequence[str],
+    diagnosed: Sequence[Diagnosed],
+    pairs: Sequence[tuple[System, System]] = _SMOOTHING,
+    less_sampled: bool = False,
+) -> Iterator[Contrast]:
+    """One variant less another when sampled; or that difference under search, less when sampled."""
+    for ours, theirs, key in product(diagnosed, diagnosed, keys):
+        if ours.group is not theirs.group or not _is_pair(ours.system, theirs.system, pairs):
+            continue
+        weights, where = {SAMPLED: 1}, SAMPLED.label
+        if less_sampled:
+            if not (widest := _widest([point for point in ours.points if point in theirs.points])):
+                continue
+            weights, where = {widest: 1, SAMPLED: -1}, f"{widest.label} less {SAMPLED.label}"
+        seeds: list[Terms] = [
+            [
+                (sign * weight, run.sweep.at(point))
+                for point, weight in weights.items()
+                for sign, run in ((1, first), (-1, second))
+            ]
+            for first, second in _paired_seeds(ours, theirs)
+        ]
+        contrast = f"{ours.system.label} - {theirs.system.label}, α={ours.system.alpha:g}, {where}"
+        yield ours, contrast + _naming(key, keys), key, seeds
+
+
+def _paired_seeds(ours: Diagnosed, theirs: Diagnosed) -> list[tuple[DiagnosedRun, DiagnosedRun]]:
+    same = [(a, b) for a, b in product(ours.runs, theirs.runs) if a.seed == b.seed]
+    return same or list(zip(ours.runs, theirs.runs, strict=False))
+
+
+def _is_pair(ours: System, theirs: System, pairs: Sequence[tuple[System, System]]) -> bool:
+    return (ours, theirs) in [
+        (first.at(ours.alpha), second.at(ours.alpha)) for first, second in pairs
+    ]
+
+
+def _widest(points: Sequence[Point]) -> Point | None:
+    """With the default length normalisation, if a search had it."""
+    searches = [point for point in points if point.beam]
+    return max(
+        searches,
+        key=lambda point: (point.length_penalty == DEFAULT_LENGTH_PENALTY, point.beam),
+        default=None,
+    )
+
+
+def _preferably_unsmoothed(diagnosed: Sequence[Diagnosed]) -> list[Diagnosed]:
+    served = {each.group for each in diagnosed if not each.system.is_smoothed}
+    return [each for each in diagnosed if not each.system.is_smoothed or each.group not in served]
+
+
+def _naming(key: str, keys: Sequence[str]) -> str:
+    """Which measure it is, where a claim has several."""
+    return f", {MEASURES[key].label.removesuffix(' discriminator')}" if len(keys) > 1 else ""
+
+
+_CONTRASTS: dict[str, Contrasts] = {
+    "search-raises-bleu": _bleu_of_search,
+    "search-distorts-ngrams": partial(_search, _DISTANCES),
+    "search-drops-punctuation": partial(_search, ["punctuation_rate"]),
+    "search-copies": partial(_search, ["copy_rate"]),
+    "wider-beams-copy": partial(_search, ["copy_rate"], against=GREEDY),
+    "search-is-detectable": partial(_search, _DISCRIMINATORS),
+    "search-favours-commoner-gender": _commoner_gender,
+    "matched-search-loses-rarer-gender": partial(_matched, "{rarer}_recall"),
+    "matched-search-misgenders": partial(_matched, "{rarer}_misgendering"),
+    "search-alone-misgenders": partial(_matched, "{rarer}_misgendering", early=False),
+    "matched-search-loses-rare-words": partial(_matched, "rare_word_f1"),
+    "matched-search-fails-short-sentences": partial(_matched, "short_sentence_bleu"),
+    "matched-search-has-fewer-good-sentences": partial(_matched, "good_sentences"),
+    "smoothing-lowers-sampled-bleu": partial(_variants, ["bleu"]),
+    "smoothing-distorts-samples": partial(_variants, [*_DISTANCES, "length_l1"]),
+    "smoothing-adds-punctuation": partial(_variants, ["punctuation_rate"]),
+    "smoothing-is-detectable": partial(_variants, _DISCRIMINATORS),
+    "search-hides-smoothing": partial(_variants, ["bleu"], less_sampled=True),
+    "smoothing-leaks-source": partial(_variants, ["leakage_sentences"], pairs=[(LS_VS, VS)]),
+    "mls-stops-leakage": partial(_variants, ["leakage_sentences"], pairs=[(MLS, LS_VS)]),
+}

@@ -1,0 +1,1 @@
+"""The diagnoses of runs, as the figures, claims and page of Decoding and Diversity need them."""

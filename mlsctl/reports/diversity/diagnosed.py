@@ -1,0 +1,71 @@
+"""The diagnosed runs of a selection, with the seeds of one variant together."""
+
+from dataclasses import dataclass
+
+from mlsctl.reports.groups import Group
+from mlsctl.reports.selection import Selection
+from mlsctl.reports.systems import MAIN_SYSTEMS, System
+from mlsctl.runs.diagnosis.records import Diagnostics, Matched, Sweep, point_of
+from mlsctl.runs.diagnosis.settings import Point
+
+NEEDS = "a run that `mlsctl diagnose` has measured"
+
+
+@dataclass(frozen=True)
+class DiagnosedRun:
+    name: str
+    seed: int
+    sweep: Sweep
+    matched: Matched | None
+
+
+@dataclass(frozen=True)
+class Diagnosed:
+    """One variant of a group."""
+
+    group: Group
+    system: System
+    runs: list[DiagnosedRun]
+    """In the order of their seeds."""
+
+    @property
+    def points(self) -> list[Point]:
+        """Those that every seed has, from the hottest sampling to the widest beam."""
+        first = map(point_of, self.runs[0].sweep.points)
+        return [point for point in first if all(run.sweep.at(point) for run in self.runs)]
+
+    @property
+    def first_matched(self) -> Matched | None:
+        """Each seed has a match of its own, so a figure shows the lowest seed's."""
+        found = [run.matched for run in self.runs if run.matched]
+        return next((each for each in found if each.match), found[0] if found else None)
+
+
+def diagnosed_in(selection: Selection) -> list[Diagnosed]:
+    return [each for group in selection.groups for each in diagnosed_in_group(selection, group)]
+
+
+def diagnosed_in_group(selection: Selection, group: Group) -> list[Diagnosed]:
+    """All on one split: the selection's, or else the validation set or whichever has a sweep."""
+    folders = {
+        system: [(result.seed, Diagnostics(result.run)) for result in group.finished(system)]
+        for system in sorted(group.by_system, key=_place)
+    }
+    splits = {split for each in folders.values() for _, folder in each for split in folder.splits()}
+    split = selection.split or ("valid" if "valid" in splits else min(splits, default="valid"))
+    found = []
+    for system, seeds in folders.items():
+        runs = [
+            DiagnosedRun(folder.run.name, seed, sweep, folder.matched())
+            for seed, folder in seeds
+            if (sweep := folder.sweep(split))
+        ]
+        found += [Diagnosed(group, system, runs)] if runs else []
+    return found
+
+
+def _place(system: System) -> tuple[int, float, str]:
+    """The order of the tables' rows."""
+    variant = system.at(0)
+    row = MAIN_SYSTEMS.index(variant) if variant in MAIN_SYSTEMS else len(MAIN_SYSTEMS)
+    return row, system.alpha, system.label

@@ -1,0 +1,144 @@
+"""One run's diagnosis as tables, for the terminal and for the page."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from mlsctl.metrics.diversity.estimates import estimate_in
+from mlsctl.metrics.diversity.measures import MEASURES
+from mlsctl.metrics.diversity.summaries import GOOD_FROM, RARE_BELOW, SHORT_BELOW
+from mlsctl.reports.sheets import Entry, Grid, interval_text, signed
+from mlsctl.runs.diagnosis.records import Matched, Panel, Sweep, point_of
+
+
+class Analysis(NamedTuple):
+    """One of the bucket analyses: its key in `buckets`, and the keys within a bucket."""
+
+    key: str
+    bucketed_by: str
+    measured: str
+    value: str
+    size: str | None
+    spec: str
+
+
+ANALYSES = (
+    Analysis("word_f1", "Word frequency", "Word F1", "f1", "words", ".3f"),
+    Analysis(
+        "bleu_by_length", "Reference length", "Tokenised BLEU", "bleu_tok", "sentences", ".1f"
+    ),
+    Analysis("sentence_bleu", "Sentence BLEU", "Sentences", "sentences", None, ",d"),
+)
+
+# Each table's measures, under headings short enough for 80 columns.
+_SWEEP_TABLES = {
+    "BLEU, and distance from the references": {
+        "bleu": "sacreBLEU",
+        "unigram_l1": "1-gram L1",
+        "fivegram_l1": "5-gram L1",
+        "length_l1": "Length L1",
+        "punctuation_rate": "Punctuation %",
+    },
+    "Copies, discriminators and source leakage, in %": {
+        "copy_rate": "Copies",
+        "tfidf_accuracy": "TF-IDF\naccuracy",
+        "bert_accuracy": "BERT\naccuracy",
+        "leakage_tokens": "Source-only\ntokens",
+        "leakage_sentences": "Sentences\nwith one",
+    },
+    "Gendered pronouns, in %": {
+        "female_share": "Female\nshare",
+        "female_recall": "Female\nrecall",
+        "male_recall": "Male\nrecall",
+        "female_misgendering": "Female\nmisgendered",
+        "male_misgendering": "Male\nmisgendered",
+    },
+}
+_MATCHED_ROWS = {
+    "bleu": "sacreBLEU",
+    "short_sentence_bleu": f"Tokenised BLEU, under {SHORT_BELOW} words",
+    "good_sentences": f"Sentences of BLEU {GOOD_FROM} or more, %",
+    "rare_word_f1": f"F1 of words seen under {RARE_BELOW} times, %",
+}
+
+
+def describe_sweep(sweep: Sweep) -> str:
+    return (
+        f"The sweep is on {sweep.split}, {sweep.sentences:,} sentences. ± reaches the farther end "
+        "of the 95% interval. A rate from too few cases is shown as its counts."
+        + (f" The BERT discriminator is {sweep.bert['model']}." if sweep.bert else "")
+    )
+
+
+def sweep_grids(sweep: Sweep) -> Iterator[Grid]:
+    panels = {point_of(panel).label: panel for panel in sweep.points}
+    panels |= {"references": sweep.human, "training": sweep.training}
+    for title, headings in _SWEEP_TABLES.items():
+        if keys := [key for key in headings if any(key in panel for panel in sweep.points)]:
+            rows = [[name, *(_cell(panel, key) for key in keys)] for name, panel in panels.items()]
+            header = ["Decoding", *(headings[key] for key in keys)]
+            yield _grid(title, header, (row for row in rows if any(row[1:])))
+
+
+def describe_matched(matched: Matched) -> str:
+    where = f"Compared on {matched.split}, {matched.sentences:,} sentences."
+    if matched.frequencies != "training":
+        where += " Without the training text, word frequencies are the references'."
+    if (match := matched.match) is None:
+        return f"{where} The run has no snapshots, so BLEU is not matched."
+    gap, (low, high) = match.gap, match.gap.interval
+    return (
+        f"The early model is {match.checkpoint}, after {match.epochs:.2f} epochs. On {gap.split} "
+        f"its beam search scores {gap.searched_bleu:.2f} and the final model's samples "
+        f"{gap.sampled_bleu:.2f}, a gap of {signed(gap.difference)} {interval_text((low, high))}: "
+        f"{'a close match' if gap.is_close else 'not a close match'}. Those two differ in training "
+        f"as well as in decoding; the final model's two columns differ only in decoding. {where}"
+    )
+
+
+def matched_grids(matched: Matched) -> Iterator[Grid]:
+    names = [name.replace(", ", "\n", 1) for name in matched.panels]
+    panels = list(matched.panels.values())
+    rows = [[name, *(_cell(panel, key) for panel in panels)] for key, name in _MATCHED_ROWS.items()]
+    yield _grid("Quality", ["Measure", *names], rows)
+    for key, title in (("recall", "Pronouns recalled"), ("misgendering", "Pronouns misgendered")):
+        rows = [
+            [f"{word} ({cases:,})", *(_cell(panel["pronouns"][word], key) for panel in panels)]
+            for word, cases in pronoun_cases(matched).items()
+        ]
+        if rows:
+            yield _grid(f"{title}, in %", ["Pronoun (cases)", *names], rows)
+    for analysis in ANALYSES:
+        heading = analysis.bucketed_by + (f" ({analysis.size})" if analysis.size else "")
+        yield _grid(analysis.measured, [heading, *names], _bucket_rows(analysis, panels))
+
+
+def pronoun_cases(matched: Matched) -> dict[str, int]:
+    """How often each pronoun is in the references, if it is there at all."""
+    by_word = matched.sampled.get("pronouns", {}).items()
+    return {word: cases for word, record in by_word if (cases := record["counts"]["recall"][1])}
+
+
+def _bucket_rows(analysis: Analysis, panels: Sequence[Panel]) -> Iterator[list[str]]:
+    for buckets in zip(*(panel["buckets"][analysis.key] for panel in panels), strict=True):
+        values = (bucket[analysis.value] for bucket in buckets)
+        cells = ["-" if value is None else f"{value:{analysis.spec}}" for value in values]
+        if analysis.size is None:
+            yield [buckets[0]["bucket"], *cells]
+        elif size := buckets[0][analysis.size]:
+            yield [f"{buckets[0]['bucket']} ({size:,})", *cells]
+
+
+def _cell(panel: Panel, key: str) -> str:
+    estimate = estimate_in(panel, key)
+    if estimate.counts and estimate.too_few:
+        return "{} of {}".format(*estimate.counts)
+    if estimate.value is None or estimate.interval is None:
+        return "-" if key in panel else ""
+    digits = 3 if key in MEASURES and not MEASURES[key].is_percentage else 1
+    reach = max(abs(end - estimate.value) for end in estimate.interval)
+    return f"{estimate.value:.{digits}f} ±{reach:.{digits}f}"
+
+
+def _grid(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> Grid:
+    lines = [name.split("\n") for name in header]
+    return Grid(title, lines, [list(map(Entry, row)) for row in rows], is_detail=True)

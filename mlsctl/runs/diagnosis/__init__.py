@@ -1,0 +1,1 @@
+"""The decoding sweep of a finished run, and its comparison at matched BLEU."""

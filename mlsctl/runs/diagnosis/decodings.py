@@ -1,0 +1,46 @@
+"""A diagnosis's decodings, which are ordinary evaluations."""
+
+from typing import TYPE_CHECKING
+
+from mlsctl.runs.diagnosis.settings import Point
+from mlsctl.runs.evaluation import Evaluation
+from mlsctl.runs.store import Run
+
+if TYPE_CHECKING:
+    from mlsctl.runs.evaluate import Evaluator
+
+FINAL = "final"
+
+
+class Decodings:
+    """For a caller that holds the run. It imports torch only when something is to be decoded."""
+
+    def __init__(
+        self, run: Run, *, device: str | None, threads: int | None, batch_size: int | None
+    ) -> None:
+        self.run = run
+        self._device, self._threads, self._batch_size = device, threads, batch_size
+        self._loaded: dict[str, Evaluator] = {}
+
+    def key(self, split: str, point: Point, checkpoint: str = FINAL) -> str:
+        return f"{split}-{checkpoint}-{self.run.decoding(**point.changes).label}"
+
+    def evaluate(self, split: str, point: Point, checkpoint: str = FINAL) -> Evaluation:
+        if (stored := self.run.evaluation(self.key(split, point, checkpoint))).exists:
+            return stored
+        return self._evaluator(checkpoint).evaluate(split, self.run.decoding(**point.changes))
+
+    def _evaluator(self, checkpoint: str) -> "Evaluator":
+        """One model is kept in memory at a time."""
+        from mlsctl.runs.evaluate import Evaluator
+
+        if checkpoint not in self._loaded:
+            evaluator = Evaluator(
+                self.run,
+                checkpoint,
+                device=self._device,
+                threads=self._threads,
+                batch_size=self._batch_size,
+            )
+            self._loaded = {checkpoint: evaluator}
+        return self._loaded[checkpoint]

@@ -1,0 +1,178 @@
+"""What a diagnosis leaves in a run's `diagnostics` folder. Reports read nothing else of it."""
+
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from mlsctl.errors import DamagedFileError
+from mlsctl.files import read_json, write_json
+from mlsctl.runs.diagnosis.settings import DiagnosisSettings, Point
+from mlsctl.runs.store import Run
+
+log = logging.getLogger(__name__)
+
+CLOSE_BLEU = 1.0
+
+Panel = dict[str, Any]
+"""Measures as `estimates_json` lays them out. That of a decoding also has the fields of its
+`Point`, its `checkpoint`, its scores, and the key of its `evaluation`."""
+
+Record = TypeVar("Record")
+
+
+def point_of(panel: Panel) -> Point:
+    return Point(*(panel[field] for field in Point._fields))
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Every decoding of the final model that was measured on one split."""
+
+    split: str
+    sentences: int
+    points: list[Panel]
+    """From the hottest sampling to the widest beam."""
+    human: Panel
+    """The references, one half against the other."""
+    training: Panel
+    """The copy rate and the female share of the training text, if the dataset has it."""
+    pronouns: dict[str, list[str]] | None
+    bert: dict[str, str] | None
+    """The discriminator's `model`, and the `key` under which its results are stored."""
+
+    def at(self, point: Point) -> Panel | None:
+        return next((panel for panel in self.points if point_of(panel) == point), None)
+
+    def only(self, points: Iterable[Point]) -> "Sweep":
+        return replace(self, points=list(filter(None, map(self.at, points))))
+
+    @property
+    def rarer_gender(self) -> str | None:
+        """In the training text, or without that in the references."""
+        share = self.training.get("female_share", self.human.get("female_share"))
+        return None if share is None else "female" if share < 50 else "male"
+
+
+@dataclass(frozen=True)
+class Gap:
+    """An early checkpoint's beam-search BLEU, less the final model's sampled BLEU."""
+
+    split: str
+    searched_bleu: float
+    sampled_bleu: float
+    difference: float
+    interval: list[float]
+
+    @property
+    def is_close(self) -> bool:
+        """Within one BLEU, or within what the split can tell apart."""
+        return abs(self.difference) <= CLOSE_BLEU or self.interval[0] <= 0 <= self.interval[1]
+
+
+@dataclass(frozen=True)
+class Match:
+    """The checkpoint whose beam search comes nearest to the final model's sampled BLEU."""
+
+    checkpoint: str
+    epochs: float
+    """How long it had trained."""
+    gap: Gap
+    """On the validation set, where it was chosen."""
+    tried: dict[str, float]
+    """The beam-search BLEU of each checkpoint that was decoded, earliest first."""
+
+
+@dataclass(frozen=True)
+class Matched:
+    """Sampling against beam search. Each panel also has `buckets`."""
+
+    split: str
+    sentences: int
+    sampled: Panel
+    searched: Panel
+    """The final model's beam search, which shows what decoding does by itself."""
+    early: Panel | None
+    """The match's beam search. A run without snapshots has none."""
+    match: Match | None
+    frequencies: str
+    """Where the words of the F1 buckets were counted: `training` or `references`."""
+
+    @property
+    def panels(self) -> dict[str, Panel]:
+        """Under names for a legend."""
+        stages = [("early", self.early), ("final", self.sampled), ("final", self.searched)]
+        return {f"{stage}, {point_of(panel).label}": panel for stage, panel in stages if panel}
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """The `diagnostics` folder of a run. What is damaged in it counts as not yet measured."""
+
+    run: Run
+
+    @property
+    def folder(self) -> Path:
+        return self.run.folder / "diagnostics"
+
+    def splits(self) -> list[str]:
+        """Those that have a sweep."""
+        return sorted(path.stem.removeprefix("sweep-") for path in self.folder.glob("sweep-*.json"))
+
+    def sweep(self, split: str) -> Sweep | None:
+        return _read(self.folder / f"sweep-{split}.json", _sweep)
+
+    def matched(self) -> Matched | None:
+        return _read(self.folder / "matched.json", _matched)
+
+    def save(self, record: Sweep | Matched) -> None:
+        name = f"sweep-{record.split}" if isinstance(record, Sweep) else "matched"
+        write_json(self.folder / f"{name}.json", asdict(record))
+
+    def stored(self, name: str) -> Panel | None:
+        return _read(self._measure_file(name), dict)
+
+    def remembered(self, name: str, measure: Callable[[], Panel]) -> Panel:
+        """What is stored under this name, measured first if need be."""
+        if (found := self.stored(name)) is None:
+            write_json(self._measure_file(name), found := measure())
+        return found
+
+    def evaluation_keys(self) -> set[str]:
+        """The evaluations that a diagnosis has used."""
+        panels = (_read(path, dict) or {} for path in self.folder.glob("measures/*.panel-*.json"))
+        return {panel["evaluation"] for panel in panels if "evaluation" in panel}
+
+    def _measure_file(self, name: str) -> Path:
+        return self.folder / "measures" / f"{name}.json"
+
+
+def is_diagnosed(run: Run, settings: DiagnosisSettings) -> bool:
+    """Whether the run has every point that the settings ask for."""
+    diagnostics = Diagnostics(run)
+    if (sweep := diagnostics.sweep(settings.sweep_split)) is None:
+        return False
+    needed = "bleu" if settings.bert is None else "bert_accuracy"
+    has_points = all(needed in (sweep.at(point) or {}) for point in settings.points)
+    return has_points and not (settings.match and diagnostics.matched() is None)
+
+
+def _sweep(fields: dict[str, Any]) -> Sweep:
+    sweep = Sweep(**fields)
+    return sweep.only(map(point_of, sweep.points))  # Fails here if the points are damaged.
+
+
+def _matched(fields: dict[str, Any]) -> Matched:
+    match = fields["match"] and Match(**fields["match"] | {"gap": Gap(**fields["match"]["gap"])})
+    return Matched(**fields | {"match": match})
+
+
+def _read(path: Path, build: Callable[[dict[str, Any]], Record]) -> Record | None:
+    if not path.exists():
+        return None
+    try:
+        return build(read_json(path))
+    except (DamagedFileError, KeyError, TypeError):
+        log.warning("%s is damaged. `mlsctl diagnose` makes it again.", path)
+        return None
