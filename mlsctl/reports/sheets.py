@@ -1,7 +1,7 @@
 """Tables and claims as rows of plain text: what every output format starts from."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 from rich.cells import cell_len
@@ -27,6 +27,8 @@ class Grid:
     """It backs up the grid before it, and a paper would leave it out."""
     published: frozenset[int] = frozenset()
     """The columns that hold the paper's numbers."""
+    note: str = ""
+    """What explains a detail, and is left out with it."""
 
     def split(self, width: int) -> Iterator["Grid"]:
         """Pieces of at most about `width` characters, each with the row labels."""
@@ -70,8 +72,12 @@ class Sheet:
     title: str
     grids: Sequence[Grid]
     notes: Sequence[str] = ()
-    commands: Sequence[str] = field(default_factory=list)
+    commands: Sequence[str] = ()
     """They fill what is missing."""
+
+    @property
+    def all_notes(self) -> list[str]:
+        return [*(grid.note for grid in self.grids if grid.note), *self.notes]
 
 
 class Reportable(Protocol):

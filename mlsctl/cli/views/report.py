@@ -25,7 +25,7 @@ def print_report(parts: Sequence[Reportable]) -> None:
         _print_wrapped(sheet.title, "bold underline")
         for grid in sheet.grids:
             _print_grid(grid)
-        if notes := [note for note in sheet.notes if note not in said]:
+        if notes := [note for note in sheet.all_notes if note not in said]:
             print_line()
         for note in notes:
             _print_wrapped(note, "dim")

@@ -23,8 +23,8 @@ def _sheet(sheet: Sheet) -> Iterator[str]:
             yield f"**{escape(grid.title)}**"
         if grid.rows:
             yield _grid(grid)
-    if sheet.notes:
-        yield "\n".join(f"- {escape(note)}" for note in sheet.notes)
+    if sheet.all_notes:
+        yield "\n".join(f"- {escape(note)}" for note in sheet.all_notes)
     if sheet.commands:
         yield "To fill what is missing:"
         yield "\n".join(f"    {command}" for command in sheet.commands)

@@ -70,7 +70,8 @@ class ScoreCell:
         return Entry(text, marks + (INCOMPLETE_MARK if seeds.unscored else ""))
 
     def record(self) -> dict[str, Any]:
-        record = self._summary() | {"metric": self.metric, "value": self.seeds.mean}
+        record = self._summary()
+        record.update(metric=self.metric, value=self.seeds.mean)
         if self.test:
             record |= self.test.to_json()
             record["interval_low"], record["interval_high"] = record.pop("interval")

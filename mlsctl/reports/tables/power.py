@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from mlsctl.metrics.significance import MAX_SEEDS, Comparison, seeds_needed
 from mlsctl.reports.sheets import Entry, Grid, signed
 
-NOTE = (
+_NOTE = (
     "Seeds needed: runs a side that find the paper's effect at p < 0.05 four times in five, at the "
     "noise measured here. No number is enough if the test set is too small for so slight an "
     "effect; the last column leaves its noise out. For a dataset that the paper lacks, the effect "
@@ -43,4 +43,5 @@ def power_grid(rows: list[list[Entry]]) -> Grid:
         [*header, ["On this", "test set"]],
         rows,
         is_detail=True,
+        note=_NOTE,
     )

@@ -90,7 +90,6 @@ def score_table(
             task.advance()
     _adjust_by_holm([cell.test for _, cell in filler.filled if cell.test])
     lines = [*(notes.score_notes(filler.filled) if layouts else [notes.no_runs(number)]), *remarks]
-    lines += [power.NOTE] if filler.power_rows else []
     if selection.published:
         blocks += filler.paper.remaining_blocks("Model")
         lines += filler.paper.notes()
