@@ -1,4 +1,4 @@
-"""sacremoses' tokeniser and punctuation normaliser: the same output, for a tenth of the work."""
+"""sacremoses' tokeniser and punctuation normaliser: the same output, for far less work."""
 
 import re
 
@@ -10,6 +10,9 @@ _MOST_REMEMBERED = 250_000
 # whether a full stop comes before a small letter or a digit. A control character marks each case.
 _FIRST, _LAST, _BEFORE_SMALL, _BEFORE_DIGIT = "\x01", "\x02", "\x03", "\x04"
 _STAND_IN_FOR_NEXT = {_LAST: "", _BEFORE_SMALL: " a", _BEFORE_DIGIT: " 1"}
+_PLAIN_ENDINGS = {"": "", ",": " ,", f",{_LAST}": " ,", f".{_BEFORE_SMALL}": "."}
+_PLAIN_ENDINGS |= dict.fromkeys([".", f".{_LAST}", f".{_BEFORE_DIGIT}"], " .")
+_ENDING_CHARACTERS = "".join(set("".join(_PLAIN_ENDINGS)))
 _INNER_STOP = re.compile(r"\. (?=(.))")
 _CONTROL = re.compile(r"[\x00-\x1f]")
 
@@ -24,6 +27,10 @@ class Tokenizer(dict[str, str]):
         self._moses = _Moses(lang)
         self._options = {"aggressive_dash_splits": aggressive_hyphens, "escape": escape}
         self._alphanumeric = frozenset(self._moses.IsAlnum)
+        self._abbreviations = {
+            *self._moses.NONBREAKING_PREFIXES,
+            *self._moses.NUMERIC_ONLY_PREFIXES,
+        }
 
     def __call__(self, text: str) -> str:
         line = " ".join(text.split())
@@ -41,9 +48,16 @@ class Tokenizer(dict[str, str]):
     def __missing__(self, marked: str) -> str:
         if len(self) >= _MOST_REMEMBERED:
             self.clear()
-        is_plain = self._alphanumeric.issuperset(marked) and "DOTMULTI" not in marked
-        self[marked] = tokenized = marked if is_plain else self._in_context(marked)
+        self[marked] = tokenized = self._plain_word(marked) or self._in_context(marked)
         return tokenized
+
+    def _plain_word(self, marked: str) -> str | None:
+        """Most words are letters and digits with at most a comma or a stop, and need no rules."""
+        word = marked.rstrip(_ENDING_CHARACTERS)
+        ending = _PLAIN_ENDINGS.get(marked[len(word) :])
+        if ending is None or not word or not self._alphanumeric.issuperset(word):
+            return None
+        return None if word in self._abbreviations or "DOTMULTI" in word else word + ending
 
     def _in_context(self, marked: str) -> str:
         """Tokenise a word between stand-ins for its neighbours."""

@@ -10,6 +10,7 @@ from mlsctl.data.dataset import Dataset, Description, dataset_names, open_datase
 from mlsctl.data.layout import Layout
 from mlsctl.data.pipeline import provenance
 from mlsctl.data.pipeline.binarizing import binarize
+from mlsctl.data.pipeline.checks import check_unknown_rates
 from mlsctl.data.pipeline.codes import given_codes, make_codes
 from mlsctl.data.pipeline.combining import Combination, check_settings
 from mlsctl.data.pipeline.inputs import find_inputs
@@ -146,7 +147,11 @@ def _finish(
         **{key: ids.facts[key] for key in ("tokens", "dictionaries", "unknown_rate")},
     }
     pairs = {split: ids.facts["pairs"][split] for split in text.facts["pairs"]}
-    differences = provenance.count_warnings(recipe, provenance.counts_of(summary, pairs))
+    warnings = [
+        *text.facts["warnings"],
+        *check_unknown_rates(summary["unknown_rate"]["shared"]),
+        *provenance.count_warnings(recipe, provenance.counts_of(summary, pairs)),
+    ]
     description = Description(
         name=recipe.name,
         src=layout.src,
@@ -159,7 +164,7 @@ def _finish(
         training=recipe.training,
         recipe=recipe.based_on,
         settings=recipe.record(),
-        summary=summary | {"warnings": [*text.facts["warnings"], *differences]},
+        summary=summary | {"warnings": warnings},
         stages=[stage.name for stage, _ in contents],
     )
     return description, {name: stage.folder / name for stage, hashes in contents for name in hashes}

@@ -211,6 +211,7 @@ def test_own_text_with_a_recipes_processing_is_a_sample(cli, tmp_path):
     [
         (["--train", "uneven"], "uneven.de has 10 lines but uneven.en has 9"),
         (["--train", "long", "--set", "limit.train=50"], "long.de has 1,600 lines"),
+        (["--train", "ok.de"], "before the language: ok"),
         (["--train", "latin"], "--encoding"),
         (["--train", "nowhere"], "nowhere.de or nowhere.en or nowhere: no such file"),
         (["--train", "french"], "There is french.en, french.fr"),

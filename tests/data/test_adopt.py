@@ -57,7 +57,8 @@ def test_wrong_text_settings_are_noticed(workspace, made, caplog):
         text=TextSettings(lowercase=True),
         references={"test": made.folder / "text/test.plain"},
     )
-    assert "7 of the 7 target sentences" in caplog.text
+    cased = sum(line != line.lower() for line in made.sentences("test", "target", "plain"))
+    assert f"{cased} of the 7 target sentences" in caplog.text
 
 
 def test_what_does_not_belong_together_is_refused(workspace, made, tmp_path):

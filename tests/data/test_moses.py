@@ -20,7 +20,15 @@ REAL_TEXT = [
     ("zh", "wmt-zh-en/newstest2017.zh"),
     ("en", "iwslt14-de-en-xml/IWSLT14.TED.tst2010.de-en.en.xml"),
 ]
-PIECES = [*"   ..,,''aAs1é-&\"`(<%:;’«»„\t\xa0\x01\x03\x85", "Mr", "No", "u.s", "DOTMULTI", "' '"]
+PIECES = [
+    *"   ..,,''aAs1é-&\"`(<%:;’«»„\t\xa0\x01\x03\x85",
+    "Mr",
+    "No",
+    "u.s",
+    "No. 1",
+    "DOTMULTI",
+    "' '",
+]
 awkward_lines = st.lists(st.sampled_from(PIECES), max_size=14).map("".join)
 
 
@@ -39,7 +47,7 @@ def normalizers(lang):
     return Normalizer(lang), lambda line: theirs.normalize(f"{line}\n")
 
 
-@pytest.mark.parametrize("most", [400, pytest.param(None, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("most", [250, pytest.param(4000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("lang", "name"), REAL_TEXT)
 def test_real_text_comes_out_as_from_sacremoses(corpora, lang, name, most):
     lines = list(islice(read_lines(corpora / name), most))

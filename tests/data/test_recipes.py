@@ -196,6 +196,7 @@ def test_wmt16_from_real_text_by_download_and_from_a_folder(cli, server, corpora
     assert (result.json["pairs"]["train"], result.json["dropped"]) == (999, {"empty": 1})
     assert "counts differ" not in result.err
     assert "fold_cedillas" in result.err
+    assert "min_count=1" in result.err
 
     requests = len(server.requests)
     folded = cli("prepare", recipe, "--set", "fold_cedillas=true", "--json")

@@ -16,7 +16,7 @@ _REASONS = {
     "long_word": "with a word over 1,000 characters",
     "too_many_subwords": "too long after BPE",
     "subword_ratio": "too unequal after BPE",
-    "repeats_drawn": "that repeat a drawn sentence",
+    "repeats_drawn": "repeating a drawn sentence",
     "balance": "to balance the datasets",
 }
 

@@ -1,12 +1,13 @@
 """Noticing text that is not what its settings say."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mlsctl.data.text import TextSettings, has_moses_escapes, looks_tokenized
 from mlsctl.errors import MlsctlError
 
 _ENOUGH_LINES = 20
+_MOST_UNKNOWN_PERCENT = 5
 
 
 def check_tokenization(
@@ -18,6 +19,17 @@ def check_tokenization(
     if settings.tokenized and len(lines) >= _ENOUGH_LINES:
         return _check_tokenized(lines, Path(name).name, lang, settings)
     return []
+
+
+def check_unknown_rates(rates: Mapping[str, Mapping[str, float]]) -> list[str]:
+    """A warning if the dictionary leaves out much of the training text of either side."""
+    worst = max(splits["train"] for splits in rates.values())
+    if worst <= _MOST_UNKNOWN_PERCENT:
+        return []
+    return [
+        f"{worst:.0f}% of one side's training text is unknown: the count threshold suits a larger "
+        "corpus. Use fewer --merges, or --set min_count=1."
+    ]
 
 
 def _check_raw(lines: Sequence[str], name: str) -> list[str]:

@@ -102,6 +102,11 @@ class _Finder:
         """Two files that are named outright, or a prefix's: one a language, or one for both."""
         if first != second:
             return [_existing(name, [""]) or _not_found(name, name) for name in (first, second)]
+        prefix, _, suffix = first.rpartition(".")
+        if suffix in (self._src, self._tgt) and Path(first).is_file():
+            raise MlsctlError(
+                f"{first} is one language's file.", f"Give the part before the language: {prefix}"
+            )
         names = [f"{first}.{lang}" for lang in (self._src, self._tgt)]
         paths = [_existing(name, _ONE_LANGUAGE) for name in names]
         if any(paths):

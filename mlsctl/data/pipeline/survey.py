@@ -66,10 +66,10 @@ def _overlap(layout: Layout, splits: Sequence[str]) -> dict[str, dict[str, int]]
 
 def _cedilla_warning(layout: Layout, side: Side, splits: Sequence[str]) -> list[str]:
     """Romanian has two spellings of two letters, and a model knows only the one that it saw."""
-    trained = _spellings(read_word_counts(layout.word_counts(side)))
     for split in reversed(splits):
         scored = _spellings(Counter(stored_lines(layout.text(split, side))))
-        if trained and scored and trained != scored:
+        trained = scored and _spellings(read_word_counts(layout.word_counts(side)))
+        if trained and trained != scored:
             return [
                 f"Training mostly has {trained} where '{split}' mostly has {scored}, "
                 "so many words there are unseen. --set fold_cedillas=true writes both as ș ț."
