@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 
 from rich import box
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 from rich.table import Table
 from rich.text import Text
 
@@ -33,8 +33,7 @@ def print_report(parts: Sequence[Reportable]) -> None:
     if commands := dict.fromkeys(command for sheet in sheets for command in sheet.commands):
         print_line()
         print_line("To fill what is missing:", "bold")
-        for command in commands:
-            print_line(f"  {command}")
+        print_line("\n".join(f"  {command}" for command in commands))
 
 
 def report_text(parts: Sequence[Reportable]) -> str:
@@ -54,23 +53,35 @@ def _print_grid(grid: Grid) -> None:
     for index, piece in enumerate(grid.split(width)):
         if index:
             print_line()
-        print_block(_as_table(piece))
+        _print_piece(piece, width)
 
 
-def _as_table(grid: Grid) -> Table:
+def _print_piece(grid: Grid, width: int) -> None:
+    """Rich takes seconds over hundreds of tables, so it gets only those that must be folded."""
+    depth = max(map(len, grid.header))
+    columns = [_column(grid, index, depth) for index in range(len(grid.header))]
+    lines = ["  ".join(cells) for cells in zip(*columns, strict=True)]
+    if (needed := cell_len(lines[0])) <= width:
+        print_line("\n".join(line.rstrip() for line in lines[:depth]), "bold")
+        rule = box.SIMPLE_HEAD.substitute(stdout.options).head_row_horizontal * needed
+        print_line("\n".join([rule, *(line.rstrip() for line in lines[depth:])]))
+        return
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    columns = []
-    for index, heading in enumerate(grid.header):
-        lines = [*map(Entry, heading), *(row[index] for row in grid.rows)]
-        is_text = index < grid.left
-        texts = ["".join(line) for line in lines] if is_text else _right_aligned(lines)
-        table.add_column(
-            Text("\n".join(texts[: len(heading)])), overflow="fold", no_wrap=not is_text
-        )
-        columns.append(texts[len(heading) :])
-    for row in zip(*columns, strict=True):
-        table.add_row(*map(Text, row))
-    return table
+    for index, column in enumerate(columns):
+        heading = Text("\n".join(text.rstrip() for text in column[:depth]))
+        table.add_column(heading, overflow="fold", no_wrap=index >= grid.left)
+    for row in zip(*(column[depth:] for column in columns), strict=True):
+        table.add_row(*(Text(text.rstrip()) for text in row))
+    print_block(table)
+
+
+def _column(grid: Grid, index: int, depth: int) -> list[str]:
+    """Its heading on `depth` lines and then its cells, all of one width."""
+    heading = [""] * (depth - len(grid.header[index])) + list(grid.header[index])
+    entries = [*map(Entry, heading), *(row[index] for row in grid.rows)]
+    texts = ["".join(each) for each in entries] if index < grid.left else _right_aligned(entries)
+    width = max(map(cell_len, texts))
+    return [set_cell_size(text, width) for text in texts]
 
 
 def _right_aligned(entries: Sequence[Entry]) -> list[str]:
@@ -85,5 +96,4 @@ def _print_wrapped(text: str, style: str) -> None:
     lines = textwrap.wrap(
         text, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
     )
-    for line in lines:
-        print_line(line, style)
+    print_line("\n".join(lines), style)
