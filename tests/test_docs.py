@@ -1,0 +1,38 @@
+"""The manual's examples run, its links lead somewhere, and its reference is current."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+
+
+def test_the_reference_is_current():
+    written = runpy.run_path(str(ROOT / "scripts" / "write_reference.py"))["reference"]()
+    assert (ROOT / "docs" / "reference.md").read_text() == written, "run `make reference`"
+
+
+def test_the_python_examples_run(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("MLSCTL_WORKSPACE", str(tmp_path))
+    page = (ROOT / "docs" / "python.md").read_text()
+    loop, script = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    exec(loop, {})
+    assert float(capsys.readouterr().out.removeprefix("perplexity")) < 3
+    exec(script, {})
+    assert capsys.readouterr().out.startswith("bleu ")
