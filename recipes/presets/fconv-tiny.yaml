@@ -15,4 +15,4 @@ clip_norm: 0.1
 weight_decay: 0
 batch_tokens: 1024
 accumulate: 1
-epochs: 6
+epochs: 4

@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import torch
 
 from mlsctl.engines.fairseq import environment
-from mlsctl.engines.fairseq.invocation import train_arguments
+from mlsctl.engines.fairseq.invocation import check_runtime, train_arguments
 from mlsctl.engines.fairseq.learner import FairseqLearner
+from mlsctl.engines.fairseq.options import as_arguments
 from mlsctl.engines.fairseq.plugin import PRIOR_FILE, needs_prior_file, write_prior
 from mlsctl.engines.fairseq.session import LOG_FILE, running_fairseq
 from mlsctl.engines.job import Job
@@ -16,6 +18,7 @@ from mlsctl.engines.native.engine import torchrun_size
 from mlsctl.engines.native.loop import Loop
 from mlsctl.engines.native.team import Team
 from mlsctl.engines.signals import stop_requests
+from mlsctl.engines.variants import format_betas
 from mlsctl.errors import MlsctlError
 from mlsctl.models.devices import set_up_process
 
@@ -23,16 +26,31 @@ log = logging.getLogger(__name__)
 
 
 def command(job: Job) -> list[str]:
-    """The fairseq-train command of a job. It needs no environment, and writes nothing."""
-    return [*environment.launcher(environment.expected_python(), "train"), *train_arguments(job)]
+    """The job as a fairseq-train command to run by hand, after `preparation`."""
+    folder, data_bin = _folder_for_hand_use(job), job.dataset.bin_folder(job.settings.vocab)
+    return [
+        *environment.launcher(environment.expected_python(), "train"),
+        *train_arguments(job, data_bin, folder / PRIOR_FILE),
+        *("--save-dir", str(folder)),
+    ]
+
+
+def preparation(job: Job) -> list[str] | None:
+    """The command that writes the prior's file, if the job's variant needs one."""
+    settings = job.settings
+    if not needs_prior_file(settings):
+        return None
+    betas = format_betas(settings.betas) if settings.betas else None
+    options = {"data": job.dataset.ref, "smoothing": settings.smoothing, "betas": betas}
+    return ["mlsctl", "plugin", str(_folder_for_hand_use(job)), *as_arguments(options)]
 
 
 def check(job: Job) -> None:
     """Refuse, before anything is written, a job that cannot start."""
     if torchrun_size():
         raise MlsctlError("The fairseq engine cannot run under torchrun.", "Use --devices.")
-    environment.find_python()
-    train_arguments(job)
+    check_runtime(job)
+    environment.fairseq_versions()
 
 
 def train(job: Job) -> None:
@@ -50,3 +68,8 @@ def started(job: Job) -> Iterator[FairseqLearner]:
         write_prior(job.folder / PRIOR_FILE, job.dataset, job.settings)
     with running_fairseq(job) as session:
         yield FairseqLearner(job, session)
+
+
+def _folder_for_hand_use(job: Job) -> Path:
+    """Outside the workspace, whose runs only mlsctl writes."""
+    return Path(f"fairseq-{job.folder.name}")

@@ -5,6 +5,7 @@ import os
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mlsctl.errors import MlsctlError
 from mlsctl.workspace import cache_folder
@@ -15,6 +16,10 @@ LAUNCHER = PLUGIN / "launch.py"
 
 # These would show fairseq's Python the packages of ours.
 _NOT_INHERITED = ("PYTHONPATH", "PYTHONHOME")
+_PRINT_VERSIONS = (
+    "import json; from importlib.metadata import version; "
+    "print(json.dumps([version('fairseq'), version('torch')]))"
+)
 
 
 @dataclass(frozen=True)
@@ -79,8 +84,25 @@ def child_variables() -> dict[str, str]:
 
 def examine(python: Path) -> Contents:
     """Import fairseq there, which takes a few seconds."""
+    return Contents(**_answer(launcher(python, "versions")))
+
+
+def fairseq_versions() -> dict[str, str]:
+    """For a run's record. It imports neither package, so it is quick."""
+    fairseq, torch = _answer([str(find_python()), "-c", _PRINT_VERSIONS])
+    return {"fairseq": fairseq, "fairseq_torch": torch}
+
+
+def repair() -> str:
+    if os.environ.get(PYTHON_VARIABLE):
+        return f"Install fairseq 0.12 there, or unset {PYTHON_VARIABLE}."
+    return "Build it again with `mlsctl setup fairseq --force`."
+
+
+def _answer(command: list[str]) -> Any:
+    """The JSON that a command prints last."""
     result = subprocess.run(
-        launcher(python, "versions"),
+        command,
         env=child_variables(),
         stdin=subprocess.DEVNULL,
         capture_output=True,
@@ -88,13 +110,9 @@ def examine(python: Path) -> Contents:
         errors="replace",
     )
     try:
-        return Contents(**json.loads(result.stdout.splitlines()[-1]))
-    except (IndexError, ValueError, TypeError):
+        return json.loads(result.stdout.splitlines()[-1])
+    except (IndexError, ValueError):
         reason = (result.stderr.strip().splitlines() or ["it gave no reason"])[-1]
-        raise MlsctlError(f"{python} cannot run fairseq: {reason.rstrip('.')}.", repair()) from None
-
-
-def repair() -> str:
-    if os.environ.get(PYTHON_VARIABLE):
-        return f"Install fairseq 0.12 there, or unset {PYTHON_VARIABLE}."
-    return "Build it again with `mlsctl setup fairseq --force`."
+        raise MlsctlError(
+            f"{command[0]} cannot run fairseq: {reason.rstrip('.')}.", repair()
+        ) from None

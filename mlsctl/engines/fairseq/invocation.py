@@ -17,22 +17,16 @@ from mlsctl.engines.job import Job
 from mlsctl.errors import MlsctlError
 
 
-def train_arguments(job: Job, *, relative: bool = False) -> list[str]:
-    """`relative` gives the workspace's paths as seen from the run's folder."""
-    _check_runtime(job)
+def train_arguments(job: Job, data_bin: Path, prior: Path) -> list[str]:
+    check_runtime(job)
     settings, runtime = job.settings, job.runtime
-
-    def written(path: Path) -> str:
-        return os.path.relpath(path.resolve(), job.folder.resolve()) if relative else str(path)
-
-    prior = written(job.folder / PRIOR_FILE) if needs_prior_file(settings) else None
     options = {
         "source_lang": job.dataset.src,
         "target_lang": job.dataset.tgt,
         **model_options(settings),
         "user_dir": PLUGIN,
         "criterion": CRITERION,
-        "smoothing_prior": prior,
+        "smoothing_prior": prior if needs_prior_file(settings) else None,
         **training_options(settings, runtime.devices),
         "max_tokens_valid": max(settings.batch_tokens, settings.max_positions),
         "skip_invalid_size_inputs_valid_test": True,
@@ -42,11 +36,13 @@ def train_arguments(job: Job, *, relative: bool = False) -> list[str]:
         "num_workers": 0,
         "log_format": "simple",
     }
-    return [written(job.dataset.bin_folder(settings.vocab)), *as_arguments(options)]
+    return [str(data_bin), *as_arguments(options)]
 
 
 def process_arguments(job: Job, rank: int, scratch: Path) -> list[str]:
-    """What each process gets beside them, when mlsctl starts it and does the saving."""
+    """For a process that mlsctl starts, in the run's folder. Its log shows no workspace path."""
+    data_bin = job.dataset.bin_folder(job.settings.vocab).resolve()
+    relative = Path(os.path.relpath(data_bin, job.folder.resolve()))
     device = torch.device(job.runtime.device)
     options = {"save_dir": scratch, "device_id": (device.index or 0) + rank}
     if job.runtime.devices > 1:
@@ -57,10 +53,10 @@ def process_arguments(job: Job, rank: int, scratch: Path) -> list[str]:
             "distributed_no_spawn": True,
             "ddp_backend": "legacy_ddp",
         }
-    return as_arguments(options)
+    return train_arguments(job, relative, Path(PRIOR_FILE)) + as_arguments(options)
 
 
-def _check_runtime(job: Job) -> None:
+def check_runtime(job: Job) -> None:
     accumulate, devices = job.settings.accumulate, job.runtime.devices
     if job.runtime.device == "mps":
         raise MlsctlError("fairseq cannot use Apple's GPU.", "Add --device cpu.")

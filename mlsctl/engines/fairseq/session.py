@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from mlsctl.engines.fairseq import environment
-from mlsctl.engines.fairseq.invocation import process_arguments, train_arguments
+from mlsctl.engines.fairseq.invocation import process_arguments
 from mlsctl.engines.job import Job
 from mlsctl.errors import MlsctlError
 
@@ -73,7 +73,7 @@ class Session:
     def _started(self, rank: int) -> Iterator[_Process]:
         job = self._job
         command = [str(environment.find_python()), str(_SCRIPT)]
-        arguments = train_arguments(job, relative=True) + process_arguments(job, rank, self.scratch)
+        arguments = process_arguments(job, rank, self.scratch)
         threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(job.runtime.threads))
         our_replies, their_replies = _pipe()
         their_orders, our_orders = _pipe()

@@ -1,0 +1,211 @@
+"""`mlsctl import`, which needs no fairseq."""
+
+import copy
+import shutil
+from argparse import Namespace
+
+import numpy as np
+import pytest
+import torch
+
+from mlsctl.engines.fairseq.checkpoint import read_checkpoint
+from mlsctl.engines.fairseq.conversion import weights_from
+from mlsctl.engines.fairseq.interpretation import settings_of
+from mlsctl.errors import MlsctlError
+from mlsctl.models.weights import weights_sha256
+from mlsctl.runs.data_bin import DataBin
+from tests.engines.fairseq.cases import FCONV, agreement, reported_subwords
+
+LINES = 60
+
+
+@pytest.fixture
+def state(tiny):
+    with torch.serialization.safe_globals([Namespace]):
+        return torch.load(tiny / "checkpoint.pt", weights_only=True)
+
+
+@pytest.fixture
+def dictionaries_only(tiny, tmp_path):
+    folder = tmp_path / "data-bin"
+    folder.mkdir()
+    for path in (tiny / "data-bin").glob("dict.*"):
+        shutil.copyfile(path, folder / path.name)
+    return folder
+
+
+def saved(state, tmp_path, **options):
+    torch.save(state, tmp_path / "changed.pt", **options)
+    return tmp_path / "changed.pt"
+
+
+def understood(path, tiny, **variant):
+    checkpoint = read_checkpoint(path)
+    settings = settings_of(checkpoint, "shared", variant)
+    dictionaries = DataBin(tiny / "data-bin").with_languages().dictionaries()
+    return settings, weights_sha256(weights_from(checkpoint, settings, *dictionaries))
+
+
+def test_an_import_is_scored_on_true_text_and_decodes_as_fairseq(
+    cli, tiny, corpora, dictionaries_only, tmp_path
+):
+    for lang in ("de", "en"):
+        lines = (corpora / f"multi30k/test_2016_flickr.lc.norm.tok.{lang}").read_text().splitlines()
+        (tmp_path / f"test.{lang}").write_text("\n".join(lines[:LINES]) + "\n")
+    run = cli(
+        *("import", tiny / "checkpoint.pt", "--data-bin", dictionaries_only, "--src", "de"),
+        *("--codes", tiny / "codes.de", "--codes", tiny / "codes.en", "--lowercase"),
+        *("--test", tmp_path / "test", "--tokenized", "--json"),
+    ).json
+
+    assert (run["label"], run["alpha"], run["status"]) == ("LS+VS", 0.1, "finished")
+    assert (run["settings"]["tie"], run["settings"]["warmup"], run["updates"]) == ("all", 400, 2000)
+    theirs = (tiny / "test.beam5.bpe.en").read_text().splitlines()[:LINES]
+    assert agreement(reported_subwords(cli, run["name"]), theirs) == 1
+    raw = "Ein Mann mit einem orangefarbenen Hut, der etwas anstarrt.\n"
+    translated = cli("translate", run["name"], stdin=raw.encode()).out
+    assert translated == theirs[0].replace("@@ ", "").replace(" .", ".") + "\n"
+    assert f"{run['bleu_compound']:.2f}" in cli("report", "--table", 3).out
+
+
+def test_without_references_there_are_no_scores_and_a_second_import_adds_nothing(cli, tiny):
+    arguments = ("import", tiny / "checkpoint.pt", "--data-bin", tiny / "data-bin")
+    assert "It has no scores" in cli(*arguments).out
+    assert "already imported" in cli(*arguments).err
+    [run] = cli("runs", "--json").json
+    assert "bleu" not in run
+    assert "no references" in cli.refuses("evaluate", run["name"])
+    assert "belongs to another run" in cli.refuses(
+        *arguments, "--name", run["name"], "--alpha", 0.3
+    )
+
+
+def test_the_layout_of_2019_is_read(state, tiny, tmp_path):
+    """Flat `args`, fused projections, numbered norms, numpy scalars, and no zip file."""
+    tensors = {}
+    for name, tensor in state["model"].items():
+        if ".q_proj." in name:
+            parts = [state["model"][name.replace("q_proj", f"{each}_proj")] for each in "qkv"]
+            tensors[name.replace("q_proj.", "in_proj_")] = torch.cat(parts)
+        elif name.startswith("encoder") and "_layer_norm" in name:
+            name = name.replace("self_attn_layer_norm", "layer_norms.0")
+            tensors[name.replace("final_layer_norm", "layer_norms.1")] = tensor
+        elif not any(part in name for part in (".k_proj.", ".v_proj.", "output_projection")):
+            tensors[name] = tensor
+    extra = {"best": np.float64(4.2), "counts": np.arange(4)}
+    old = {"args": state["cfg"]["model"], "model": tensors, "extra_state": extra}
+    path = saved(old, tmp_path, _use_new_zipfile_serialization=False)
+    assert understood(path, tiny) == understood(tiny / "checkpoint.pt", tiny)
+
+
+def test_hydras_nested_options_are_read(state, tiny, tmp_path):
+    side = {"embed_dim": 128, "ffn_embed_dim": 256, "layers": 4, "attention_heads": 4}
+    side |= {"normalize_before": False, "learned_pos": False}
+    model = {"_name": "transformer", "encoder": side, "decoder": side, "dropout": 0.1}
+    state["cfg"]["model"] = model | {"share_all_embeddings": True, "tpu": "${common.tpu}"}
+    assert understood(saved(state, tmp_path), tiny) == understood(tiny / "checkpoint.pt", tiny)
+
+
+@pytest.mark.slow
+def test_omegaconf_containers_are_read(fairseq, tiny, tmp_path):
+    """fairseq saved these, not plain dictionaries, in late 2020 and early 2021."""
+    script = (
+        "import sys, torch; from omegaconf import OmegaConf; "
+        "state = torch.load(sys.argv[1], weights_only=False); "
+        "state['cfg']['model'] = vars(state['cfg']['model']); "
+        "state['cfg'] = OmegaConf.create(state['cfg']); torch.save(state, sys.argv[2])"
+    )
+    fairseq.run([fairseq.python, "-c", script, tiny / "checkpoint.pt", tmp_path / "2021.pt"])
+    assert understood(tmp_path / "2021.pt", tiny) == understood(tiny / "checkpoint.pt", tiny)
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"encoder_learned_pos": True}, "--encoder-learned-pos"),
+        ({"layernorm_embedding": True, "no_scale_embedding": True}, "and --no-scale-embedding"),
+        ({"activation_fn": "tanh"}, "--activation-fn tanh"),
+        ({"decoder_attention_heads": 8}, "--decoder-attention-heads 8"),
+        ({"decoder_normalize_before": True}, "--decoder-normalize-before"),
+        ({"decoder_output_dim": 64}, "--decoder-output-dim 64"),
+        ({"arch": "lstm"}, "--arch lstm"),
+        ({"task": "language_modeling"}, "--task language_modeling"),
+        ({"criterion": "focal"}, "--criterion focal"),
+        ({"encoder_layers": 3}, "encoder.layers.3"),
+        ({"encoder_layers": 5}, "encoder.layers.4"),
+    ],
+)
+def test_what_cannot_be_reproduced_is_refused_by_name(cli, state, tiny, tmp_path, change, named):
+    vars(state["cfg"]["model"]).update(change)
+    assert named in cli.refuses("import", saved(state, tmp_path), "--data-bin", tiny / "data-bin")
+    assert not cli.workspace.root.exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "given", "label", "betas"),
+    [
+        ({"criterion": "cross_entropy", "label_smoothing": 0}, {}, "VS", None),
+        ({"criterion": "masked_label_smoothed_cross_entropy"}, {}, "MLS", None),
+        (
+            {"criterion": "weighted_label_smoothed_cross_entropy"}
+            | {"lp_beta": 5, "lp_gamma": 3, "lp_eps": 2},
+            {},
+            "WLS",
+            (0.5, 0.3, 0.2),
+        ),
+        ({"criterion": "focal"}, {"smoothing": "mls"}, "MLS", None),
+    ],
+)
+def test_the_variant_comes_from_the_criterion(state, tiny, tmp_path, change, given, label, betas):
+    vars(state["cfg"]["model"]).update(change)
+    settings, _ = understood(saved(state, tmp_path), tiny, **given)
+    assert (settings.label, settings.betas) == (label, betas)
+
+
+class MakesFolder:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return shutil.copytree, (str(self.path.parent / "data-bin"), str(self.path))
+
+
+def test_nothing_that_the_pickle_names_is_run(cli, state, dictionaries_only, tmp_path):
+    state["extra_state"]["more"] = MakesFolder(tmp_path / "made")
+    message = cli.refuses("import", saved(state, tmp_path), "--data-bin", dictionaries_only)
+    assert "shutil.copytree" in message
+    assert not (tmp_path / "made").exists()
+
+
+def test_fconvs_layers_are_read_without_eval(prepared, tmp_path):
+    prepared("train", *FCONV, "--epochs", 1, "--set", "max_len_b=5", "--name", "fconv")
+    prepared("export", "fconv", "--to", "fairseq", "-o", tmp_path / "out")
+    state = torch.load(tmp_path / "out/model.pt", weights_only=False)
+
+    def with_layers(written):
+        changed = copy.deepcopy(state)
+        changed["args"].encoder_layers = written
+        return settings_of(read_checkpoint(saved(changed, tmp_path)), "shared", {})
+
+    assert with_layers("[(8, 3)] * 2 + [(16, 1, 1)]").encoder_convolutions == "8:3x2,16:1x1"
+    for written in ("[(8, 3)] * len('ab')", "[(8, 3)] * 10000000000", "[(8, 3, 0)]", "[("):
+        with pytest.raises(MlsctlError):
+            with_layers(written)
+
+
+def test_wrong_files_get_one_message(cli, state, tiny, dictionaries_only, tmp_path):
+    def refusal(checkpoint, *more):
+        return cli.refuses("import", checkpoint, "--data-bin", dictionaries_only, *more)
+
+    whole = (tiny / "checkpoint.pt").read_bytes()
+    for name, content in {"empty": b"", "text": b"hello\n", "cut": whole[:100_000]}.items():
+        (tmp_path / name).write_bytes(content)
+        assert "not a fairseq checkpoint" in refusal(tmp_path / name)
+    assert "not a fairseq checkpoint" in refusal(saved(state["model"], tmp_path))
+    assert "no such file" in refusal(tmp_path / "absent.pt")
+    assert "--src and --tgt" in refusal(tiny / "checkpoint.pt")
+    with (dictionaries_only / "dict.en.txt").open("a") as file:
+        file.write("one-more 1\n")
+    assert "target dictionary has 7,185" in refusal(tiny / "checkpoint.pt", "--src", "de")
+    assert "--data-bin DIR" in cli.refuses("import", tiny / "checkpoint.pt")
+    assert not cli.workspace.root.exists()
