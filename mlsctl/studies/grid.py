@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from mlsctl.engines.variants import LABELS, Betas, parse_betas
 from mlsctl.errors import MlsctlError
 from mlsctl.models.settings import Probability
+from mlsctl.runs.diagnosis.settings import DiagnosisSettings
 from mlsctl.settings import Layer, Settings, merge
 
 MAX_RUNS = 10_000
@@ -52,6 +53,12 @@ def _leaves_axes_alone(settings: Layer) -> Layer:
     return settings
 
 
+def _switched(written: Any) -> Any:
+    """`true` stands for the default settings, and `false` for none."""
+    switches: dict[str, Layer | None] = {"true": {}, "false": None}
+    return switches.get(str(written).lower(), written)
+
+
 _Listed = BeforeValidator(listed)
 
 
@@ -62,6 +69,7 @@ class Cell:
     data: str | None
     preset: str | None
     overrides: Layer
+    diagnosis: DiagnosisSettings | None = None
 
 
 class Grid(Settings):
@@ -80,6 +88,8 @@ class Grid(Settings):
     preset: str | None = None
     settings: Annotated[Layer, AfterValidator(_leaves_axes_alone)] = Field(default_factory=dict)
     """Anything else that `mlsctl train --set` takes."""
+    diagnose: Annotated[DiagnosisSettings | None, BeforeValidator(_switched)] = None
+    """`true`, or some options of `mlsctl diagnose`, to diagnose each run once it is trained."""
 
     def written(self, keys: set[str] | None = None) -> Layer:
         """The keys that were given, or those of them that are among `keys`."""
@@ -94,7 +104,7 @@ class Grid(Settings):
             point = {"smoothing": smoothing, "vocab": vocab, "alpha": alpha, "seed": seed}
             given = {key: value for key, value in point.items() if value is not None}
             weights = {"betas": betas if smoothing == "wls" else None}
-            yield Cell(data, self.preset, self.settings | given | weights)
+            yield Cell(data, self.preset, self.settings | given | weights, self.diagnose)
 
     @property
     def size(self) -> int:

@@ -10,6 +10,7 @@ from mlsctl.runs.configuration import Configuration, configure
 from mlsctl.runs.identity import run_id
 from mlsctl.runs.plan import Plan, plan_run
 from mlsctl.runs.store import Run, list_runs
+from mlsctl.studies.diagnosed_plan import DiagnosedPlan
 from mlsctl.studies.grid import MAX_RUNS, Cell
 from mlsctl.studies.study import Study
 from mlsctl.workspace import Workspace
@@ -52,7 +53,9 @@ def find_members(
         )
     existing = list_runs(workspace)
     members: dict[str, Member] = {}
-    for cell in (cell for grid in study.grids for cell in grid.cells()):
+    cells = [cell for grid in study.grids for cell in grid.cells()]
+    # Of the cells that share a run the first counts, so those that ask for more come first.
+    for cell in sorted(cells, key=lambda cell: cell.diagnosis is None):
         corpus = corpora[cell.data]
         preset = cell.preset or corpus.preset
         chosen = configure(preset, corpus.train_settings(preset), cell.overrides)
@@ -84,4 +87,6 @@ def _plan(
         _ = plan.run.outcome  # A damaged run is its own failure, not the study's.
     except MlsctlError as error:
         return None, str(error)
+    if cell.diagnosis:
+        plan = DiagnosedPlan(**vars(plan), diagnosis=cell.diagnosis)
     return plan, None

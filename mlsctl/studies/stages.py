@@ -11,11 +11,18 @@ from mlsctl.errors import MlsctlError, StoppedError
 from mlsctl.studies.events import Ended
 
 if TYPE_CHECKING:
+    from mlsctl.runs.diagnosis.settings import DiagnosisSettings
     from mlsctl.runs.plan import Plan
 
 
 def is_done(plan: "Plan") -> bool:
-    return plan.run.status == "finished"
+    if plan.run.status != "finished":
+        return False
+    if (settings := _diagnosis_of(plan)) is None:
+        return True
+    from mlsctl.runs.diagnosis.diagnose import is_diagnosed
+
+    return is_diagnosed(plan.run, settings)
 
 
 def carry_out(plan: "Plan") -> Ended:
@@ -36,7 +43,17 @@ def carry_out(plan: "Plan") -> Ended:
 def _run_stages(plan: "Plan") -> None:
     from mlsctl.runs.train import train
 
-    train(plan)
+    run = train(plan)
+    if settings := _diagnosis_of(plan):
+        from mlsctl.runs.diagnosis.diagnose import diagnose
+
+        diagnose(run, settings, device=plan.runtime.device, threads=plan.runtime.threads)
+
+
+def _diagnosis_of(plan: "Plan") -> "DiagnosisSettings | None":
+    from mlsctl.studies.diagnosed_plan import DiagnosedPlan
+
+    return plan.diagnosis if isinstance(plan, DiagnosedPlan) else None
 
 
 @contextmanager

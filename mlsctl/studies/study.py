@@ -116,7 +116,7 @@ def _assemble(file: StudyFile, path: Path, included: list[Study]) -> Study:
 
 
 def _anchored(grid: Grid, folder: Path) -> Grid:
-    """Make the recipe and preset files that a grid names relative to its own folder."""
+    """Make the recipe, preset and pronoun files that a grid names relative to its own folder."""
 
     def anchor(name: str) -> str:
         return str(folder / Path(name).expanduser()) if _is_file(name) else name
@@ -124,6 +124,8 @@ def _anchored(grid: Grid, folder: Path) -> Grid:
     changes: dict[str, Any] = {"data": [anchor(name) for name in grid.data]} if grid.data else {}
     if grid.preset:
         changes["preset"] = anchor(grid.preset)
+    if grid.diagnose and grid.diagnose.pronouns:
+        changes["diagnose"] = {"pronouns": folder / grid.diagnose.pronouns.expanduser()}
     return grid.with_changes(Grid.parse(changes))
 
 

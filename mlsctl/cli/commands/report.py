@@ -31,7 +31,7 @@ def report(
     ] = None,
     figure: Annotated[
         str | None,
-        _option(_WHAT, metavar="NAME", help="Draw a figure, such as venn, alpha or perplexity."),
+        _option(_WHAT, metavar="NAME", help="Draw a figure, such as venn, alpha or diversity."),
     ] = None,
     claims: Annotated[
         bool, _option(_WHAT, "--claims", help="Judge each published claim by the runs.")

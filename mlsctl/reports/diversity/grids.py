@@ -1,7 +1,7 @@
 """One run's diagnosis as tables, for the terminal and for the page."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from mlsctl.metrics.diversity.estimates import estimate_in
 from mlsctl.metrics.diversity.measures import MEASURES
@@ -19,6 +19,16 @@ class Analysis(NamedTuple):
     value: str
     size: str | None
     spec: str
+
+    @property
+    def heading(self) -> str:
+        return f"{self.bucketed_by} ({self.size})" if self.size else self.bucketed_by
+
+    def label_of(self, bucket: Mapping[str, Any]) -> str | None:
+        """With how much of the references it holds. None for one that holds nothing."""
+        if self.size is None:
+            return bucket["bucket"]
+        return f"{bucket['bucket']} ({bucket[self.size]:,})" if bucket[self.size] else None
 
 
 ANALYSES = (
@@ -90,8 +100,8 @@ def describe_matched(matched: Matched) -> str:
         f"The early model is {match.checkpoint}, after {match.epochs:.2f} epochs. On {gap.split} "
         f"its beam search scores {gap.searched_bleu:.2f} and the final model's samples "
         f"{gap.sampled_bleu:.2f}, a gap of {signed(gap.difference)} {interval_text((low, high))}: "
-        f"{'a close match' if gap.is_close else 'not a close match'}. Those two differ in training "
-        f"as well as in decoding; the final model's two columns differ only in decoding. {where}"
+        f"{gap.closeness}. Those two differ in training as well as in decoding; the final model's "
+        f"two columns differ only in decoding. {where}"
     )
 
 
@@ -108,8 +118,7 @@ def matched_grids(matched: Matched) -> Iterator[Grid]:
         if rows:
             yield _grid(f"{title}, in %", ["Pronoun (cases)", *names], rows)
     for analysis in ANALYSES:
-        heading = analysis.bucketed_by + (f" ({analysis.size})" if analysis.size else "")
-        yield _grid(analysis.measured, [heading, *names], _bucket_rows(analysis, panels))
+        yield _grid(analysis.measured, [analysis.heading, *names], _bucket_rows(analysis, panels))
 
 
 def pronoun_cases(matched: Matched) -> dict[str, int]:
@@ -122,10 +131,8 @@ def _bucket_rows(analysis: Analysis, panels: Sequence[Panel]) -> Iterator[list[s
     for buckets in zip(*(panel["buckets"][analysis.key] for panel in panels), strict=True):
         values = (bucket[analysis.value] for bucket in buckets)
         cells = ["-" if value is None else f"{value:{analysis.spec}}" for value in values]
-        if analysis.size is None:
-            yield [buckets[0]["bucket"], *cells]
-        elif size := buckets[0][analysis.size]:
-            yield [f"{buckets[0]['bucket']} ({size:,})", *cells]
+        if label := analysis.label_of(buckets[0]):
+            yield [label, *cells]
 
 
 def _cell(panel: Panel, key: str) -> str:

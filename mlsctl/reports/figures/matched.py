@@ -38,7 +38,7 @@ def _draw(
     ]
     if not subjects:
         return None
-    figure, rows = rows_of(subjects, size=(10, 3.5), most=6)
+    figure, rows = rows_of(subjects, size=(10, 3.7), most=6)
     for (model, matched), row in rows:
         row.suptitle(_title(selection, model, matched), fontsize="medium", wrap=True)
         draw_row(row, matched)
@@ -60,7 +60,7 @@ def _title(selection: Selection, model: Diagnosed, matched: Matched) -> str:
     if match := matched.match:
         how = (
             f"Early model: {match.epochs:.2f} epochs, {signed(match.gap.difference)} BLEU from the "
-            f"samples on {match.gap.split}{'' if match.gap.is_close else ', not a close match'}"
+            f"samples on {match.gap.split}, {match.gap.closeness}"
         )
     return "; ".join(filter(None, about)) + f"\n{how}"
 
@@ -104,15 +104,14 @@ def _draw_buckets(row: SubFigure, matched: Matched) -> None:
 
 def _draw_analysis(axes: Axes, matched: Matched, analysis: Analysis) -> None:
     buckets = matched.sampled["buckets"][analysis.key]
-    filled = [at for at, each in enumerate(buckets) if not analysis.size or each[analysis.size]]
+    filled = {at: label for at, each in enumerate(buckets) if (label := analysis.label_of(each))}
     for panel, look, shift in _bars(matched):
         values = [panel["buckets"][analysis.key][at][analysis.value] for at in filled]
         axes.bar([place + shift for place in range(len(filled))], values, **look)
-    _finish(axes, [buckets[at]["bucket"] for at in filled], analysis.measured)
-    for label in axes.get_xticklabels():
-        label.set(rotation=45, horizontalalignment="right", rotation_mode="anchor", size=8)
-    source = f" ({matched.frequencies})" if analysis.key == "word_f1" else ""
-    axes.set_xlabel(analysis.bucketed_by + source)
+    _finish(axes, list(filled.values()), analysis.measured)
+    for tick in axes.get_xticklabels():
+        tick.set(rotation=45, horizontalalignment="right", rotation_mode="anchor", size=8)
+    axes.set_xlabel(analysis.heading)
 
 
 def _finish(axes: Axes, groups: Sequence[str], measured: str) -> None:
@@ -138,8 +137,8 @@ PRONOUNS_CHART = Chart(
 
 BUCKETS_CHART = Chart(
     title="Sampling and search at matched BLEU",
-    caption="Word F1 by frequency, BLEU by the reference's length, and the spread of sentence "
-    f"BLEU. {_THE_THREE}",
+    caption="Word F1 by frequency in the training text, BLEU by the reference's length, and the "
+    f"spread of sentence BLEU. {_THE_THREE}",
     needs=NEEDS,
     draw=partial(_draw, _draw_buckets, bool),
 )

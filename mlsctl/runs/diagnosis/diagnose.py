@@ -10,7 +10,7 @@ from mlsctl.runs.diagnosis.decodings import Decodings
 from mlsctl.runs.diagnosis.instruments import Instruments
 from mlsctl.runs.diagnosis.matching import compare_at_matched_bleu
 from mlsctl.runs.diagnosis.measuring import Measurer
-from mlsctl.runs.diagnosis.records import Diagnostics, Matched, Sweep, point_of
+from mlsctl.runs.diagnosis.records import Diagnostics, Matched, Panel, Sweep, point_of
 from mlsctl.runs.diagnosis.settings import DiagnosisSettings, Point
 from mlsctl.runs.diagnosis.texts import DatasetTexts
 from mlsctl.runs.store import Run
@@ -57,6 +57,22 @@ def diagnose(
     return Diagnosis(run, sweep.only(settings.points), matched)
 
 
+def is_diagnosed(run: Run, settings: DiagnosisSettings) -> bool:
+    """Whether the run has all that the settings ask for."""
+    diagnostics = Diagnostics(run)
+    sweep, matched = diagnostics.sweep(settings.sweep_split), diagnostics.matched()
+    if sweep is None:
+        return False
+    instruments = Instruments.choose(settings, run.record.data.tgt, sweep, device=None)
+    needed = "bleu" if settings.bert is None else "bert_accuracy"
+    is_matched = matched is not None and point_of(matched.searched) == settings.matched_search
+    return (
+        (instruments.pronoun_lists, instruments.bert) == (sweep.pronouns, sweep.bert)
+        and all(needed in (sweep.at(point) or {}) for point in settings.points)
+        and (is_matched or not settings.match)
+    )
+
+
 def check_can_diagnose(run: Run, settings: DiagnosisSettings) -> None:
     if run.status != "finished":
         raise MlsctlError(
@@ -74,7 +90,7 @@ def _sweep(measurer: Measurer, wanted: list[Point], earlier: Sweep | None) -> Sw
     """The wanted points and those measured before, so that a few more never replace a sweep."""
     human, training = measurer.human(), measurer.training()
     points = {*wanted, *map(point_of, earlier.points if earlier else [])}
-    panels = []
+    panels: list[Panel] = []
     with progress.task(f"Diagnosing {measurer.decodings.run.name}", len(points)) as task:
         for point in sorted(points, key=lambda point: point.position):
             task.update(len(panels), point.label)

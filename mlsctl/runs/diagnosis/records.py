@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from mlsctl.errors import DamagedFileError
 from mlsctl.files import read_json, write_json
-from mlsctl.runs.diagnosis.settings import DiagnosisSettings, Point
+from mlsctl.runs.diagnosis.settings import Point
 from mlsctl.runs.store import Run
 
 log = logging.getLogger(__name__)
@@ -67,8 +67,13 @@ class Gap:
 
     @property
     def is_close(self) -> bool:
-        """Within one BLEU, or within what the split can tell apart."""
         return abs(self.difference) <= CLOSE_BLEU or self.interval[0] <= 0 <= self.interval[1]
+
+    @property
+    def closeness(self) -> str:
+        if abs(self.difference) <= CLOSE_BLEU:
+            return f"within {CLOSE_BLEU:g} BLEU"
+        return "within the noise of so few sentences" if self.is_close else "not a close match"
 
 
 @dataclass(frozen=True)
@@ -148,24 +153,16 @@ class Diagnostics:
         return self.folder / "measures" / f"{name}.json"
 
 
-def is_diagnosed(run: Run, settings: DiagnosisSettings) -> bool:
-    """Whether the run has every point that the settings ask for."""
-    diagnostics = Diagnostics(run)
-    if (sweep := diagnostics.sweep(settings.sweep_split)) is None:
-        return False
-    needed = "bleu" if settings.bert is None else "bert_accuracy"
-    has_points = all(needed in (sweep.at(point) or {}) for point in settings.points)
-    return has_points and not (settings.match and diagnostics.matched() is None)
-
-
 def _sweep(fields: dict[str, Any]) -> Sweep:
     sweep = Sweep(**fields)
     return sweep.only(map(point_of, sweep.points))  # Fails here if the points are damaged.
 
 
 def _matched(fields: dict[str, Any]) -> Matched:
-    match = fields["match"] and Match(**fields["match"] | {"gap": Gap(**fields["match"]["gap"])})
-    return Matched(**fields | {"match": match})
+    if match := fields["match"]:
+        match["gap"] = Gap(**match["gap"])
+        fields["match"] = Match(**match)
+    return Matched(**fields)
 
 
 def _read(path: Path, build: Callable[[dict[str, Any]], Record]) -> Record | None:

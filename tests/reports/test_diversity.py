@@ -1,0 +1,152 @@
+"""The second paper's claims and figures, from diagnoses whose numbers are made up."""
+
+import pytest
+from scipy import stats
+
+from mlsctl.metrics.diversity.estimates import Estimate, estimates_json, rate
+from mlsctl.reports.diversity.effects import Effect, combine, over_seeds
+from mlsctl.reports.figures.registry import FIGURES
+from mlsctl.reports.selection import select
+from mlsctl.runs.diagnosis.records import Diagnostics, Gap, Match, Matched, Sweep
+from mlsctl.runs.diagnosis.settings import GREEDY, SAMPLED, Point
+from tests.reports.fabrication import LS_VS, MLS, VS, Lab, report
+
+BEAM = Point.search(5, 1.0)
+
+
+@pytest.fixture
+def lab(prepared):
+    return Lab(prepared.workspace)
+
+
+def share(hits, cases):
+    return rate([True] * hits + [False] * (cases - hits))
+
+
+def panel(point=None, **values):
+    """A bare number gets an interval of ±1."""
+    estimates = {
+        key: value if isinstance(value, Estimate) else Estimate(value, (value - 1, value + 1))
+        for key, value in values.items()
+    }
+    return (point._asdict() if point else {}) | estimates_json(estimates)
+
+
+def diagnose(run, sampled, searched, *, training=None, human=None, split="valid"):
+    points = [panel(SAMPLED, **sampled), panel(GREEDY, **searched), panel(BEAM, **searched)]
+    baselines = panel(**human or {}), panel(**training or {})
+    Diagnostics(run).save(Sweep(split, 100, points, *baselines, None, None))
+    return run
+
+
+def match(run, gap, *, early, sampled, searched):
+    found = Match("update-5", 0.5, Gap("valid", 20 + gap, 20, gap, [gap - 1, gap + 1]), {})
+    panels = panel(SAMPLED, **sampled), panel(BEAM, **searched), panel(BEAM, **early)
+    Diagnostics(run).save(Matched("test", 100, *panels, found, "training"))
+
+
+def claims(cli, *arguments):
+    found = report(cli, "--claims", *arguments)["claims"]
+    return {claim["name"]: claim for claim in found if claim["paper"].startswith("Decoding")}
+
+
+def effects(claim):
+    return [finding["effect"] for finding in claim["findings"]]
+
+
+def test_the_difference_of_two_rates_has_newcombes_interval():
+    # The first worked example of Newcombe (1998), method 10.
+    found = combine([(1, share(56, 70)), (-1, share(48, 80))])
+    assert found.interval == pytest.approx((5.24, 33.39), abs=0.01)
+
+
+def test_without_noise_from_sentences_seeds_give_students_interval():
+    values = [1.0, 2.5, 4.5]
+    found = over_seeds([Effect(value, (value, value)) for value in values])
+    assert found.interval == pytest.approx(
+        tuple(stats.ttest_1samp(values, 0).confidence_interval())
+    )
+
+
+def test_seeds_that_agree_do_not_narrow_the_noise_of_sentences():
+    assert over_seeds([Effect(2, (1, 3))] * 3).interval == pytest.approx((1, 3))
+
+
+def test_nothing_is_judged_or_drawn_without_a_diagnosis(prepared, lab):
+    lab.run(VS)
+    assert {claim["verdict"] for claim in claims(prepared).values()} == {"not run"}
+    for name in ("diversity", "pronouns", "matched-bleu"):
+        assert "mlsctl diagnose" in prepared.refuses("report", "--figure", name)
+
+
+def test_verdicts_follow_the_intervals(prepared, lab):
+    sampled = {"bleu": 20, "copy_rate": 9, "punctuation_rate": 5, "tfidf_accuracy": share(3, 10)}
+    searched = {"bleu": 30, "copy_rate": 2, "punctuation_rate": 4, "tfidf_accuracy": share(9, 10)}
+    diagnose(lab.run(VS), sampled, searched)
+    found = claims(prepared)
+    assert found["search-raises-bleu"]["verdict"] == "supported"
+    assert found["search-copies"]["verdict"] == "contradicted"
+    assert found["search-drops-punctuation"]["verdict"] == "inconclusive"
+    assert found["search-is-detectable"]["verdict"] == "not run"
+    assert found["smoothing-lowers-sampled-bleu"]["verdict"] == "not run"
+
+
+def test_variants_are_set_against_their_own_baselines(prepared, lab):
+    for variant, bleu, leakage in ((VS, 20, 1), (LS_VS, 12, 40), (MLS, 14, 6)):
+        diagnose(lab.run(variant), {"bleu": bleu, "leakage_sentences": leakage}, {"bleu": 30})
+    found = claims(prepared)
+    assert effects(found["search-raises-bleu"]) == [10]
+    assert effects(found["smoothing-lowers-sampled-bleu"]) == [-8]
+    assert effects(found["search-hides-smoothing"]) == [8]
+    assert effects(found["smoothing-leaks-source"]) == [39]
+    assert effects(found["mls-stops-leakage"]) == [-34]
+
+
+@pytest.mark.parametrize(("in_training", "verdict"), [(20, "supported"), (80, "contradicted")])
+def test_the_commoner_gender_is_that_of_the_training_text(prepared, lab, in_training, verdict):
+    sides = {"bleu": 20, "female_share": 30}, {"bleu": 30, "female_share": 20}
+    diagnose(lab.run(VS), *sides, training={"female_share": in_training})
+    assert claims(prepared)["search-favours-commoner-gender"]["verdict"] == verdict
+
+
+@pytest.mark.parametrize(("gap", "at_matched_bleu"), [(0.5, [20]), (5, [])])
+def test_only_a_close_match_bears_on_a_claim(prepared, lab, gap, at_matched_bleu):
+    run = diagnose(lab.run(VS), {"bleu": 20}, {"bleu": 30}, training={"female_share": 20})
+    rates = {"early": 30, "sampled": 10, "searched": 11}
+    match(run, gap, **{name: {"female_misgendering": value} for name, value in rates.items()})
+    found = claims(prepared)
+    assert effects(found["matched-search-misgenders"]) == at_matched_bleu
+    assert effects(found["search-alone-misgenders"]) == [1]
+
+
+def test_seeds_that_disagree_leave_a_claim_open(prepared, lab):
+    for run, bleu in zip(lab.seeds(VS, 0.3), (22, 23, 39), strict=True):
+        diagnose(run, {"bleu": 20}, {"bleu": bleu})
+    [finding] = claims(prepared)["search-raises-bleu"]["findings"]
+    assert finding["effect"] == 8
+    assert (finding["verdict"], finding["counts_seed_noise"]) == ("inconclusive", True)
+
+
+def test_sweeps_of_different_splits_are_never_mixed(prepared, lab):
+    diagnose(lab.run(VS), {"bleu": 20}, {"bleu": 30})
+    diagnose(lab.run(LS_VS), {"bleu": 10}, {"bleu": 35}, split="test")
+    assert effects(claims(prepared)["smoothing-lowers-sampled-bleu"]) == []
+    assert effects(claims(prepared, "--split", "test")["search-raises-bleu"]) == [25]
+
+
+def test_a_damaged_diagnosis_costs_only_its_own_run(prepared, lab):
+    _, bad = (diagnose(run, {"bleu": 20}, {"bleu": 30}) for run in lab.seeds(VS, 0.3, count=2))
+    (Diagnostics(bad).folder / "sweep-valid.json").write_text('{"format": 1, "points": 3}')
+    assert "is damaged" in prepared("report", "--claims").err
+    assert effects(claims(prepared)["search-raises-bleu"]) == [10]
+
+
+def test_the_figure_plots_seed_means_against_bleu_and_the_human_level(prepared, lab):
+    for run, copies in zip(lab.seeds(VS, 0.3, count=2), (2, 4), strict=True):
+        sides = {"bleu": 20, "copy_rate": copies}, {"bleu": 30, "copy_rate": 7}
+        diagnose(run, *sides, human={"copy_rate": 1.5})
+    figure = FIGURES["diversity"].draw(select(prepared.workspace))
+    [axes] = [axes for axes in figure.axes if "Copies" in axes.get_title("left")]
+    assert axes.lines[0].get_xydata().tolist() == [[20, 3], [30, 7]]
+    [level] = [line for line in axes.lines if line.get_linestyle() == ":"]
+    assert level.get_ydata() == [1.5, 1.5]

@@ -1,0 +1,44 @@
+from mlsctl.runs.diagnosis.records import Diagnostics
+from mlsctl.runs.diagnosis.settings import DiagnosisSettings
+from mlsctl.runs.store import Run
+from mlsctl.studies.members import find_corpora, find_members
+from mlsctl.studies.stages import carry_out, is_done
+from mlsctl.studies.study import load_study
+from tests.conftest import QUICK
+
+
+def members_of(workspace, study):
+    return find_members(workspace, study, find_corpora(workspace, study))
+
+
+def test_the_shipped_study_trains_convolutional_models_with_snapshots(cli):
+    study = load_study("diversity-paper")
+    members = members_of(cli.workspace, study)
+    assert {(each.corpus.name, each.preset) for each in members} == {
+        ("wmt17-ende", "fconv-ende"),
+        ("wmt17-deen", "fconv-ende"),
+        ("wmt14-fren", "fconv-enfr"),
+    }
+    assert sorted(each.configuration.settings.alpha for each in members) == [0] * 3 + [0.1] * 3
+    assert all(each.configuration.runtime.snapshots for each in members)
+    assert [grid.diagnose for grid in study.grids] == [DiagnosisSettings()]
+
+
+def test_a_finished_run_is_done_only_once_it_is_diagnosed(copy_of_trained, tmp_path):
+    settings = ", ".join(each.replace("=", ": ") for each in [*QUICK[1::2], "epochs=4"])
+    (tmp_path / "more.yaml").write_text("male: [man]")
+    (tmp_path / "study.yaml").write_text(
+        f"settings: {{{settings}}}\n"
+        "grids:\n"
+        "  - {variants: [LS+VS, MLS], diagnose: false}\n"
+        "  - {variants: MLS, diagnose: {beams: 2, match: false, pronouns: more.yaml}}\n"
+    )
+    workspace = copy_of_trained.workspace
+    members = members_of(workspace, load_study(str(tmp_path / "study.yaml")))
+    plans = {member.plan.run.name: member.plan for member in members}
+    assert {name: is_done(plan) for name, plan in plans.items()} == {"ls": True, "mls": False}
+    assert carry_out(plans["mls"]).status == "finished"
+    assert is_done(plans["mls"])
+    sweep = Diagnostics(Run(workspace, "mls")).sweep("valid")
+    assert [point["beam"] for point in sweep.points] == [2]
+    assert "man" in sweep.pronouns["male"]
