@@ -9,7 +9,7 @@ claims:
     source: Section 1, by 14 BLEU; about 10 in Figure 3
   search-distorts-ngrams:
     statement: The n-grams of beam search are farther from human text than those of sampling.
-    source: Figure 3(a, b), by about 0.08 and 0.04 in L1
+    source: Figure 3(a, b), by about 8 and 4 in L1 x 100
   search-drops-punctuation:
     statement: Beam search writes less punctuation than sampling.
     source: Figure 3(d), by about 0.25 points, though French-English goes the other way
@@ -35,7 +35,7 @@ claims:
     source: Figure 1, German-English, about 13% of "she" against 5%
   search-alone-misgenders:
     statement: On one and the same model, beam search misgenders more of them too.
-    source: What Section 3 concludes from Figure 1, whose two models also differ in training
+    source: Section 3 concludes so from Figure 1, whose two models also differ in training
   matched-search-loses-rare-words:
     statement: At matched BLEU, beam search has a lower F1 on rare words.
     source: Figure 2(a), German-English, in every bucket under 10 occurrences
@@ -54,7 +54,7 @@ claims:
     expects: lower
   smoothing-distorts-samples:
     statement: Label smoothing takes samples farther from human text.
-    source: Figure 3(a, b, c), by about 0.14, 0.04 and 0.015 in L1
+    source: Figure 3(a, b, c), by about 14, 4 and 1.5 in L1 x 100
   smoothing-adds-punctuation:
     statement: Label smoothing adds punctuation to samples.
     source: Figure 3(d), by about 0.65 points
@@ -66,8 +66,8 @@ claims:
     source: Figure 3, next to nothing against about 7 BLEU
   smoothing-leaks-source:
     statement: "Beyond the paper: with a joint vocabulary, smoothing puts source tokens in samples."
-    source: Neither paper measures it; it follows from the two together
+    source: not measured; it follows from this paper and Masked Label Smoothing together
   mls-stops-leakage:
     statement: "Beyond the paper: MLS samples hold fewer source tokens than those of LS+VS."
-    source: Neither paper measures it; it follows from the two together
+    source: not measured; it follows from this paper and Masked Label Smoothing together
     expects: lower
