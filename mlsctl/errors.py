@@ -28,9 +28,9 @@ class StoppedError(MlsctlError):
     """A signal ended the work after its state was saved; the same command continues it."""
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
-    """A remedy for a mistyped word: the nearest choice, or else all of them."""
+def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
+    """A remedy for a mistyped word: the nearest choice, or else `otherwise` or all of them."""
     known = sorted(choices)
     if nearest := get_close_matches(word, known, n=1):
         return f"Did you mean '{nearest[0]}'?"
-    return f"Choose from: {', '.join(known)}." if known else ""
+    return otherwise or (f"Choose from: {', '.join(known)}." if known else "")

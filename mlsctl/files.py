@@ -57,8 +57,9 @@ def link_or_copy(source: Path, destination: Path) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
+    """The bytes of a file name that are not UTF-8 are written as escapes, which JSON reads back."""
     with written_aside(path) as scratch:
-        scratch.write_text(text, encoding="utf-8", newline="\n")
+        scratch.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
 
 
 def write_json(path: Path, record: Mapping[str, Any]) -> None:

@@ -69,6 +69,14 @@ def user_layer(config: Path | None, assignments: Iterable[str], **flags: Any) ->
     return merge(load_yaml(config) if config else {}, assigned, given)
 
 
+def take_text(values: Layer, key: str) -> str | None:
+    """Remove from `values` a name that picks what the other settings apply to."""
+    value = values.pop(key, None)
+    if not isinstance(value, str | None):
+        raise MlsctlError(f"The setting '{key}' cannot be {value!r}: it should be one name.")
+    return value
+
+
 def _nest(path: list[str], value: Any) -> Layer:
     return {path[0]: _nest(path[1:], value) if path[1:] else value}
 
@@ -80,6 +88,9 @@ def _explain(model: type[BaseModel], fault: Mapping[str, Any]) -> tuple[str, str
     if fault["type"] == "missing":
         return f"The setting '{key}' is missing.", ""
     reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if fault["loc"][-1:] == ("[key]",):
+        group = ".".join(map(str, fault["loc"][:-2]))
+        return f"Nothing in '{group}' can be called {fault['input']!r}: {reason}.", ""
     if not key:
         return f"{reason}.", ""
     return f"The setting '{key}' cannot be {fault['input']!r}: {reason}.", ""

@@ -57,6 +57,6 @@ def check_name(name: str, kind: str) -> str:
         raise MlsctlError(
             f"{name!r} cannot be the name of a {kind}.",
             f'Use at most {_MAX_NAME_BYTES} bytes, none of / \\ : * ? " | @, '
-            "and no dot, dash or space at the start.",
+            "no dot or space at either end, and no dash at the start.",
         )
     return name

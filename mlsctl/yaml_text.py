@@ -18,6 +18,8 @@ _NULLS = ("", "~", "null")
 
 def load_yaml(path: Path) -> dict[str, Any]:
     """Read a file of `key: value` settings."""
+    if path.is_dir():
+        raise MlsctlError(f"{path} is a folder, not a YAML file.")
     if not path.is_file():
         raise MlsctlError(f"{path}: no such file.")
     if path.stat().st_size > MAX_BYTES:
@@ -54,6 +56,9 @@ def _build(event: Any, events: Iterator[Any], origin: str, depth: int) -> Any:
     if isinstance(event, yaml.AliasEvent):  # A few lines of aliases can expand to gigabytes.
         raise _fault(origin, event, "YAML aliases are not read.", "Write the value out.")
     if isinstance(event, yaml.ScalarEvent):
+        if "\0" in event.value:
+            remedy = "Put a Windows path in single quotes, or write it with /."
+            raise _fault(origin, event, "\\0 in double quotes is a NUL character.", remedy)
         return None if event.style is None and event.value in _NULLS else event.value
     if isinstance(event, yaml.SequenceStartEvent):
         return [_build(item, events, origin, depth + 1) for item in _until_end(events)]

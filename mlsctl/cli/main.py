@@ -2,6 +2,7 @@
 
 import errno
 import importlib
+import io
 import os
 import pkgutil
 import sys
@@ -34,6 +35,7 @@ def load_commands() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     load_commands()
+    _escape_what_cannot_be_printed()
     try:
         with showing_progress():
             app(arguments, prog_name="mlsctl")
@@ -45,6 +47,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except OSError as error:
         place = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str) else ""
         _fail(MlsctlError(f"{place}{error.strerror or error}.", _OS_REMEDIES.get(error.errno, "")))
+
+
+def _escape_what_cannot_be_printed() -> None:
+    """Such as a file name that is not UTF-8, or Chinese in a terminal that lacks it."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def _fail(error: MlsctlError) -> NoReturn:

@@ -46,10 +46,7 @@ def prepare(
     original = load_recipe(recipe.based_on) if recipe.based_on else None
     build = _from_datasets if recipe.combine else _from_corpus
     description, files = build(workspace, recipe, original, source_folder)
-    dataset = publish(workspace, description, files)
-    for warning in dataset.summary["warnings"]:
-        log.warning("%s", warning)
-    return dataset
+    return publish(workspace, description, files)
 
 
 def _without_downloads(recipe: Recipe, keep: Container[str]) -> Recipe:
@@ -136,6 +133,7 @@ def _finish(
     text_settings: dict[str, dict[str, Any]],
 ) -> tuple[Description, Files]:
     """Run the stages that follow tokenising, and describe their result."""
+    _warn(text.facts["warnings"])  # Now, as they may explain why a later stage fails.
     codes = make_codes(workspace, text, layout, recipe)
     ids = binarize(workspace, text, layout, codes, recipe)
     contents = [(text, text.hashes("text/")), (codes, codes.files), (ids, ids.files)]
@@ -148,10 +146,10 @@ def _finish(
     }
     pairs = {split: ids.facts["pairs"][split] for split in text.facts["pairs"]}
     warnings = [
-        *text.facts["warnings"],
         *check_unknown_rates(summary["unknown_rate"]["shared"]),
         *provenance.count_warnings(recipe, provenance.counts_of(summary, pairs)),
     ]
+    _warn(warnings)
     description = Description(
         name=recipe.name,
         src=layout.src,
@@ -164,7 +162,12 @@ def _finish(
         training=recipe.training,
         recipe=recipe.based_on,
         settings=recipe.record(),
-        summary=summary | {"warnings": warnings},
+        summary=summary | {"warnings": [*text.facts["warnings"], *warnings]},
         stages=[stage.name for stage, _ in contents],
     )
     return description, {name: stage.folder / name for stage, hashes in contents for name in hashes}
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        log.warning("%s", warning)

@@ -1,5 +1,6 @@
 """Recipes: where a corpus comes from and how it is processed, as YAML."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -179,7 +180,7 @@ def load_recipe(name_or_path: str, overrides: Layer | None = None) -> Recipe:
 
 def _recipe_file(name_or_path: str, folder: Path) -> Path | None:
     if name_or_path.lower().endswith(_YAML_SUFFIXES):
-        return folder / Path(name_or_path).expanduser()
+        return _within(folder, name_or_path)
     return shipped("data") / f"{name_or_path}.yaml" if name_or_path in recipe_names() else None
 
 
@@ -207,10 +208,15 @@ def _anchored(layer: Layer, folder: Path) -> Layer:
             return [anchor(item) for item in value]
         if isinstance(value, dict) and not value.get("download"):
             return {key: anchor(item) for key, item in value.items()}
-        return str(folder / Path(value).expanduser()) if isinstance(value, str) else value
+        return str(_within(folder, value)) if isinstance(value, str) else value
 
     places = layer.keys() & {"train", "valid", "test", "more_tests", "codes"}
     return layer | {key: anchor(layer[key]) for key in places}
+
+
+def _within(folder: Path, name: str) -> Path:
+    # Path.expanduser would raise on a name such as ~old.tsv, which is no user's home.
+    return folder / os.path.expanduser(name)  # noqa: PTH111
 
 
 def _unknown(name: str, hint: str) -> MlsctlError:

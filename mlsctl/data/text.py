@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from typing import Any
 
 from mlsctl.data import chinese
+from mlsctl.data.languages import base_language
 from mlsctl.settings import Settings
 
 Step = Callable[[str], str]
@@ -48,7 +49,7 @@ class TextProcessor:
     def __init__(self, lang: str, settings: TextSettings | None = None) -> None:
         self.lang = lang
         self.settings = settings or TextSettings()
-        self._language = re.split("[-_]", lang)[0].lower()  # pt-BR is tokenised as pt.
+        self._language = base_language(lang)
 
     def tokenize(self, raw: str) -> str:
         """Raw text to tokens, also where the corpus itself came tokenised."""
@@ -142,6 +143,13 @@ def looks_tokenized(lines: Sequence[str]) -> bool:
 
 def has_moses_escapes(line: str) -> bool:
     return _MOSES_ESCAPE.search(line) is not None
+
+
+def lacks_moses_escapes(lines: Sequence[str]) -> bool:
+    """Whether tokenised text has quotes as they are, where Moses would have written entities."""
+    return any("'" in line or '"' in line for line in lines) and not any(
+        map(has_moses_escapes, lines)
+    )
 
 
 @cache

@@ -8,13 +8,14 @@ from typing import Any, Literal
 import numpy as np
 from sacrebleu import BLEU, CHRF
 
+from mlsctl.data.languages import base_language as base_language
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.metrics.statistics import TEXT_METRICS, Score
 
 # Bytes, as in fairseq's compound_split_bleu.sh, whose Perl does not decode its input.
 _INNER_HYPHEN = re.compile(rb"(\S)-(\S)")
 # sacreBLEU's choice for Japanese needs MeCab; characters are the usual stand-in.
-_UNSPACED_TOKENIZERS = {"zh": "zh", "zho": "zh", "cmn": "zh", "ja": "char", "jpn": "char"}
+_UNSPACED_TOKENIZERS = {"zh": "zh", "ja": "char"}
 
 Form = Literal["detokenised", "tokenised", "compound-split"]
 
@@ -118,11 +119,6 @@ def score_corpus(
 def split_compounds(line: str) -> str:
     """Make a token of each hyphen inside a word, in one pass: `a-b-c` splits only once."""
     return _INNER_HYPHEN.sub(rb"\1 ##AT##-##AT## \2", line.encode()).decode()
-
-
-def base_language(lang: str) -> str:
-    """A language code without its region or script: `zh-CN` is `zh`."""
-    return re.split("[-_]", lang.lower())[0]
 
 
 def require_same_length(first: Sequence[Any], second: Sequence[Any], of: tuple[str, str]) -> None:

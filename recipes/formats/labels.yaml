@@ -1,5 +1,5 @@
 # What people call the columns of a table, the keys of JSON Lines and the languages of TMX.
-# A language that is not listed is still found by its code.
+# A language that is not listed is still found by its code. Tokenisers go by these names too.
 roles:
   source: [source, src, input, original]
   target: [target, tgt, trg, output, translation, reference, ref]

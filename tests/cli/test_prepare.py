@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import os
 from xml.sax.saxutils import escape
 
 import pytest
@@ -301,3 +302,61 @@ def test_recipes_lists_them_and_shows_one(cli):
     assert all(name in cli("recipes").out for name in ("demo", "dero-en-balanced"))
     assert "CC BY-NC-ND" in cli("recipes", "iwslt14-deen").out
     assert "Did you mean 'demo'?" in cli.refuses("recipes", "dmeo")
+
+
+def test_a_prefix_may_keep_its_dot_and_the_first_test_set_its_name(cli):
+    write("train", PAIRS)
+    tests = "--test", f"news={write('news', PAIRS[:3])}", "--test", f"bio={write('b', PAIRS[:2])}"
+    pairs = prepare(cli, "--train", "train.", *tests).pairs
+    assert (pairs["test"], pairs["bio"]) == (3, 2)
+
+
+def test_a_folder_is_no_prefix(cli, tmp_path):
+    (tmp_path / "corpus").mkdir()
+    assert "corpus is a folder" in refusal(cli, "--train", "corpus")
+
+
+def test_a_file_name_need_not_be_utf8(cli):
+    prefix = write(os.fsdecode(b"caf\xe9"), PAIRS)
+    assert prepare(cli, "--train", prefix).inputs[0]["file"] == f"{prefix}.de"
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [('codes: "C:\\0"', "line 2: \\0 in double quotes"), ("valid: ~old", "no such file")],
+)
+def test_odd_paths_in_a_recipe(cli, tmp_path, line, words):
+    (tmp_path / "odd.yaml").write_text(f"train: {write('train', PAIRS)}\n{line}\n")
+    assert words in cli.refuses("prepare", "odd.yaml", *LANGUAGES)
+
+
+def test_one_tokenised_language_can_be_told_from_the_other(cli):
+    files = given([("Es ist fertig.", "It &apos;s done .")] * 20, [("Gut.", "Good .")])
+    assert "--set languages.en.tokenized=true" in refusal(cli, *files)
+    both = cli("prepare", "mine", *LANGUAGES, *files, "--tokenized")
+    assert "--set languages.de.tokenized=false" in both.err
+    dataset = prepare(cli, *files, "--set", "languages.en.tokenized=true")
+    assert pairs_of(dataset, "train")[0] == ("Es ist fertig .", "It &apos;s done .")
+
+
+def test_tokenised_text_without_entities_is_noticed(cli):
+    files = *given([("Es ist fertig .", "It 's done .")] * 20), "--tokenized"
+    assert "--set escape=false" in cli("prepare", "mine", *LANGUAGES, *files).err
+    assert "Warning" not in cli("prepare", "mine", *LANGUAGES, *files, "--set", "escape=false").err
+
+
+def test_chinese_that_would_stay_unsplit_is_noticed(cli):
+    pairs = [("我们今天在这里开会。", "We meet here today .")] * 20
+    assert "looks Chinese" in refusal(cli, *given(pairs))  # Single characters leave no merge.
+    files = [word for split in ("train", "valid", "test") for word in (f"--{split}", "c")]
+    write("c", pairs, ("zho", "en"))
+    result = cli("prepare", "mine", "--src", "zho", "--tgt", "en", *files, "--tokenized")
+    assert "its words are not split" in result.err
+    assert "looks Chinese" not in result.err
+
+
+def test_a_combination_cannot_give_both_sides_one_name(cli):
+    prepare(cli, *given(), name="one")
+    prepare(cli, *given(PAIRS[:50]), name="two")
+    message = cli.refuses("prepare", "both", "--combine", "one", "--combine", "two", "--src", "en")
+    assert "are both 'en'" in message

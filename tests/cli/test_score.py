@@ -1,4 +1,5 @@
 import gzip
+import os
 import sys
 
 import pytest
@@ -254,3 +255,57 @@ def test_bert_without_its_extra_names_the_extra(cli, write, monkeypatch, ending)
     text = write("text.en", ["one", "two", "three", "four"])
     monkeypatch.setitem(sys.modules, "transformers", None)
     assert "mlsctl[bert]" in cli.refuses("score", "--ref", text, "--hyp", text, *ending)
+
+
+def segments(*documents):
+    body = [f'<doc docid="{name}">\n<seg id="1">{text}</seg>\n</doc>' for name, text in documents]
+    return ["<tstset>", *body, "</tstset>"]
+
+
+def test_documents_in_another_order_are_refused(cli, write):
+    documents = list(zip("ab", REFERENCE, strict=True))
+    reference = "--ref", write("ref.sgm", segments(*documents))
+    message = cli.refuses("score", *reference, "--hyp", write("o.sgm", segments(*documents[::-1])))
+    assert "o.sgm, line 3 is in segment '1' of document 'b'" in message
+    assert "--set" not in message
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs /dev/fd")
+def test_segments_are_read_from_a_pipe(cli, ref):
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "w") as pipe:
+        pipe.write("\n".join(segments(*zip("ab", REFERENCE, strict=True))))
+    with os.fdopen(reading):
+        result = cli("score", *ref, "--hyp", f"/dev/fd/{reading}", "--json")
+    assert first(result)["bleu"] == pytest.approx(100)
+
+
+@pytest.mark.parametrize("name", ["out.xml", "out.csv", os.fsdecode(b"caf\xe9.en")])
+def test_plain_text_is_scored_under_any_name(cli, write, ref, name):
+    lines = ["<unk> saw it.", *OUTPUT[1:]]
+    files = "--hyp", write(name, lines), "--hyp", write("out.en", lines)
+    named, plain = cli("score", *ref, *files, "--json").json["systems"]
+    assert (named["name"], named["bleu"]) == (str(files[1]), plain["bleu"])
+
+
+def test_columns_are_noticed(cli, write, ref):
+    rows = write("out.en", [f"-0.5\t{line}" for line in OUTPUT])
+    assert "seems to hold columns" in cli("score", *ref, "--hyp", rows).err
+
+
+def test_entities_on_one_side_only_are_noticed(cli, write):
+    bare = [line.replace("&apos;", "'") for line in TOKENIZED[:1]]
+    files = "--ref", write("ref.en", TOKENIZED[:1]), "--hyp", write("out.en", bare)
+    assert "Moses' entities" in cli("score", "--tokenized", *files).err
+
+
+def test_a_language_may_be_named_in_other_ways(cli, write):
+    reference = write("ref.txt", ["Das war am 3. Mai, bzw. Ende April, in der Stadt."])
+    files = "--ref", reference, "--hyp", write("out.txt", ["Das war am 3. Juni, in der Stadt."])
+    german, *others, english = (
+        first(cli("score", *files, "--lang", lang, "--json"))["bleu_tok"]
+        for lang in ("de", "deu", "German", "de-AT", "en")
+    )
+    assert others == [german] * 3
+    assert english != german
+    assert "Did you mean 'german'?" in cli.refuses("score", *files, "--lang", "germen")

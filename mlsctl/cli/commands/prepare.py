@@ -7,9 +7,11 @@ from typing import Annotated, Any
 import typer
 
 from mlsctl.cli.app import ConfigOption, JsonFlag, Panel, SetOption, app
-from mlsctl.cli.output import print_json
+from mlsctl.cli.output import print_json, print_note
 from mlsctl.errors import MlsctlError
 from mlsctl.workspace import Workspace
+
+_NAMED_PREFIX = re.compile(r"([\w-]+)=(.+)")
 
 
 def _prefixes(flag: str, text: str) -> Any:
@@ -72,7 +74,7 @@ def prepare(
         assignments or [],
         train=train or None,
         valid=valid or None,
-        test=tests[:1] or None,
+        test=_main_test(tests[0]) if tests else None,
         more_tests=_named(tests[1:]) or None,
         src=src,
         tgt=tgt,
@@ -91,13 +93,22 @@ def prepare(
         print_dataset(dataset)
 
 
+def _main_test(test: str) -> list[str]:
+    if not (spelled := _NAMED_PREFIX.fullmatch(test)):
+        return [test]
+    name, prefix = spelled.groups()
+    if name != "test":
+        print_note(f"The first --test is the one that reports use, so '{name}' is called 'test'.")
+    return [prefix]
+
+
 def _named(tests: list[str]) -> dict[str, str]:
     """Further test sets, each called as it says or after its file."""
     named = {}
     for test in tests:
-        spelled = re.fullmatch(r"([\w-]+)=(.+)", test)
+        spelled = _NAMED_PREFIX.fullmatch(test)
         name, prefix = spelled.groups() if spelled else (Path(test).name.split(".")[0], test)
-        if name in named:
+        if name in ("test", *named):
             raise MlsctlError(f"Two test sets are called '{name}'.", "Give --test NAME=PREFIX.")
         named[name] = prefix
     return named

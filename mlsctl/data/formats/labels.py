@@ -7,6 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from mlsctl.data.formats.source import option
+from mlsctl.data.languages import language_codes
 from mlsctl.files import shipped
 from mlsctl.yaml_text import load_yaml
 
@@ -62,7 +63,7 @@ class Wanted:
 def is_known_label(cell: str) -> bool:
     """Whether a cell is the name of a language or of a side, and so is hardly a sentence."""
     role, language = _meaning(cell)
-    return language in _vocabulary().languages or bool(role and not language)
+    return language in language_codes() or bool(role and not language)
 
 
 def _by_role(labels: Sequence[str]) -> list[list[int]]:
@@ -82,7 +83,6 @@ class _Meaning(NamedTuple):
 class _Vocabulary(NamedTuple):
     roles: dict[str, str]
     fillers: frozenset[str]
-    languages: dict[str, str]
 
 
 @cache
@@ -91,7 +91,6 @@ def _vocabulary() -> _Vocabulary:
     return _Vocabulary(
         {word: role for role, words in listed["roles"].items() for word in words},
         frozenset(listed["fillers"]),
-        {name: code for code, names in listed["languages"].items() for name in (code, *names)},
     )
 
 
@@ -105,4 +104,4 @@ def _meaning(label: str) -> _Meaning:
     rest = " ".join(word for word in words if word not in known.roles)
     if not role and (variety := _VARIETY.fullmatch(text)) and len(words) > 1:
         rest = variety[1] or variety[2]
-    return _Meaning(role, known.languages.get(rest, rest))
+    return _Meaning(role, language_codes().get(rest, rest))

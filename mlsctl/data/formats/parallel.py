@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from mlsctl.data.formats.detection import PAIR_FORMATS, detect_format
 from mlsctl.data.formats.json_lines import read_json_lines
 from mlsctl.data.formats.labels import Wanted
-from mlsctl.data.formats.segments import Segment, read_segments, read_talks
+from mlsctl.data.formats.segments import Segment, check_same_place, read_segments, read_talks
 from mlsctl.data.formats.source import Format, ReadOptions, Source, option
 from mlsctl.data.formats.tables import read_table
 from mlsctl.data.formats.tmx import read_tmx
@@ -84,11 +84,5 @@ def _with_same_ids(
     pairs: Iterator[tuple[Segment, Segment]], names: tuple[str, str]
 ) -> Iterator[tuple[str, str]]:
     for first, second in pairs:
-        if first.place != second.place:
-            raise MlsctlError(
-                f"{names[0]}, line {first.line} is in {first.place}, but its partner, "
-                f"{names[1]}, line {second.line}, is in {second.place}.",
-                "Look for a missing or moved sentence. "
-                f"If only the ids differ, give {option('check_ids', 'false')}.",
-            )
+        check_same_place(first, second, names, f"give {option('check_ids', 'false')}")
         yield first.text, second.text

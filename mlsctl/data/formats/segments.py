@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from mlsctl.data.formats.source import ReadOptions, Source, one_line, option
 from mlsctl.data.reading import MAX_LINE_CHARACTERS
+from mlsctl.errors import MlsctlError
 
 _PREDEFINED = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
 _ESCAPE = re.compile(r"&(?:(amp|lt|gt|quot|apos)|#([0-9]{1,7})|#[xX]([0-9a-fA-F]{1,6}));")
@@ -52,6 +53,18 @@ def read_talks(source: Source, options: ReadOptions) -> Iterator[Segment]:
                 continue
             line = _TAGS_AROUND_TEXT.sub("", line)
         yield Segment(_plain(line, options), number, place)
+
+
+def check_same_place(
+    first: Segment, second: Segment, names: tuple[str, str], otherwise: str
+) -> None:
+    """Refuse partners whose ids differ. `otherwise` says how to pair them all the same."""
+    if first.place != second.place:
+        raise MlsctlError(
+            f"{names[0]}, line {first.line} is in {first.place}, but its partner, "
+            f"{names[1]}, line {second.line}, is in {second.place}.",
+            f"Look for a missing or moved sentence. If only the ids differ, {otherwise}.",
+        )
 
 
 @dataclass

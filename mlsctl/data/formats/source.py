@@ -1,7 +1,8 @@
 """Where text comes from, and the settings that say how to read it."""
 
+import io
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
@@ -29,6 +30,11 @@ class Source:
     @classmethod
     def of_file(cls, path: Path) -> Self:
         return cls(str(path), partial(open_file, path), reopens=path.is_file() or not path.exists())
+
+    @classmethod
+    def of_lines(cls, name: str, lines: Iterable[str]) -> Self:
+        """Text that has been read already. Read it again as UTF-8, whatever it declares."""
+        return cls(name, partial(io.BytesIO, "\n".join(lines).encode()))
 
     def lines(self, encoding: str | None = None) -> Iterator[str]:
         with self.open() as stream:

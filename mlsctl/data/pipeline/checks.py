@@ -3,22 +3,30 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from mlsctl.data.text import TextSettings, has_moses_escapes, looks_tokenized
+from mlsctl.data.languages import base_language, is_unannounced_chinese, unspaced_language
+from mlsctl.data.text import TextSettings, has_moses_escapes, lacks_moses_escapes, looks_tokenized
 from mlsctl.errors import MlsctlError
 
 _ENOUGH_LINES = 20
 _MOST_UNKNOWN_PERCENT = 5
+_LONGEST_MEAN_CHINESE_WORD = 6  # characters, with the space after it
 
 
 def check_tokenization(
     lines: Sequence[str], name: str, lang: str, settings: TextSettings
 ) -> list[str]:
     """Warnings about the first lines of a file. Tokenising escaped text again is refused."""
+    warnings = []
+    if is_unannounced_chinese(lines, lang):
+        warnings.append(
+            f"{Path(name).name} looks Chinese, but is read as '{lang}'. "
+            "Only under the code zh is it split into words and scored as Chinese."
+        )
     if settings.tokenized is None:
-        return _check_raw(lines, name)
+        warnings += _check_raw(lines, name, lang)
     if settings.tokenized and len(lines) >= _ENOUGH_LINES:
-        return _check_tokenized(lines, Path(name).name, lang, settings)
-    return []
+        warnings += _check_tokenized(lines, Path(name).name, lang, settings)
+    return warnings
 
 
 def check_unknown_rates(rates: Mapping[str, Mapping[str, float]]) -> list[str]:
@@ -32,17 +40,18 @@ def check_unknown_rates(rates: Mapping[str, Mapping[str, float]]) -> list[str]:
     ]
 
 
-def _check_raw(lines: Sequence[str], name: str) -> list[str]:
+def _check_raw(lines: Sequence[str], name: str, lang: str) -> list[str]:
+    options = f"--tokenized, or for this language alone --set languages.{lang}.tokenized=true"
     escaped = [number for number, line in enumerate(lines, 1) if has_moses_escapes(line)]
     seems_tokenized = looks_tokenized(lines)
     if seems_tokenized and escaped:
         raise MlsctlError(
             f"{name} is tokenised already: sentence {escaped[0]} has Moses' entities. "
             "Tokenising it again would split them and inflate every score.",
-            "Add --tokenized. If it really is raw text, add --set tokenized=false.",
+            f"Add {options}. If it really is raw text, add --set tokenized=false.",
         )
     if seems_tokenized or any(lines[number - 1].endswith(" .") for number in escaped):
-        return [f"{Path(name).name} looks tokenised already. If it is, add --tokenized."]
+        return [f"{Path(name).name} looks tokenised already. If it is, add {options}."]
     return []
 
 
@@ -50,11 +59,29 @@ def _check_tokenized(
     lines: Sequence[str], name: str, lang: str, settings: TextSettings
 ) -> list[str]:
     warnings, text = [], " ".join(lines)
-    if not looks_tokenized(lines) and any(line.endswith(".") for line in lines):
-        warnings.append(f"{name} is taken as tokenised, but its full stops are not split off.")
-    if text.islower() and not settings.lowercase and not lang.startswith(("zh", "ja", "ko")):
+    if sign := _sign_of_raw_text(lines):
+        warnings.append(
+            f"{name} is taken as tokenised, but {sign}. To tokenise one language or the test sets "
+            f"only, add --set languages.{lang}.tokenized=false or --set test_text.tokenized=false."
+        )
+    elif settings.escape and lacks_moses_escapes(lines):
+        warnings.append(
+            "The text has quotes that are not written as Moses' entities. Add --set escape=false, "
+            "so that `translate` leaves those of its input alone too."
+        )
+    is_caseless = base_language(lang) in ("zh", "ja", "ko")
+    if text.islower() and not settings.lowercase and not is_caseless:
         warnings.append(
             "The text has no capitals. Add --set lowercase=true, so that `translate` "
             "lower-cases its input too."
         )
     return warnings
+
+
+def _sign_of_raw_text(lines: Sequence[str]) -> str:
+    if unspaced_language(lines):
+        text = " ".join(lines)
+        is_unsplit = len(text) > _LONGEST_MEAN_CHINESE_WORD * len(text.split())
+        return "its words are not split" if is_unsplit else ""
+    is_attached = not looks_tokenized(lines) and any(line.endswith(".") for line in lines)
+    return "its full stops are not split off" if is_attached else ""

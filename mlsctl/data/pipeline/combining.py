@@ -113,6 +113,8 @@ def _check_members(recipe: Recipe, members: Sequence[Dataset]) -> None:
     if len({member.sha256 for member in members}) < max(len(members), 2):
         raise MlsctlError("A combination needs two or more datasets, all different.")
     tgt = recipe.tgt or members[0].tgt
+    if recipe.src and recipe.src.lower() == tgt.lower():
+        raise MlsctlError(f"'src' and 'tgt' are both '{tgt}'.", "Leave out --src.")
     for member in members:
         if member.tgt != tgt:
             raise MlsctlError(

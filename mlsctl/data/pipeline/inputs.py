@@ -107,6 +107,7 @@ class _Finder:
             raise MlsctlError(
                 f"{first} is one language's file.", f"Give the part before the language: {prefix}"
             )
+        first = first if Path(first).is_dir() else first.removesuffix(".")  # As Tab leaves it.
         names = [f"{first}.{lang}" for lang in (self._src, self._tgt)]
         paths = [_existing(name, _ONE_LANGUAGE) for name in names]
         if any(paths):
@@ -158,6 +159,11 @@ def _existing(name: str, suffixes: Iterable[str]) -> Path | None:
 def _not_found(names: str, prefix: str) -> Path:
     place = Path(prefix)
     similar = sorted(place.parent.glob(f"{escape(place.name)}.*"))[:_PATHS_SHOWN]
+    if place.is_dir() and not similar:
+        raise MlsctlError(
+            f"{prefix} is a folder.",
+            f"Add the part of its files' names that comes before .LANG, as in {place / 'train'}.",
+        )
     raise MlsctlError(
         f"{names}: no such file.",
         f"There is {', '.join(map(str, similar))}. Check --src and --tgt."

@@ -7,15 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
 
-from mlsctl.data.text import TextProcessor, looks_tokenized
+from mlsctl.data.languages import unspaced_language
+from mlsctl.data.text import TextProcessor, has_moses_escapes, lacks_moses_escapes, looks_tokenized
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.scores import Texts
 from mlsctl.metrics.systems.reading import TextFile, has_subwords
 
 logger = logging.getLogger(__name__)
 
-_HAN = re.compile("[\u3400-\u9fff]")
-_KANA = re.compile("[\u3040-\u30ff]")
 _NOT_LANGUAGES = {".gz", ".xz", ".tc", ".lc", ".sp", ".md"}
 
 
@@ -92,10 +91,8 @@ class Preparation:
 
 def guess_language(reference: TextFile) -> str:
     """From an unspaced script, or else from a name such as test.de.gz, or else English."""
-    sample = "".join(reference.lines[:200])
-    han, kana = len(_HAN.findall(sample)), len(_KANA.findall(sample))
-    if 4 * (han + kana) > len(sample):
-        return "ja" if 10 * kana > han else "zh"
+    if by_script := unspaced_language(reference.lines):
+        return by_script
     for suffix in reversed(PurePath(reference.name.lower()).suffixes):
         if re.fullmatch(r"\.[a-z]{2}", suffix) and suffix not in _NOT_LANGUAGES:
             return suffix[1:]
@@ -106,6 +103,14 @@ def cased_differently(first: Sequence[str], second: Sequence[str]) -> bool:
     """Whether most lines of one text have a capital, and hardly any of the other."""
     least, most = sorted(sum(line != line.lower() for line in text) for text in (first, second))
     return 2 * most > len(first) > 10 * least
+
+
+def escaped_differently(first: Sequence[str], second: Sequence[str]) -> bool:
+    """Whether one tokenised text has Moses' entities where the other has quotes."""
+    return any(
+        lacks_moses_escapes(bare) and any(map(has_moses_escapes, escaped))
+        for bare, escaped in ((first, second), (second, first))
+    )
 
 
 def _looks_raw(lines: Sequence[str]) -> bool:

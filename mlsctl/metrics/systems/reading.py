@@ -8,7 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlsctl.data.bpe import MARKER, join_subwords
-from mlsctl.data.formats.parallel import ReadOptions, Source, read_sentences
+from mlsctl.data.formats.detection import PAIR_FORMATS, detect_format
+from mlsctl.data.formats.segments import Segment, check_same_place, read_segments, read_talks
+from mlsctl.data.formats.source import ReadOptions, Source
 from mlsctl.data.reading import aligned, read_lines
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.systems.generate_log import GenerateLog, is_generate_log, parse_generate_log
@@ -16,6 +18,8 @@ from mlsctl.metrics.systems.generate_log import GenerateLog, is_generate_log, pa
 logger = logging.getLogger(__name__)
 
 _SUBWORD = re.compile(rf"\S{MARKER}(?: |$)")
+_SEGMENT_TAG = re.compile(r"<seg[\s/>]", re.IGNORECASE)
+_DECODED = ReadOptions(encoding="utf-8")
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class TextFile:
     lines: list[str]
     confidences: list[list[float]] | None = None
     log: GenerateLog | None = None
+    segments: Sequence[Segment] = ()
+    """The same sentences with their ids, if the file marks them up."""
 
     @property
     def joined(self) -> list[str]:
@@ -34,6 +40,8 @@ class TextFile:
     def require_aligned(self, other: "TextFile") -> None:
         name = f"{self.name} (a log, counted in hypotheses)" if self.log else self.name
         list(aligned(self.lines, other.lines, (name, other.name)))
+        for pair in zip(self.segments, other.segments, strict=False):
+            check_same_place(*pair, (self.name, other.name), "give one of them as plain text")
 
 
 def has_subwords(lines: Sequence[str]) -> bool:
@@ -46,12 +54,28 @@ def read_text_file(path: Path, encoding: str | None = None) -> TextFile:
     if is_generate_log(lines):
         log = parse_generate_log(lines, str(path))
         return TextFile(str(path), log.hypotheses, log.confidences, log)
-    # A pipe cannot be read a second time.
-    if path.is_file() and next(filter(None, map(str.strip, lines)), "").startswith("<"):
-        lines = list(read_sentences(Source.of_file(path), ReadOptions(encoding=encoding)))
     if not lines:
         raise MlsctlError(f"{path} holds no sentences.")
+    if segments := _segments(str(path), lines):
+        return TextFile(str(path), [segment.text for segment in segments], segments=segments)
     return TextFile(str(path), lines)
+
+
+def _segments(name: str, lines: Sequence[str]) -> list[Segment]:
+    """Empty for plain text, whatever the file is called."""
+    source = Source.of_lines(name, lines)
+    kind = detect_format(source, _DECODED)
+    if kind in ("sgm", "iwslt-xml") and any(map(_SEGMENT_TAG.search, lines)):
+        return list(read_segments(source, _DECODED))
+    if kind == "iwslt-tags":
+        return list(read_talks(source, _DECODED))
+    if kind in PAIR_FORMATS or all("\t" in line.strip() for line in lines):
+        logger.warning(
+            "%s seems to hold columns or records, but each whole line is scored as a sentence. "
+            "If it does, write the sentences alone to a file.",
+            name,
+        )
+    return []
 
 
 def with_confidences(system: TextFile, path: Path, encoding: str | None = None) -> TextFile:

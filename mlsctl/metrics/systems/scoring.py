@@ -7,16 +7,24 @@ from pathlib import Path
 from typing import Any
 
 from mlsctl import progress
-from mlsctl.errors import MlsctlError
+from mlsctl.data.languages import base_language, is_unannounced_chinese, language_codes
+from mlsctl.errors import MlsctlError, suggest
 from mlsctl.metrics.calibration import calibration_score
-from mlsctl.metrics.scores import Scorer, Texts, base_language
+from mlsctl.metrics.scores import Scorer, Texts
 from mlsctl.metrics.significance import Comparison, OneSeedTest, compare
 from mlsctl.metrics.statistics import TEXT_METRICS, Score
 from mlsctl.metrics.systems.diversity import DiversityOptions, diversity_panels
-from mlsctl.metrics.systems.forms import Preparation, cased_differently, guess_language
+from mlsctl.metrics.systems.forms import (
+    Preparation,
+    cased_differently,
+    escaped_differently,
+    guess_language,
+)
 from mlsctl.metrics.systems.reading import TextFile, has_subwords, read_text_file, with_confidences
 
 logger = logging.getLogger(__name__)
+
+_LONGEST_LANGUAGE_CODE = 3
 
 
 @dataclass(frozen=True)
@@ -65,6 +73,7 @@ def score_files(
     expected = [preparation.texts(file) for file in truths]
     produced = [preparation.texts(file) for file in systems]
     one_case = lowercase or _warn_of_case(systems, produced, expected[0])
+    _warn_of_escapes(systems, produced, expected[0])
     human, *panels = diversity_panels(
         [texts.tokenized for texts in (expected[0], *produced)],
         preparation.source_tokens(sources[0]) if sources else None,
@@ -110,10 +119,14 @@ def _read_systems(
 
 
 def _language(given: str | None, reference: TextFile) -> str:
-    guess = guess_language(reference)
-    if given and guess == "zh" and base_language(given) not in ("zh", "zho", "cmn", "ja", "jpn"):
+    if not given:
+        return guess_language(reference)
+    if len(base_language(given)) > _LONGEST_LANGUAGE_CODE:
+        remedy = suggest(given.lower(), language_codes(), otherwise="Give its code, such as de.")
+        raise MlsctlError(f"--lang {given}: unknown language.", remedy)
+    if is_unannounced_chinese(reference.lines, given):
         logger.warning("%s looks Chinese. Without --lang zh, BLEU means little.", reference.name)
-    return given or guess
+    return given
 
 
 def _scorer(
@@ -186,3 +199,13 @@ def _warn_of_case(systems: Sequence[TextFile], produced: Sequence[Texts], truth:
             name,
         )
     return bool(unlike)
+
+
+def _warn_of_escapes(systems: Sequence[TextFile], produced: Sequence[Texts], truth: Texts) -> None:
+    for file, texts in zip(systems, produced, strict=True):
+        if escaped_differently(texts.tokenized, truth.tokenized):
+            logger.warning(
+                "Only one of %s and the reference has Moses' entities (&apos;) when tokenised, "
+                "which lowers the tokenised scores. Tokenise both alike, or give both as raw text.",
+                file.name,
+            )
