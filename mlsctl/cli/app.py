@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer.core import TyperGroup
@@ -21,17 +21,34 @@ class Panel(StrEnum):
     FAIRSEQ = "Other toolkits"
 
 
-class _InPanelOrder(TyperGroup):
+class _Commands(TyperGroup):
+    """Lists commands by panel, and shows no type beside flags, which take no value."""
+
     def list_commands(self, ctx: Any) -> list[str]:
         def position(name: str) -> int:
             return list(Panel).index(Panel(vars(self.commands[name])["rich_help_panel"]))
 
         return sorted(self.commands, key=position)
 
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_flags(super().get_params(ctx))
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if command := super().get_command(ctx, cmd_name):
+            _with_bare_flags(command.get_params(ctx))
+        return command
+
+
+def _with_bare_flags(parameters: list[Any]) -> list[Any]:
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
 
 app = typer.Typer(
     name="mlsctl",
-    cls=_InPanelOrder,
+    cls=_Commands,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -55,6 +72,14 @@ ConfigOption = Annotated[
 DeviceOption = Annotated[
     str | None,
     typer.Option("--device", help="cpu, cuda, cuda:N or mps. By default the best one present."),
+]
+SignificanceTestOption = Annotated[
+    Literal["randomisation", "sacrebleu-bootstrap"],
+    typer.Option(
+        metavar="NAME",
+        help="The test of significance: randomisation, or sacrebleu-bootstrap, "
+        "which rejects too often.",
+    ),
 ]
 
 

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
@@ -15,6 +16,7 @@ stdout = Console(markup=False, highlight=False, emoji=False)
 stderr = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 _PIPED_WIDTH = 1000
+_COLUMN_GAP = 2
 
 
 def print_json(result: object) -> None:
@@ -33,28 +35,34 @@ def print_wrapped(text: str) -> None:
 
 def print_block(block: RenderableType) -> None:
     """A table or the like. In a pipe it takes the width that it needs."""
-    options = stdout.options if stdout.is_terminal else stdout.options.update_width(_PIPED_WIDTH)
-    for segments in stdout.render_lines(block, options, pad=False):
-        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
-        line.rstrip()
+    for line in _rendered(block):
         stdout.print(line, soft_wrap=True)
 
 
 def print_table(
     header: Sequence[str], rows: Iterable[Sequence[str]], *, title: str = "", left: int = 1
 ) -> None:
-    """A table whose first `left` columns hold words, and the others numbers."""
+    """A table whose first `left` columns hold words, and the others numbers.
+
+    In a terminal, a name too long for the first column gets a line of its own, above its row.
+    """
+    rows = list(rows)
+    apart = _names_apart(header, rows)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, name in enumerate(header):
         is_text = index < left
         table.add_column(
             Text(name), justify="left" if is_text else "right", overflow="fold", no_wrap=not is_text
         )
-    for row in rows:
-        table.add_row(*map(Text, row))
+    for index, (name, *cells) in enumerate(rows):
+        table.add_row(*map(Text, ["" if index in apart else name, *cells]))
     if title:
-        print_line(title, "bold")
-    print_block(table)
+        print_block(Text(title, style="bold"))
+    lines = _rendered(table)
+    for index, line in enumerate(lines, len(rows) - len(lines)):
+        if index in apart:
+            print_line(rows[index][0])
+        stdout.print(line, soft_wrap=True)
 
 
 def print_fields(fields: Iterable[tuple[str, str]], *, title: str = "") -> None:
@@ -81,3 +89,24 @@ def print_error(error: MlsctlError) -> None:
     stderr.print(Text.assemble(("Error: ", "bold red"), error.cause), soft_wrap=True)
     if error.remedy:
         print_note(error.remedy)
+
+
+def _rendered(block: RenderableType) -> list[Text]:
+    options = stdout.options if stdout.is_terminal else stdout.options.update_width(_PIPED_WIDTH)
+    lines = [
+        Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        for segments in stdout.render_lines(block, options, pad=False)
+    ]
+    for line in lines:
+        line.rstrip()
+    return lines
+
+
+def _names_apart(header: Sequence[str], rows: Sequence[Sequence[str]]) -> set[int]:
+    """The rows to set so, if that spares cutting a word and leaves every row one line."""
+    _, *widths = (max(map(cell_len, column)) for column in zip(header, *rows, strict=False))
+    room = stdout.width - sum(widths) - _COLUMN_GAP * len(widths)
+    would_cut = any(cell_len(word) > room for name, *_ in rows for word in name.split())
+    if not stdout.is_terminal or not would_cut or room < cell_len(header[0]):
+        return set()
+    return {index for index, (name, *_) in enumerate(rows) if cell_len(name) > room}

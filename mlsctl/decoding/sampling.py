@@ -35,7 +35,8 @@ def _restrict(log_probs: Tensor, settings: DecodingSettings) -> Tensor:
     """The logits to draw from: tempered, then cut to the top k, then to the top p."""
     # The best is shifted to 0 first, so that it stays finite at any temperature.
     logits = log_probs - log_probs.amax(1, keepdim=True)
-    logits /= max(settings.temperature or 0, torch.finfo(logits.dtype).tiny)
+    limits = torch.finfo(logits.dtype)
+    logits /= min(max(settings.temperature or 0, limits.tiny), limits.max)
     if settings.top_k:
         lowest = logits.topk(min(settings.top_k, logits.size(1))).values[:, -1:]
         logits.masked_fill_(logits < lowest, -torch.inf)

@@ -1,5 +1,6 @@
 """One run against another: what differs in their settings, and whether their scores do."""
 
+import logging
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,8 @@ from mlsctl.metrics.significance import Comparison, OneSeedTest, compare
 from mlsctl.runs.evaluation import Evaluation
 from mlsctl.runs.identity import differences
 from mlsctl.runs.store import Run
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -54,5 +57,11 @@ def compare_runs(
         raise MlsctlError(
             f"The scores of {baseline.name} and {run.name} have different signatures.",
             "Give their hypotheses.txt files to `mlsctl score`, which scores both alike.",
+        )
+    if untested := [a.metric for a, b in pairs if a.signature != b.signature]:
+        log.warning(
+            "%s is not tested on %s: the signatures differ, so those scores cannot be compared.",
+            run.name,
+            ", ".join(untested),
         )
     return RunComparison(run, second, changed, tests)

@@ -44,5 +44,14 @@ def _find(workspace: Workspace, name: str) -> list[Run] | list[Dataset]:
     if is_run:
         return [Run(workspace, bare)]
     if is_dataset:
-        return [each for each in list_datasets(workspace, all_versions=True) if each.name == bare]
+        return _readable_versions(workspace, bare)
     raise MlsctlError(f"There is no run or dataset '{name}'.", suggest(bare, [*runs, *datasets]))
+
+
+def _readable_versions(workspace: Workspace, name: str) -> list[Dataset]:
+    if found := [each for each in list_datasets(workspace, all_versions=True) if each.name == name]:
+        return found
+    raise MlsctlError(
+        f"The dataset '{name}' cannot be read.",
+        f"Prepare it again, or delete the folder {workspace.datasets / name}.",
+    )

@@ -13,7 +13,7 @@ from mlsctl.files import read_json, remove_folder, remove_partials, write_json
 from mlsctl.locks import is_locked, locked
 from mlsctl.runs.evaluation import Evaluation
 from mlsctl.runs.records import DataRecord, Outcome, RunRecord, Status
-from mlsctl.workspace import Workspace, check_name
+from mlsctl.workspace import Workspace
 
 if TYPE_CHECKING:
     from mlsctl.data.dataset import Dataset
@@ -146,12 +146,12 @@ def list_runs(workspace: Workspace) -> list[Run]:
 def find_run(workspace: Workspace, name: str) -> Run:
     """The run of this name, or the only one whose name starts so."""
     names = run_names(workspace)
-    check_name(name, "run")
-    matches = [name] if name in names else [known for known in names if known.startswith(name)]
+    started = [known for known in names if name and known.startswith(name)]
+    matches = [name] if name in names else started
     if len(matches) > 1:
         raise MlsctlError(f"Several runs start with '{name}': {', '.join(matches)}.")
     if not matches:
-        remedy = suggest(name, names) or "Make one with `mlsctl train`."
+        remedy = suggest(Path(name).name, names) or "Make one with `mlsctl train`."
         raise MlsctlError(f"There is no run '{name}' in {workspace.root}.", remedy)
     return Run(workspace, matches[0])
 

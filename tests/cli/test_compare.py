@@ -40,3 +40,10 @@ def test_different_test_sets_are_not_compared(copy_of_trained):
 
 def test_one_run_is_not_enough(trained):
     assert "two runs" in trained.refuses("compare", "ls")
+
+
+def test_a_metric_with_another_signature_is_left_out_with_a_warning(copy_of_trained):
+    record = Run(copy_of_trained.workspace, "mls").reported().folder / "evaluation.json"
+    record.write_text(record.read_text().replace("tok:13a", "tok:intl"))
+    result = copy_of_trained("compare", "ls", "mls", "--metric", "bleu", "--metric", "chrf")
+    assert "mls is not tested on bleu:" in result.err

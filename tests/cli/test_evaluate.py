@@ -1,6 +1,7 @@
 import pytest
 
 from mlsctl.runs.store import Run
+from tests.conftest import QUICK
 
 
 def test_other_decodings_are_kept_beside_the_reported_one(copy_of_trained):
@@ -44,3 +45,13 @@ def test_hypotheses_are_stored_with_a_probability_for_each_token(copy_of_trained
 )
 def test_mistakes(trained, arguments, words):
     assert words in trained.refuses("evaluate", *arguments)
+
+
+def test_train_says_when_a_finished_run_was_decoded_in_another_way(copy_of_trained):
+    command = "train", "--name", "ls", "--epochs", 4, *QUICK
+    assert "Warning" not in copy_of_trained(*command).err
+    assert "with beam5-max_len_b20, not beam2" in copy_of_trained(*command, "--set", "beam=2").err
+
+
+def test_any_finite_temperature_samples(trained):
+    assert trained("translate", "ls", "--temperature", 1e300, stdin=b"a\n").out.count("\n") == 1

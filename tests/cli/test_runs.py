@@ -81,3 +81,26 @@ def test_preparing_again_leaves_runs_their_own_version(copy_of_trained):
     before = cli("translate", "ls", stdin=b"Sentence 7.\n").out
     cli("prepare", "demo", "--merges", 20, *sets("generate.train=100"))
     assert cli("translate", "ls", stdin=b"Sentence 7.\n").out == before
+
+
+def test_a_damaged_dataset_is_not_reported_as_removed(prepared):
+    (record,) = prepared.workspace.datasets.glob("demo/*/dataset.json")
+    record.write_text("{")
+    assert "delete the folder" in prepared.refuses("remove", "demo", "--yes")
+
+
+def test_a_runs_folder_leads_to_its_name(trained):
+    assert "Did you mean 'mls'?" in trained.refuses("show", Run(trained.workspace, "mls").folder)
+
+
+def test_show_folds_the_evaluations_of_a_diagnosis(copy_of_trained):
+    cli = copy_of_trained
+    cli("diagnose", "ls", "--temperatures", 1, "--beams", "2,5", "--no-match")
+    cli("evaluate", "ls", "--beam", 3)
+    shown = cli("show", "ls").out
+    assert [line.split("-max")[0] for line in shown.splitlines() if "-final-" in line] == [
+        "test-final-beam3",
+        "test-final-beam5",
+        "valid-final-beam5",
+    ]
+    assert "And 2 more from `mlsctl diagnose`" in shown

@@ -181,3 +181,11 @@ def test_no_absolute_path_is_stored_and_a_moved_workspace_works(copy_of_trained,
     for path in copy_of_trained.workspace.root.rglob("*.json"):
         assert str(trained.home) not in json.dumps(json.loads(path.read_text()))
     assert copy_of_trained("evaluate", "ls", "--beam", 2, "--json").json["bleu"] >= 0
+
+
+def test_a_config_file_may_name_the_data_the_preset_and_the_run(prepared, tmp_path):
+    (tmp_path / "run.yaml").write_text("data: demo\npreset: tiny\nname: mine\n")
+    command = "train", "--config", tmp_path / "run.yaml", "--dry-run", "--json"
+    plan = prepared(*command, "--name", "flagged").json
+    assert (plan["data"], plan["preset"], plan["name"]) == ("demo", "tiny", "flagged")
+    assert "one name" in prepared.refuses(*command, "--set", "preset=[a]")

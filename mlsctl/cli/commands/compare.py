@@ -1,8 +1,8 @@
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from mlsctl.cli.app import JsonFlag, Panel, app
+from mlsctl.cli.app import JsonFlag, Panel, SignificanceTestOption, app
 from mlsctl.errors import MlsctlError
 from mlsctl.workspace import Workspace
 
@@ -10,14 +10,11 @@ from mlsctl.workspace import Workspace
 @app.command(rich_help_panel=Panel.RESULTS)
 def compare(
     names: Annotated[
-        list[str], typer.Argument(metavar="BASELINE RUN...", help="Two runs or more.")
+        list[str], typer.Argument(metavar="RUN", help="The baseline, then one run or more.")
     ],
     split: Annotated[str, typer.Option(help="valid, test, or a further test set.")] = "test",
     metric: Annotated[list[str] | None, typer.Option(help="Only this metric. Repeatable.")] = None,
-    test: Annotated[
-        Literal["randomisation", "sacrebleu-bootstrap"],
-        typer.Option(help="sacreBLEU's bootstrap rejects too often; it is here for comparison."),
-    ] = "randomisation",
+    test: SignificanceTestOption = "randomisation",
     as_json: JsonFlag = False,
 ) -> None:
     """Test runs against the first, and show what differs in their settings."""

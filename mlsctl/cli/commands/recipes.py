@@ -12,7 +12,7 @@ from mlsctl.cli.output import print_json
 def recipes(
     name: Annotated[
         str | None,
-        typer.Argument(metavar="[NAME]", help="Show this recipe, or YAML file, in full."),
+        typer.Argument(metavar="NAME", help="Show this recipe, or YAML file, in full."),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:

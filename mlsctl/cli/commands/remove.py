@@ -13,7 +13,7 @@ from mlsctl.workspace import Workspace
 def remove(
     names: Annotated[
         list[str],
-        typer.Argument(metavar="NAME...", help="Runs, datasets, or versions as DATASET@VERSION."),
+        typer.Argument(metavar="NAME", help="Runs, datasets, or versions as DATASET@VERSION."),
     ],
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     as_json: JsonFlag = False,

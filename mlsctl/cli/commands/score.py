@@ -1,11 +1,11 @@
 """`mlsctl score`: any system's files."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from mlsctl.cli.app import JsonFlag, Panel, app
+from mlsctl.cli.app import JsonFlag, Panel, SignificanceTestOption, app
 from mlsctl.cli.diversity_options import BertCommand, BertOption, PronounsOption
 from mlsctl.cli.output import print_json
 
@@ -51,14 +51,7 @@ def score(
             help="The probability of each token of a --hyp, for ECE. One file for each.",
         ),
     ] = None,
-    test: Annotated[
-        Literal["randomisation", "sacrebleu-bootstrap"],
-        typer.Option(
-            metavar="NAME",
-            help="The test of significance: randomisation, or sacrebleu-bootstrap, "
-            "which rejects too often.",
-        ),
-    ] = "randomisation",
+    test: SignificanceTestOption = "randomisation",
     diversity: Annotated[
         bool, typer.Option("--diversity", help="Add the diversity and gender measures.")
     ] = False,

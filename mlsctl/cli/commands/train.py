@@ -47,14 +47,17 @@ def train(
 
     The same command again resumes the run, or says that it is done.
     """
-    from mlsctl.cli.views.training import show_plan, show_trained
+    from mlsctl.cli.views.training import show_plan, show_trained, warn_of_other_decoding
     from mlsctl.data.dataset import open_dataset
     from mlsctl.runs.plan import plan_run
-    from mlsctl.settings import user_layer
+    from mlsctl.settings import take_text, user_layer
 
     overrides = user_layer(
         config,
         assignments or [],
+        data=data,
+        preset=preset,
+        name=name,
         smoothing=smoothing,
         alpha=alpha,
         betas=betas,
@@ -65,6 +68,7 @@ def train(
         device=device,
         devices=devices,
     )
+    data, preset, name = (take_text(overrides, key) for key in ("data", "preset", "name"))
     workspace = Workspace.default()
     plan = plan_run(workspace, open_dataset(workspace, data), overrides, preset=preset, name=name)
     if dry_run:
@@ -76,4 +80,5 @@ def train(
 
     run = train_run(plan)
     if not is_torchrun_follower():
+        warn_of_other_decoding(plan)
         show_trained(run, as_json)

@@ -13,7 +13,7 @@ from mlsctl.workspace import Workspace
 def vocab(
     name: Annotated[
         str | None,
-        typer.Argument(metavar="[DATASET]", help="May be left out when the workspace has one."),
+        typer.Argument(metavar="DATASET", help="May be left out when the workspace has one."),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:

@@ -32,9 +32,9 @@ def show_comparisons(
 
 def _print_differences(results: Sequence[RunComparison]) -> None:
     rows = [
-        [result.run.name, key, format_value(key, before), format_value(key, after)]
+        ["" if index else result.run.name, key, *(format_value(key, value) for value in values)]
         for result in results
-        for key, (before, after) in result.differences.items()
+        for index, (key, values) in enumerate(result.differences.items())
     ]
     if rows:
         print_table(["Run", "Setting", "Baseline", "This run"], rows, title="What differs", left=4)

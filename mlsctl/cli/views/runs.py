@@ -30,13 +30,10 @@ def print_run(run: Run) -> None:
     if run.history.validations():
         print_line()
         _print_validations(run)
-    if evaluations := run.evaluations():
+    if run.evaluations():
         print_line()
-        reported = run.outcome.reported.values()
-        print_evaluations(
-            {e.key + " *" * (e.key in reported): e for e in evaluations}, "Evaluation"
-        )
-        print_line("* Used in reports.", "dim")
+        _print_all_evaluations(run)
+    print_line(f"\nFolder: {run.folder}")
 
 
 def print_settings(settings: "TrainingSettings") -> None:
@@ -54,7 +51,9 @@ def print_evaluation(run: Run, evaluation: Evaluation) -> None:
     print_line(f"Translations: {evaluation.text_file}")
 
 
-def print_evaluations(evaluations: dict[str, Evaluation], heading: str, title: str = "") -> None:
+def print_evaluations(
+    evaluations: dict[str, Evaluation], heading: str, title: str = "", notes: Sequence[str] = ()
+) -> None:
     """A row for each, and for each direction of a multilingual one; then the signatures."""
     from mlsctl.cli.views.scores import print_scores, print_signatures
 
@@ -64,8 +63,22 @@ def print_evaluations(evaluations: dict[str, Evaluation], heading: str, title: s
         for part in (None, *evaluation.parts)
     }
     print_scores(rows, heading=heading, title=title)
+    for note in notes:
+        print_line(note, "dim")
     print_line()
     print_signatures(*rows.values())
+
+
+def _print_all_evaluations(run: Run) -> None:
+    from mlsctl.runs.diagnosis.records import Diagnostics
+
+    reported, evaluations = set(run.outcome.reported.values()), run.evaluations()
+    folded = Diagnostics(run).evaluation_keys() - reported
+    shown = {e.key + " *" * (e.key in reported): e for e in evaluations if e.key not in folded}
+    notes = ["* Used in reports."] if reported else []
+    if more := len(evaluations) - len(shown):
+        notes.append(f"And {more} more from `mlsctl diagnose`, which --json lists.")
+    print_evaluations(shown, "Evaluation", notes=notes)
 
 
 def _facts(run: Run) -> Iterator[tuple[str, str]]:
@@ -86,7 +99,6 @@ def _facts(run: Run) -> Iterator[tuple[str, str]]:
         runtime, versions = sitting["runtime"], sitting["versions"]
         how = f"{runtime['threads']} thread(s), {runtime['precision']}, torch {versions['torch']}"
         yield "Trained on", f"{runtime['devices']} x {sitting['hardware']}, {how}"
-    yield "Folder", str(run.folder)
 
 
 def describe_model(run: Run) -> str:
@@ -102,18 +114,20 @@ def _print_validations(run: Run) -> None:
     from mlsctl.engines.history import perplexity
 
     averaged, all_rows = run.outcome.averaged_epochs, run.history.validations()
+    has_bleu = any(row.bleu is not None for row in all_rows)
     rows = [
         [
             f"{row.epoch}{' (averaged)' * (row.epoch in averaged)}",
             f"{row.update:,}",
             f"{row.loss:.3f}",
             f"{perplexity(row.nll):.2f}",
-            _number(row.bleu),
+            *[_number(row.bleu)] * has_bleu,
         ]
         for row in all_rows
         if row.epoch in averaged or row in all_rows[-_EPOCHS_SHOWN:]
     ]
-    print_table(["Epoch", "Update", "Loss", "Perplexity", "bleu"], rows, title="Validation")
+    header = ["Epoch", "Update", "Loss", "Perplexity", *["bleu"] * has_bleu]
+    print_table(header, rows, title="Validation")
 
 
 def _number(value: float | None) -> str:

@@ -57,8 +57,8 @@ def _row(comparison: Comparison) -> list[str]:
     direction = "" if METRICS[comparison.metric].higher_is_better else " (lower is better)"
     return [
         comparison.metric + direction,
-        f"{comparison.difference:+.2f}",
-        f"[{low:+.2f}, {high:+.2f}]",
+        f"{comparison.difference:+z.2f}",
+        f"[{low:+z.2f}, {high:+z.2f}]",
         format_p_value(comparison.p_value),
         comparison.stars.ljust(2),
     ]

@@ -4,7 +4,7 @@ import shlex
 
 from rich.filesize import decimal
 
-from mlsctl.cli.output import print_fields, print_json, print_line
+from mlsctl.cli.output import print_fields, print_json, print_line, print_warning
 from mlsctl.cli.views.runs import describe_model, print_evaluations, print_settings
 from mlsctl.engines.job import Job
 from mlsctl.progress import duration
@@ -22,6 +22,16 @@ def show_trained(run: Run, as_json: bool) -> None:
     print_line()
     reported = {split: run.evaluation(key) for split, key in run.outcome.reported.items()}
     print_evaluations(reported, "Split")
+
+
+def warn_of_other_decoding(plan: Plan) -> None:
+    """Decoding is no part of a run's identity, so a finished run keeps the scores that it has."""
+    reported = plan.run.reported("valid") or plan.run.reported("test")
+    if reported and (label := reported.record["decoding_label"]) != plan.decoding.label:
+        print_warning(
+            f"These scores are from decoding with {label}, not {plan.decoding.label}. "
+            f"`{shlex.join(['mlsctl', 'evaluate', plan.run.name])}` decodes in other ways."
+        )
 
 
 def show_plan(plan: Plan, as_json: bool) -> None:
