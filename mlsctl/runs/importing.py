@@ -11,7 +11,7 @@ from mlsctl.data.dataset import Dataset
 from mlsctl.data.layout import VOCABS, Vocab
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.engines.fairseq.checkpoint import Checkpoint, read_checkpoint
-from mlsctl.engines.fairseq.conversion import weights_from
+from mlsctl.engines.fairseq.conversion import check_dictionaries, weights_from
 from mlsctl.engines.fairseq.interpretation import settings_of
 from mlsctl.engines.settings import TrainingSettings
 from mlsctl.errors import MlsctlError
@@ -48,8 +48,10 @@ def import_checkpoint(
         data = data.with_languages(*map(checkpoint.options.get, ("source_lang", "target_lang")))
         vocab, dictionaries = data.vocab, data.dictionaries()
     else:
+        _check_direction(checkpoint, data)
         vocab = _vocab_that_fits(checkpoint, data)
         dictionaries = data.dictionaries(vocab)
+    check_dictionaries(checkpoint, *dictionaries)
     settings = settings_of(checkpoint, vocab, variant or {})
     weights = weights_from(checkpoint, settings, *dictionaries)
     dataset = data.adopt(workspace) if isinstance(data, DataBin) else data
@@ -69,6 +71,15 @@ def import_checkpoint(
         else:
             _score(run, dataset, device)
     return run
+
+
+def _check_direction(checkpoint: Checkpoint, dataset: Dataset) -> None:
+    """With a joint dictionary, nothing else would show that the model translates the other way."""
+    if checkpoint.options.get("source_lang") == dataset.tgt:
+        raise MlsctlError(
+            f"{checkpoint.path} translates from {dataset.tgt}, and {dataset.name} into it.",
+            "Give the data that it was trained on.",
+        )
 
 
 def _vocab_that_fits(checkpoint: Checkpoint, dataset: Dataset) -> Vocab:

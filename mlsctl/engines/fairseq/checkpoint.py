@@ -124,7 +124,7 @@ def _plain(value: Any) -> Any:
 
 def _flattened(values: Mapping[str, Any], prefix: str = "") -> Options:
     """`encoder: {layers: 6}` is the option `encoder_layers`."""
-    flat = {}
+    flat: Options = {}
     for key, value in values.items():
         is_group = isinstance(value, dict)
         flat |= _flattened(value, f"{prefix}{key}_") if is_group else {prefix + key: value}

@@ -22,11 +22,26 @@ _VERSIONS = {
 }
 
 
+def check_dictionaries(checkpoint: Checkpoint, source: Dictionary, target: Dictionary) -> None:
+    for stack, side, dictionary in (("encoder", "source", source), ("decoder", "target", target)):
+        table = checkpoint.weights.get(f"{stack}.embed_tokens.weight")
+        if table is not None and len(table) != len(dictionary):
+            raise MlsctlError(
+                f"{checkpoint.path} has a {side} vocabulary of {len(table):,}, and the {side} "
+                f"dictionary has {len(dictionary):,} entries.",
+                "Give the data that it was trained on, with the languages the right way round.",
+            )
+    if checkpoint.options.get("share_all_embeddings") and source != target:
+        raise MlsctlError(
+            f"{checkpoint.path} has a joint vocabulary, and the two dictionaries differ.",
+            "Give the data that it was trained on.",
+        )
+
+
 def weights_from(
     checkpoint: Checkpoint, settings: TrainingSettings, source: Dictionary, target: Dictionary
 ) -> Weights:
     """The checkpoint's weights, if they are exactly those of the model that `settings` describe."""
-    _check_dictionaries(checkpoint, source, target)
     with torch.device("meta"):
         model = build_model(settings, source, target)
     if unknown := sorted(checkpoint.weights.keys() - model.state_dict().keys()):
@@ -73,14 +88,3 @@ def write_checkpoint(
     contents = io.BytesIO()  # Written by Python, so that a full disk is an OSError like any other.
     torch.save(state, contents)
     path.write_bytes(contents.getbuffer())
-
-
-def _check_dictionaries(checkpoint: Checkpoint, source: Dictionary, target: Dictionary) -> None:
-    for stack, side, dictionary in (("encoder", "source", source), ("decoder", "target", target)):
-        table = checkpoint.weights.get(f"{stack}.embed_tokens.weight")
-        if table is not None and len(table) != len(dictionary):
-            raise MlsctlError(
-                f"{checkpoint.path} has a {side} vocabulary of {len(table):,}, and the {side} "
-                f"dictionary has {len(dictionary):,} entries.",
-                "Give the data that it was trained on, with the languages the right way round.",
-            )

@@ -162,6 +162,12 @@ def test_the_variant_comes_from_the_criterion(state, tiny, tmp_path, change, giv
     assert (settings.label, settings.betas) == (label, betas)
 
 
+def test_a_model_of_the_other_direction_is_refused(trained, state, tmp_path):
+    state["cfg"]["model"].source_lang = "en"
+    refusal = trained.refuses("import", saved(state, tmp_path), "--data", "demo")
+    assert "translates from en" in refusal
+
+
 class MakesFolder:
     def __init__(self, path):
         self.path = path
@@ -207,5 +213,8 @@ def test_wrong_files_get_one_message(cli, state, tiny, dictionaries_only, tmp_pa
     with (dictionaries_only / "dict.en.txt").open("a") as file:
         file.write("one-more 1\n")
     assert "target dictionary has 7,185" in refusal(tiny / "checkpoint.pt", "--src", "de")
+    with (dictionaries_only / "dict.en.txt").open("w") as file:
+        file.writelines(f"word{number} 1\n" for number in range(7180))
+    assert "dictionaries differ" in refusal(tiny / "checkpoint.pt", "--src", "de")
     assert "--data-bin DIR" in cli.refuses("import", tiny / "checkpoint.pt")
     assert not cli.workspace.root.exists()

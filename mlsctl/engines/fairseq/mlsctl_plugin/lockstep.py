@@ -44,15 +44,23 @@ class Lockstep:
         self._sums = {"loss": 0.0, "nll_loss": 0.0, "ntokens": 0.0}
         self._cli: Any = importlib.import_module("fairseq_cli.train")
         self._torch: Any = importlib.import_module("torch")
+        self._train_as_usual = self._cli.main
         self._start_as_usual = self._cli.checkpoint_utils.load_checkpoint
 
     def run(self) -> None:
         cli = self._cli
+        cli.main = self._train
         cli.checkpoint_utils.load_checkpoint = self._start
         cli.validate_and_save = self._after_update
         # Otherwise it skips an update that runs out of memory.
         cli.Trainer.train_step = partialmethod(cli.Trainer.train_step, raise_oom=True)
         cli.cli_main()
+
+    def _train(self, settings: Any) -> None:
+        # fairseq heeds --device-id only when there are several processes.
+        if not settings.common.cpu and self._torch.cuda.is_available():
+            self._torch.cuda.set_device(settings.distributed_training.device_id)
+        self._train_as_usual(settings)
 
     def _start(self, settings: Any, trainer: Any, **options: Any) -> Any:
         started = self._start_as_usual(settings, trainer, **options)
