@@ -48,7 +48,7 @@ class Run:
     @cached_property
     def record(self) -> RunRecord:
         with _reading(self.folder / RECORD_FILE) as fields:
-            return RunRecord(**fields | {"data": DataRecord(**fields["data"])})
+            return RunRecord(data=DataRecord(**fields.pop("data")), **fields)
 
     @cached_property
     def settings(self) -> "TrainingSettings":

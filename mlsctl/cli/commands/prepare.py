@@ -104,7 +104,7 @@ def _main_test(test: str) -> list[str]:
 
 def _named(tests: list[str]) -> dict[str, str]:
     """Further test sets, each called as it says or after its file."""
-    named = {}
+    named: dict[str, str] = {}
     for test in tests:
         spelled = _NAMED_PREFIX.fullmatch(test)
         name, prefix = spelled.groups() if spelled else (Path(test).name.split(".")[0], test)
