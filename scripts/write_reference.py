@@ -28,7 +28,12 @@ def reference() -> str:
     lines = ["# Reference", "", "Generated from the code by `make reference`.", "", "## Commands"]
     lines += describe_commands(get_command(app), "mlsctl")
     for title, model in SETTINGS.items():
-        lines += ["", f"## {title}", "", *table(["Key", "Default", "Meaning"], settings_rows(model))]
+        lines += [
+            "",
+            f"## {title}",
+            "",
+            *table(["Key", "Default", "Meaning"], settings_rows(model)),
+        ]
     return "\n".join(lines) + "\n"
 
 
@@ -62,7 +67,11 @@ def settings_rows(model: type[BaseModel], prefix: str = "") -> Iterator[list[str
 def default_of(field: FieldInfo) -> str:
     if isinstance(field.default, bool):
         return f"`{str(field.default).lower()}`"
-    return f"`{field.default}`" if field.default != "" and type(field.default) in (int, float, str) else ""
+    return (
+        f"`{field.default}`"
+        if field.default != "" and type(field.default) in (int, float, str)
+        else ""
+    )
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:

@@ -155,7 +155,9 @@ class Dataset(Description):
 
         return Segmenter(self.codes(side))
 
-    def processor(self, side: Side, lang: str | None = None) -> "TextProcessor":
+    def processor(
+        self, side: Side, lang: str | None = None, *, split: str = "train"
+    ) -> "TextProcessor":
         """`lang` picks one of several source languages; by default, the first."""
         from mlsctl.data.text import TextProcessor, TextSettings
 
@@ -164,7 +166,8 @@ class Dataset(Description):
         if lang not in languages:
             cause = f"'{lang}' is not a {side} language of the dataset '{self.name}'."
             raise MlsctlError(cause, suggest(lang, languages))
-        return TextProcessor(lang, TextSettings.parse(self.text[lang]))
+        of_tests = {} if split in ("train", "valid") else self.settings.get("test_text", {})
+        return TextProcessor(lang, TextSettings.parse(self.text[lang] | of_tests))
 
     def sentences(self, split: str, side: Side, form: Form) -> Iterator[str]:
         self._check_split(split)

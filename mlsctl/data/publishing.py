@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from mlsctl.data.dataset import RECORD, Dataset, Description, make_current
+from mlsctl.data.text import TextSettings
 from mlsctl.errors import DamagedFileError
 from mlsctl.files import (
     fingerprint,
@@ -25,7 +26,7 @@ _VERSION_DIGITS = 8
 
 def publish(workspace: Workspace, description: Description, files: Mapping[str, Path]) -> Dataset:
     """Make it the current version of its name. `files` says where each of its files is now."""
-    record = {"sha256": fingerprint(description.files), **asdict(description)}
+    record = {"sha256": _data_sha256(description), **asdict(description)}
     name = description.name
     folder = workspace.datasets / name / fingerprint(record)[:_VERSION_DIGITS]
     with locked(workspace.lock_file("dataset", name), f"The dataset '{name}'", wait=True):
@@ -41,6 +42,15 @@ def publish(workspace: Workspace, description: Description, files: Mapping[str, 
         dataset = Dataset.load(folder)
         make_current(dataset)
     return dataset
+
+
+def _data_sha256(description: Description) -> str:
+    """The text settings count too: with the same files, they still change scores and input."""
+    settings = {
+        lang: TextSettings.parse(values).model_dump(exclude_defaults=True)
+        for lang, values in description.text.items()
+    }
+    return fingerprint([description.files, settings])
 
 
 def _is_intact(folder: Path) -> bool:

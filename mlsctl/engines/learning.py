@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
-from mlsctl.engines.native.batches import Corpus, Pairs
+from mlsctl.engines.batches import Corpus, Pairs
 from mlsctl.models.base import TranslationModel
 
 

@@ -29,9 +29,9 @@ def reference_texts(dataset: Dataset, split: str) -> Texts:
 
 
 def scorer_for(
-    dataset: Dataset, references: Texts, metrics: Sequence[str] = TEXT_METRICS
+    dataset: Dataset, split: str, references: Texts, metrics: Sequence[str] = TEXT_METRICS
 ) -> Scorer:
-    processor = dataset.processor("target")
+    processor = dataset.processor("target", split=split)
     return Scorer(
         [references],
         lang=dataset.tgt,
@@ -55,5 +55,5 @@ def validation_bleu(model: TranslationModel, job: Job) -> float:
     _, dictionary = dataset.dictionaries(settings.vocab)
     tokenized = [join_subwords(dictionary.decode(written_tokens(best)[0])) for best, *_ in found]
     plain = list(map(dataset.processor("target").detokenize, tokenized))
-    scorer = scorer_for(dataset, reference_texts(dataset, "valid"), ["bleu"])
+    scorer = scorer_for(dataset, "valid", reference_texts(dataset, "valid"), ["bleu"])
     return scorer.score(Texts(plain, tokenized))["bleu"].value

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from sacrebleu import BLEU, CHRF
 
-from mlsctl.data.languages import base_language as base_language
+from mlsctl.data.languages import base_language
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.metrics.statistics import TEXT_METRICS, Score
 

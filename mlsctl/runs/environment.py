@@ -10,8 +10,8 @@ import torch
 
 from mlsctl import __version__
 from mlsctl.engines.fairseq.environment import fairseq_versions
-from mlsctl.engines.native.engine import torchrun_size
 from mlsctl.engines.settings import Runtime
+from mlsctl.engines.team import torchrun_size
 from mlsctl.errors import MlsctlError
 from mlsctl.files import write_json
 from mlsctl.models.devices import choose_device, default_threads, device_name, has_bf16

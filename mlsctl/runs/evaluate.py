@@ -11,9 +11,9 @@ from mlsctl.files import fingerprint
 from mlsctl.metrics.calibration import calibration_score
 from mlsctl.metrics.scores import Texts
 from mlsctl.metrics.statistics import Score
-from mlsctl.runs.evaluation import Evaluation, Line, Translation
+from mlsctl.runs.evaluation import FINAL, Evaluation, Line, Translation, evaluation_key
 from mlsctl.runs.store import Run
-from mlsctl.runs.translator import FINAL, Translator, find_checkpoint
+from mlsctl.runs.translator import Translator, find_checkpoint
 
 
 def evaluate(
@@ -54,7 +54,7 @@ class Evaluator:
                 f"{self._dataset.name} has no references for '{split}'.",
                 suggest(split, self._dataset.splits),
             )
-        evaluation = self._run.evaluation(f"{split}-{self._checkpoint}-{decoding.label}")
+        evaluation = self._run.evaluation(evaluation_key(split, self._checkpoint, decoding))
         if not evaluation.exists:
             self._make(evaluation, split, decoding)
         return evaluation
@@ -84,11 +84,14 @@ class Evaluator:
             "parts": {name: [part.start, part.stop] for name, part in dataset.parts(split).items()},
         }
         lines = [Line(*line) for line in zip(sources, references.plain, found, strict=True)]
-        evaluation.write(description, lines, self._score([best for best, *_ in found], references))
+        scores = self._score(split, [best for best, *_ in found], references)
+        evaluation.write(description, lines, scores)
 
-    def _score(self, translations: Sequence[Translation], references: Texts) -> dict[str, Score]:
+    def _score(
+        self, split: str, translations: Sequence[Translation], references: Texts
+    ) -> dict[str, Score]:
         hypotheses = Texts([t.text for t in translations], [t.tokenized for t in translations])
-        scores = scorer_for(self._dataset, references).score(hypotheses)
+        scores = scorer_for(self._dataset, split, references).score(hypotheses)
         if self._dataset.codes("target"):
             segment = self._dataset.segmenter("target").segment
             scores["ece"] = calibration_score(

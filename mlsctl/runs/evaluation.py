@@ -11,7 +11,15 @@ from mlsctl.errors import DamagedFileError, MlsctlError, suggest
 from mlsctl.files import file_sha256, read_json, write_json, written_aside
 
 if TYPE_CHECKING:
+    from mlsctl.decoding.settings import DecodingSettings
     from mlsctl.metrics.statistics import Score
+
+FINAL = "final"
+"""The averaged model, where a checkpoint is named."""
+
+
+def evaluation_key(split: str, checkpoint: str, decoding: "DecodingSettings") -> str:
+    return f"{split}-{checkpoint}-{decoding.label}"
 
 
 @dataclass(frozen=True)

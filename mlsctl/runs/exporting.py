@@ -13,8 +13,9 @@ from mlsctl.files import write_json, written_aside
 from mlsctl.models.build import load_model
 from mlsctl.models.weights import weights_of, weights_sha256
 from mlsctl.runs.ctranslate2 import check_convertible, write_ctranslate2
+from mlsctl.runs.evaluation import FINAL
 from mlsctl.runs.store import Run
-from mlsctl.runs.translator import FINAL, find_checkpoint
+from mlsctl.runs.translator import find_checkpoint
 
 Toolkit = Literal["fairseq", "ctranslate2"]
 

@@ -11,6 +11,7 @@ from mlsctl.engines.checkpoints import chosen_epochs
 from mlsctl.engines.fairseq import engine as fairseq
 from mlsctl.engines.job import Job
 from mlsctl.engines.native import engine as native
+from mlsctl.engines.team import is_torchrun_follower
 from mlsctl.errors import DamagedFileError, MlsctlError, StoppedError
 from mlsctl.models.weights import average_weights, load_weights, save_weights, weights_sha256
 from mlsctl.progress import duration
@@ -29,7 +30,7 @@ _TOO_LONG_ON_A_CPU = 12 * 3600
 def train(plan: Plan) -> Run:
     """Start the planned run, or take it up where it stopped, and return it finished."""
     run = plan.run
-    if native.is_torchrun_follower():
+    if is_torchrun_follower():
         if run.outcome.weights_sha256 is None:
             _run_engine(job_for(plan))
         return run

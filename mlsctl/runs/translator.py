@@ -14,12 +14,11 @@ from mlsctl.engines.checkpoints import Checkpoints, ranked_epochs
 from mlsctl.errors import MlsctlError
 from mlsctl.models.build import load_model
 from mlsctl.models.devices import choose_device, set_up_process
-from mlsctl.runs.evaluation import Translation
+from mlsctl.runs.evaluation import FINAL, Translation
 from mlsctl.runs.store import Run
 
 log = logging.getLogger(__name__)
 
-FINAL = "final"
 _LINES_AT_A_TIME = 2000
 
 

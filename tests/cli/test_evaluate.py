@@ -1,7 +1,7 @@
 import pytest
 
 from mlsctl.runs.store import Run
-from tests.conftest import QUICK
+from tests.conftest import QUICK, sets
 
 
 def test_other_decodings_are_kept_beside_the_reported_one(copy_of_trained):
@@ -55,3 +55,11 @@ def test_train_says_when_a_finished_run_was_decoded_in_another_way(copy_of_train
 
 def test_any_finite_temperature_samples(trained):
     assert trained("translate", "ls", "--temperature", 1e300, stdin=b"a\n").out.count("\n") == 1
+
+
+def test_a_signature_tells_how_its_own_split_was_processed(cli):
+    sizes = "generate.train=50", "generate.valid=3", "generate.test=3"
+    cli("prepare", "demo", *sets(*sizes, "test_text.straighten_apostrophes=true"))
+    evaluations = cli("train", *QUICK, "--epochs", 1, "--json").json["evaluations"]
+    texts = {each["split"]: each["signatures"]["bleu_tok"].split("|")[-1] for each in evaluations}
+    assert texts == {"valid": "text:moses", "test": "text:moses+apos"}

@@ -172,6 +172,14 @@ def test_tokenised_text_is_not_tokenised_twice(cli):
     assert "--tokenized" in cli("prepare", "mine", *LANGUAGES, *unescaped).err
 
 
+def test_settings_that_change_only_scoring_make_other_data(cli):
+    files = given([(f"wort {n} ist da", f"word {n} is here") for n in range(30)], [("da", "here")])
+    cased = prepare(cli, *files, "--tokenized")
+    uncased = prepare(cli, *files, "--tokenized", "--set", "lowercase=true")
+    assert cased.files == uncased.files
+    assert cased.sha256 != uncased.sha256
+
+
 def test_several_test_sets_have_names(cli):
     more = ("--test", write("news2020", PAIRS[:4]), "--test", f"talks={write('b', PAIRS[:5])}")
     dataset = prepare(cli, *given(), *more)

@@ -55,6 +55,12 @@ def test_signals_save_and_the_same_command_resumes(prepared, unbroken):
     assert outcome(prepared, "broken") == unbroken
 
 
+def test_a_signal_during_the_last_update_is_not_lost(prepared, unbroken):
+    assert stop_at(prepared, Run(prepared.workspace, "unbroken").outcome.updates - 1).code == 130
+    prepared(*TRAIN, "--name", "broken")
+    assert outcome(prepared, "broken") == unbroken
+
+
 def test_a_killed_run_shows_as_interrupted_and_resumes(prepared, unbroken):
     command = [
         sys.executable,
@@ -113,7 +119,7 @@ def test_running_out_of_memory_splits_the_batch_and_skips_nothing(prepared, monk
     real = Objective.forward
 
     def cramped(self, batch):
-        if batch.previous.numel() > 200:
+        if batch.previous.numel() > (200 if self.model.training else 50):
             raise torch.OutOfMemoryError("CUDA out of memory")
         return real(self, batch)
 

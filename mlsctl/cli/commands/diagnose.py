@@ -12,7 +12,7 @@ from mlsctl.workspace import Workspace
 @app.command(rich_help_panel=Panel.RESULTS, cls=BertCommand)
 def diagnose(
     names: Annotated[
-        list[str], typer.Argument(metavar="RUN...", help="Runs' names, or enough of their starts.")
+        list[str], typer.Argument(metavar="RUN", help="Runs' names, or enough of their starts.")
     ],
     temperatures: Annotated[
         str | None,

@@ -75,7 +75,7 @@ def train(
         show_plan(plan, as_json)
         return
 
-    from mlsctl.engines.native.engine import is_torchrun_follower
+    from mlsctl.engines.team import is_torchrun_follower
     from mlsctl.runs.train import train as train_run
 
     run = train_run(plan)

@@ -14,10 +14,9 @@ from mlsctl.engines.fairseq.options import as_arguments
 from mlsctl.engines.fairseq.plugin import PRIOR_FILE, needs_prior_file, write_prior
 from mlsctl.engines.fairseq.session import LOG_FILE, running_fairseq
 from mlsctl.engines.job import Job
-from mlsctl.engines.native.engine import torchrun_size
-from mlsctl.engines.native.loop import Loop
-from mlsctl.engines.native.team import Team
+from mlsctl.engines.loop import Loop
 from mlsctl.engines.signals import stop_requests
+from mlsctl.engines.team import Team, torchrun_size
 from mlsctl.engines.variants import format_betas
 from mlsctl.errors import MlsctlError
 from mlsctl.models.devices import set_up_process

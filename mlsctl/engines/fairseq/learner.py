@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mlsctl.engines.batches import Corpus, Pairs
 from mlsctl.engines.fairseq import environment
 from mlsctl.engines.fairseq.session import Session
 from mlsctl.engines.job import Job
 from mlsctl.engines.learning import Totals
-from mlsctl.engines.native.batches import Corpus, Pairs
 from mlsctl.errors import MlsctlError
 from mlsctl.models.base import TranslationModel
 from mlsctl.models.build import build_model

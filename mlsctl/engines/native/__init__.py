@@ -1,1 +1,1 @@
-"""The PyTorch training loop."""
+"""Training in plain PyTorch."""

@@ -14,10 +14,10 @@ import torch
 from torch import distributed
 
 from mlsctl.engines.job import Job
+from mlsctl.engines.loop import Loop
 from mlsctl.engines.native.learner import Learner
-from mlsctl.engines.native.loop import Loop
-from mlsctl.engines.native.team import Team
 from mlsctl.engines.signals import stop_requests
+from mlsctl.engines.team import Team, torchrun_size
 from mlsctl.errors import MlsctlError, StoppedError
 from mlsctl.models.devices import set_up_process
 
@@ -33,15 +33,6 @@ def train(job: Job) -> None:
     else:
         with _followers(job) as address, _joined(job, address, rank=0, local_rank=0) as team:
             _work(job, team)
-
-
-def torchrun_size() -> int | None:
-    """How many processes torchrun started, if it started this one."""
-    return int(os.environ["WORLD_SIZE"]) if distributed.is_torchelastic_launched() else None
-
-
-def is_torchrun_follower() -> bool:
-    return bool(torchrun_size()) and os.environ["RANK"] != "0"
 
 
 def _work(job: Job, team: Team) -> None:

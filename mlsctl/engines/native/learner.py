@@ -2,20 +2,21 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from mlsctl.engines.batches import Batch, Corpus, Pairs
 from mlsctl.engines.job import Job
 from mlsctl.engines.learning import Totals
-from mlsctl.engines.native.batches import Batch, Corpus, Pairs
 from mlsctl.engines.native.optimizer import Optimizer
-from mlsctl.engines.native.team import Team
 from mlsctl.engines.prior import smoothing_prior
+from mlsctl.engines.team import Team
 from mlsctl.errors import MlsctlError
 from mlsctl.models.base import TranslationModel
 from mlsctl.models.build import build_model
@@ -57,9 +58,7 @@ class Learner:
     def update(self, corpus: Corpus, batches: Sequence[Pairs], updates_done: int) -> Totals:
         """One step on the mean loss a token. A loss that is not finite leaves the weights alone."""
         self.model.train()
-        tokens = corpus.count_tokens(*batches)
-        while (sums := self._try_gradients(corpus, batches, tokens, updates_done)) is None:
-            self._use_smaller_pieces(corpus, batches)
+        sums = self._within_memory(partial(self._gradients, update=updates_done), corpus, batches)
         norm = self.optimizer.gradient_norm()
         loss, nll, size = torch.cat([self._team.sum(sums), norm[None]]).tolist()
         if not math.isfinite(loss + size):
@@ -69,15 +68,13 @@ class Learner:
                 "usually helps.",
             )
         self.optimizer.step(updates_done, norm)
-        return Totals(loss, nll, tokens)
+        return Totals(loss, nll, corpus.count_tokens(*batches))
 
     @torch.no_grad()
     def measure(self, corpus: Corpus) -> Totals:
         """The loss on a whole split, without dropout."""
         self.model.eval()
-        sums = torch.zeros(2, device=self._device)
-        for pairs in self._pieces(corpus, corpus.batches)[self._team.rank :: self._team.size]:
-            sums += torch.stack(self._objective(corpus.collate(pairs, self._device)))
+        sums = self._within_memory(self._losses, corpus, corpus.batches)
         loss, nll = self._team.sum(sums).tolist()
         return Totals(loss, nll, corpus.tokens)
 
@@ -90,26 +87,40 @@ class Learner:
         assign_weights(self.model, weights)
         self.optimizer.restore(optimizer)
 
-    def _try_gradients(
-        self, corpus: Corpus, batches: Sequence[Pairs], tokens: int, update: int
-    ) -> Tensor | None:
-        """This process's summed losses, or None if memory ran out."""
+    def _within_memory(
+        self,
+        compute: Callable[[Corpus, list[Pairs]], Tensor],
+        corpus: Corpus,
+        batches: Sequence[Pairs],
+    ) -> Tensor:
+        """Compute on the batches, again in smaller pieces each time that memory runs out."""
+        while True:
+            try:
+                return compute(corpus, self._pieces(corpus, batches))
+            except RuntimeError as error:
+                if not _is_out_of_memory(error):
+                    raise
+            self._use_smaller_pieces(corpus, batches)
+
+    def _losses(self, corpus: Corpus, pieces: list[Pairs]) -> Tensor:
+        """The smoothed and plain losses, summed over this process's pieces."""
+        sums = torch.zeros(2, device=self._device)
+        for pairs in pieces[self._team.rank :: self._team.size]:
+            sums += torch.stack(self._objective(corpus.collate(pairs, self._device)))
+        return sums
+
+    def _gradients(self, corpus: Corpus, pieces: list[Pairs], update: int) -> Tensor:
+        """As `_losses`, and leaves the whole update's gradients in the model."""
         self.model.zero_grad()
         sums = torch.zeros(2, device=self._device)
-        pieces = self._pieces(corpus, batches)
+        # DDP takes the mean over processes, and the update needs the sum.
+        scale = self._team.size / corpus.count_tokens(*pieces)
         mine = range(self._team.rank, len(pieces), self._team.size)
-        try:
-            for index in mine:
-                self._seed_dropout(update, index)
-                # DDP takes the mean over processes, and the update needs the sum.
-                scale = self._team.size / tokens
-                sums += self._backward(corpus, pieces[index], scale, is_last=index == mine[-1])
-            if not mine:  # More processes than pairs: DDP still waits for this one's gradients.
-                self._backward(corpus, pieces[0], scale=0, is_last=True)
-        except RuntimeError as error:
-            if not _is_out_of_memory(error):
-                raise
-            return None
+        for index in mine:
+            self._seed_dropout(update, index)
+            sums += self._backward(corpus, pieces[index], scale, is_last=index == mine[-1])
+        if not mine:  # More processes than pairs: DDP still waits for this one's gradients.
+            self._backward(corpus, pieces[0], scale=0, is_last=True)
         return sums
 
     def _backward(self, corpus: Corpus, pairs: Pairs, scale: float, *, is_last: bool) -> Tensor:

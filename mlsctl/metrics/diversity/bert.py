@@ -8,9 +8,9 @@ from importlib.util import find_spec
 from typing import Any
 
 from mlsctl import progress
+from mlsctl.data.languages import base_language
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.resampling import SEED
-from mlsctl.metrics.scores import base_language
 
 EPOCHS = 3
 BATCH = 16

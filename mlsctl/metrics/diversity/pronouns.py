@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 from pydantic import field_validator, model_validator
 
+from mlsctl.data.languages import base_language
 from mlsctl.files import shipped
 from mlsctl.metrics.diversity.estimates import Estimate, rate
 from mlsctl.metrics.diversity.words import Words
-from mlsctl.metrics.scores import base_language
 from mlsctl.metrics.statistics import Array
 from mlsctl.settings import Settings
 from mlsctl.yaml_text import load_yaml

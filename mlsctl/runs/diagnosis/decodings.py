@@ -3,13 +3,11 @@
 from typing import TYPE_CHECKING
 
 from mlsctl.runs.diagnosis.settings import Point
-from mlsctl.runs.evaluation import Evaluation
+from mlsctl.runs.evaluation import FINAL, Evaluation, evaluation_key
 from mlsctl.runs.store import Run
 
 if TYPE_CHECKING:
     from mlsctl.runs.evaluate import Evaluator
-
-FINAL = "final"
 
 
 class Decodings:
@@ -23,7 +21,7 @@ class Decodings:
         self._loaded: dict[str, Evaluator] = {}
 
     def key(self, split: str, point: Point, checkpoint: str = FINAL) -> str:
-        return f"{split}-{checkpoint}-{self.run.decoding(**point.changes).label}"
+        return evaluation_key(split, checkpoint, self.run.decoding(**point.changes))
 
     def evaluate(self, split: str, point: Point, checkpoint: str = FINAL) -> Evaluation:
         if (stored := self.run.evaluation(self.key(split, point, checkpoint))).exists:

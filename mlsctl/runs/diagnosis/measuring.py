@@ -10,11 +10,12 @@ from mlsctl.metrics.diversity.discriminators import Classifier
 from mlsctl.metrics.diversity.estimates import estimates_json
 from mlsctl.metrics.diversity.panel import DiversityPanel, training_baselines
 from mlsctl.metrics.diversity.words import words_of
-from mlsctl.runs.diagnosis.decodings import FINAL, Decodings
+from mlsctl.runs.diagnosis.decodings import Decodings
 from mlsctl.runs.diagnosis.instruments import Instruments
 from mlsctl.runs.diagnosis.records import Diagnostics, Panel
 from mlsctl.runs.diagnosis.settings import Point
 from mlsctl.runs.diagnosis.texts import DatasetTexts, count_words
+from mlsctl.runs.evaluation import FINAL
 
 
 @dataclass(frozen=True)

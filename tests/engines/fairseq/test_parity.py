@@ -10,9 +10,9 @@ import torch
 from mlsctl.data.dataset import open_dataset
 from mlsctl.data.prepare import prepare
 from mlsctl.engines.fairseq import engine
+from mlsctl.engines.loop import load_corpus
 from mlsctl.engines.native.learner import Learner
-from mlsctl.engines.native.loop import load_corpus
-from mlsctl.engines.native.team import Team
+from mlsctl.engines.team import Team
 from mlsctl.models.weights import assign_weights, weights_of
 from mlsctl.runs.plan import plan_run
 from mlsctl.runs.train import job_for

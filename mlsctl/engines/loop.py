@@ -6,15 +6,15 @@ import threading
 import time
 
 from mlsctl import progress
+from mlsctl.engines.batches import Corpus, Pairs
 from mlsctl.engines.checkpoints import is_training_over
 from mlsctl.engines.history import TrainRow, ValidRow, describe_loss
 from mlsctl.engines.job import Job
 from mlsctl.engines.learning import Learning
-from mlsctl.engines.native.batches import Corpus, Pairs
 from mlsctl.engines.native.optimizer import learning_rate
-from mlsctl.engines.native.state import mend_epoch_checkpoint, restore_state, save_state
-from mlsctl.engines.native.team import Team
 from mlsctl.engines.scoring import validation_bleu
+from mlsctl.engines.state import mend_epoch_checkpoint, restore_state, save_state
+from mlsctl.engines.team import Team
 from mlsctl.errors import MlsctlError, StoppedError
 from mlsctl.models.weights import save_weights, weights_of
 
@@ -40,11 +40,8 @@ def load_corpus(job: Job, split: str) -> Corpus:
 class Loop:
     def __init__(self, job: Job, learner: Learning, team: Team, stop: threading.Event) -> None:
         self._job, self._team, self._stop = job, team, stop
-        self._settings, self._checkpoints, self._history = (
-            job.settings,
-            job.checkpoints,
-            job.history,
-        )
+        self._settings = job.settings
+        self._checkpoints, self._history = job.checkpoints, job.history
         self._train, self._valid = load_corpus(job, "train"), load_corpus(job, "valid")
         self._updates_per_epoch = math.ceil(len(self._train.batches) / job.settings.accumulate)
         self._learner = learner
@@ -62,6 +59,8 @@ class Loop:
         if self._team.is_leader:  # The last state stays, for a run of more epochs to start from.
             for update in set(self._checkpoints.states()) - {self._at.update}:
                 self._checkpoints.state(update).unlink()
+        if self._stop.is_set():
+            raise self._stopped()
 
     def _forget_unsaved_work(self) -> None:
         self._history.rewind(self._at.update, self._at.epochs_done)
@@ -134,9 +133,12 @@ class Loop:
         if self._team.is_leader and (must_stop or is_time):
             self._save()
         if must_stop:
-            raise StoppedError(
-                f"Stopped and saved after update {self._at.update}.", "The same command continues."
-            )
+            raise self._stopped()
+
+    def _stopped(self) -> StoppedError:
+        return StoppedError(
+            f"Stopped and saved after update {self._at.update}.", "The same command continues."
+        )
 
     def _save(self) -> None:
         save_state(self._checkpoints, self._learner, self._at)

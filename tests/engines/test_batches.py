@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlsctl.engines.native.batches import cut_into_batches
+from mlsctl.engines.batches import cut_into_batches
 
 
 @given(st.lists(st.integers(1, 30), max_size=200), st.integers(30, 400))

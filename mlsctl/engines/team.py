@@ -1,5 +1,6 @@
 """The processes that train one run together. The leader alone writes to the run's folder."""
 
+import os
 from dataclasses import dataclass
 
 import torch
@@ -26,3 +27,12 @@ class Team:
         if self.size == 1:
             return flag
         return bool(self.sum(torch.tensor(float(flag), device=self.device)))
+
+
+def torchrun_size() -> int | None:
+    """How many processes torchrun started, if it started this one."""
+    return int(os.environ["WORLD_SIZE"]) if distributed.is_torchelastic_launched() else None
+
+
+def is_torchrun_follower() -> bool:
+    return bool(torchrun_size()) and os.environ["RANK"] != "0"
