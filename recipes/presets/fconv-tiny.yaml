@@ -16,3 +16,4 @@ weight_decay: 0
 batch_tokens: 1024
 accumulate: 1
 epochs: 4
+average: 2
