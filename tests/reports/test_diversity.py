@@ -91,6 +91,21 @@ def test_verdicts_follow_the_intervals(prepared, lab):
     assert found["smoothing-lowers-sampled-bleu"]["verdict"] == "not run"
 
 
+def test_a_run_that_was_repeated_for_its_snapshots_stands_for_its_seed(prepared, lab):
+    lab.run(VS, name="undiagnosed")
+    runs = [lab.run(VS, name=name) for name in ("no-snapshots", "too-few", "enough")]
+    for run in runs:
+        diagnose(run, {"bleu": 20}, {"bleu": 30})
+    final = {"sampled": {"rare_word_f1": 30}, "searched": {"rare_word_f1": 40}}
+    match(runs[1], 5, early={"rare_word_f1": 35}, **final)
+    match(runs[2], -0.5, early={"rare_word_f1": 22}, **final)
+
+    found = claims(prepared)
+
+    assert effects(found["matched-search-loses-rare-words"]) == [-8]
+    assert not found["search-raises-bleu"]["findings"][0]["counts_seed_noise"]
+
+
 def test_variants_are_set_against_their_own_baselines(prepared, lab):
     for variant, bleu, leakage in ((VS, 20, 1), (LS_VS, 12, 40), (MLS, 14, 6)):
         diagnose(lab.run(variant), {"bleu": bleu, "leakage_sentences": leakage}, {"bleu": 30})

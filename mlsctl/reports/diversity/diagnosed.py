@@ -1,5 +1,7 @@
 """The diagnosed runs of a selection, with the seeds of one variant together."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from mlsctl.reports.groups import Group
@@ -48,20 +50,37 @@ def diagnosed_in(selection: Selection) -> list[Diagnosed]:
 def diagnosed_in_group(selection: Selection, group: Group) -> list[Diagnosed]:
     """All on one split: the selection's, or else the validation set or whichever has a sweep."""
     folders = {
-        system: [(result.seed, Diagnostics(result.run)) for result in group.finished(system)]
+        system: [
+            (result.seed, Diagnostics(result.run))
+            for result in group.by_system[system]
+            if result.status == "finished"
+        ]
         for system in sorted(group.by_system, key=_place)
     }
     splits = {split for each in folders.values() for _, folder in each for split in folder.splits()}
     split = selection.split or ("valid" if "valid" in splits else min(splits, default="valid"))
     found = []
     for system, seeds in folders.items():
-        runs = [
+        runs = _one_for_each_seed(
             DiagnosedRun(folder.run.name, seed, sweep, folder.matched())
             for seed, folder in seeds
             if (sweep := folder.sweep(split))
-        ]
+        )
         found += [Diagnosed(group, system, runs)] if runs else []
     return found
+
+
+def _one_for_each_seed(oldest_first: Iterable[DiagnosedRun]) -> list[DiagnosedRun]:
+    """The one best matched in BLEU, since a run is repeated to keep more snapshots."""
+    chosen: dict[int, DiagnosedRun] = {}
+    for run in sorted(oldest_first, key=_mismatch):
+        chosen.setdefault(run.seed, run)
+    return [chosen[seed] for seed in sorted(chosen)]
+
+
+def _mismatch(run: DiagnosedRun) -> float:
+    match = run.matched.match if run.matched else None
+    return abs(match.gap.difference) if match else math.inf
 
 
 def _place(system: System) -> tuple[int, float, str]:
