@@ -1,7 +1,8 @@
 """Scores that may be compared: one group, test set, decoding and signature."""
 
 import logging
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from statistics import fmean, stdev
 from typing import Any
 
@@ -27,6 +28,8 @@ class Seeds:
     scored: list[Scored]
     unscored: list[tuple[Result, str]]
     """Each with the word that says why."""
+    repeats: list[Result]
+    """Those that do not count, since an older run has their seed, and whose score is another."""
 
     @property
     def mean(self) -> float | None:
@@ -52,7 +55,9 @@ class Column:
     part: str | None = None
     """One direction of a multilingual test set."""
     distinction: str = ""
-    """What tells it from the group's other columns, or from the usual decoding."""
+    """The test set or signature that tells it from the group's other columns."""
+    named_decoding: str = ""
+    """Its decoding's label, if the group has an unusual decoding and no title above says so."""
 
     @property
     def direction(self) -> str:
@@ -60,7 +65,7 @@ class Column:
 
     @property
     def qualifiers(self) -> list[str]:
-        return [*self.group.corpus.caveats, *filter(None, [self.distinction])]
+        return [*self.group.corpus.caveats, *filter(None, [self.named_decoding, self.distinction])]
 
     @property
     def title(self) -> str:
@@ -76,16 +81,17 @@ class Column:
         """Of several runs with one seed, the first that has a score counts, never the best."""
         scored: dict[int, Scored] = {}
         unscored: dict[int, tuple[Result, str]] = {}
+        repeats = []
         for result in self.group.by_system.get(system, []):
-            if result.seed not in scored:
-                found = self._score(result)
-                if isinstance(found, Scored):
-                    scored[result.seed] = found
-                else:
-                    unscored.setdefault(result.seed, (result, found))
+            found = self._score(result)
+            if not isinstance(found, Scored):
+                unscored.setdefault(result.seed, (result, found))
+            elif scored.setdefault(result.seed, found).value != found.value:
+                repeats.append(result)
         return Seeds(
             [scored[seed] for seed in sorted(scored)],
             [unscored[seed] for seed in sorted(unscored.keys() - scored.keys())],
+            repeats,
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -124,22 +130,34 @@ def columns_of(group: Group, split: str, metric: str, *, parts: bool = False) ->
             examples.setdefault(reading.conditions[metric], reading)
     if not examples:
         return [Column(group, split, metric, None)]
+    is_usual = {key.decoding for key in examples} == {group.defaults.decoding.label}
     return [
         Column(
-            group, split, metric, key, reading.decoding, part, _distinction(group, key, examples)
+            group=group,
+            split=split,
+            metric=metric,
+            conditions=key,
+            decoding=reading.decoding,
+            part=part,
+            distinction=_distinction(key, examples),
+            named_decoding="" if is_usual else key.decoding,
         )
         for key, reading in examples.items()
         for part in (None, *(reading.parts if parts else ()))
     ]
 
 
-def _distinction(group: Group, conditions: Conditions, found: dict[Conditions, Reading]) -> str:
-    test_sets, decodings, signatures = (
-        list(dict.fromkeys(each)) for each in zip(*found, strict=True)
-    )
+def name_decoding_once(columns: Sequence[Column]) -> tuple[str, list[Column]]:
+    """Take a decoding that all the columns name out of their titles, for a title above them."""
+    named = {column.named_decoding for column in columns if column.conditions}
+    if len(named) != 1:
+        return "", list(columns)
+    return named.pop(), [replace(column, named_decoding="") for column in columns]
+
+
+def _distinction(conditions: Conditions, found: dict[Conditions, Reading]) -> str:
+    test_sets, _, signatures = (list(dict.fromkeys(each)) for each in zip(*found, strict=True))
     words = []
-    if decodings != [group.defaults.decoding.label]:
-        words.append(conditions.decoding)
     if len(test_sets) > 1:
         words.append(f"test set {conditions.test_set[:6]}")
     if len(signatures) > 1:

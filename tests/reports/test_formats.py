@@ -43,6 +43,13 @@ def test_any_text_in_a_markdown_cell_reads_back(text):
     assert plain_texts(source) == ["x", " ".join(text.split())]
 
 
+def test_a_markdown_heading_of_two_lines_reads_as_one(cli, lab):
+    lab.seeds(LS_VS, 0.4, count=2), lab.seeds(MLS, 0.2, count=2)
+    text = cli("report", "--table", 3, "--format", "markdown").out
+    assert "| Model | demo (SY-EN, synthetic) |" in text
+    assert "| Paper's effect | Seeds needed |" in text
+
+
 def test_the_terminal_keeps_names_as_text(cli, awkward):
     assert AWKWARD in cli("report", "--table", 3).out
 

@@ -157,6 +157,35 @@ def test_two_runs_of_one_identity_count_once_and_the_better_is_not_picked(cli, l
     assert cell["bleu_compound"] == pytest.approx(bleu(first))
 
 
+def test_a_run_that_does_not_count_is_named_if_its_score_differs(cli, lab):
+    lab.run(MLS, 0.4, name="first"), lab.run(MLS, 0.4, name="same"), lab.run(MLS, name="other")
+    [note] = [note for note in table(cli, 3)["notes"] if "is left out" in note]
+    assert note.startswith("other ")
+
+
+@pytest.mark.parametrize("part", [["--table", 3], ["--table", 6], ["--claims"]])
+def test_a_decoding_that_all_columns_share_is_not_in_their_names(cli, lab, part):
+    lab.multilingual("several-languages")
+    for variant in (LS_VS, MLS):
+        lab.run(variant, data="several-languages", beam=4, length_penalty=0.6)
+
+    lines = cli("report", *part).out.splitlines()
+
+    assert sum("beam4-length_penalty0.6" in line for line in lines) == 1
+    if part != ["--claims"]:
+        assert all(len(line) <= 80 for line in lines if "nrefs" not in line)
+
+
+def test_datasets_that_were_decoded_differently_say_so_in_their_columns(cli, lab):
+    lab.dataset("news")
+    lab.run(MLS), lab.run(MLS, data="news", beam=4)
+
+    [block] = table(cli, 3)["blocks"]
+
+    assert "beam4" not in block["title"]
+    assert ["beam4" in column["title"] for column in block["columns"]] == [False, True]
+
+
 def test_failed_and_unfinished_runs_are_shown_as_such(cli, lab):
     lab.run(LS_VS), lab.run(LS_VS, seed=2, status="failed", name="diverged")
     lab.run(MLS, status="failed"), lab.run(VS, status="running")

@@ -49,11 +49,10 @@ def _print_grid(grid: Grid) -> None:
         _print_wrapped(grid.title, "bold")
     if not grid.rows:
         return
-    width = stdout.width if stdout.is_terminal else _WIDEST_PIPED_TABLE
-    for index, piece in enumerate(grid.split(width)):
+    for index, piece in enumerate(grid.split(stdout.width)):
         if index:
             print_line()
-        _print_piece(piece, width)
+        _print_piece(piece, stdout.width if stdout.is_terminal else _WIDEST_PIPED_TABLE)
 
 
 def _print_piece(grid: Grid, width: int) -> None:

@@ -7,7 +7,7 @@ from itertools import product
 from mlsctl.metrics.statistics import METRICS
 from mlsctl.reports.claims.perplexity import early_perplexity
 from mlsctl.reports.claims.verdicts import Evidence, Finding, PaperClaims
-from mlsctl.reports.columns import Column, columns_of
+from mlsctl.reports.columns import Column, columns_of, name_decoding_once
 from mlsctl.reports.comparisons import compare_runs
 from mlsctl.reports.groups import side_by_side
 from mlsctl.reports.published import load_paper
@@ -113,7 +113,8 @@ def _finding(
     if system.label == baseline.label:
         against = baseline.full_label
         contrast = f"{system.label}, α={system.alpha:g} - {baseline.alpha:g}"
-    setup = selection.setup_of(column.group)
+    decoding, [column] = name_decoding_once([column])
+    setup = ", ".join(filter(None, [selection.setup_of(column.group), decoding]))
     baseline_runs = (baseline_column or column).seeds(baseline).scored
     found = compare_runs(column, baseline_runs, column.seeds(system).scored)
     if found is None:

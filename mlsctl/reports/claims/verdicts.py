@@ -11,7 +11,7 @@ from mlsctl.reports.tables.cells import MISSING, ONE_SEED_MARK
 
 Verdict = Literal["supported", "contradicted", "inconclusive", "not run"]
 
-_LONGEST_SETUP = 32
+_LONGEST_SETUP = 20
 _RULE = (
     "An effect supports or contradicts a claim when its 95% interval lies wholly on one side of "
     "zero. A claim is supported when all its effects support it, and contradicted when one "

@@ -31,10 +31,14 @@ def _sheet(sheet: Sheet) -> Iterator[str]:
 
 
 def _grid(grid: Grid) -> str:
-    header = [" ".join([first, *(f"({line})" for line in rest)]) for first, *rest in grid.header]
+    header = [" ".join(lines) if grid.is_detail else _qualified(*lines) for lines in grid.header]
     rule = ["---" if index < grid.left else "---:" for index in range(len(header))]
     rows = [_line(escape("".join(entry)) for entry in row) for row in grid.rows]
     return "\n".join([_line(map(escape, header)), _line(rule), *rows])
+
+
+def _qualified(name: str, *qualifiers: str) -> str:
+    return f"{name} ({', '.join(qualifiers)})" if qualifiers else name
 
 
 def _line(cells: Iterable[str]) -> str:

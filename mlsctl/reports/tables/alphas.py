@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mlsctl.reports.columns import columns_of
+from mlsctl.reports.columns import columns_of, name_decoding_once
 from mlsctl.reports.groups import Group, describe_setup
 from mlsctl.reports.published import load_paper
 from mlsctl.reports.selection import Selection
@@ -38,7 +38,8 @@ def alphas(selection: Selection) -> Table:
 def _layouts(group: Group, selection: Selection) -> Iterator[Layout]:
     split, shown = selection.split or "test", sorted({*paper_alphas(), *group.alphas(_ROWS)})
     for metric in filter(None, [selection.metric, _CHRF.get(selection.metric)]):
-        for column in columns_of(group, split, metric):
+        decoding, columns = name_decoding_once(columns_of(group, split, metric))
+        score = describe_score(metric, split, decoding)
+        for column in columns:
             lanes = [Lane(column, alpha, [f"α={alpha:g}"], f"α={alpha:g}") for alpha in shown]
-            title = f"{column.title}; {describe_setup([group])}; {describe_score(metric, split)}"
-            yield Layout(title, _ROWS, lanes)
+            yield Layout(f"{column.title}; {describe_setup([group])}; {score}", _ROWS, lanes)

@@ -57,6 +57,11 @@ def _unscored_notes(cells: Sequence[ScoreCell]) -> Iterator[str]:
             error = result.outcome.error
             reason = f": {error}" if state == "failed" and error else "."
             yield f"{result.name} {_WHY_UNSCORED.get(state, 'is unfinished')}{reason}"
+        for result in cell.seeds.repeats:
+            yield (
+                f"{result.name} is left out: an older run has the same settings and seed. "
+                "`--where name=NAME` chooses between them."
+            )
         if not cell.is_possible:
             yield f"{cell.label} cannot be trained with the data and settings where it reads n/a."
 

@@ -7,7 +7,7 @@ from typing import Any
 from mlsctl import progress
 from mlsctl.metrics.significance import holm
 from mlsctl.metrics.statistics import METRICS
-from mlsctl.reports.columns import Column, Seeds, columns_of
+from mlsctl.reports.columns import Column, Seeds, columns_of, name_decoding_once
 from mlsctl.reports.commands import can_train, train_commands
 from mlsctl.reports.comparisons import compare_runs
 from mlsctl.reports.groups import Group, changes_in, describe_setup, side_by_side
@@ -32,8 +32,10 @@ class Lane:
 
     @classmethod
     def of_dataset(cls, column: Column, alpha: float) -> "Lane":
-        detail = ", ".join([column.direction, *column.qualifiers])
-        return cls(column, alpha, [column.group.corpus.title, detail], column.title)
+        corpus = column.group.corpus
+        detail = ", ".join([column.direction, *corpus.caveats])
+        heading = [corpus.title, detail, *filter(None, [column.named_decoding, column.distinction])]
+        return cls(column, alpha, heading, column.title)
 
 
 @dataclass(frozen=True)
@@ -61,17 +63,16 @@ def dataset_layouts(
         alphas = sorted({alpha for group in setup for alpha in group.alphas(rows)})
         for alpha in alphas or [DEFAULT_ALPHA]:
             present = [group for group in setup if alpha in (group.alphas(rows) or [alpha])]
-            lanes = [
-                Lane.of_dataset(column, alpha)
-                for group in present
-                for column in columns_of(group, split, metric, parts=parts)
-            ]
-            title = f"α={alpha:g}; {describe_setup(present)}; {describe_score(metric, split)}"
+            found = [columns_of(group, split, metric, parts=parts) for group in present]
+            decoding, columns = name_decoding_once([column for each in found for column in each])
+            lanes = [Lane.of_dataset(column, alpha) for column in columns]
+            score = describe_score(metric, split, decoding)
+            title = f"α={alpha:g}; {describe_setup(present)}; {score}"
             yield Layout(prefix + title, rows, lanes, {"alpha": alpha})
 
 
-def describe_score(metric: str, split: str) -> str:
-    return f"{METRICS[metric].label} on {split}"
+def describe_score(metric: str, split: str, decoding: str = "") -> str:
+    return f"{METRICS[metric].label} on {split}" + (f", decoded by {decoding}" if decoding else "")
 
 
 def score_table(

@@ -54,9 +54,9 @@ class Block:
             ),
         )
         if differences := list(self._differences(with_holm)):
-            words = ["Column", "Against LS+VS"][len(self._measured) == 1 :]
+            words = [["Column"], ["Against", "LS+VS"]][len(self._measured) == 1 :]
             numbers = ["Difference", "95% interval", "p", *(["Holm's p"] if with_holm else [])]
-            header = [[name] for name in (*words, *numbers)]
+            header = [*words, *([name] for name in numbers)]
             yield Grid("", header, differences, left=len(words), is_detail=True)
 
     def to_json(self) -> dict[str, Any]:
