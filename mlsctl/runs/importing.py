@@ -106,10 +106,10 @@ def _record(
 
 
 def _name(workspace: Workspace, record: RunRecord) -> str:
-    """That of an earlier import of the same model, or such as `imported-deen-ls+vs-3fa2`."""
+    """That of an earlier import of the same model, or such as `imported-deen-ls+vs-3fa2c1`."""
     earlier = (run.name for run in list_runs(workspace) if run.record.id == record.id)
     languages = record.data.src + record.data.tgt
-    return next(earlier, f"imported-{languages}-{record.label.lower()}-{record.id[:4]}")
+    return next(earlier, f"imported-{languages}-{record.label.lower()}-{record.id[:6]}")
 
 
 def _create(run: Run, record: RunRecord, weights: Weights, updates: int | None) -> None:

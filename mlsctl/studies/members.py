@@ -63,6 +63,12 @@ def find_members(
         if (identity := run_id(chosen.settings, data)) not in members:
             plan, error = _plan(workspace, corpus, cell, existing)
             members[identity] = Member(corpus, preset, chosen, plan, error)
+        elif (first := members[identity].configuration.decoding.label) != chosen.decoding.label:
+            raise MlsctlError(
+                f"{study.name} decodes one {chosen.settings.label} run both by {first} and by "
+                f"{chosen.decoding.label}, and a run reports only one decoding.",
+                "Keep one. `mlsctl evaluate` and the study's `diagnose` decode a run in more ways.",
+            )
     return sorted(members.values(), key=lambda member: member.configuration.settings.seed)
 
 

@@ -1,7 +1,7 @@
 """Carrying out a study: prepare its datasets, then train and evaluate what is not yet done."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -9,6 +9,7 @@ from typing import Protocol
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.recipe import Recipe
 from mlsctl.errors import MlsctlError, StoppedError
+from mlsctl.runs.evaluation import FINAL, evaluation_key
 from mlsctl.runs.plan import Plan
 from mlsctl.runs.store import Run
 from mlsctl.studies.events import Ended
@@ -23,8 +24,8 @@ log = logging.getLogger(__name__)
 
 
 class Executor(Protocol):
-    def check(self) -> None:
-        """Refuse, before any data is prepared, if it could not run anything."""
+    def check(self, devices: Collection[str]) -> None:
+        """Refuse, before any data is prepared, if it could not train on these devices."""
 
     def execute(self, plans: Sequence[Plan], reused: Sequence[Plan], tracker: Tracker) -> None:
         """Carry out `plans`, if any, and tell `tracker` how each ends. `reused` are done."""
@@ -74,9 +75,10 @@ def reproduce(
     `source_folder` holds the downloads of the recipes that have yet to be prepared.
     """
     executor = executor or LocalExecutor()
-    executor.check()
     corpora = find_corpora(workspace, study)
-    find_members(workspace, study, corpora)  # A mistyped setting should not wait for a download.
+    # A mistyped setting or device should not wait for a download.
+    foreseen = find_members(workspace, study, corpora)
+    executor.check({m.configuration.runtime.device for m in foreseen if m.status != "finished"})
     faults: dict[str, str] = {}
     for ref, corpus in corpora.items():
         corpora[ref] = _prepared(workspace, str(ref), corpus, source_folder, faults)
@@ -118,6 +120,25 @@ def _execute(study: Study, plans: Sequence[Plan], executor: Executor) -> dict[st
     for plan in plans:
         (reused if is_done(plan) else left).append(plan)
     log.info("%s: %d run(s) to do, and %d done already.", study.name, len(left), len(reused))
+    _warn_of_other_decoding(plans)
     with tracking(study.name, left) as tracker:
         executor.execute(left, reused, tracker)
     return tracker.endings
+
+
+def _warn_of_other_decoding(plans: Sequence[Plan]) -> None:
+    """Decoding is no part of what a run is, so a finished one keeps the scores that it has."""
+    finished = (plan for plan in plans if plan.run.status == "finished")
+    if others := [plan for plan in finished if _was_decoded_otherwise(plan)]:
+        log.warning(
+            "%d finished run(s), such as %s, keep the scores of another decoding than %s. "
+            "`mlsctl evaluate` decodes a run again.",
+            len(others),
+            others[0].run.name,
+            others[0].decoding.label,
+        )
+
+
+def _was_decoded_otherwise(plan: Plan) -> bool:
+    reported = plan.run.outcome.reported.items()
+    return any(key != evaluation_key(split, FINAL, plan.decoding) for split, key in reported)

@@ -258,6 +258,11 @@ def test_a_name_cannot_leave_the_workspace(cli, name):
     assert not cli.workspace.root.exists()
 
 
+def test_a_mistyped_preset_is_refused_at_once(cli):
+    assert "Did you mean 'tiny'" in refusal(cli, *given(), "--set", "preset=tinny")
+    assert not cli.workspace.root.exists()
+
+
 class TestCombining:
     BOTH = ("prepare", "both", "--combine", "german", "--combine", "french")
 

@@ -140,6 +140,7 @@ def test_a_study_moves_those_it_includes_and_finds_files_beside_itself(members, 
         ("variants: MLS\ndata: dmeo", "Did you mean 'demo'"),
         ("variants: MLS\ndata: demo\nsettings: {epoch: 1}", "Did you mean 'epochs'"),
         ("variants: [MLS, VS]\ndata: demo\nseeds: 9000", "18,000 cells"),
+        ("variants: MLS\ndata: demo\ngrids: [{}, {settings: {beam: 1}}]", "only one decoding"),
     ],
 )
 def test_a_mistake_is_explained(members, write, text, message):

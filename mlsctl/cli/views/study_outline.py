@@ -80,6 +80,6 @@ def _totals(outline: Outline) -> dict[str, str]:
         totals["Disk"] = f"up to {decimal(outline.disk_bytes)}, beside the datasets"
     if unknown := sum(run.status == "new" and not run.estimate for run in outline.runs):
         totals["Not counted"] = f"{unknown} run(s) whose recipe states no size"
-    for error in {run.member.error for run in outline.runs if run.member.error}:
-        totals["Cannot run"] = error
+    if errors := dict.fromkeys(run.member.error for run in outline.runs if run.member.error):
+        totals["Cannot run"] = " ".join(errors)
     return totals

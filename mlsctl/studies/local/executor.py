@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
@@ -18,7 +18,7 @@ from mlsctl.engines.signals import stop_requests
 from mlsctl.errors import MlsctlError, StoppedError
 from mlsctl.runs.plan import Plan
 from mlsctl.studies.events import Advanced, Ended, Event
-from mlsctl.studies.local.machine import share_machine
+from mlsctl.studies.local.machine import Machine, share_machine
 from mlsctl.studies.tracker import Tracker
 
 log = logging.getLogger(__name__)
@@ -33,9 +33,11 @@ class LocalExecutor:
     jobs: int | None = None
     """Runs at a time. By default one for each GPU, or for each core that memory allows."""
 
-    def check(self) -> None:
+    def check(self, devices: Collection[str]) -> None:
         if self.jobs is not None and self.jobs < 1:
             raise MlsctlError(f"'jobs' cannot be {self.jobs}.", "Give 1 or more.")
+        if devices:
+            Machine.here(set(devices))
 
     def execute(self, plans: Sequence[Plan], reused: Sequence[Plan], tracker: Tracker) -> None:
         if not plans:

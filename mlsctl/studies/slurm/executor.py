@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -30,7 +30,8 @@ class SlurmExecutor:
     jobs: int | None = None
     """The most runs of an array at a time. By default, as many as the cluster will start."""
 
-    def check(self) -> None:
+    def check(self, devices: Collection[str]) -> None:
+        """Only the nodes can tell whether they have the devices."""
         if find_spec("submitit") is None:
             raise MlsctlError("Slurm needs submitit.", "Run `pip install 'mlsctl[slurm]'`.")
         has_gpus(self.resources.partition)  # Any question shows whether Slurm answers.
