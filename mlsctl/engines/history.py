@@ -86,7 +86,8 @@ class History:
     def _mirror(self, row: Row) -> None:
         if self._events:
             scalars = asdict(row) | {"perplexity": perplexity(row.nll)}
-            self._events.append(_kind(row), scalars.pop("update"), scalars)
+            del scalars["update"]
+            self._events.append(_kind(row), row.update, scalars)
 
 
 def _kind(row: Row) -> str:

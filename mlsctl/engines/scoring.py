@@ -38,7 +38,7 @@ def scorer_for(
         lowercase=dataset.lowercase,
         tokenizer=processor.description,
         metrics=metrics,
-        detokenized_references=processor.settings.tokenized,
+        detokenized_references=bool(processor.settings.tokenized),
     )
 
 

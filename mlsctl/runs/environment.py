@@ -27,7 +27,7 @@ def settle_runtime(run: Run, asked: Runtime) -> Runtime:
     """Decide what `asked` leaves open. A resumed run keeps its earlier choices where it can."""
     device = choose_device(asked.device)
     given = asked.model_dump(exclude_unset=True, exclude_none=True)
-    chosen = _reusable_choices(run, device) | given | {"device": str(device)}
+    chosen: dict[str, Any] = _reusable_choices(run, device) | given | {"device": str(device)}
     devices = chosen["devices"] = torchrun_size() or chosen.get("devices", 1)
     if not torchrun_size() and devices > _room_for_processes(device):
         raise MlsctlError(

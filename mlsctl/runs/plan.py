@@ -28,6 +28,12 @@ class Plan:
     def id(self) -> str:
         return run_id(self.settings, self.dataset.sha256)
 
+    def other_decoding(self) -> str | None:
+        """The decoding of the run's scores, if not the planned one. A finished run keeps them."""
+        reported = self.run.reported("valid") or self.run.reported("test")
+        label = reported.record["decoding_label"] if reported else None
+        return None if label == self.decoding.label else label
+
 
 def plan_run(
     workspace: Workspace,

@@ -9,7 +9,6 @@ from typing import Protocol
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.recipe import Recipe
 from mlsctl.errors import MlsctlError, StoppedError
-from mlsctl.runs.evaluation import FINAL, evaluation_key
 from mlsctl.runs.plan import Plan
 from mlsctl.runs.store import Run
 from mlsctl.studies.events import Ended
@@ -127,9 +126,8 @@ def _execute(study: Study, plans: Sequence[Plan], executor: Executor) -> dict[st
 
 
 def _warn_of_other_decoding(plans: Sequence[Plan]) -> None:
-    """Decoding is no part of what a run is, so a finished one keeps the scores that it has."""
     finished = (plan for plan in plans if plan.run.status == "finished")
-    if others := [plan for plan in finished if _was_decoded_otherwise(plan)]:
+    if others := [plan for plan in finished if plan.other_decoding()]:
         log.warning(
             "%d finished run(s), such as %s, keep the scores of another decoding than %s. "
             "`mlsctl evaluate` decodes a run again.",
@@ -137,8 +135,3 @@ def _warn_of_other_decoding(plans: Sequence[Plan]) -> None:
             others[0].run.name,
             others[0].decoding.label,
         )
-
-
-def _was_decoded_otherwise(plan: Plan) -> bool:
-    reported = plan.run.outcome.reported.items()
-    return any(key != evaluation_key(split, FINAL, plan.decoding) for split, key in reported)

@@ -25,9 +25,7 @@ def show_trained(run: Run, as_json: bool) -> None:
 
 
 def warn_of_other_decoding(plan: Plan) -> None:
-    """Decoding is no part of a run's identity, so a finished run keeps the scores that it has."""
-    reported = plan.run.reported("valid") or plan.run.reported("test")
-    if reported and (label := reported.record["decoding_label"]) != plan.decoding.label:
+    if label := plan.other_decoding():
         print_warning(
             f"These scores are from decoding with {label}, not {plan.decoding.label}. "
             f"`{shlex.join(['mlsctl', 'evaluate', plan.run.name])}` decodes in other ways."
