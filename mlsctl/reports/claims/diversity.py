@@ -30,9 +30,9 @@ _DISCRIMINATORS = ("tfidf_accuracy", "bert_accuracy")
 _NOTES = (
     "Effects on diversity are in sacreBLEU, percentage points, or L1 x 100. Their intervals treat "
     "two decodings of the same sentences as independent, so they err on the wide side.",
-    "Sampling is set against search for models without smoothing, as in the paper; for BLEU and "
-    "gender, smoothed ones stand in where there are none. Matches that are not close in BLEU, and "
-    "rates from too few cases, are left out.",
+    "Sampling is set against search for models without smoothing, as in the paper; for BLEU, "
+    "gender and matched BLEU, smoothed ones stand in where there are none. Matches that are not "
+    "close in BLEU, and rates from too few cases, are left out.",
 )
 _HOW_TO_RUN = "`mlsctl diagnose RUN` measures what these claims need."
 
