@@ -14,4 +14,4 @@ pip=("$scratch/venv/bin/python" -m pip --quiet)
 
 cd "$scratch"
 env -u MLSCTL_WORKSPACE venv/bin/mlsctl demo
-test -s mlsctl-demo/report.html
+test -s mlsctl-demo/studies/demo/report.html
