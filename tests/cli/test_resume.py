@@ -86,11 +86,14 @@ def test_a_killed_run_shows_as_interrupted_and_resumes(prepared, unbroken):
 
 
 def test_truncated_checkpoints_fall_back_with_a_warning(prepared, unbroken):
-    stop_at(prepared, 16)
+    in_second_epoch = Run(prepared.workspace, "unbroken").history.validations()[0].update + 2
+    stop_at(prepared, in_second_epoch)
     checkpoints = Checkpoints(Run(prepared.workspace, "broken").folder)
-    for path in checkpoints.state(17), checkpoints.epoch(checkpoints.epochs()[-1]):
+    for path in checkpoints.state(in_second_epoch + 1), checkpoints.epoch(1):
         os.truncate(path, path.stat().st_size // 2)
-    assert "state-17.safetensors is missing or damaged" in prepared(*TRAIN, "--name", "broken").err
+    warnings = prepared(*TRAIN, "--name", "broken").err
+    assert f"state-{in_second_epoch + 1}.safetensors is missing or damaged" in warnings
+    assert "epoch-1.safetensors is missing or damaged" in warnings
     assert outcome(prepared, "broken") == unbroken
 
 
