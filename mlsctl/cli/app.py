@@ -28,7 +28,7 @@ class _Commands(TyperGroup):
         def position(name: str) -> int:
             return list(Panel).index(Panel(vars(self.commands[name])["rich_help_panel"]))
 
-        return sorted(self.commands, key=position)
+        return sorted(sorted(self.commands), key=position)
 
     def get_params(self, ctx: Any) -> list[Any]:
         return _with_bare_flags(super().get_params(ctx))

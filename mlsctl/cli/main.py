@@ -27,14 +27,15 @@ _OS_REMEDIES: dict[int | None, str] = {
 }
 
 
-def load_commands() -> None:
-    """Commands attach themselves on import. They import the library only when they run."""
-    for module in pkgutil.iter_modules(commands.__path__):
-        importlib.import_module(f"{commands.__name__}.{module.name}")
+def load_commands(arguments: Sequence[str] = ()) -> None:
+    """Commands attach themselves on import. If `arguments` name one, the rest need not load."""
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [name for name in names if name in arguments[:1]] or names:
+        importlib.import_module(f"{commands.__name__}.{name}")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    load_commands()
+    load_commands(sys.argv[1:] if arguments is None else arguments)
     _escape_what_cannot_be_printed()
     try:
         with showing_progress():
