@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from mlsctl.errors import BusyError
 
 log = logging.getLogger(__name__)
@@ -20,6 +18,8 @@ _GRACE_SECONDS = 1.0
 @contextmanager
 def locked(path: Path, what: str, *, wait: bool = False) -> Iterator[None]:
     """Hold the lock file `path`. If it is taken, say who has `what`, then wait or refuse."""
+    from filelock import FileLock, Timeout  # Slow to import, and listing runs seldom needs it.
+
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path)
     try:
@@ -41,6 +41,8 @@ def locked(path: Path, what: str, *, wait: bool = False) -> Iterator[None]:
 def is_locked(path: Path) -> bool:
     if not _holder_file(path).exists():
         return False
+    from filelock import FileLock, Timeout
+
     try:
         with FileLock(path, timeout=0):
             return False
