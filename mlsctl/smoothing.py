@@ -7,15 +7,18 @@ The label is (1-α)·onehot(y) + α·q for a prior q over the vocabulary. With l
 so no dense label is built, and the logits exist only a few hundred rows at a time.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-# On a CPU a chunk of logits should stay in cache. A GPU needs larger ones to be kept busy.
-_CPU_CHUNK_ROWS = 256
-_GPU_CHUNK_LOGITS = 2**27
+# Enough for a CPU's matrix products to reach their rate, while the logits stay near its cache.
+_CPU_CHUNK_ROWS = 512
+# A GPU needs far more to be kept busy. A chunk's float32 logits take a sixty-fourth of its memory.
+_GPU_BYTES_PER_LOGIT = 256
+_OTHER_CHUNK_LOGITS = 2**26
 
 
 def uniform_prior(size: int) -> Tensor:
@@ -78,10 +81,22 @@ def smoothed_loss(
     if torch.is_autocast_enabled(device):
         hidden = hidden.to(torch.get_autocast_dtype(device))
     if chunk_rows is None:
-        chunk_rows = _CPU_CHUNK_ROWS if device == "cpu" else _GPU_CHUNK_LOGITS // len(prior)
+        chunk_rows = _chunk_rows(len(hidden), len(prior), hidden.device)
     with torch.autocast(device, enabled=False):
         arguments = (hidden, weight, bias, target, prior, alpha, chunk_rows)
         return Loss(*_FusedLoss.apply(*arguments, torch.is_grad_enabled()))
+
+
+def _chunk_rows(rows: int, vocabulary: int, device: torch.device) -> int:
+    """Chunks of equal size, as a short last one would be slow."""
+    if device.type == "cpu":
+        most = _CPU_CHUNK_ROWS
+    elif device.type == "cuda":
+        memory = torch.cuda.get_device_properties(device).total_memory
+        most = math.ceil(memory / _GPU_BYTES_PER_LOGIT / vocabulary)
+    else:
+        most = math.ceil(_OTHER_CHUNK_LOGITS / vocabulary)
+    return math.ceil(rows / math.ceil(rows / most)) if rows else 1
 
 
 class _FusedLoss(torch.autograd.Function):
@@ -103,13 +118,16 @@ class _FusedLoss(torch.autograd.Function):
         weight, prior = weight.to(hidden.dtype), prior.to(hidden.device, exact)
         bias = None if bias is None else bias.to(exact)
         prior_row = prior @ weight.to(exact)  # Wᵀq
-        gradients = _Gradients(hidden, weight, bias, exact) if needs_gradients else None
+        gradients = None
+        if needs_gradients:
+            gradients = _Gradients(hidden, weight, bias is not None, -alpha * prior)
 
+        products = hidden.new_empty(min(chunk_rows, len(hidden)), len(weight))
         normalisers, gold_logits = hidden.new_empty((2, len(hidden)), dtype=exact)
         for start in range(0, len(hidden), chunk_rows):
             rows = slice(start, start + chunk_rows)
             gold = target[rows, None]
-            logits = (hidden[rows] @ weight.T).to(exact)  # (rows, vocabulary)
+            logits = torch.mm(hidden[rows], weight.T, out=products[: len(gold)]).to(exact)
             if bias is not None:
                 logits += bias
             gold_logits[rows] = logits.gather(1, gold).squeeze(1)
@@ -122,7 +140,7 @@ class _FusedLoss(torch.autograd.Function):
         nll = (normalisers - gold_logits).sum()
         smoothed = nll + alpha * (gold_logits - prior_logits).sum()
         if gradients:
-            ctx.save_for_backward(*gradients.with_prior(alpha, prior, prior_row))
+            ctx.save_for_backward(*gradients.totals(-alpha * prior_row))
         ctx.mark_non_differentiable(nll)
         return smoothed, nll
 
@@ -143,13 +161,12 @@ def _softmax_in_place(logits: Tensor) -> Tensor:
 class _Gradients:
     """Of the summed loss. By the logits it is softmax(z) - (1-α)·onehot(y) - α·q."""
 
-    def __init__(
-        self, hidden: Tensor, weight: Tensor, bias: Tensor | None, exact: torch.dtype
-    ) -> None:
+    def __init__(self, hidden: Tensor, weight: Tensor, has_bias: bool, third: Tensor) -> None:
+        """The `third` term (vocabulary,) is the same in every row, so the sums start from it."""
         self._hidden, self._weight = hidden, weight
-        self._of_hidden = torch.empty_like(hidden, dtype=exact)
-        self._of_weight = torch.zeros_like(weight, dtype=exact)
-        self._of_bias = None if bias is None else torch.zeros_like(bias)
+        self._of_hidden = torch.empty_like(hidden, dtype=third.dtype)
+        self._of_weight = torch.outer(third, hidden.sum(0, dtype=third.dtype))
+        self._of_bias = third * len(hidden) if has_bias else None
 
     def add_chunk(self, rows: slice, residual: Tensor) -> None:
         """`residual` (rows, vocabulary) holds the first two terms."""
@@ -162,12 +179,6 @@ class _Gradients:
         else:
             self._of_weight += residual.T @ self._hidden[rows]
 
-    def with_prior(
-        self, alpha: float, prior: Tensor, prior_row: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor | None]:
-        """The third term is the same in every row, so it is added once."""
-        self._of_hidden.sub_(prior_row, alpha=alpha)
-        self._of_weight.addr_(prior, self._hidden.sum(0, dtype=prior.dtype), alpha=-alpha)
-        if self._of_bias is not None:
-            self._of_bias.sub_(prior, alpha=alpha * len(self._hidden))
-        return self._of_hidden, self._of_weight, self._of_bias
+    def totals(self, third_row: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        """`third_row` (width,) is the third term times the weight."""
+        return self._of_hidden.add_(third_row), self._of_weight, self._of_bias

@@ -1,14 +1,10 @@
 """Batches of a limited number of tokens, grouped and shuffled as fairseq does."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
-from mlsctl.data.dictionary import EOS, PAD
 from mlsctl.data.indexed import IndexedFile
 
 Pairs = NDArray[np.integer[Any]]
@@ -17,21 +13,13 @@ Pairs = NDArray[np.integer[Any]]
 _SIZE_MULTIPLE = 8
 
 
-@dataclass(frozen=True)
-class Batch:
-    source: Tensor  # (sentences, source length)
-    previous: Tensor  # (sentences, target length): the end mark, then the target less its last.
-    positions: Tensor  # (tokens,): where `previous`, flattened, is not padding.
-    target: Tensor  # (tokens,)
-
-
 class Corpus:
     """One split, cut into batches once. Epochs change only their order."""
 
     def __init__(
         self, source: IndexedFile, target: IndexedFile, batch_tokens: int, longest: int, seed: int
     ) -> None:
-        self._source, self._target, self._seed = source, target, seed
+        self.source, self.target, self._seed = source, target, seed
         self._costs = np.maximum(source.lengths, target.lengths)
         order = np.random.RandomState(seed).permutation(len(source))
         order = order[np.lexsort((target.lengths[order], source.lengths[order]))]
@@ -48,7 +36,7 @@ class Corpus:
 
     def count_tokens(self, *batches: Pairs) -> int:
         """Target tokens, end marks included."""
-        return sum(int(self._target.lengths[pairs].sum(dtype=np.int64)) for pairs in batches)
+        return sum(int(self.target.lengths[pairs].sum(dtype=np.int64)) for pairs in batches)
 
     def cost(self, pairs: Pairs) -> int:
         return len(pairs) * int(self._costs[pairs].max())
@@ -57,14 +45,6 @@ class Corpus:
         """Pieces that cost at most `max_tokens`, or that are one pair."""
         size = max(max_tokens * len(pairs) // self.cost(pairs), 1) if max_tokens else len(pairs)
         return np.array_split(pairs, -(-len(pairs) // size))
-
-    def collate(self, pairs: Pairs, device: torch.device) -> Batch:
-        source, _ = _padded(self._source, pairs)
-        target, is_real = _padded(self._target, pairs)
-        previous = np.where(is_real, np.roll(target, 1, axis=1), PAD)
-        previous[:, 0] = EOS
-        arrays = source, previous, np.flatnonzero(is_real), target[is_real]
-        return Batch(*(torch.from_numpy(array).to(device) for array in arrays))
 
 
 def cut_into_batches(order: Pairs, costs: Pairs, max_tokens: int) -> list[Pairs]:
@@ -81,12 +61,3 @@ def cut_into_batches(order: Pairs, costs: Pairs, max_tokens: int) -> list[Pairs]
         batches.append(order[start : start + size])
         start += size
     return batches
-
-
-def _padded(file: IndexedFile, pairs: Pairs) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-    lengths = file.lengths[pairs]
-    offsets = np.arange(lengths.max())
-    is_real = offsets < lengths[:, None]
-    tokens = np.full(is_real.shape, PAD, dtype=np.int64)
-    tokens[is_real] = file.tokens[(file.starts[pairs][:, None] + offsets)[is_real]]
-    return tokens, is_real

@@ -1,7 +1,7 @@
 """What the training loop asks of an engine."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, SupportsFloat
 
 from torch import Tensor
 
@@ -10,10 +10,10 @@ from mlsctl.models.base import TranslationModel
 
 
 class Totals(NamedTuple):
-    """Sums over target tokens."""
+    """Sums over target tokens. A device may still be computing them: `float()` waits for it."""
 
-    loss: float
-    nll: float
+    loss: SupportsFloat
+    nll: SupportsFloat
     tokens: int
 
 

@@ -10,7 +10,7 @@ from mlsctl.engines.batches import Corpus, Pairs
 from mlsctl.engines.checkpoints import is_training_over
 from mlsctl.engines.history import TrainRow, ValidRow, describe_loss
 from mlsctl.engines.job import Job
-from mlsctl.engines.learning import Learning
+from mlsctl.engines.learning import Learning, Totals
 from mlsctl.engines.native.optimizer import learning_rate
 from mlsctl.engines.scoring import validation_bleu
 from mlsctl.engines.state import mend_epoch_checkpoint, restore_state, save_state
@@ -21,6 +21,7 @@ from mlsctl.models.weights import save_weights, weights_of
 log = logging.getLogger(__name__)
 
 LOG_EVERY_UPDATES = 20
+_SECONDS_BETWEEN_READINGS = 1.0
 
 
 def load_corpus(job: Job, split: str) -> Corpus:
@@ -46,7 +47,9 @@ class Loop:
         self._updates_per_epoch = math.ceil(len(self._train.batches) / job.settings.accumulate)
         self._learner = learner
         self._at = restore_state(self._checkpoints, self._learner)
-        self._saved_when = time.monotonic()
+        self._saved_when = self._read_when = time.monotonic()
+        self._unread: list[Totals] = []
+        self._losses = "starting"
 
     def run(self) -> None:
         if self._team.is_leader:
@@ -85,21 +88,41 @@ class Loop:
             if at.update % LOG_EVERY_UPDATES == 0:
                 self._log()
             if self._team.is_leader and self._is_snapshot_due():
+                self._read_losses()
                 save_weights(self._checkpoints.snapshot(at.update), weights_of(self._learner.model))
 
     def _update(self, batches: list[Pairs], task: progress.Task) -> None:
         at, started = self._at, time.perf_counter()
         totals = self._learner.update(self._train, batches, at.update)
         at.seconds += time.perf_counter() - started
-        at.loss += totals.loss
-        at.nll += totals.nll
-        at.tokens += totals.tokens
+        self._unread.append(totals)
         at.update += 1
         at.updates_into_epoch += 1
-        losses = describe_loss(at.loss / at.tokens, at.nll / at.tokens)
-        task.advance(totals.tokens, f"epoch {at.epochs_done + 1}/{self._settings.epochs}, {losses}")
+        if time.monotonic() - self._read_when >= _SECONDS_BETWEEN_READINGS:
+            self._read_losses()
+        epoch = f"epoch {at.epochs_done + 1}/{self._settings.epochs}"
+        task.advance(totals.tokens, f"{epoch}, {self._losses}")
+
+    def _read_losses(self) -> None:
+        """This waits for the device, so it is done seldom, but always before anything is saved."""
+        at, started = self._at, time.perf_counter()
+        for update, totals in enumerate(self._unread, at.update - len(self._unread) + 1):
+            at.loss += float(totals.loss)
+            at.nll += float(totals.nll)
+            at.tokens += totals.tokens
+            if not math.isfinite(at.loss):
+                raise MlsctlError(
+                    f"The loss or its gradient stopped being a number at update {update}.",
+                    "The last good state is kept. A lower `lr`, a longer `warmup` or a `clip_norm` "
+                    "usually helps.",
+                )
+        if self._unread:
+            at.seconds += time.perf_counter() - started
+            self._losses = describe_loss(at.loss / at.tokens, at.nll / at.tokens)
+        self._unread, self._read_when = [], time.monotonic()
 
     def _log(self) -> None:
+        self._read_losses()
         at = self._at
         if at.tokens and self._team.is_leader:
             lr = learning_rate(self._settings, at.update - 1)
@@ -111,7 +134,8 @@ class Loop:
     def _end_epoch(self) -> None:
         self._log()
         at, model = self._at, self._learner.model
-        loss, nll, tokens = self._learner.measure(self._valid)
+        totals = self._learner.measure(self._valid)
+        loss, nll = float(totals.loss) / totals.tokens, float(totals.nll) / totals.tokens
         if not math.isfinite(loss):
             raise MlsctlError("The validation loss is not a number.", "Try a lower `lr`.")
         at.epochs_done += 1
@@ -119,7 +143,7 @@ class Loop:
         if not self._team.is_leader:
             return
         bleu = validation_bleu(model, self._job) if self._settings.valid_metric == "bleu" else None
-        row = ValidRow(at.epochs_done, at.update, loss / tokens, nll / tokens, bleu)
+        row = ValidRow(at.epochs_done, at.update, loss, nll, bleu)
         # Until the state is saved, a crash repeats this epoch's end. So pruning comes last.
         save_weights(self._checkpoints.epoch(at.epochs_done), weights_of(model))
         self._history.append(row)
@@ -141,6 +165,7 @@ class Loop:
         )
 
     def _save(self) -> None:
+        self._read_losses()
         save_state(self._checkpoints, self._learner, self._at)
         self._saved_when = time.monotonic()
 

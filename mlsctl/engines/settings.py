@@ -95,7 +95,10 @@ class Runtime(Settings):
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """`auto` is bf16 on a CUDA card that has it, and fp32 elsewhere."""
     micro_batch_tokens: PositiveInt | None = None
-    """Compute batches in pieces of at most this size. Running out of memory lowers it."""
+    """Cut or merge an update's batches into pieces of up to this size. By default a CUDA card
+    merges them all and a CPU none. Running out of memory lowers it."""
+    deterministic: bool = False
+    """Use only CUDA kernels whose results repeat bit for bit. It is slower. A CPU's always do."""
     save_minutes: PositiveFloat = 10.0
     """Save the training state this often, as well as after each epoch."""
     keep_checkpoints: NonNegativeInt = 0

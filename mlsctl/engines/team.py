@@ -1,6 +1,7 @@
 """The processes that train one run together. The leader alone writes to the run's folder."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -22,11 +23,24 @@ class Team:
             distributed.all_reduce(values)
         return values
 
+    def sum_gradients(self, parameters: Sequence[Tensor]) -> None:
+        """In one exchange. A process that had no pairs to compute on adds zeros."""
+        if self.size == 1:
+            return
+        own = [torch.zeros_like(each) if each.grad is None else each.grad for each in parameters]
+        total = self.sum(torch.cat([gradient.flatten() for gradient in own]))
+        sizes = [each.numel() for each in parameters]
+        for parameter, gradient in zip(parameters, total.split(sizes), strict=True):
+            parameter.grad = gradient.view_as(parameter)
+
     def any(self, flag: bool) -> bool:
-        """Every process must call it, so it also makes them wait for one another."""
+        """Every process must call it, so it also makes them wait for one another.
+
+        The flag stays on the host, so that nothing waits for a GPU.
+        """
         if self.size == 1:
             return flag
-        return bool(self.sum(torch.tensor(float(flag), device=self.device)))
+        return bool(self.sum(torch.tensor(float(flag))))
 
 
 def torchrun_size() -> int | None:

@@ -1,4 +1,6 @@
-"""Multi-head attention. Inside it, tensors are (batch, heads, length, head width)."""
+"""Multi-head attention. Inside it, tensors are (rows, heads, length, head width)."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +13,8 @@ _FUSED_FROM_LENGTH = 96
 
 
 class Attention(nn.Module):
+    """The caller projects and lays out the inputs, which differs between training and search."""
+
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()
         self.heads = heads
@@ -24,35 +28,22 @@ class Attention(nn.Module):
         nn.init.xavier_uniform_(self.out_proj.weight)
         nn.init.zeros_(self.out_proj.bias)
 
-    def queries(self, x: Tensor) -> Tensor:
-        return self._split_heads(self.q_proj(x))
+    def query_key_value(self) -> tuple[Tensor, Tensor]:
+        """The weight and bias that give all three in one product."""
+        return _stacked([self.q_proj, self.k_proj, self.v_proj])
 
-    def keys_and_values(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        return self._split_heads(self.k_proj(x)), self._split_heads(self.v_proj(x))
+    def key_value(self) -> tuple[Tensor, Tensor]:
+        return _stacked([self.k_proj, self.v_proj])
 
-    def forward(self, x: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
-        """`x` is (batch, length, width). `mask` is added to the scores."""
-        queries = self.queries(x)
-        if x.device.type == "cpu" and keys.size(2) < _FUSED_FROM_LENGTH:
-            scores = (queries @ keys.mT).mul_(queries.size(-1) ** -0.5)
-            if mask is not None:
-                scores += mask
-            context = self.dropout(scores.softmax(-1)) @ values
-        else:
+    def forward(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
+        """The values' weighted means, before `out_proj`. `mask` is added to the scores."""
+        if queries.device.type != "cpu" or keys.size(2) >= _FUSED_FROM_LENGTH:
             rate = self.dropout.rate if self.dropout.is_active else 0.0
-            context = functional.scaled_dot_product_attention(queries, keys, values, mask, rate)
-        return self.out_proj(context.transpose(1, 2).flatten(2))
-
-    def _split_heads(self, x: Tensor) -> Tensor:
-        return x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
-
-
-def padding_mask(is_padding: Tensor, dtype: torch.dtype) -> Tensor:
-    """(batch, keys) to (batch, 1, 1, keys)."""
-    mask = torch.zeros_like(is_padding, dtype=dtype).masked_fill_(is_padding, -torch.inf)
-    return mask[:, None, None]
+            return functional.scaled_dot_product_attention(queries, keys, values, mask, rate)
+        scores, scale = queries @ keys.mT, queries.size(-1) ** -0.5
+        scores = scores * scale if mask is None else torch.add(mask, scores, alpha=scale)
+        return self.dropout(scores.softmax(-1)) @ values
 
 
-def causal_mask(x: Tensor) -> Tensor:
-    """(length, length). It also hides padding, which only ever follows the real tokens."""
-    return x.new_full((x.size(1), x.size(1)), -torch.inf).triu_(1)
+def _stacked(layers: Sequence[nn.Linear]) -> tuple[Tensor, Tensor]:
+    return torch.cat([each.weight for each in layers]), torch.cat([each.bias for each in layers])

@@ -1,15 +1,20 @@
 """Choosing a device, and setting the process up to compute on it."""
 
 import ctypes
+import mmap
 import os
 import platform
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 
 import torch
 
 from mlsctl.errors import MlsctlError
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _MADV_HUGEPAGE = -1, -4, 14
+_HUGE_PAGED_BYTES = 3 * 2**29
 _TORCH_THREADS = torch.get_num_threads()  # Before anything here changes it.
 
 
@@ -53,7 +58,32 @@ def default_threads() -> int:
 def set_up_process(threads: int | None = None) -> None:
     torch.set_num_threads(threads or default_threads())
     if platform.libc_ver()[0] == "glibc":
-        # By default every large tensor gets fresh pages from the kernel, which are slow to touch.
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 2**30)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        _reuse_memory()
+
+
+@contextmanager
+def repeatable_kernels(wanted: bool) -> Iterator[None]:
+    """If `wanted`, an operation that has no repeatable kernel is an error."""
+    if not wanted or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+@cache
+def _reuse_memory() -> None:
+    """By default every large tensor gets fresh, small pages, which are slow to touch."""
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_MAX, 0)
+    libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+    # The heap grows by this much and keeps it, in huge pages. It costs nothing until it is used.
+    libc.malloc.restype = ctypes.c_void_p
+    if address := libc.malloc(ctypes.c_size_t(_HUGE_PAGED_BYTES)):
+        page = ctypes.c_void_p(address - address % mmap.PAGESIZE)
+        libc.madvise(page, ctypes.c_size_t(_HUGE_PAGED_BYTES), _MADV_HUGEPAGE)
+        libc.free(ctypes.c_void_p(address))

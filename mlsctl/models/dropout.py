@@ -1,5 +1,6 @@
 """Dropout that spends less time drawing random numbers."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -13,6 +14,8 @@ class Dropout(nn.Module):
     def __init__(self, rate: float) -> None:
         super().__init__()
         self.rate = rate
+        self._dropped_levels = min(round(rate * _LEVELS), _LEVELS - 1)
+        self._scale = _LEVELS / (_LEVELS - self._dropped_levels)
 
     @property
     def is_active(self) -> bool:
@@ -23,8 +26,16 @@ class Dropout(nn.Module):
             return x
         if x.device.type != "cpu":
             return functional.dropout(x, self.rate)
-        dropped_levels = min(round(self.rate * _LEVELS), _LEVELS - 1)
-        words = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-        draws = words.view(torch.int16)[: x.numel()].view(x.shape).float()
-        kept = draws.ge_(dropped_levels - _LEVELS // 2).to(x.dtype)
-        return x * kept.mul_(_LEVELS / (_LEVELS - dropped_levels))
+        return x * self._kept(x).mul_(self._scale)
+
+    def add(self, residual: Tensor, x: Tensor) -> Tensor:
+        """`residual + self(x)`, in fewer passes."""
+        if self.is_active and x.device.type == "cpu":
+            return torch.addcmul(residual, x, self._kept(x), value=self._scale)
+        return residual + self(x)
+
+    def _kept(self, x: Tensor) -> Tensor:
+        """Ones and zeros. torch's generator only seeds NumPy's, which is several times faster."""
+        words = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw((x.numel() + 3) // 4)
+        draws = torch.from_numpy(words.view(np.int16))[: x.numel()].view(x.shape).float()
+        return draws.ge_(self._dropped_levels - _LEVELS // 2).to(x.dtype)

@@ -1,22 +1,28 @@
 """The Transformer, as fairseq defines and initialises it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from mlsctl.data.dictionary import PAD
-from mlsctl.models.attention import Attention, causal_mask, padding_mask
+from mlsctl.models.attention import Attention
 from mlsctl.models.base import DecoderState, TranslationModel
+from mlsctl.models.cache import SourceCache, TargetCache
 from mlsctl.models.dropout import Dropout
+from mlsctl.models.packing import Grid, Packed
 from mlsctl.models.settings import ModelSettings
 
-KeysAndValues = tuple[Tensor, Tensor]
+Attend = Callable[[Tensor], Tensor]
+"""One layer's attention up to its output projection, from (tokens, width) to the same."""
 
 
 class Transformer(TranslationModel):
+    shares_rows = True
+
     def __init__(self, settings: ModelSettings, source_size: int, target_size: int) -> None:
         super().__init__()
         self.encoder = Encoder(settings, source_size)
@@ -27,13 +33,20 @@ class Transformer(TranslationModel):
             self.decoder.output_projection.weight = self.decoder.embed_tokens.weight
 
     def forward(self, source: Tensor, previous: Tensor) -> Tensor:
-        return self.decoder(previous, *self.encoder(source))
+        target = Packed.of_padded(previous)
+        return target.padded(self.hidden_states(Packed.of_padded(source), target))
+
+    def hidden_states(self, source: Packed, previous: Packed) -> Tensor:
+        source_grid = Grid(source, self.encoder.heads)
+        return self.decoder(previous, source, source_grid, self.encoder(source, source_grid))
 
     def output_layer(self) -> tuple[Tensor, None]:
         return self.decoder.output_projection.weight, None
 
     def start_decoding(self, source: Tensor, width: int) -> DecoderState:
-        return _CachedDecoder(self.decoder, *self.encoder(source))
+        packed = Packed.of_padded(source)
+        grid = Grid(packed, self.encoder.heads)
+        return _CachedDecoder(self.decoder, packed, grid, self.encoder(packed, grid))
 
 
 def sinusoids(length: int, width: int) -> Tensor:
@@ -51,6 +64,7 @@ class _Stack(nn.Module):
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         super().__init__()
+        self.heads = settings.heads
         self.embed_tokens = nn.Embedding(vocabulary_size, settings.width, padding_idx=PAD)
         nn.init.normal_(self.embed_tokens.weight, std=settings.width**-0.5)
         nn.init.zeros_(self.embed_tokens.weight[PAD])
@@ -59,10 +73,10 @@ class _Stack(nn.Module):
         self.dropout = Dropout(settings.dropout)
         self.layer_norm = nn.LayerNorm(settings.width) if settings.norm == "pre" else nn.Identity()
 
-    def embed(self, tokens: Tensor, start: int = 0) -> Tensor:
-        positions = self.positions[start : start + tokens.size(1)]
+    def embed(self, tokens: Tensor, positions: Tensor | int) -> Tensor:
         scale = math.sqrt(self.embed_tokens.embedding_dim)
-        return self.dropout(torch.add(positions, self.embed_tokens(tokens), alpha=scale))
+        embedded = torch.add(self.positions[positions], self.embed_tokens(tokens), alpha=scale)
+        return self.dropout(embedded)
 
 
 class Encoder(_Stack):
@@ -70,13 +84,13 @@ class Encoder(_Stack):
         super().__init__(settings, vocabulary_size)
         self.layers = nn.ModuleList(EncoderLayer(settings) for _ in range(settings.encoder_layers))
 
-    def forward(self, source: Tensor) -> tuple[Tensor, Tensor]:
-        """The encoded source (batch, length, width), and the mask that hides its padding."""
-        x = self.embed(source)
-        mask = padding_mask(source == PAD, x.dtype)
+    def forward(self, source: Packed, grid: Grid) -> Tensor:
+        """(tokens, width)."""
+        x = self.embed(source.tokens, source.positions)
+        mask = source.mask(source, x.dtype)
         for layer in self.layers:
-            x = layer(x, mask)
-        return self.layer_norm(x), mask
+            x = layer(x, partial(_attend_to_self, layer.self_attn, grid, mask))
+        return self.layer_norm(x)
 
 
 class Decoder(_Stack):
@@ -86,17 +100,41 @@ class Decoder(_Stack):
         self.output_projection = nn.Linear(settings.width, vocabulary_size, bias=False)
         nn.init.normal_(self.output_projection.weight, std=settings.width**-0.5)
 
-    def forward(self, previous: Tensor, encoded: Tensor, source_mask: Tensor) -> Tensor:
-        x = self.embed(previous)
-        mask = causal_mask(x)
-        for layer, source in zip(self.layers, self.read(encoded), strict=True):
-            x = layer(x, mask, source, source_mask)
+    def forward(
+        self, previous: Packed, source: Packed, source_grid: Grid, encoded: Tensor
+    ) -> Tensor:
+        x, grid = self.embed(previous.tokens, previous.positions), Grid(previous, self.heads)
+        own_mask = previous.mask(previous, x.dtype, causal=True)
+        source_mask = previous.mask(source, x.dtype)
+        for layer, keys, values in self.reading(encoded, source_grid):
+            x = layer(
+                x,
+                partial(_attend_to_self, layer.self_attn, grid, own_mask),
+                partial(_attend_to_source, layer.encoder_attn, grid, keys, values, source_mask),
+            )
         return self.layer_norm(x)
 
-    def read(self, encoded: Tensor) -> list[KeysAndValues]:
-        """The source as each layer attends to it."""
-        layers = (layer for layer in self.layers if isinstance(layer, DecoderLayer))
-        return [layer.encoder_attn.keys_and_values(encoded) for layer in layers]
+    def reading(
+        self, encoded: Tensor, grid: Grid
+    ) -> Iterator[tuple["DecoderLayer", Tensor, Tensor]]:
+        """Each layer, with its keys and values for the source."""
+        for layer in self.layers:
+            if isinstance(layer, DecoderLayer):
+                projected = functional.linear(encoded, *layer.encoder_attn.key_value())
+                keys, values = grid.spread(projected, parts=2)
+                yield layer, keys, values
+
+
+def _attend_to_self(attention: Attention, grid: Grid, mask: Tensor, x: Tensor) -> Tensor:
+    projected = functional.linear(x, *attention.query_key_value())
+    return grid.collect(attention(*grid.spread(projected, parts=3), mask))
+
+
+def _attend_to_source(
+    attention: Attention, grid: Grid, keys: Tensor, values: Tensor, mask: Tensor, x: Tensor
+) -> Tensor:
+    (queries,) = grid.spread(attention.q_proj(x), parts=1)
+    return grid.collect(attention(queries, keys, values, mask))
 
 
 class _Layer(nn.Module):
@@ -105,7 +143,7 @@ class _Layer(nn.Module):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
         self.is_pre_norm = settings.norm == "pre"
-        self.activation = getattr(functional, settings.activation)
+        self.activation = functional.relu_ if settings.activation == "relu" else functional.gelu
         self.dropout = Dropout(settings.dropout)
         self.activation_dropout = Dropout(settings.activation_dropout)
         self.self_attn = Attention(settings.width, settings.heads, settings.attention_dropout)
@@ -114,22 +152,21 @@ class _Layer(nn.Module):
         self.fc2 = nn.Linear(settings.ffn_width, settings.width)
         self.final_layer_norm = nn.LayerNorm(settings.width)
 
-    def residual(self, x: Tensor, norm: nn.Module, block: Callable[[Tensor], Tensor]) -> Tensor:
+    def residual(
+        self, x: Tensor, norm: nn.Module, block: Callable[[Tensor], Tensor], output: nn.Linear
+    ) -> Tensor:
         if self.is_pre_norm:
-            return x + self.dropout(block(norm(x)))
-        return norm(x + self.dropout(block(x)))
+            return self.dropout.add(x, output(block(norm(x))))
+        return norm(self.dropout.add(x, output(block(x))))
 
-    def feed_forward(self, x: Tensor) -> Tensor:
-        return self.fc2(self.activation_dropout(self.activation(self.fc1(x))))
+    def expand(self, x: Tensor) -> Tensor:
+        return self.activation_dropout(self.activation(self.fc1(x)))
 
 
 class EncoderLayer(_Layer):
-    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        def attend(x: Tensor) -> Tensor:
-            return self.self_attn(x, *self.self_attn.keys_and_values(x), mask)
-
-        x = self.residual(x, self.self_attn_layer_norm, attend)
-        return self.residual(x, self.final_layer_norm, self.feed_forward)
+    def forward(self, x: Tensor, to_self: Attend) -> Tensor:
+        x = self.residual(x, self.self_attn_layer_norm, to_self, self.self_attn.out_proj)
+        return self.residual(x, self.final_layer_norm, self.expand, self.fc2)
 
 
 class DecoderLayer(_Layer):
@@ -138,65 +175,30 @@ class DecoderLayer(_Layer):
         self.encoder_attn = Attention(settings.width, settings.heads, settings.attention_dropout)
         self.encoder_attn_layer_norm = nn.LayerNorm(settings.width)
 
-    def forward(
-        self,
-        x: Tensor,
-        mask: Tensor | None,
-        source: KeysAndValues,
-        source_mask: Tensor,
-        past: "_Past | None" = None,
-    ) -> Tensor:
-        def attend_to_target(x: Tensor) -> Tensor:
-            new = self.self_attn.keys_and_values(x)
-            return self.self_attn(x, *(past.extend(new) if past else new), mask)
-
-        def attend_to_source(x: Tensor) -> Tensor:
-            # In a search, a sentence's hypotheses become its queries, and share its keys.
-            by_sentence = x.reshape(len(source_mask), -1, x.size(-1))
-            return self.encoder_attn(by_sentence, *source, source_mask).view_as(x)
-
-        x = self.residual(x, self.self_attn_layer_norm, attend_to_target)
-        x = self.residual(x, self.encoder_attn_layer_norm, attend_to_source)
-        return self.residual(x, self.final_layer_norm, self.feed_forward)
-
-
-class _Past:
-    """One layer's keys and values for the tokens decoded so far."""
-
-    def __init__(self) -> None:
-        self._cached: list[Tensor] = []  # Each (rows, heads, steps, head width).
-
-    def extend(self, new: KeysAndValues) -> KeysAndValues:
-        if self._cached:
-            self._cached = [torch.cat(both, dim=2) for both in zip(self._cached, new, strict=True)]
-        else:
-            self._cached = list(new)
-        return self._cached[0], self._cached[1]
-
-    def keep(self, rows: Tensor) -> None:
-        self._cached = [cached.index_select(0, rows) for cached in self._cached]
+    def forward(self, x: Tensor, to_self: Attend, to_source: Attend) -> Tensor:
+        x = self.residual(x, self.self_attn_layer_norm, to_self, self.self_attn.out_proj)
+        x = self.residual(x, self.encoder_attn_layer_norm, to_source, self.encoder_attn.out_proj)
+        return self.residual(x, self.final_layer_norm, self.expand, self.fc2)
 
 
 class _CachedDecoder(DecoderState):
-    def __init__(self, decoder: Decoder, encoded: Tensor, source_mask: Tensor) -> None:
-        self._decoder = decoder
-        self._sources = [(k.contiguous(), v.contiguous()) for k, v in decoder.read(encoded)]
-        self._source_mask = source_mask
-        self._pasts = [_Past() for _ in decoder.layers]
-        self._position = 0
+    def __init__(self, decoder: Decoder, source: Packed, grid: Grid, encoded: Tensor) -> None:
+        mask = source.mask(source, encoded.dtype)[:, :, :1]
+        self._decoder, self._position = decoder, 0
+        self._layers = [
+            (layer, TargetCache(layer.self_attn), SourceCache(layer.encoder_attn, *read, mask))
+            for layer, *read in decoder.reading(encoded, grid)
+        ]
 
     def step(self, tokens: Tensor) -> Tensor:
-        x = self._decoder.embed(tokens[:, None], self._position)
-        for layer, source, past in zip(
-            self._decoder.layers, self._sources, self._pasts, strict=True
-        ):
-            x = layer(x, None, source, self._source_mask, past)
+        x = self._decoder.embed(tokens, self._position)
+        for layer, target, source in self._layers:
+            x = layer(x, target.attend, source.attend)
         self._position += 1
-        return self._decoder.layer_norm(x[:, 0])
+        return self._decoder.layer_norm(x)
 
     def keep(self, rows: Tensor, sentences: Tensor | None = None) -> None:
-        for past in self._pasts:
-            past.keep(rows)
-        if sentences is not None:
-            self._sources = [(k[sentences], v[sentences]) for k, v in self._sources]
-            self._source_mask = self._source_mask[sentences]
+        for _, target, source in self._layers:
+            target.keep(rows)
+            if sentences is not None:
+                source.keep(sentences)

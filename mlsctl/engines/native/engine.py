@@ -1,14 +1,12 @@
-"""The native engine, on one device or, through DDP, on several."""
+"""The native engine, on one device or on several."""
 
 import logging
 import multiprocessing
 import os
 import signal
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import torch
 from torch import distributed
@@ -19,7 +17,8 @@ from mlsctl.engines.native.learner import Learner
 from mlsctl.engines.signals import stop_requests
 from mlsctl.engines.team import Team, torchrun_size
 from mlsctl.errors import MlsctlError, StoppedError
-from mlsctl.models.devices import set_up_process
+from mlsctl.files import temporary_folder
+from mlsctl.models.devices import repeatable_kernels, set_up_process
 
 _SECONDS_FOR_FOLLOWERS_TO_END = 10
 
@@ -37,7 +36,7 @@ def train(job: Job) -> None:
 
 def _work(job: Job, team: Team) -> None:
     set_up_process(job.runtime.threads)
-    with stop_requests() as stop:
+    with stop_requests() as stop, repeatable_kernels(job.runtime.deterministic):
         Loop(job, Learner(job, team), team, stop).run()
 
 
@@ -47,7 +46,7 @@ def _joined(job: Job, address: str, rank: int, local_rank: int) -> Iterator[Team
     if device.type == "cuda":
         device = torch.device("cuda", (device.index or 0) + local_rank)
         torch.cuda.set_device(device)
-    backend = "nccl" if device.type == "cuda" else "gloo"
+    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
     distributed.init_process_group(backend, address, world_size=job.runtime.devices, rank=rank)
     try:
         yield Team(device, rank, job.runtime.devices)
@@ -59,8 +58,8 @@ def _joined(job: Job, address: str, rank: int, local_rank: int) -> Iterator[Team
 def _followers(job: Job) -> Iterator[str]:
     """Start the other processes, and yield the address where all of them meet."""
     context = multiprocessing.get_context("spawn")
-    with tempfile.TemporaryDirectory(prefix="mlsctl-") as folder:
-        address = Path(folder, "meeting").as_uri()
+    with temporary_folder(job.folder) as folder:
+        address = (folder / "meeting").as_uri()
         followers = [
             context.Process(target=_follow, args=(job, address, rank), daemon=True)
             for rank in range(1, job.runtime.devices)

@@ -20,35 +20,38 @@ def learning_rate(settings: OptimizerSettings, updates_done: int) -> float:
 
 class Optimizer:
     def __init__(self, parameters: Iterable[nn.Parameter], settings: OptimizerSettings) -> None:
-        self._parameters, self._settings = list(parameters), settings
+        self.parameters, self._settings = list(parameters), settings
         self._inner: torch.optim.Optimizer
         if settings.optimizer == "adam":
             self._inner = torch.optim.AdamW(
-                self._parameters,
+                self.parameters,
                 betas=(settings.adam_beta1, settings.adam_beta2),
                 weight_decay=settings.weight_decay,
                 fused=True,
             )
         else:
             self._inner = torch.optim.SGD(
-                self._parameters, momentum=settings.momentum, nesterov=True
+                self.parameters, momentum=settings.momentum, nesterov=True
             )
 
+    def forget_gradients(self) -> None:
+        self._inner.zero_grad()
+
     def gradient_norm(self) -> Tensor:
-        return nn.utils.get_total_norm([p.grad for p in self._parameters if p.grad is not None])
+        return nn.utils.get_total_norm([p.grad for p in self.parameters if p.grad is not None])
 
     @torch.no_grad()
     def step(self, updates_done: int, gradient_norm: Tensor) -> None:
         settings, group = self._settings, self._inner.param_groups[0]
         if settings.clip_norm:
-            nn.utils.clip_grads_with_norm_(self._parameters, settings.clip_norm, gradient_norm)
+            nn.utils.clip_grads_with_norm_(self.parameters, settings.clip_norm, gradient_norm)
         group["lr"] = learning_rate(settings, updates_done)
         if settings.optimizer == "adam":
             # fairseq adds epsilon before the bias correction, and torch after it.
             correction = math.sqrt(1 - settings.adam_beta2 ** (updates_done + 1))
             group["eps"] = settings.adam_eps / correction
         elif settings.weight_decay:  # SGD's own decay would pass through the momentum.
-            for parameter in self._parameters:
+            for parameter in self.parameters:
                 parameter.mul_(1 - group["lr"] * settings.weight_decay)
         self._inner.step()
 
