@@ -1,7 +1,18 @@
 """The errors that mlsctl raises on purpose. Any other exception is a bug."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+NOT_ALLOWED = (errno.EACCES, errno.EPERM, errno.EROFS)
+
+_OS_REMEDIES: dict[int | None, str] = {
+    **dict.fromkeys(NO_ROOM, "Make room, then run the same command again."),
+    **dict.fromkeys(NOT_ALLOWED, "Check the permissions there, then run the same command again."),
+    errno.EFBIG: "Raise the limit on a file's size (ulimit -f), then run the same command again.",
+    errno.EROFS: "Make it writable, then run the same command again.",
+}
 
 
 class MlsctlError(Exception):
@@ -26,6 +37,16 @@ class DamagedFileError(MlsctlError):
 
 class StoppedError(MlsctlError):
     """A signal ended the work after its state was saved; the same command continues it."""
+
+
+def explained(error: Exception) -> MlsctlError:
+    """Any error as a cause and, if the operating system refused something, a remedy."""
+    if isinstance(error, MlsctlError):
+        return error
+    if not isinstance(error, OSError):
+        return MlsctlError(str(error))
+    place = f"{error.filename}: " if isinstance(error.filename, str) else ""
+    return MlsctlError(f"{place}{error.strerror or error}.", _OS_REMEDIES.get(error.errno, ""))
 
 
 def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:

@@ -3,48 +3,91 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from mlsctl.errors import DamagedFileError, MlsctlError
+from mlsctl.errors import NO_ROOM, DamagedFileError, MlsctlError
 
 FORMAT_VERSION = 1
 _PARTIAL = ".partial"
+_REMOVED = f".removed{_PARTIAL}"
 
 
 @contextmanager
 def written_aside(path: Path) -> Iterator[Path]:
     """Yield a scratch path to make a file or folder at; it becomes `path` if the block ends well.
 
-    A file replaces an older one. A folder needs `path` to be absent.
+    A file replaces an older one. A folder needs `path` to be absent. What a killed writer of `path`
+    left is cleared, and an OSError names `path`, since the user never sees the scratch path.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{os.getpid()}{_PARTIAL}")
-    _delete(scratch)
+    for writer, left in _scratches_of(path).items():
+        if left == scratch or not _is_alive(writer):
+            _delete(left)
     try:
-        yield scratch
-        for written in (*scratch.rglob("*"), scratch):
-            _sync(written)
-        scratch.replace(path)
-        _sync(path.parent)
+        with writing_to(path):
+            yield scratch
+            for written in (*scratch.rglob("*"), scratch):
+                _sync(written)
+            scratch.replace(path)
+            _sync(path.parent)
+    except OSError as error:
+        if isinstance(error.filename, str):
+            error.filename = error.filename.replace(str(scratch), str(path))
+        raise
     finally:
         _delete(scratch)
 
 
+@contextmanager
+def writing_to(path: Path | str) -> Iterator[None]:
+    """Name `path` in the error of a full disk, which comes from a write and so names no file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in NO_ROOM and error.filename is None:
+            error.filename = str(path)
+        raise
+
+
+@contextmanager
+def temporary_folder(owner: Path) -> Iterator[Path]:
+    """Scratch space on this machine for whoever holds the lock of the folder `owner`.
+
+    If that process is killed, the next one to hold the lock clears its space.
+    """
+    import tempfile
+
+    prefix = f"mlsctl-{fingerprint([str(owner.resolve()), owner.stat().st_ino])[:12]}-"
+    for left in Path(tempfile.gettempdir()).glob(f"{prefix}*"):
+        _delete(left)
+    with tempfile.TemporaryDirectory(prefix=prefix) as folder:
+        yield Path(folder)
+
+
 def remove_partials(folder: Path) -> None:
-    """Clear what killed writers left under `folder`. Call it only with the folder's lock held."""
-    for scratch in list(folder.rglob(f".*{_PARTIAL}")):
+    """Clear what killed writers left of `folder` and under it. The caller must hold its lock."""
+    for scratch in [*_scratches_of(folder).values(), *folder.rglob(f".*{_PARTIAL}")]:
         _delete(scratch)
 
 
 def remove_folder(folder: Path) -> None:
     """Delete a folder, after a rename, so that nobody finds half of it."""
-    doomed = folder.with_name(f".{folder.name}.{os.getpid()}{_PARTIAL}")
+    doomed = folder.with_name(f".{folder.name}.{os.getpid()}{_REMOVED}")
+    _delete(doomed)
     folder.replace(doomed)
     _delete(doomed)
+
+
+def finish_removals(parent: Path) -> None:
+    """Delete the rest of the folders in `parent` whose removal was killed. It needs no lock."""
+    for doomed in list(parent.glob(f".*{_REMOVED}")):
+        _delete(doomed)
 
 
 def link_or_copy(source: Path, destination: Path) -> None:
@@ -99,6 +142,26 @@ def shipped(kind: str) -> Path:
     return (installed if installed.is_dir() else package.parent / "recipes") / kind
 
 
+def _scratches_of(path: Path) -> dict[int, Path]:
+    """By the id of the process that made each."""
+    pattern = re.compile(rf"\.{re.escape(path.name)}\.(\d{{1,9}}){re.escape(_PARTIAL)}")
+    try:
+        names = os.listdir(path.parent)  # noqa: PTH208 (a folder may hold thousands)
+    except OSError:
+        return {}
+    matches = (pattern.fullmatch(name) for name in names if name.endswith(_PARTIAL))
+    return {int(match[1]): path.with_name(match[0]) for match in matches if match}
+
+
+def _is_alive(process: int) -> bool:
+    import psutil
+
+    try:
+        return bool(psutil.Process(process).status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error as error:
+        return not isinstance(error, psutil.NoSuchProcess)
+
+
 def _sync(path: Path) -> None:
     if path.is_dir() and os.name == "nt":  # Windows cannot open a folder.
         return
@@ -110,7 +173,9 @@ def _sync(path: Path) -> None:
 
 
 def _delete(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path, ignore_errors=True)
-    elif path.exists():
-        path.unlink(missing_ok=True)
+    """As far as the disk allows, so that tidying up never hides the error that called for it."""
+    with suppress(OSError):
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        elif path.exists():
+            path.unlink()

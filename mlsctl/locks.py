@@ -3,8 +3,9 @@
 import logging
 import os
 import platform
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mlsctl.errors import BusyError
@@ -13,6 +14,7 @@ log = logging.getLogger(__name__)
 
 # Long enough to outlast `is_locked`, which takes the lock for an instant.
 _GRACE_SECONDS = 1.0
+_HOLDER = ".holder"
 
 
 @contextmanager
@@ -31,10 +33,12 @@ def locked(path: Path, what: str, *, wait: bool = False) -> Iterator[None]:
         log.info("%s Waiting for it.", busy)
         lock.acquire()
     try:
-        _holder_file(path).write_text(f"process {os.getpid()} on {platform.node()}")
+        with suppress(OSError):  # A full disk must not keep anyone from removing a run.
+            _holder_file(path).write_text(f"process {os.getpid()} on {platform.node()}")
         yield
     finally:
-        _holder_file(path).unlink(missing_ok=True)
+        with suppress(OSError):
+            _holder_file(path).unlink()
         lock.release()
 
 
@@ -48,16 +52,40 @@ def is_locked(path: Path) -> bool:
             return False
     except Timeout:
         return True
-    except OSError:  # A read-only copy of a workspace, where nothing can be at work.
+    except OSError:
+        return _is_locked_to_a_reader(path)
+
+
+def clear_dead_locks(folder: Path) -> None:
+    """Forget who held those of the folder's locks whose holders were killed."""
+    for holder in list(folder.glob(f"*{_HOLDER}")):
+        from filelock import FileLock
+
+        with suppress(OSError), FileLock(holder.with_suffix(""), timeout=0):  # A Timeout is one.
+            holder.unlink()
+
+
+def _is_locked_to_a_reader(path: Path) -> bool:
+    """For one who may not write there, such as a colleague of the workspace's owner."""
+    if sys.platform == "win32":
         return False
+    import fcntl
+
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def _holder_file(path: Path) -> Path:
-    return path.with_name(f"{path.name}.holder")
+    return path.with_name(path.name + _HOLDER)
 
 
 def _holder(path: Path) -> str:
     try:
-        return _holder_file(path).read_text()
-    except FileNotFoundError:
-        return "another process"
+        holder = _holder_file(path).read_text(errors="replace")
+    except OSError:
+        holder = ""
+    return holder or "another process"

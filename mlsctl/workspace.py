@@ -34,13 +34,17 @@ class Workspace:
     def studies(self) -> Path:
         return self.root / "studies"
 
+    @property
+    def locks(self) -> Path:
+        return self.root / "locks"
+
     def without_root(self, message: str) -> str:
         """`message` as it may be stored, with its paths relative to the workspace."""
         return message.replace(f"{self.root}{os.sep}", "")
 
     def lock_file(self, kind: str, name: str) -> Path:
         """Locks live apart from what they guard, which can then be made or deleted under them."""
-        return self.root / "locks" / f"{kind}-{name}.lock"
+        return self.locks / f"{kind}-{name}.lock"
 
 
 def cache_folder() -> Path:

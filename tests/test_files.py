@@ -1,7 +1,9 @@
 """A stored file is whole or absent, whatever happens to its writer."""
 
+import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -46,6 +48,36 @@ def test_a_killed_writer_leaves_only_what_can_be_cleared(tmp_path):
     assert len(list(tmp_path.iterdir())) == 2
     files.remove_partials(tmp_path)
     assert [left.read_text() for left in tmp_path.iterdir()] == ["old"]
+
+
+def test_the_next_writer_clears_a_dead_ones_scratch_and_spares_a_live_ones(tmp_path):
+    with subprocess.Popen([sys.executable, "-S", "-c", ""]) as dead:
+        pass
+    spared = [f".a.txt.{os.getppid()}.partial", f".a.txt.1.{dead.pid}.partial"]
+    for name in [*spared, f".a.txt.{dead.pid}.partial"]:
+        (tmp_path / name).touch()
+    files.write_text(tmp_path / "a.txt", "text")
+    assert {path.name for path in tmp_path.iterdir()} == {"a.txt", *spared}
+
+
+def test_the_holder_of_a_lock_clears_a_folder_that_was_never_finished(tmp_path):
+    (tmp_path / f".run.{os.getppid()}.partial").mkdir()
+    files.remove_partials(tmp_path / "run")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_temporary_folder_is_cleared_by_its_owners_next_process_alone(tmp_path, monkeypatch):
+    for name in ("a", "b", "tmp"):
+        (tmp_path / name).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
+    with files.temporary_folder(tmp_path / "a") as killed:
+        pass
+    killed.mkdir()
+    with files.temporary_folder(tmp_path / "b"):
+        assert killed.exists()
+    with files.temporary_folder(tmp_path / "a"):
+        assert not killed.exists()
+    assert not list((tmp_path / "tmp").iterdir())
 
 
 def test_a_file_is_copied_where_it_cannot_be_linked(tmp_path, monkeypatch):

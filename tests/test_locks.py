@@ -1,5 +1,6 @@
 """A lock keeps a second process out, and clears itself when its holder dies."""
 
+import errno
 import subprocess
 import sys
 import threading
@@ -8,7 +9,8 @@ import pytest
 
 from mlsctl import locks
 from mlsctl.errors import BusyError
-from mlsctl.locks import is_locked, locked
+from mlsctl.locks import clear_dead_locks, is_locked, locked
+from tests.reliability.disks import Disk
 
 HOLDS = (
     "import pathlib, sys; from mlsctl.locks import locked\n"
@@ -57,6 +59,24 @@ def test_the_lock_of_a_killed_process_is_free(path, holder):
     assert not is_locked(path)
     with locked(path, "The run"):
         assert is_locked(path)
+
+
+def test_only_a_dead_holder_is_forgotten(path, holder):
+    clear_dead_locks(path.parent)
+    assert is_locked(path)
+    holder.kill()
+    holder.wait()
+    clear_dead_locks(path.parent)
+    assert list(path.parent.glob("*.holder")) == []
+
+
+def test_one_who_may_not_write_can_tell_a_live_holder_from_a_dead_one(path, holder, tmp_path):
+    with Disk(tmp_path, errno.EROFS).mounted() as disk:
+        assert is_locked(path)
+        holder.kill()
+        holder.wait()
+        assert not is_locked(path)
+    assert disk.broke_at
 
 
 def test_an_error_releases_the_lock(path):

@@ -1,30 +1,20 @@
 """The entry point: finds the commands, and turns expected failures into one message."""
 
-import errno
 import importlib
 import io
-import os
 import pkgutil
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
 
 from mlsctl.cli import commands
 from mlsctl.cli.app import app
 from mlsctl.cli.display import showing_progress
 from mlsctl.cli.output import print_error, print_note
-from mlsctl.errors import MlsctlError, StoppedError
+from mlsctl.cli.streams import checking_output
+from mlsctl.engines.signals import interruptible
+from mlsctl.errors import MlsctlError, StoppedError, explained
 
 EXIT_STOPPED = 130
-
-_FULL = "Make room, then run the same command again."
-_FORBIDDEN = "Check the permissions there, then run the same command again."
-_OS_REMEDIES: dict[int | None, str] = {
-    errno.ENOSPC: _FULL,
-    errno.EDQUOT: _FULL,
-    errno.EACCES: _FORBIDDEN,
-    errno.EROFS: _FORBIDDEN,
-}
 
 
 def load_commands(arguments: Sequence[str] = ()) -> None:
@@ -38,16 +28,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
     load_commands(sys.argv[1:] if arguments is None else arguments)
     _escape_what_cannot_be_printed()
     try:
-        with showing_progress():
+        with interruptible(), checking_output(), showing_progress():
             app(arguments, prog_name="mlsctl")
     except StoppedError as stop:
         print_note(str(stop))
         sys.exit(EXIT_STOPPED)
-    except MlsctlError as error:
-        _fail(error)
-    except OSError as error:
-        place = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str) else ""
-        _fail(MlsctlError(f"{place}{error.strerror or error}.", _OS_REMEDIES.get(error.errno, "")))
+    except KeyboardInterrupt:
+        sys.exit(EXIT_STOPPED)
+    except (MlsctlError, OSError) as error:
+        print_error(explained(error))
+        sys.exit(1)
 
 
 def _escape_what_cannot_be_printed() -> None:
@@ -55,8 +45,3 @@ def _escape_what_cannot_be_printed() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-
-
-def _fail(error: MlsctlError) -> NoReturn:
-    print_error(error)
-    sys.exit(1)

@@ -10,7 +10,9 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from mlsctl.cli.streams import STANDARD_OUTPUT
 from mlsctl.errors import MlsctlError
+from mlsctl.files import writing_to
 
 stdout = Console(markup=False, highlight=False, emoji=False)
 stderr = Console(markup=False, highlight=False, emoji=False, stderr=True)
@@ -20,7 +22,8 @@ _COLUMN_GAP = 2
 
 
 def print_json(result: object) -> None:
-    print(json.dumps(result, indent=2, ensure_ascii=False, allow_nan=False))
+    with writing_to(STANDARD_OUTPUT):
+        print(json.dumps(result, indent=2, ensure_ascii=False, allow_nan=False))
 
 
 def print_line(text: str = "", style: str = "") -> None:

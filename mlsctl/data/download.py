@@ -14,7 +14,7 @@ from mlsctl import progress
 from mlsctl.data.archives import check_whole
 from mlsctl.errors import DamagedFileError, MlsctlError
 from mlsctl.files import fingerprint, read_json, write_json
-from mlsctl.locks import locked
+from mlsctl.locks import clear_dead_locks, locked
 from mlsctl.settings import Settings
 from mlsctl.workspace import cache_folder
 
@@ -92,6 +92,7 @@ def fetch(download: Download) -> Fetched:
     """The cached copy from any mirror, or else a new one from the first mirror that works."""
     for mirror in download.mirrors:
         if fetched := _cached(mirror):
+            clear_dead_locks(_folder(mirror).parent)  # This file's would never be taken again.
             return fetched
     failures: list[str] = []
     for mirror in download.mirrors:
@@ -152,7 +153,7 @@ def _cached(mirror: Mirror) -> Fetched | None:
 
 
 def _download(mirror: Mirror) -> Fetched:
-    from mlsctl.data.transfer import discard, transfer  # httpx is slow to import.
+    from mlsctl.data.transfer import complete, discard, transfer  # httpx is slow to import.
 
     part, path = _folder(mirror).with_suffix(".part"), _folder(mirror) / mirror.file_name
     continued = part.exists()
@@ -166,8 +167,7 @@ def _download(mirror: Mirror) -> Fetched:
         raise
     write_json(_record(mirror), {"sha256": sha256})
     path.parent.mkdir(exist_ok=True)
-    part.replace(path)
-    discard(part)
+    complete(part, path)
     if not mirror.checksums:
         log.info("The recipe has no checksum for %s. Its SHA-256 is %s.", path.name, sha256)
     return Fetched(path, sha256, bool(mirror.checksums), mirror)

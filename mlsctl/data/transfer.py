@@ -10,7 +10,7 @@ import httpx
 from mlsctl import __version__, progress
 from mlsctl.data.compression import MAX_BYTES
 from mlsctl.errors import DamagedFileError, MlsctlError
-from mlsctl.files import read_json, write_json
+from mlsctl.files import read_json, write_json, writing_to
 
 ATTEMPTS = 3
 """How many attempts in a row may fail without getting any further."""
@@ -39,6 +39,12 @@ def transfer(url: str, part: Path, description: str, size: int | None = None) ->
                 if failures == ATTEMPTS:
                     raise
                 time.sleep(PAUSE_SECONDS * failures)
+
+
+def complete(part: Path, path: Path) -> None:
+    """Give a finished transfer its name. That comes last, since nothing is tidied after it."""
+    _version_file(part).unlink(missing_ok=True)
+    part.replace(path)
 
 
 def discard(part: Path) -> None:
@@ -122,7 +128,7 @@ def _version(response: httpx.Response) -> str:
 
 
 def _receive(response: httpx.Response, part: Path, limit: int, task: progress.Task) -> None:
-    with part.open("ab") as file:
+    with writing_to(part), part.open("ab") as file:
         for block in response.iter_raw():
             file.write(block)
             task.update(file.tell())

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from mlsctl.engines.tensorboard import EventFile
-from mlsctl.files import write_text
+from mlsctl.files import write_text, writing_to
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class History:
         return [row for row in self.rows() if isinstance(row, ValidRow)]
 
     def append(self, row: Row) -> None:
-        with self.path.open("a", encoding="utf-8") as file:
+        with writing_to(self.path), self.path.open("a", encoding="utf-8") as file:
             file.write(_line(row))
             file.flush()
             os.fsync(file.fileno())

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from mlsctl.errors import MlsctlError
+from mlsctl.files import writing_to
 
 
 class EventFile:
@@ -30,5 +31,5 @@ class EventFile:
             if value is not None:
                 event.summary.value.add(tag=f"{group}/{name}", simple_value=value)
         self._path.parent.mkdir(exist_ok=True)
-        with self._path.open("ab") as file:
+        with writing_to(self._path), self._path.open("ab") as file:
             RecordWriter(file).write(event.SerializeToString())

@@ -1,13 +1,10 @@
 """What is done to each run of a study, wherever it is carried out."""
 
-import signal
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
-from types import FrameType
 from typing import TYPE_CHECKING
 
-from mlsctl.errors import MlsctlError, StoppedError
+from mlsctl.engines.signals import interruptible
+from mlsctl.errors import MlsctlError, StoppedError, explained
 from mlsctl.studies.events import Ended
 
 if TYPE_CHECKING:
@@ -26,14 +23,16 @@ def is_done(plan: "Plan") -> bool:
 
 
 def carry_out(plan: "Plan") -> Ended:
-    """Do what is left of a run, in the main thread. SIGTERM stops it, with training saved."""
+    """Do what is left of a run, in the main thread. A signal stops it, with training saved."""
     try:
-        with _interruptible():
+        with interruptible():
             _run_stages(plan)
     except (StoppedError, KeyboardInterrupt):
         return Ended("interrupted")
-    except (MlsctlError, OSError) as error:
+    except MlsctlError as error:
         return Ended("failed", str(error))
+    except OSError as error:
+        return Ended("failed", explained(error).cause)
     except Exception as error:  # Even a bug costs only this run.
         traceback.print_exc()
         return Ended("failed", f"{type(error).__name__}: {error}")
@@ -54,18 +53,3 @@ def _diagnosis_of(plan: "Plan") -> "DiagnosisSettings | None":
     from mlsctl.studies.diagnosed_plan import DiagnosedPlan
 
     return plan.diagnosis if isinstance(plan, DiagnosedPlan) else None
-
-
-@contextmanager
-def _interruptible() -> Iterator[None]:
-    """Training takes SIGTERM over while it has something to save. Other work just ends."""
-
-    def interrupt(number: int, _: FrameType | None) -> None:
-        signal.signal(number, signal.SIG_IGN)
-        raise KeyboardInterrupt
-
-    previous = signal.signal(signal.SIGTERM, interrupt)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)

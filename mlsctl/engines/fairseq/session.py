@@ -5,7 +5,6 @@ import os
 import re
 import selectors
 import subprocess
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from mlsctl.engines.fairseq import environment
 from mlsctl.engines.fairseq.invocation import process_arguments
 from mlsctl.engines.job import Job
 from mlsctl.errors import MlsctlError
+from mlsctl.files import temporary_folder
 
 LOG_FILE = "fairseq.log"
 
@@ -115,8 +115,8 @@ class Session:
 @contextmanager
 def running_fairseq(job: Job) -> Iterator[Session]:
     """Its processes end with the block, and by themselves if mlsctl is killed."""
-    with tempfile.TemporaryDirectory(prefix="mlsctl-") as scratch, ExitStack() as stack:
-        yield Session(job, Path(scratch), stack)
+    with temporary_folder(job.folder) as scratch, ExitStack() as stack:
+        yield Session(job, scratch, stack)
 
 
 def _pipe() -> tuple[IO[bytes], IO[bytes]]:

@@ -3,7 +3,6 @@
 import logging
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import threading
@@ -14,7 +13,7 @@ from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import IO, cast
 
-from mlsctl.engines.signals import stop_requests
+from mlsctl.engines.signals import STOP_SIGNALS, stop_requests
 from mlsctl.errors import MlsctlError, StoppedError
 from mlsctl.runs.plan import Plan
 from mlsctl.studies.events import Advanced, Ended, Event
@@ -46,14 +45,12 @@ class LocalExecutor:
         sharing = share_machine([*plans, *reused], self.jobs)
         slots = sharing.environments()[: len(plans)]
         log.info("Training %d at a time, %s.", len(slots), sharing.description)
-        pool = _Pool(plans, tracker)
         with stop_requests() as stop:
+            pool = _Pool(plans, tracker, stop)
             try:
                 for environment in slots:
                     pool.add_worker(environment)
                 while pool.is_busy:
-                    if stop.is_set():
-                        pool.stop()
                     pool.attend()
             finally:
                 pool.close()
@@ -95,8 +92,8 @@ class _Worker:
 
 
 class _Pool:
-    def __init__(self, plans: Sequence[Plan], tracker: Tracker) -> None:
-        self._waiting, self._tracker = deque(plans), tracker
+    def __init__(self, plans: Sequence[Plan], tracker: Tracker, stop: threading.Event) -> None:
+        self._waiting, self._tracker, self._stop = deque(plans), tracker, stop
         self._busy: dict[_Worker, Plan] = {}
         self._inbox: _Inbox = SimpleQueue()
         self._is_stopping = False
@@ -115,23 +112,25 @@ class _Pool:
             worker, event = self._inbox.get(timeout=_SECONDS_BETWEEN_CHECKS)
         except Empty:
             return
+        finally:  # After the wait, since a signal to the whole group may be what ended a worker.
+            self._heed_stop()
         if plan := self._busy.get(worker):
             event = event or self._death(plan, worker.close())
             self._tracker.hear(plan.run.name, event)
             if isinstance(event, Ended):
                 self._move_on(worker, event)
 
-    def stop(self) -> None:
-        if not self._is_stopping:
+    def close(self) -> None:
+        for worker in self._busy:
+            worker.close()
+
+    def _heed_stop(self) -> None:
+        if self._stop.is_set() and not self._is_stopping:
             self._is_stopping = True
             self._waiting.clear()
             log.info("Saving the runs. Ctrl-C again stops at once.")
             for worker in self._busy:
                 worker.process.terminate()
-
-    def close(self) -> None:
-        for worker in self._busy:
-            worker.close()
 
     def _give_next(self, worker: _Worker) -> None:
         plan = self._busy[worker] = self._waiting.popleft()
@@ -148,7 +147,7 @@ class _Pool:
         self.add_worker(worker.environment)
 
     def _death(self, plan: Plan, code: int) -> Ended:
-        if self._is_stopping and code in (-signal.SIGTERM, -signal.SIGINT):  # It had yet to begin.
+        if self._is_stopping and -code in STOP_SIGNALS:  # It had yet to begin.
             return Ended("interrupted")
         how = f"by signal {-code}" if code < 0 else f"with exit code {code}"
         error = f"Its process ended {how}. If memory ran out, lower --jobs."
