@@ -1,16 +1,25 @@
 """Roughly how long a run will take and how much disk it will need, before it starts."""
 
+import logging
+import shutil
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 import torch
+from rich.filesize import decimal
 
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.layout import Vocab
+from mlsctl.engines.checkpoints import Checkpoints
 from mlsctl.engines.settings import Runtime, TrainingSettings
+from mlsctl.models.base import TranslationModel
 from mlsctl.models.build import build_model
 from mlsctl.models.devices import choose_device, has_bf16
+
+log = logging.getLogger(__name__)
 
 # The share of a device's matrix-product rate that training reaches. The GPU's is a guess.
 _CPU_EFFICIENCY = 0.6
@@ -43,8 +52,7 @@ def estimate_run(settings: TrainingSettings, runtime: Runtime, dataset: Dataset)
 
 def estimate_for_size(settings: TrainingSettings, runtime: Runtime, size: CorpusSize) -> Estimate:
     """Time is for training alone, with the whole of one device."""
-    with torch.device("meta"):
-        model = build_model(settings, range(size.source_vocabulary), range(size.target_vocabulary))
+    model = _weightless_model(settings, size)
     parameters = sum(parameter.numel() for parameter in model.parameters())
     lookups = {m.weight for m in model.modules() if isinstance(m, torch.nn.Embedding)}
     multiplied = parameters - sum(table.numel() for table in lookups - {model.output_layer()[0]})
@@ -53,7 +61,39 @@ def estimate_for_size(settings: TrainingSettings, runtime: Runtime, size: Corpus
     device = choose_device(runtime.device)
     efficiency = _CPU_EFFICIENCY if device.type == "cpu" else _GPU_EFFICIENCY
     seconds = operations / (efficiency * _operations_per_second(device))
-    return Estimate(parameters, seconds, 4 * parameters * _copies_of_weights(settings, runtime))
+    return Estimate(parameters, seconds, disk_for_size(settings, runtime, size))
+
+
+def disk_for_size(settings: TrainingSettings, runtime: Runtime, size: CorpusSize) -> int:
+    """Bytes at the run's peak. Unlike its time, this is known without its device."""
+    parameters = sum(tensor.numel() for tensor in _weightless_model(settings, size).parameters())
+    return 4 * parameters * _copies_of_weights(settings, runtime)
+
+
+def still_needed(disk_bytes: int, run_folder: Path) -> int:
+    """Of a run's peak, what its checkpoints do not take up already."""
+    taken = 0
+    for path in Checkpoints(run_folder).folder.glob("*"):
+        with suppress(OSError):  # Another process may be training it.
+            taken += path.stat().st_size
+    return max(disk_bytes - taken, 0)
+
+
+def warn_of_little_room(what: str, needed: int, folder: Path) -> None:
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if (free := shutil.disk_usage(nearest).free) < needed:
+        log.warning(
+            "%s needs up to %s of disk, and %s is free. If the disk fills up, make room and "
+            "run the same command again.",
+            what,
+            decimal(needed),
+            decimal(free),
+        )
+
+
+def _weightless_model(settings: TrainingSettings, size: CorpusSize) -> TranslationModel:
+    with torch.device("meta"):
+        return build_model(settings, range(size.source_vocabulary), range(size.target_vocabulary))
 
 
 def _target_tokens(settings: TrainingSettings, size: CorpusSize) -> float:

@@ -1,23 +1,27 @@
 """The main job: train, average, decode and score. Each part is skipped if it is done."""
 
 import logging
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
-
-from rich.filesize import decimal
+from contextlib import contextmanager, suppress
 
 from mlsctl.engines.checkpoints import chosen_epochs
 from mlsctl.engines.fairseq import engine as fairseq
 from mlsctl.engines.job import Job
 from mlsctl.engines.native import engine as native
 from mlsctl.engines.team import is_torchrun_follower
-from mlsctl.errors import DamagedFileError, MlsctlError, StoppedError
+from mlsctl.errors import (
+    NO_ROOM,
+    NOT_ALLOWED,
+    DamagedFileError,
+    MlsctlError,
+    StoppedError,
+    explained,
+)
 from mlsctl.models.weights import average_weights, load_weights, save_weights, weights_sha256
 from mlsctl.progress import duration
 from mlsctl.runs.create import create_run
 from mlsctl.runs.environment import record_environment, settle_runtime
-from mlsctl.runs.estimate import Estimate, estimate_run
+from mlsctl.runs.estimate import Estimate, estimate_run, still_needed, warn_of_little_room
 from mlsctl.runs.evaluate import Evaluator
 from mlsctl.runs.plan import Plan, check_name_is_free
 from mlsctl.runs.store import Run
@@ -45,6 +49,8 @@ def train(plan: Plan) -> Run:
                 fairseq.check(job)
             warn_of_cost(plan, job, estimate_run(job.settings, job.runtime, job.dataset))
             create_run(plan)
+        else:
+            _warn_of_disk(run, estimate_run(job.settings, job.runtime, job.dataset))
         with _keeping_status(run):
             if run.outcome.weights_sha256 is None:
                 _make_model(job, run)
@@ -61,13 +67,21 @@ def _keeping_status(run: Run) -> Iterator[None]:
     run.update_outcome(status="running", error=None)
     try:
         yield
-    except (StoppedError, KeyboardInterrupt):
-        run.update_outcome(status="interrupted")
-        raise
-    except Exception as error:
-        run.update_outcome(status="failed", error=run.workspace.without_root(str(error)))
+    except (Exception, KeyboardInterrupt) as error:
+        with suppress(OSError):  # A run that is left `running` shows as interrupted.
+            _record_ending(run, error)
         raise
     run.update_outcome(status="finished")
+
+
+def _record_ending(run: Run, error: Exception | KeyboardInterrupt) -> None:
+    """A disk that takes no more says nothing against the run, so that is no failure."""
+    if isinstance(error, StoppedError | KeyboardInterrupt):
+        run.update_outcome(status="interrupted")
+        return
+    is_disk = isinstance(error, OSError) and error.errno in (*NO_ROOM, *NOT_ALLOWED)
+    why = run.workspace.without_root(str(explained(error)))
+    run.update_outcome(status="interrupted" if is_disk else "failed", error=why)
 
 
 def warn_of_cost(plan: Plan, job: Job, estimate: Estimate) -> None:
@@ -79,10 +93,12 @@ def warn_of_cost(plan: Plan, job: Job, estimate: Estimate) -> None:
             if plan.preset == "tiny"
             else "For a model that suits a CPU, stop it and add --preset tiny.",
         )
-    free = shutil.disk_usage(plan.run.workspace.root).free
-    if free < estimate.disk_bytes:
-        needed = decimal(estimate.disk_bytes)
-        log.warning("This run needs up to %s of disk, and %s is free.", needed, decimal(free))
+    _warn_of_disk(plan.run, estimate)
+
+
+def _warn_of_disk(run: Run, estimate: Estimate) -> None:
+    if run.outcome.weights_sha256 is None:
+        warn_of_little_room("This run", still_needed(estimate.disk_bytes, run.folder), run.folder)
 
 
 def _make_model(job: Job, run: Run) -> None:

@@ -1,12 +1,20 @@
 """What a study would take, worked out without preparing, downloading or writing anything."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.layout import Vocab
 from mlsctl.data.recipe import Recipe, load_recipe, recipe_names
-from mlsctl.runs.estimate import CorpusSize, Estimate, estimate_for_size
+from mlsctl.runs.estimate import (
+    CorpusSize,
+    Estimate,
+    disk_for_size,
+    estimate_for_size,
+    still_needed,
+    warn_of_little_room,
+)
 from mlsctl.studies.members import Corpus, Member, find_corpora, find_members
 from mlsctl.studies.study import Study
 from mlsctl.workspace import Workspace
@@ -17,7 +25,7 @@ _JOINT_VOCABULARY_PER_MERGE = 1.8
 
 # Runs that differ only in these share one estimate, which takes a model to make.
 _COSTS_NOTHING = {"seed": 1, "smoothing": "ls", "alpha": 0.0, "betas": None}
-_estimate = cache(estimate_for_size)
+_estimate, _disk = cache(estimate_for_size), cache(disk_for_size)
 
 
 @dataclass(frozen=True)
@@ -46,9 +54,15 @@ class Outline:
 
 def outline(workspace: Workspace, study: Study) -> Outline:
     corpora = find_corpora(workspace, study)
-    runs = [_costed(member) for member in find_members(workspace, study, corpora)]
+    members = find_members(workspace, study, corpora)
+    warn_if_it_may_not_fit(workspace, study, members)
     distinct = {corpus_name(corpus): corpus for corpus in corpora.values()}
-    return Outline(study, list(distinct.values()), runs)
+    return Outline(study, list(distinct.values()), list(map(_costed, members)))
+
+
+def warn_if_it_may_not_fit(workspace: Workspace, study: Study, members: Sequence[Member]) -> None:
+    needed = sum(map(_disk_still_needed, members))
+    warn_of_little_room(f"The study {study.name}", needed, workspace.runs)
 
 
 def corpus_name(corpus: Corpus) -> str:
@@ -69,8 +83,7 @@ def training_pairs(corpus: Corpus) -> int | None:
 
 def _costed(member: Member) -> Costed:
     status, settings = member.status, member.configuration.settings
-    size = None if status == "finished" or member.error else _size(member.corpus, settings.vocab)
-    if size is None:
+    if (size := _size_to_train_on(member)) is None:
         return Costed(member, status, None)
     whole = _estimate(
         settings.model_copy(update=_COSTS_NOTHING), member.configuration.runtime, size
@@ -80,7 +93,18 @@ def _costed(member: Member) -> Costed:
     return Costed(member, status, Estimate(whole.parameters, seconds, whole.disk_bytes))
 
 
-def _size(corpus: Corpus, vocab: Vocab) -> CorpusSize | None:
+def _disk_still_needed(member: Member) -> int:
+    if (size := _size_to_train_on(member)) is None:
+        return 0
+    chosen = member.configuration
+    peak = _disk(chosen.settings.model_copy(update=_COSTS_NOTHING), chosen.runtime, size)
+    return still_needed(peak, member.plan.run.folder) if member.plan else peak
+
+
+def _size_to_train_on(member: Member) -> CorpusSize | None:
+    if member.error or member.status == "finished":
+        return None
+    corpus, vocab = member.corpus, member.configuration.settings.vocab
     return _measured(corpus, vocab) if isinstance(corpus, Dataset) else _guessed(corpus, vocab)
 
 

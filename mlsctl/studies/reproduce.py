@@ -2,13 +2,15 @@
 
 import logging
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.recipe import Recipe
-from mlsctl.errors import MlsctlError, StoppedError
+from mlsctl.errors import MlsctlError, StoppedError, explained
+from mlsctl.locks import clear_dead_locks
 from mlsctl.runs.plan import Plan
 from mlsctl.runs.store import Run
 from mlsctl.studies.events import Ended
@@ -78,10 +80,12 @@ def reproduce(
     # A mistyped setting or device should not wait for a download.
     foreseen = find_members(workspace, study, corpora)
     executor.check({m.configuration.runtime.device for m in foreseen if m.status != "finished"})
+    clear_dead_locks(workspace.locks)  # Those of work that is done would never be taken again.
     faults: dict[str, str] = {}
     for ref, corpus in corpora.items():
         corpora[ref] = _prepared(workspace, str(ref), corpus, source_folder, faults)
     members = find_members(workspace, study, corpora)
+    _warn_of_disk(workspace, study, members)
     plans = [member.plan for member in members if member.plan]
     endings = _execute(study, plans, executor) if plans else {}
 
@@ -108,9 +112,17 @@ def _prepared(
     except StoppedError:
         raise
     except (MlsctlError, OSError) as error:
-        faults[corpus.name] = f"{corpus.name} could not be prepared. {error}"
+        faults[corpus.name] = f"{corpus.name} could not be prepared. {explained(error)}"
         log.warning("%s", faults[corpus.name])
         return corpus
+
+
+def _warn_of_disk(workspace: Workspace, study: Study, members: Sequence[Member]) -> None:
+    if to_train := [member for member in members if member.plan and member.status != "finished"]:
+        from mlsctl.studies.cost import warn_if_it_may_not_fit  # It needs torch.
+
+        with suppress(MlsctlError, OSError):  # Damaged data fails only the runs that need it.
+            warn_if_it_may_not_fit(workspace, study, to_train)
 
 
 def _execute(study: Study, plans: Sequence[Plan], executor: Executor) -> dict[str, Ended]:
