@@ -1,8 +1,11 @@
 """Finding what a name to be removed stands for, and whether it may go."""
 
+from collections.abc import Container
+
 from mlsctl.data.dataset import Dataset, dataset_names, list_datasets, open_dataset, remove_dataset
 from mlsctl.errors import MlsctlError, suggest
-from mlsctl.runs.store import Run, list_runs, run_names
+from mlsctl.files import finish_removals
+from mlsctl.runs.store import Run, run_names
 from mlsctl.workspace import Workspace, check_name
 
 
@@ -12,21 +15,43 @@ def find_removable(workspace: Workspace, names: list[str]) -> list[Run | Dataset
     Names must be whole. A dataset's name without `@VERSION` stands for all of its versions.
     """
     found = list(dict.fromkeys(thing for name in names for thing in _find(workspace, name)))
-    remaining = [run for run in list_runs(workspace) if run not in found]
+    runs = [thing for thing in found if isinstance(thing, Run)]
     datasets = [thing for thing in found if isinstance(thing, Dataset)]
     for dataset in datasets:
-        if users := [run.name for run in remaining if run.record.data.ref == dataset.ref]:
-            raise MlsctlError(
-                f"The dataset {dataset.ref} is used by {', '.join(users)}.", "Remove those too."
-            )
-    return [*(thing for thing in found if isinstance(thing, Run)), *datasets]
+        _check_unused(workspace, dataset, going=runs)
+    return [*runs, *datasets]
 
 
 def remove(workspace: Workspace, thing: Run | Dataset) -> None:
     if isinstance(thing, Run):
         thing.remove()
     else:
+        _check_unused(workspace, thing)  # A run may have started while the user was asked.
         remove_dataset(workspace, thing)
+
+
+def finish_killed_removals(workspace: Workspace) -> None:
+    """What was being removed has lost its name, but may still take up room."""
+    for parent in [*workspace.root.glob("*/"), *workspace.datasets.glob("*/")]:
+        finish_removals(parent)
+
+
+def _check_unused(workspace: Workspace, dataset: Dataset, going: Container[Run] = ()) -> None:
+    runs = (Run(workspace, name) for name in run_names(workspace))
+    if users := [run.name for run in runs if run not in going and _uses(run, dataset)]:
+        raise MlsctlError(
+            f"The dataset {dataset.ref} is used by {', '.join(users)}.", "Remove those too."
+        )
+
+
+def _uses(run: Run, dataset: Dataset) -> bool:
+    try:
+        return run.record.data.ref == dataset.ref
+    except MlsctlError as error:
+        raise MlsctlError(
+            f"The run {run.name} may use the dataset {dataset.ref}: {error.cause}",
+            error.remedy or "Remove that run too.",
+        ) from error
 
 
 def _find(workspace: Workspace, name: str) -> list[Run] | list[Dataset]:

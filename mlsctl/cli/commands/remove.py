@@ -23,6 +23,7 @@ def remove(
     from mlsctl.runs.store import Run
 
     workspace = Workspace.default()
+    removal.finish_killed_removals(workspace)
     things = removal.find_removable(workspace, names)
     described = [
         ("run", thing.name) if isinstance(thing, Run) else ("dataset", thing.ref)
