@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-slow lint format reference check-wheel
+.PHONY: demo test test-slow lint format reference check-wheel bench bench-gpu
 
 demo: .venv/.installed
 	$(BIN)/mlsctl demo
@@ -29,6 +29,18 @@ reference: .venv/.installed
 
 check-wheel: .venv/.installed
 	bash scripts/check_wheel.sh $(BIN)/python
+
+# These take options too, such as ARGS='small decoding --from DIR'. ARGS=--help lists them.
+bench: .venv/.installed-dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-gpu: .venv/.installed
+	$(BIN)/python -m benchmarks.gpu $(ARGS)
+
+# Kills commands at random moments, and checks what the same commands then make.
+.PHONY: faults
+faults: .venv/.installed
+	$(BIN)/python -m benchmarks.faults
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,145 @@
+"""Beam search with one set of weights: sentences a second beside fairseq and CTranslate2."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from benchmarks.bench import Bench
+from benchmarks.processes import started, worker_command
+from benchmarks.results import Result
+from benchmarks.timing import alternate, seconds_for
+from mlsctl.decoding.decode import decode
+from mlsctl.decoding.settings import DecodingSettings
+from mlsctl.models.build import load_model
+from mlsctl.runs.exporting import FAIRSEQ_FILE, export_run
+from mlsctl.runs.plan import plan_run
+from mlsctl.runs.store import Run
+from mlsctl.runs.train import train
+
+log = logging.getLogger(__name__)
+
+ROUNDS = 3
+BEAM, LONGEST = 5, 64
+TARGETS = {"fairseq": 2.0, "CTranslate2": 1.0}
+BATCH_SIZES = (32, 64, 128)
+TRIAL_SENTENCES = 128
+# Half an epoch in small batches, after which a model's sentences have about their natural length.
+TRAINING = {"smoothing": "mls", "batch_tokens": 768, "max_updates": 300, "average": 1}
+TRAINING |= {"warmup": 60, "lr": 0.001, "dropout": 0}
+
+Sentences = Sequence[Sequence[int]]
+Translate = Callable[[Sentences], Sentences]
+"""From sources with their end marks to the best translations without."""
+
+
+def measure(bench: Bench) -> list[Result]:
+    run = _trained_run(bench)
+    test, _ = bench.dataset.binarised("test", run.settings.vocab)
+    sources = [test[line].tolist() for line in range(min(len(test), bench.sentences))]
+    with bench.scratch() as folder:
+        export_run(run, "fairseq", folder / "fairseq")
+        export_run(run, "ctranslate2", folder / "ctranslate2")
+        checkpoint = folder / "fairseq" / FAIRSEQ_FILE
+        command = worker_command("generate", checkpoint, BEAM, LONGEST, in_fairseq=True)
+        with started(command, bench.threads) as fairseq:
+            candidates = {
+                "mlsctl": {"its default batches": _mlsctl(run)},
+                "fairseq": _fairseq(fairseq),
+                "CTranslate2": _ctranslate2(run, folder / "ctranslate2", bench.threads),
+            }
+            return _compare(candidates, sources, bench.rounds or ROUNDS)
+
+
+def _compare(
+    candidates: Mapping[str, Mapping[str, Translate]], sources: Sentences, rounds: int
+) -> list[Result]:
+    ways = {name: _fastest(options, sources) for name, options in candidates.items()}
+    outputs: dict[str, Sentences] = {}
+
+    def sentences_a_second(name: str) -> float:
+        translate = candidates[name][ways[name]]
+        return len(sources) / seconds_for(lambda: outputs.update({name: translate(sources)}))
+
+    contenders = {name: partial(sentences_a_second, name) for name in candidates}
+    rates = alternate(contenders, rounds, warm_up=False)
+    length = sum(map(len, outputs["mlsctl"])) / len(sources)
+
+    def note(peer: str) -> str:
+        same = sum(a == b for a, b in zip(outputs["mlsctl"], outputs[peer], strict=True))
+        return (
+            f"{peer} with {ways[peer]}, the fastest of {len(candidates[peer])} tried. {same:,} of "
+            f"{len(sources):,} lines are identical; ours have {length:.1f} subwords on average."
+        )
+
+    row = partial(Result, title=f"beam {BEAM} on `small`", unit="sentences/s", kind="rate")
+    return [
+        row(ours=rates["mlsctl"], peer=peer, theirs=rates[peer], target=target, note=note(peer))
+        for peer, target in TARGETS.items()
+    ]
+
+
+def _fastest(options: Mapping[str, Translate], sources: Sentences) -> str:
+    """Tried on sentences of middling length, which need as little padding as the whole set's."""
+    start = max(len(sources) - TRIAL_SENTENCES, 0) // 2
+    trial = sorted(sources, key=len)[start : start + TRIAL_SENTENCES]
+    seconds = {}
+    for way, translate in options.items():
+        translate(trial[:2])
+        seconds[way] = seconds_for(partial(translate, trial))
+        log.info("  %s: %.0f sentences/s", way, len(trial) / seconds[way])
+    return min(seconds, key=seconds.__getitem__)
+
+
+def _trained_run(bench: Bench) -> Run:
+    settings = TRAINING | {"beam": 1, "max_len_b": LONGEST, "threads": bench.threads}
+    return train(
+        plan_run(bench.workspace, bench.dataset, settings, preset="small", name="decoding")
+    )
+
+
+def _mlsctl(run: Run) -> Translate:
+    model = load_model(
+        run.settings, *run.dataset().dictionaries(run.settings.vocab), run.model_file
+    )
+    settings = DecodingSettings(beam=BEAM, max_len_b=LONGEST)
+
+    def translate(sources: Sentences) -> Sentences:
+        found = decode(model, sources, settings, max_positions=run.settings.max_positions)
+        return [list(best.tokens[:-1]) for best, *_ in found]
+
+    return translate
+
+
+def _fairseq(call: Callable[..., Sentences]) -> dict[str, Translate]:
+    def translate(size: int, sources: Sentences) -> Sentences:
+        return call("translate", sources=sources, batch_size=size)
+
+    return {f"batches of {size}": partial(translate, size) for size in BATCH_SIZES}
+
+
+def _ctranslate2(run: Run, folder: Path, threads: int) -> dict[str, Translate]:
+    """Its threads can share each batch, or take a batch each."""
+    from ctranslate2 import Translator
+
+    source, target = run.dataset().dictionaries(run.settings.vocab)
+    load = partial(Translator, str(folder), compute_type="float32")
+    translators = {
+        "all threads on one": load(intra_threads=threads),
+        "a thread for each": load(inter_threads=threads, intra_threads=1),
+    }
+
+    def translate(translator: Translator, size: int, sources: Sentences) -> Sentences:
+        found = translator.translate_batch(
+            [source.decode(ids[:-1]) for ids in sources],
+            max_batch_size=size,
+            beam_size=BEAM,
+            max_decoding_length=LONGEST,
+        )
+        return [target.encode(each.hypotheses[0])[:-1] for each in found]
+
+    return {
+        f"batches of {size} and {sharing}": partial(translate, translator, size)
+        for sharing, translator in translators.items()
+        for size in (16, *BATCH_SIZES)
+    }

@@ -1,0 +1,106 @@
+"""Target tokens a second in training steps, beside fairseq-train on the same batches."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, count, islice
+from statistics import median
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from benchmarks.arithmetic import matrix_rate, training_flops, wait_for
+from benchmarks.bench import Bench, new_job
+from benchmarks.results import Result
+from benchmarks.timing import alternate, seconds_for
+from mlsctl.engines.batches import Corpus, Pairs
+from mlsctl.engines.fairseq import engine as fairseq
+from mlsctl.engines.job import Job
+from mlsctl.engines.loop import load_corpus
+from mlsctl.engines.native.learner import Learner
+from mlsctl.engines.team import Team
+
+ROUNDS = 5
+UPDATES_A_ROUND = {"tiny": 8, "small": 4, "base": 2}
+TARGETS = {"tiny": 2.0, "small": 1.6, "base": 1.25}
+
+Update = Sequence[Pairs]
+
+
+class Trainer(Protocol):
+    def update(self, corpus: Corpus, batches: Update, updates_done: int) -> object: ...
+
+
+def measure(bench: Bench, preset: str) -> list[Result]:
+    with bench.scratch() as folder:
+        settings = {"smoothing": "mls", "accumulate": 1, "device": "cpu", "threads": bench.threads}
+        job = new_job(folder, bench.dataset, preset, **settings)
+        race = Race(job, bench.rounds or ROUNDS, bench.updates or UPDATES_A_ROUND[preset])
+        with fairseq.started(job) as theirs:
+            result = race.against("fairseq", theirs)
+    return [replace(result, title=f"training `{preset}`", target=TARGETS[preset])]
+
+
+@dataclass(frozen=True)
+class Race:
+    """Both sides make a run's first updates, in its order. One round comes before the clock."""
+
+    job: Job
+    rounds: int
+    updates_a_round: int
+
+    def against(self, peer: str, theirs: Trainer) -> Result:
+        job, device = self.job, torch.device(self.job.runtime.device)
+        corpus = load_corpus(job, "train")
+        epochs = (corpus.updates(epoch, job.settings.accumulate) for epoch in count(1))
+        updates = list(
+            islice(chain.from_iterable(epochs), (1 + self.rounds) * self.updates_a_round)
+        )
+        dtype = torch.bfloat16 if job.runtime.precision == "bf16" else torch.float32
+        contenders: Mapping[str, Callable[[], float]] = {
+            "mlsctl": self._contender(Learner(job, Team(device)), corpus, updates),
+            peer: self._contender(theirs, corpus, updates),
+            "GFLOP/s": lambda: matrix_rate(device, dtype),
+        }
+        rates = alternate(contenders, self.rounds)
+        flops = self._flops_a_token(updates[self.updates_a_round :])
+        return Result(
+            title="training",
+            unit="target tokens/s",
+            kind="rate",
+            ours=rates["mlsctl"],
+            peer=peer,
+            theirs=rates[peer],
+            gflops=flops * median(rates["mlsctl"]) / 1e9,
+            machine_gflops=median(rates["GFLOP/s"]),
+            note=f"{job.settings.label} in {job.runtime.precision}, {self.rounds} round(s) of "
+            f"{self.updates_a_round} update(s) of up to "
+            f"{job.settings.batch_tokens * job.settings.accumulate:,} tokens; "
+            f"{flops / 1e6:,.1f} MFLOP a target token.",
+        )
+
+    def _contender(
+        self, trainer: Trainer, corpus: Corpus, updates: Sequence[Update]
+    ) -> Callable[[], float]:
+        remaining = enumerate(updates)
+
+        def train(chosen: Sequence[tuple[int, Update]]) -> None:
+            for done, batches in chosen:
+                trainer.update(corpus, batches, done)
+            wait_for(torch.device(self.job.runtime.device))
+
+        def tokens_a_second() -> float:
+            chosen = list(islice(remaining, self.updates_a_round))
+            tokens = sum(corpus.count_tokens(*batches) for _, batches in chosen)
+            return tokens / seconds_for(lambda: train(chosen))
+
+        return tokens_a_second
+
+    def _flops_a_token(self, updates: Sequence[Update]) -> float:
+        dataset, settings = self.job.dataset, self.job.settings
+        pairs = np.concatenate(list(chain.from_iterable(updates)))
+        source, target = (
+            side.lengths[pairs] for side in dataset.binarised("train", settings.vocab)
+        )
+        vocabulary = len(dataset.dictionaries(settings.vocab)[1])
+        return training_flops(settings, vocabulary, source, target) / int(target.sum())
