@@ -6,6 +6,6 @@ from mlsctl.runs.diagnosis.settings import DiagnosisSettings
 from mlsctl.runs.plan import Plan
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class DiagnosedPlan(Plan):
     diagnosis: DiagnosisSettings
