@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -235,7 +236,17 @@ def list_datasets(workspace: Workspace, all_versions: bool = False) -> list[Data
 
 
 def make_current(dataset: Dataset) -> None:
-    write_json(dataset.folder.with_name(_CURRENT), {"version": dataset.version})
+    path, record = dataset.folder.with_name(_CURRENT), {"version": dataset.version}
+    with suppress(DamagedFileError):
+        if read_json(path) == record:
+            return
+    write_json(path, record)
+
+
+def announce_first_version(folder: Path) -> None:
+    """Before it is written: a study would not come back to finish a dataset that it can open."""
+    if not _versions(folder.parent):
+        write_json(folder.with_name(_CURRENT), {"version": folder.name})
 
 
 def remove_dataset(workspace: Workspace, dataset: Dataset) -> None:
