@@ -28,7 +28,7 @@ def print_json(result: object) -> None:
 
 def print_line(text: str = "", style: str = "") -> None:
     """One line of a result, left unbroken so that a command in it can be copied."""
-    stdout.print(Text(text, style=style), soft_wrap=True)
+    _print(Text(text, style=style))
 
 
 def print_wrapped(text: str) -> None:
@@ -39,7 +39,7 @@ def print_wrapped(text: str) -> None:
 def print_block(block: RenderableType) -> None:
     """A table or the like. In a pipe it takes the width that it needs."""
     for line in _rendered(block):
-        stdout.print(line, soft_wrap=True)
+        _print(line)
 
 
 def print_table(
@@ -51,21 +51,14 @@ def print_table(
     """
     rows = list(rows)
     apart = _names_apart(header, rows)
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for index, name in enumerate(header):
-        is_text = index < left
-        table.add_column(
-            Text(name), justify="left" if is_text else "right", overflow="fold", no_wrap=not is_text
-        )
-    for index, (name, *cells) in enumerate(rows):
-        table.add_row(*map(Text, ["" if index in apart else name, *cells]))
+    shown = [["" if index in apart else name, *cells] for index, (name, *cells) in enumerate(rows)]
     if title:
         print_block(Text(title, style="bold"))
-    lines = _rendered(table)
+    lines = _unwrapped(header, shown, left) or _rendered(_wrapping(header, shown, left))
     for index, line in enumerate(lines, len(rows) - len(lines)):
         if index in apart:
             print_line(rows[index][0])
-        stdout.print(line, soft_wrap=True)
+        _print(line)
 
 
 def print_fields(fields: Iterable[tuple[str, str]], *, title: str = "") -> None:
@@ -92,6 +85,41 @@ def print_error(error: MlsctlError) -> None:
     stderr.print(Text.assemble(("Error: ", "bold red"), error.cause), soft_wrap=True)
     if error.remedy:
         print_note(error.remedy)
+
+
+def _print(line: Text) -> None:
+    with writing_to(STANDARD_OUTPUT):
+        stdout.print(line, soft_wrap=True)
+
+
+def _unwrapped(header: Sequence[str], rows: Sequence[Sequence[str]], left: int) -> list[Text]:
+    """The lines of a table whose rows fit, or none. rich takes a second for a thousand rows."""
+    if any(len(row) != len(header) or not "".join(row).isprintable() for row in (header, *rows)):
+        return []
+    widths = [max(1, *map(cell_len, column)) for column in zip(header, *rows, strict=True)]
+    width = sum(widths) + _COLUMN_GAP * (len(widths) - 1)
+    if stdout.options.ascii_only or width > (stdout.width if stdout.is_terminal else _PIPED_WIDTH):
+        return []
+
+    def line(row: Sequence[str]) -> str:
+        gaps = (" " * (room - cell_len(cell)) for cell, room in zip(row, widths, strict=True))
+        pairs = enumerate(zip(row, gaps, strict=True))
+        cells = (cell + gap if index < left else gap + cell for index, (cell, gap) in pairs)
+        return (" " * _COLUMN_GAP).join(cells).rstrip()
+
+    return [Text(line(header), "bold"), Text("─" * width), *(Text(line(row)) for row in rows)]
+
+
+def _wrapping(header: Sequence[str], rows: Sequence[Sequence[str]], left: int) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, name in enumerate(header):
+        is_text = index < left
+        table.add_column(
+            Text(name), justify="left" if is_text else "right", overflow="fold", no_wrap=not is_text
+        )
+    for row in rows:
+        table.add_row(*map(Text, row))
+    return table
 
 
 def _rendered(block: RenderableType) -> list[Text]:

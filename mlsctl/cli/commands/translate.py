@@ -8,6 +8,8 @@ import typer
 
 from mlsctl.cli import decoding_options as options
 from mlsctl.cli.app import DeviceOption, Panel, RunArgument, SetOption, app
+from mlsctl.cli.streams import STANDARD_OUTPUT
+from mlsctl.files import writing_to
 from mlsctl.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -67,9 +69,10 @@ def translate(
         lines, decoding, lang=lang, tokenized=tokenized, line_by_line=sys.stdin.isatty()
     )
     for number, translations in enumerate(results, start=1):
-        for row in _rows(number, translations, decoding.nbest, as_json):
-            sys.stdout.buffer.write(f"{row}\n".encode())
-        sys.stdout.buffer.flush()
+        with writing_to(STANDARD_OUTPUT):
+            for row in _rows(number, translations, decoding.nbest, as_json):
+                sys.stdout.buffer.write(f"{row}\n".encode())
+            sys.stdout.buffer.flush()
 
 
 def _rows(
