@@ -1,0 +1,1 @@
+"""The fault campaign: kill commands at random moments, run them again, and compare the results."""
