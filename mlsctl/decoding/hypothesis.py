@@ -24,7 +24,7 @@ class Prefixes:
 
     def __init__(self, model: TranslationModel, source: Tensor, limits: Tensor, width: int) -> None:
         """`limits` (sentences,) is how many tokens each may have before its end mark."""
-        self._decoder = model.start_decoding(source, width)
+        self._decoder = model.start_decoding(source)
         self._output_layer = model.output_layer()
         self.width = width
         self.limits = limits
@@ -39,15 +39,25 @@ class Prefixes:
 
     def next_log_probs(self) -> Tensor:
         """(rows, vocabulary), with -inf for what may not come next."""
-        logits = functional.linear(self._decoder.step(self.tokens[:, -1]), *self._output_layer)
-        log_probs = logits.float().log_softmax(-1)
-        log_probs[:, PAD] = -torch.inf
-        if self.length == 0:
-            log_probs[:, EOS] = -torch.inf
+        log_probs = self._predict(self.tokens[:, -1]) if self.length else self._predict_first()
         if (at_limit := self.limits <= self.length).any():
             rows = at_limit.repeat_interleave(self.width)
             log_probs[rows, :EOS] = log_probs[rows, EOS + 1 :] = -torch.inf
         return log_probs
+
+    def _predict(self, tokens: Tensor) -> Tensor:
+        logits = functional.linear(self._decoder.step(tokens), *self._output_layer).float()
+        log_probs = torch.log_softmax(logits, 1, out=logits)
+        log_probs[:, PAD] = -torch.inf
+        return log_probs
+
+    def _predict_first(self) -> Tensor:
+        """A sentence's rows start out alike, so one is computed for all."""
+        log_probs = self._predict(self.tokens[:: self.width, -1])
+        log_probs[:, EOS] = -torch.inf
+        rows = torch.arange(len(self.tokens), device=log_probs.device) // self.width
+        self._decoder.keep(rows)
+        return log_probs.index_select(0, rows)
 
     def finish(
         self, rows: Tensor, end_log_probs: Tensor, length_penalty: float

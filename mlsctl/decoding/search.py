@@ -1,5 +1,6 @@
 """Beam search that chooses what fairseq's does."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -7,6 +8,8 @@ from torch import Tensor
 
 from mlsctl.data.dictionary import EOS
 from mlsctl.decoding.hypothesis import Hypothesis, Prefixes
+
+_GROUP_SIZE = 16  # Or what of it divides the vocabulary, whose size is usually a multiple of 8.
 
 
 class _Candidates(NamedTuple):
@@ -46,11 +49,23 @@ def _best_candidates(log_probs: Tensor, totals: Tensor) -> _Candidates:
     """Twice the width, so that a beam full remains even if every prefix ends here."""
     sentences, width = totals.shape
     # A sentence's best extensions are among the best of each of its rows.
-    best, tokens = log_probs.topk(min(2 * width, log_probs.size(1)))
+    best, tokens = _largest(log_probs, min(2 * width, log_probs.size(1)))
     rows = torch.arange(len(best), device=best.device)[:, None].expand_as(best)
     fields = rows, tokens, best, best + totals.reshape(-1, 1)
     candidates = _Candidates(*(field.reshape(sentences, -1) for field in fields))
     return candidates.select(candidates.totals.topk(2 * width).indices)
+
+
+def _largest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`topk` of each row. That is slow, so it is shown only the groups with the largest maxima."""
+    group_size = math.gcd(values.size(1), _GROUP_SIZE)
+    groups = values.size(1) // group_size
+    maxima = values.view(len(values), group_size, groups).amax(1)
+    best_groups = maxima.topk(min(count, groups), sorted=False).indices
+    members = torch.arange(0, values.size(1), groups, device=values.device)
+    columns = (best_groups[:, :, None] + members).flatten(1)
+    best, places = values.gather(1, columns).topk(count)
+    return best, columns.gather(1, places)
 
 
 def _collect_endings(

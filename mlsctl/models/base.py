@@ -9,7 +9,7 @@ from mlsctl.models.packing import Packed
 
 
 class DecoderState(ABC):
-    """What a decoder remembers between steps. Each sentence has `width` consecutive rows."""
+    """What a decoder remembers between steps. Each sentence has as many consecutive rows."""
 
     @abstractmethod
     def step(self, tokens: Tensor) -> Tensor:
@@ -40,5 +40,5 @@ class TranslationModel(nn.Module, ABC):
         """The projection's weight (vocabulary, width) and bias."""
 
     @abstractmethod
-    def start_decoding(self, source: Tensor, width: int) -> DecoderState:
-        """Encode `source` (sentences, length) for `width` hypotheses a sentence."""
+    def start_decoding(self, source: Tensor) -> DecoderState:
+        """Encode `source` (sentences, length) for a search."""

@@ -38,7 +38,7 @@ class FConv(TranslationModel):
         layer = self.decoder.fc3
         return layer.matrix() if isinstance(layer, Linear) else layer.weight, layer.bias
 
-    def start_decoding(self, source: Tensor, width: int) -> DecoderState:
+    def start_decoding(self, source: Tensor) -> DecoderState:
         return _CachedDecoder(self.decoder, self.encoder(source))
 
 

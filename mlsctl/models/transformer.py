@@ -43,7 +43,7 @@ class Transformer(TranslationModel):
     def output_layer(self) -> tuple[Tensor, None]:
         return self.decoder.output_projection.weight, None
 
-    def start_decoding(self, source: Tensor, width: int) -> DecoderState:
+    def start_decoding(self, source: Tensor) -> DecoderState:
         packed = Packed.of_padded(source)
         grid = Grid(packed, self.encoder.heads)
         return _CachedDecoder(self.decoder, packed, grid, self.encoder(packed, grid))
@@ -73,10 +73,10 @@ class _Stack(nn.Module):
         self.dropout = Dropout(settings.dropout)
         self.layer_norm = nn.LayerNorm(settings.width) if settings.norm == "pre" else nn.Identity()
 
-    def embed(self, tokens: Tensor, positions: Tensor | int) -> Tensor:
+    def embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
         scale = math.sqrt(self.embed_tokens.embedding_dim)
-        embedded = torch.add(self.positions[positions], self.embed_tokens(tokens), alpha=scale)
-        return self.dropout(embedded)
+        places = self.positions.index_select(0, positions)
+        return self.dropout(torch.add(places, self.embed_tokens(tokens), alpha=scale))
 
 
 class Encoder(_Stack):
@@ -191,7 +191,7 @@ class _CachedDecoder(DecoderState):
         ]
 
     def step(self, tokens: Tensor) -> Tensor:
-        x = self._decoder.embed(tokens, self._position)
+        x = self._decoder.embed(tokens, torch.full_like(tokens, self._position))
         for layer, target, source in self._layers:
             x = layer(x, target.attend, source.attend)
         self._position += 1

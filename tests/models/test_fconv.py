@@ -25,7 +25,7 @@ def test_a_search_that_reorders_and_drops_rows_equals_all_at_once():
     model = small_model()
     source, previous = torch.randint(4, 30, (2, 7)), torch.randint(4, 30, (4, 9))
     source[1, 4:] = PAD
-    state = model.start_decoding(source, width=2)
+    state = model.start_decoding(source)
     for tokens in previous.T[:5]:
         state.step(tokens)
     rows = torch.tensor([3, 2])

@@ -40,7 +40,7 @@ def test_step_by_step_equals_all_at_once(norm, length):
     model = small_model(norm=norm)
     source, previous = torch.randint(4, 30, (2, 2, length))
     source[1, 4:] = PAD
-    state = model.start_decoding(source, width=1)
+    state = model.start_decoding(source)
     steps = torch.stack([state.step(tokens) for tokens in previous.T], dim=1)
     torch.testing.assert_close(steps, model(source, previous), atol=1e-5, rtol=1e-4)
 

@@ -66,6 +66,11 @@ def check_runtime(job: Job) -> None:
             f"('accumulate') for {devices} devices.",
             "Make 'accumulate' a multiple of --devices, or use the native engine.",
         )
+    if job.runtime.deterministic and job.runtime.device != "cpu":
+        raise MlsctlError(
+            "fairseq cannot keep to repeatable kernels, as 'deterministic' asks.",
+            "Use the native engine.",
+        )
     if job.runtime.micro_batch_tokens:
         raise MlsctlError(
             "fairseq cannot cut a batch into pieces, as 'micro_batch_tokens' asks.",
