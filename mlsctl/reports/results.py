@@ -5,20 +5,16 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pydantic import TypeAdapter, ValidationError
-
 from mlsctl.engines.history import TrainRow, ValidRow
 from mlsctl.engines.settings import TrainingSettings
-from mlsctl.errors import DamagedFileError, MlsctlError
+from mlsctl.errors import MlsctlError
 from mlsctl.reports.systems import System
-from mlsctl.runs.evaluation import Evaluation
-from mlsctl.runs.records import Outcome, RunRecord
+from mlsctl.runs.evaluation import STATISTICS_FILE, Evaluation
+from mlsctl.runs.records import Outcome
 from mlsctl.runs.store import Run, run_names
 from mlsctl.workspace import Workspace
 
 log = logging.getLogger(__name__)
-
-_RECORD_TYPES, _OUTCOME_TYPES = TypeAdapter(RunRecord), TypeAdapter(Outcome)
 
 
 class Conditions(NamedTuple):
@@ -44,21 +40,18 @@ class Reading:
     @classmethod
     def of(cls, evaluation: Evaluation) -> "Reading":
         record = evaluation.record
-        try:
-            shared = str(record["test_set"]), str(record["decoding_label"])
-            scores = record["scores"].items()
-            return cls(
-                evaluation=evaluation,
-                values={metric: float(score["value"]) for metric, score in scores},
-                conditions={
-                    metric: Conditions(*shared, str(score["signature"])) for metric, score in scores
-                },
-                decoding=dict(record["decoding"]),
-                parts=tuple(evaluation.parts),
-                statistics_sha256=record["files"]["statistics.safetensors"],
-            )
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
-            raise DamagedFileError(f"The record in {evaluation.folder} is damaged.") from error
+        shared = record["test_set"], record["decoding_label"]
+        return cls(
+            evaluation=evaluation,
+            values=evaluation.values,
+            conditions={
+                metric: Conditions(*shared, score["signature"])
+                for metric, score in record["scores"].items()
+            },
+            decoding=record["decoding"],
+            parts=tuple(record["parts"]),
+            statistics_sha256=record["files"].get(STATISTICS_FILE, ""),
+        )
 
     def value(self, metric: str, part: str | None = None) -> float:
         return self.evaluation.score(metric, part).value if part else self.values[metric]
@@ -106,11 +99,6 @@ def read_results(workspace: Workspace) -> list[Result]:
 
 def _read(run: Run) -> Result:
     outcome = run.outcome
-    try:
-        _RECORD_TYPES.validate_python(vars(run.record) | {"data": vars(run.record.data)})
-        _OUTCOME_TYPES.validate_python(vars(outcome))
-    except ValidationError as error:
-        raise DamagedFileError(f"A record in {run.folder} is damaged.") from error
     is_finished = outcome.status == "finished"
     reported = outcome.reported if is_finished else {}
     return Result(

@@ -1,14 +1,17 @@
 """One stored decoding of a split, with its scores. Written whole, and never changed."""
 
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
-from mlsctl.files import file_sha256, read_json, write_json, written_aside
+from mlsctl.files import file_sha256, write_json, written_aside
+from mlsctl.runs.records import EvaluationRecord
+from mlsctl.runs.shapes import read_record
 
 if TYPE_CHECKING:
     from mlsctl.decoding.settings import DecodingSettings
@@ -16,6 +19,9 @@ if TYPE_CHECKING:
 
 FINAL = "final"
 """The averaged model, where a checkpoint is named."""
+
+STATISTICS_FILE = "statistics.safetensors"
+_RECORD_FILE, _TEXT_FILE, _LINES_FILE = "evaluation.json", "hypotheses.txt", "hypotheses.jsonl"
 
 
 def evaluation_key(split: str, checkpoint: str, decoding: "DecodingSettings") -> str:
@@ -56,12 +62,11 @@ class Evaluation:
 
     @property
     def text_file(self) -> Path:
-        return self.folder / "hypotheses.txt"
+        return self.folder / _TEXT_FILE
 
     @cached_property
-    def record(self) -> dict[str, Any]:
-        """`split`, `checkpoint`, `decoding`, `test_set` (a hash of its text), `parts`, `scores`."""
-        return read_json(self.folder / "evaluation.json")
+    def record(self) -> EvaluationRecord:
+        return cast(EvaluationRecord, read_record(self.folder / _RECORD_FILE, EvaluationRecord))
 
     @property
     def values(self) -> dict[str, float]:
@@ -74,32 +79,35 @@ class Evaluation:
 
     def score(self, metric: str, part: str | None = None) -> "Score":
         """A score with the per-sentence statistics that significance tests resample."""
-        from safetensors import SafetensorError, safe_open
+        from safetensors.numpy import load
 
         from mlsctl.metrics.statistics import Score
 
         if metric not in self.values:
             raise MlsctlError(f"There is no metric '{metric}'.", suggest(metric, self.values))
-        path = self.folder / "statistics.safetensors"
-        try:
-            with safe_open(path, "numpy") as file:
-                statistics = file.get_tensor(metric)
-        except (SafetensorError, FileNotFoundError) as error:
-            raise DamagedFileError(f"{path} is missing or damaged.") from error
+        statistics = load(self._intact(STATISTICS_FILE)).get(metric)
+        if statistics is None:
+            raise DamagedFileError(f"{self.folder / _RECORD_FILE} is damaged.")
         whole = Score(metric, self.record["scores"][metric]["signature"], statistics)
         return whole.part(self.parts[part]) if part else whole
 
     def lines(self) -> list[Line]:
-        path = self.folder / "hypotheses.jsonl"
-        try:
-            return [_line(**json.loads(row)) for row in path.read_bytes().splitlines()]
-        except (ValueError, TypeError, FileNotFoundError) as error:
-            raise DamagedFileError(f"{path} is missing or damaged.") from error
+        return [_line(**json.loads(row)) for row in self._intact(_LINES_FILE).splitlines()]
+
+    def texts(self) -> list[str]:
+        """The translations that were scored, as `text_file` has them."""
+        return self._intact(_TEXT_FILE).decode().split("\n")[:-1]
 
     def to_json(self) -> dict[str, Any]:
-        described = {key: self.record[key] for key in ("split", "checkpoint", "decoding")}
-        signatures = {metric: score["signature"] for metric, score in self.record["scores"].items()}
-        return {"key": self.key, **described, **self.values, "signatures": signatures}
+        record = self.record
+        return {
+            "key": self.key,
+            "split": record["split"],
+            "checkpoint": record["checkpoint"],
+            "decoding": record["decoding"],
+            **self.values,
+            "signatures": {name: score["signature"] for name, score in record["scores"].items()},
+        }
 
     def write(
         self, description: Mapping[str, Any], lines: Sequence[Line], scores: Mapping[str, "Score"]
@@ -107,11 +115,11 @@ class Evaluation:
         from safetensors.numpy import save
 
         contents = {
-            self.text_file.name: _as_bytes([line.translations[0].text for line in lines]),
-            "hypotheses.jsonl": _as_bytes(
+            _TEXT_FILE: _as_bytes([line.translations[0].text for line in lines]),
+            _LINES_FILE: _as_bytes(
                 [json.dumps(asdict(line), ensure_ascii=False) for line in lines]
             ),
-            "statistics.safetensors": save(
+            STATISTICS_FILE: save(
                 {metric: score.statistics.copy(order="C") for metric, score in scores.items()}
             ),
         }
@@ -125,7 +133,15 @@ class Evaluation:
                 (folder / name).write_bytes(content)
             hashes = {name: file_sha256(folder / name) for name in contents}
             record = {**description, "scores": summary, "files": hashes}
-            write_json(folder / "evaluation.json", record)
+            write_json(folder / _RECORD_FILE, record)
+
+    def _intact(self, name: str) -> bytes:
+        """A file's content, provided that it still has its recorded hash."""
+        path = self.folder / name
+        content = path.read_bytes() if path.is_file() else None
+        if content is None or hashlib.sha256(content).hexdigest() != self.record["files"].get(name):
+            raise DamagedFileError(f"{path} is missing or damaged.")
+        return content
 
 
 def _line(source: str, reference: str, translations: list[dict[str, Any]]) -> Line:

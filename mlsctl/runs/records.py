@@ -1,12 +1,31 @@
 """What a run's JSON files hold. Plain dataclasses, since listing runs has to start quickly."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict
 
 if TYPE_CHECKING:
     from mlsctl.data.dataset import Dataset
 
 Status = Literal["running", "interrupted", "failed", "finished"]
+
+
+class _Vocabulary(TypedDict, total=False):
+    source: int
+    common: int
+    target: int
+    examples: dict[str, list[str]]
+
+
+class _ListedSettings(TypedDict):
+    """Those that are read without parsing them all."""
+
+    smoothing: str
+    alpha: float
+    betas: list[float] | None
+    vocab: str
+    engine: str
+    seed: int
+    epochs: int
 
 
 @dataclass(frozen=True)
@@ -24,7 +43,7 @@ class DataRecord:
     is_synthetic: bool
     changed_settings: list[str]
     pairs: dict[str, int]
-    vocabulary: dict[str, Any]
+    vocabulary: Annotated[dict[str, Any], _Vocabulary]
 
     @classmethod
     def of(cls, dataset: "Dataset") -> "DataRecord":
@@ -57,7 +76,7 @@ class RunRecord:
     label: str
     preset: str | None
     """Where the settings started from. An imported run has none."""
-    settings: dict[str, Any]
+    settings: Annotated[dict[str, Any], _ListedSettings]
     data: DataRecord
     created: str
     continues: str | None = None
@@ -81,3 +100,46 @@ class Outcome:
     tokens_per_second: float | None = None
     reported: dict[str, str] = field(default_factory=dict)
     """For each split, the key of the evaluation that reports use."""
+
+
+class _DecidedRuntime(TypedDict):
+    device: str
+    devices: int
+    threads: int
+    precision: str
+    micro_batch_tokens: int | None
+
+
+class Sitting(TypedDict):
+    """What a stretch of training ran on."""
+
+    versions: dict[str, str]
+    hardware: str
+    system: str
+    runtime: Annotated[dict[str, Any], _DecidedRuntime]
+
+
+class Environment(TypedDict):
+    """`environment.json`."""
+
+    sittings: list[Sitting]
+
+
+class _StoredScore(TypedDict):
+    value: float
+    signature: str
+
+
+class EvaluationRecord(TypedDict):
+    """`evaluation.json`."""
+
+    split: str
+    checkpoint: str
+    decoding: dict[str, float | None]
+    decoding_label: str
+    test_set: str
+    """The hash of its sources and references."""
+    parts: dict[str, tuple[int, int]]
+    scores: dict[str, _StoredScore]
+    files: dict[str, str]
+    """The SHA-256 of each of the evaluation's other files."""

@@ -8,11 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mlsctl.errors import DamagedFileError, MlsctlError, suggest
-from mlsctl.files import read_json, remove_folder, remove_partials, write_json
+from mlsctl.errors import MlsctlError, suggest
+from mlsctl.files import remove_folder, remove_partials, write_json
 from mlsctl.locks import is_locked, locked
 from mlsctl.runs.evaluation import Evaluation
-from mlsctl.runs.records import DataRecord, Outcome, RunRecord, Status
+from mlsctl.runs.records import DataRecord, Environment, Outcome, RunRecord, Sitting, Status
+from mlsctl.runs.shapes import read_record
 from mlsctl.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ class Run:
     workspace: Workspace
     name: str
 
-    @property
+    @cached_property
     def folder(self) -> Path:
         return self.workspace.runs / self.name
 
@@ -47,8 +48,8 @@ class Run:
 
     @cached_property
     def record(self) -> RunRecord:
-        with _reading(self.folder / RECORD_FILE) as fields:
-            return RunRecord(data=DataRecord(**fields.pop("data")), **fields)
+        fields = read_record(self.folder / RECORD_FILE, RunRecord)
+        return RunRecord(data=DataRecord(**fields.pop("data")), **fields)
 
     @cached_property
     def settings(self) -> "TrainingSettings":
@@ -59,10 +60,8 @@ class Run:
     @property
     def outcome(self) -> Outcome:
         """Read afresh each time, since another process may be training the run."""
-        if not (self.folder / OUTCOME_FILE).exists():
-            return Outcome()
-        with _reading(self.folder / OUTCOME_FILE) as fields:
-            return Outcome(**fields)
+        path = self.folder / OUTCOME_FILE
+        return Outcome(**read_record(path, Outcome)) if path.exists() else Outcome()
 
     @property
     def status(self) -> Status:
@@ -81,10 +80,10 @@ class Run:
 
         return open_dataset(self.workspace, self.record.data.ref)
 
-    def sittings(self) -> list[dict[str, Any]]:
+    def sittings(self) -> list[Sitting]:
         """Versions and hardware: at the start of training, and at each resume that changed them."""
         path = self.folder / ENVIRONMENT_FILE
-        return read_json(path)["sittings"] if path.exists() else []
+        return read_record(path, Environment)["sittings"] if path.exists() else []
 
     def update_outcome(self, **changes: Any) -> None:
         write_json(self.folder / OUTCOME_FILE, asdict(replace(self.outcome, **changes)))
@@ -136,7 +135,7 @@ def list_runs(workspace: Workspace) -> list[Run]:
         run = Run(workspace, name)
         try:
             _ = run.record, run.outcome
-        except MlsctlError as error:
+        except (MlsctlError, OSError) as error:
             log.warning("Leaving out the run %s: %s", name, error)
         else:
             runs.append(run)
@@ -154,11 +153,3 @@ def find_run(workspace: Workspace, name: str) -> Run:
         remedy = suggest(Path(name).name, names) or "Make one with `mlsctl train`."
         raise MlsctlError(f"There is no run '{name}' in {workspace.root}.", remedy)
     return Run(workspace, matches[0])
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[dict[str, Any]]:
-    try:
-        yield read_json(path)
-    except (KeyError, TypeError) as error:
-        raise DamagedFileError(f"{path} is damaged.") from error

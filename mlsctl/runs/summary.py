@@ -4,7 +4,7 @@ import logging
 from dataclasses import asdict
 from typing import Any
 
-from mlsctl.errors import DamagedFileError
+from mlsctl.errors import MlsctlError
 from mlsctl.runs.store import Run
 
 log = logging.getLogger(__name__)
@@ -12,8 +12,8 @@ log = logging.getLogger(__name__)
 
 def summarise(run: Run) -> dict[str, Any]:
     """What it is and how it went. The scores are those reported on the test set."""
-    record, outcome = run.record, asdict(run.outcome)
-    del outcome["reported"]
+    record, outcome = run.record, dict(vars(run.outcome))
+    test_key = outcome.pop("reported").get("test")
     variant = {
         key: record.settings[key] for key in ("smoothing", "alpha", "betas", "vocab", "seed")
     }
@@ -27,8 +27,8 @@ def summarise(run: Run) -> dict[str, Any]:
         **variant,
         "created": record.created,
         **outcome,
-        "status": run.status,
-        **_test_scores(run),
+        "status": run.status if outcome["status"] == "running" else outcome["status"],
+        **(_scores(run, test_key) if test_key else {}),
     }
 
 
@@ -49,9 +49,9 @@ def describe(run: Run) -> dict[str, Any]:
     }
 
 
-def _test_scores(run: Run) -> dict[str, float]:
+def _scores(run: Run, key: str) -> dict[str, float]:
     try:
-        return evaluation.values if (evaluation := run.reported()) else {}
-    except DamagedFileError as error:
+        return run.evaluation(key).values
+    except (MlsctlError, OSError) as error:
         log.warning("%s", error)
         return {}

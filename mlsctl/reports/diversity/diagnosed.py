@@ -1,14 +1,18 @@
 """The diagnosed runs of a selection, with the seeds of one variant together."""
 
+import logging
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from mlsctl.errors import MlsctlError
 from mlsctl.reports.groups import Group
 from mlsctl.reports.selection import Selection
 from mlsctl.reports.systems import MAIN_SYSTEMS, System
 from mlsctl.runs.diagnosis.records import Diagnostics, Matched, Sweep, point_of
 from mlsctl.runs.diagnosis.settings import Point
+
+log = logging.getLogger(__name__)
 
 NEEDS = "a run that `mlsctl diagnose` has measured"
 
@@ -61,13 +65,18 @@ def diagnosed_in_group(selection: Selection, group: Group) -> list[Diagnosed]:
     split = selection.split or ("valid" if "valid" in splits else min(splits, default="valid"))
     found = []
     for system, seeds in folders.items():
-        runs = _one_for_each_seed(
-            DiagnosedRun(folder.run.name, seed, sweep, folder.matched())
-            for seed, folder in seeds
-            if (sweep := folder.sweep(split))
-        )
+        runs = _one_for_each_seed(filter(None, (_read(*each, split) for each in seeds)))
         found += [Diagnosed(group, system, runs)] if runs else []
     return found
+
+
+def _read(seed: int, folder: Diagnostics, split: str) -> DiagnosedRun | None:
+    try:
+        sweep = folder.sweep(split)
+        return DiagnosedRun(folder.run.name, seed, sweep, folder.matched()) if sweep else None
+    except (MlsctlError, OSError) as error:
+        log.warning("Leaving out the diagnosis of %s: %s", folder.run.name, error)
+        return None
 
 
 def _one_for_each_seed(oldest_first: Iterable[DiagnosedRun]) -> list[DiagnosedRun]:

@@ -76,8 +76,8 @@ def _machines(result: Result) -> Iterator[str]:
             + ", ".join(f"{name} {version}" for name, version in sitting["versions"].items())
             for sitting in result.run.sittings()
         }
-    except (MlsctlError, KeyError, TypeError):
-        log.warning("The record of the versions and hardware of %s is damaged.", result.name)
+    except (MlsctlError, OSError) as error:
+        log.warning("Leaving out the versions and hardware of %s: %s", result.name, error)
     else:
         yield from sorted(lines)
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from mlsctl.errors import DamagedFileError
-from mlsctl.files import read_json, write_json
+from mlsctl.files import write_json
 from mlsctl.runs.diagnosis.settings import Point
+from mlsctl.runs.shapes import has_shape, read_record
 from mlsctl.runs.store import Run
 
 log = logging.getLogger(__name__)
@@ -20,6 +21,17 @@ Panel = dict[str, Any]
 `Point`, its `checkpoint`, its scores, and the key of its `evaluation`."""
 
 Record = TypeVar("Record")
+
+# Any other key of a panel holds a measure.
+_PANEL_DETAILS = {
+    "evaluation": str,
+    "checkpoint": str,
+    "intervals": dict[str, tuple[float, float]],
+    "counts": dict[str, tuple[int, int]],
+    "too_few": list[str],
+    "pronouns": dict[str, dict[str, Any]],
+    "buckets": dict[str, Any],
+}
 
 
 def point_of(panel: Panel) -> Point:
@@ -126,17 +138,17 @@ class Diagnostics:
         return sorted(path.stem.removeprefix("sweep-") for path in self.folder.glob("sweep-*.json"))
 
     def sweep(self, split: str) -> Sweep | None:
-        return _read(self.folder / f"sweep-{split}.json", _sweep)
+        return _read(self.folder / f"sweep-{split}.json", Sweep, _sweep)
 
     def matched(self) -> Matched | None:
-        return _read(self.folder / "matched.json", _matched)
+        return _read(self.folder / "matched.json", Matched, _matched)
 
     def save(self, record: Sweep | Matched) -> None:
         name = f"sweep-{record.split}" if isinstance(record, Sweep) else "matched"
         write_json(self.folder / f"{name}.json", asdict(record))
 
     def stored(self, name: str) -> Panel | None:
-        return _read(self._measure_file(name), dict)
+        return _read(self._measure_file(name), Panel, dict)
 
     def remembered(self, name: str, measure: Callable[[], Panel]) -> Panel:
         """What is stored under this name, measured first if need be."""
@@ -146,7 +158,8 @@ class Diagnostics:
 
     def evaluation_keys(self) -> set[str]:
         """The evaluations that a diagnosis has used."""
-        panels = (_read(path, dict) or {} for path in self.folder.glob("measures/*.panel-*.json"))
+        paths = self.folder.glob("measures/*.panel-*.json")
+        panels = (_read(path, Panel, dict) or {} for path in paths)
         return {panel["evaluation"] for panel in panels if "evaluation" in panel}
 
     def _measure_file(self, name: str) -> Path:
@@ -155,6 +168,7 @@ class Diagnostics:
 
 def _sweep(fields: dict[str, Any]) -> Sweep:
     sweep = Sweep(**fields)
+    _check_panels([*sweep.points, sweep.human, sweep.training])
     return sweep.only(map(point_of, sweep.points))  # Fails here if the points are damaged.
 
 
@@ -162,14 +176,23 @@ def _matched(fields: dict[str, Any]) -> Matched:
     if match := fields["match"]:
         match["gap"] = Gap(**match["gap"])
         fields["match"] = Match(**match)
-    return Matched(**fields)
+    matched = Matched(**fields)
+    _check_panels(matched.panels.values())
+    return matched
 
 
-def _read(path: Path, build: Callable[[dict[str, Any]], Record]) -> Record | None:
+def _check_panels(panels: Iterable[Panel]) -> None:
+    for panel in panels:
+        for key in {"intervals", "counts", "too_few", *panel}:
+            if not has_shape(panel[key], _PANEL_DETAILS.get(key, float | None)):
+                raise TypeError(key)
+
+
+def _read(path: Path, shape: Any, build: Callable[[dict[str, Any]], Record]) -> Record | None:
     if not path.exists():
         return None
     try:
-        return build(read_json(path))
+        return build(read_record(path, shape))
     except (DamagedFileError, KeyError, TypeError):
         log.warning("%s is damaged. `mlsctl diagnose` makes it again.", path)
         return None
