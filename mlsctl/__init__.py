@@ -1,3 +1,3 @@
 """Machine-translation experiments, from a download to a significance-tested table."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mlsctl import __version__
 from mlsctl.errors import DamagedFileError
 from mlsctl.files import (
     file_sha256,
@@ -24,6 +23,9 @@ from mlsctl.workspace import Workspace
 log = logging.getLogger(__name__)
 
 _RECORD = "stage.json"
+# The last release that changed what a stage makes. Stages' names are part of a dataset's version,
+# so with another value every dataset is prepared anew, beside the old one.
+_UNCHANGED_SINCE = "0.1.0"
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def run_stage(
     workspace: Workspace, kind: str, inputs: object, build: Callable[[Path], dict[str, Any]]
 ) -> Stage:
     """The stage for `inputs`. Unless it is cached, `build` fills a folder and returns its facts."""
-    name = f"{kind}-{fingerprint([__version__, inputs])[:16]}"
+    name = f"{kind}-{fingerprint([_UNCHANGED_SINCE, inputs])[:16]}"
     folder = _home(workspace, name) / "done"
     with _lock(workspace, name):
         remove_partials(folder.parent)
