@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
-from mlsctl.data.dataset import RECORD, Dataset, Description, make_current
+from mlsctl.data.dataset import RECORD, Dataset, Description, announce_first_version, make_current
 from mlsctl.data.text import TextSettings
 from mlsctl.errors import DamagedFileError
 from mlsctl.files import (
@@ -26,7 +26,7 @@ _VERSION_DIGITS = 8
 
 def publish(workspace: Workspace, description: Description, files: Mapping[str, Path]) -> Dataset:
     """Make it the current version of its name. `files` says where each of its files is now."""
-    record = {"sha256": _data_sha256(description), **asdict(description)}
+    record = {"sha256": data_sha256(description), **asdict(description)}
     name = description.name
     folder = workspace.datasets / name / fingerprint(record)[:_VERSION_DIGITS]
     with locked(workspace.lock_file("dataset", name), f"The dataset '{name}'", wait=True):
@@ -35,6 +35,7 @@ def publish(workspace: Workspace, description: Description, files: Mapping[str, 
             log.warning("%s is damaged, and is made again.", folder)
             remove_folder(folder)
         if not folder.exists():
+            announce_first_version(folder)
             with written_aside(folder) as scratch:
                 for file in description.files:
                     link_or_copy(files[file], scratch / file)
@@ -44,7 +45,7 @@ def publish(workspace: Workspace, description: Description, files: Mapping[str, 
     return dataset
 
 
-def _data_sha256(description: Description) -> str:
+def data_sha256(description: Description) -> str:
     """The text settings count too: with the same files, they still change scores and input."""
     settings = {
         lang: TextSettings.parse(values).model_dump(exclude_defaults=True)

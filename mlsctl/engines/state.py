@@ -58,6 +58,12 @@ def restore_state(checkpoints: Checkpoints, learner: Learning) -> Position:
     return Position()
 
 
+def final_micro_batch_tokens(checkpoints: Checkpoints) -> int | None:
+    """The size that training ended with, which is lower than it began with if memory ran out."""
+    _, metadata = load_with_metadata(checkpoints.state(max(checkpoints.states(), default=0)))
+    return json.loads(metadata["training"])["micro_batch_tokens"]
+
+
 def mend_epoch_checkpoint(checkpoints: Checkpoints, learner: Learning, position: Position) -> None:
     """A state from the end of an epoch holds that epoch's weights, should their file be damaged."""
     if not position.epochs_done or position.updates_into_epoch:

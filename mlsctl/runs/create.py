@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def create_run(plan: Plan) -> None:
-    shorter = find_shorter_run(plan)
+    shorter = None if plan.from_scratch else find_shorter_run(plan)
     record = RunRecord(
         id=plan.id,
         label=plan.settings.label,

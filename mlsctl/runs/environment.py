@@ -2,6 +2,8 @@
 
 import logging
 import platform
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
@@ -15,12 +17,30 @@ from mlsctl.engines.team import torchrun_size
 from mlsctl.errors import MlsctlError
 from mlsctl.files import write_json
 from mlsctl.models.devices import choose_device, default_threads, device_name, has_bf16
+from mlsctl.runs.identity import format_value
+from mlsctl.runs.records import Sitting
 from mlsctl.runs.store import ENVIRONMENT_FILE, Run
 
 log = logging.getLogger(__name__)
 
 _LIBRARIES = ("torch", "numpy", "sacrebleu", "sacremoses", "subword-nmt")
 _DECIDES_BITS = ("devices", "threads", "precision", "micro_batch_tokens")
+
+
+@dataclass(frozen=True)
+class Change:
+    """Each side has several values if it was trained in sittings that differed."""
+
+    key: str
+    before: list[Any]
+    after: list[Any]
+
+    def __str__(self) -> str:
+        before, after = (
+            ", then ".join(format_value(self.key, value) for value in values)
+            for values in (self.before, self.after)
+        )
+        return f"{self.key} was {before} and is now {after}"
 
 
 def settle_runtime(run: Run, asked: Runtime) -> Runtime:
@@ -39,9 +59,23 @@ def settle_runtime(run: Run, asked: Runtime) -> Runtime:
     return Runtime.parse(chosen)
 
 
+def recorded_runtime(sitting: Sitting, device: str | None = None) -> dict[str, Any]:
+    """The choices of a sitting, less those that this machine, or `device`, cannot follow."""
+    choices = sitting["runtime"]
+    here = choose_device(device) if device else _present_or_best(choices["device"])
+    if here.type != choices["device"].partition(":")[0]:
+        return _without_deciding_choices(choices) | {"device": str(here)}
+    lacks_bf16 = here.type == "cuda" and not has_bf16(here)
+    return choices | {
+        "device": str(here),
+        "devices": min(choices["devices"], _room_for_processes(here)),
+        "precision": "fp32" if lacks_bf16 else choices["precision"],
+    }
+
+
 def record_environment(run: Run, runtime: Runtime) -> None:
     earlier = run.sittings()
-    current: dict[str, Any] = {
+    current: Sitting = {
         "versions": {"mlsctl": __version__, "python": platform.python_version()}
         | {library: version(library) for library in _LIBRARIES}
         | (fairseq_versions() if run.settings.engine == "fairseq" else {}),
@@ -49,12 +83,43 @@ def record_environment(run: Run, runtime: Runtime) -> None:
         "system": platform.platform(),
         "runtime": runtime.model_dump(),
     }
-    if earlier and all(earlier[-1][key] == value for key, value in current.items()):
+    if earlier and all(earlier[-1].get(key) == value for key, value in current.items()):
         return
-    if earlier and (changes := _changes(earlier[-1], current)):
+    # A cluster's nodes often differ in their kernels, which is no reason for a warning.
+    changes = [
+        str(each) for each in changes_between(earlier[-1:], [current]) if each.key != "system"
+    ]
+    if earlier and changes:
         log.warning("The weights may differ from an unbroken run's, since %s.", "; ".join(changes))
-    current["started"] = datetime.now(UTC).isoformat(timespec="seconds")
-    write_json(run.folder / ENVIRONMENT_FILE, {"sittings": [*earlier, current]})
+    started = {"started": datetime.now(UTC).isoformat(timespec="seconds")}
+    write_json(run.folder / ENVIRONMENT_FILE, {"sittings": [*earlier, {**current, **started}]})
+
+
+def changes_between(before: Sequence[Sitting], after: Sequence[Sitting]) -> list[Change]:
+    """The versions, hardware and choices that can change the weights, where they differ."""
+    old, new = _conditions(before), _conditions(after)
+    changes = (Change(key, old.get(key, [None]), new.get(key, [None])) for key in new | old)
+    return [each for each in changes if each.before != each.after or len(each.before) > 1]
+
+
+def _conditions(sittings: Sequence[Sitting]) -> dict[str, list[Any]]:
+    """The values that each has had, in order."""
+    found: dict[str, list[Any]] = {}
+    for sitting in sittings:
+        runtime = Runtime().model_dump() | sitting["runtime"]
+        machine = {"hardware": sitting["hardware"], "system": sitting["system"]}
+        choices = {key: runtime[key] for key in (*_DECIDES_BITS, "deterministic")}
+        for key, value in (sitting["versions"] | machine | choices).items():
+            if value not in found.setdefault(key, []):
+                found[key].append(value)
+    return found
+
+
+def _present_or_best(name: str) -> torch.device:
+    try:
+        return choose_device(name)
+    except MlsctlError:
+        return choose_device()
 
 
 def _reusable_choices(run: Run, device: torch.device) -> dict[str, Any]:
@@ -64,6 +129,10 @@ def _reusable_choices(run: Run, device: torch.device) -> dict[str, Any]:
     same_hardware = earlier[-1]["hardware"] == device_name(device)
     if same_hardware and choices["devices"] <= _room_for_processes(device):
         return choices
+    return _without_deciding_choices(choices)
+
+
+def _without_deciding_choices(choices: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in choices.items() if key not in _DECIDES_BITS}
 
 
@@ -71,12 +140,3 @@ def _room_for_processes(device: torch.device) -> float:
     if device.type == "cuda":
         return torch.cuda.device_count() - (device.index or 0)
     return float("inf") if device.type == "cpu" else 1
-
-
-def _changes(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
-    def facts(sitting: dict[str, Any]) -> dict[str, Any]:
-        choices = {key: sitting["runtime"][key] for key in _DECIDES_BITS}
-        return {"torch": sitting["versions"]["torch"], "hardware": sitting["hardware"], **choices}
-
-    old, new = facts(before), facts(after)
-    return [f"{key} was {old[key]} and is now {new[key]}" for key in new if old[key] != new[key]]

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 
+from mlsctl.data.dataset import Dataset
+from mlsctl.data.layout import SIDES
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.engines.scoring import reference_texts, scorer_for, source_ids
 from mlsctl.errors import MlsctlError, suggest
@@ -80,23 +82,29 @@ class Evaluator:
             "checkpoint": self._checkpoint,
             "decoding": decoding.model_dump(),
             "decoding_label": decoding.label,
-            "test_set": fingerprint([sources, references.plain]),
+            "test_set": split_sha256(dataset, split),
             "parts": {name: [part.start, part.stop] for name, part in dataset.parts(split).items()},
         }
         lines = [Line(*line) for line in zip(sources, references.plain, found, strict=True)]
-        scores = self._score(split, [best for best, *_ in found], references)
+        scores = score_translations(dataset, split, [best for best, *_ in found], references)
         evaluation.write(description, lines, scores)
 
-    def _score(
-        self, split: str, translations: Sequence[Translation], references: Texts
-    ) -> dict[str, Score]:
-        hypotheses = Texts([t.text for t in translations], [t.tokenized for t in translations])
-        scores = scorer_for(self._dataset, split, references).score(hypotheses)
-        if self._dataset.codes("target"):
-            segment = self._dataset.segmenter("target").segment
-            scores["ece"] = calibration_score(
-                [translation.subwords for translation in translations],
-                [[math.exp(value) for value in t.log_probs[:-1]] for t in translations],
-                [segment(line) for line in references.tokenized],
-            )
-        return scores
+
+def split_sha256(dataset: Dataset, split: str) -> str:
+    """Scores may be compared only if this is the same."""
+    return fingerprint([list(dataset.sentences(split, side, "plain")) for side in SIDES])
+
+
+def score_translations(
+    dataset: Dataset, split: str, translations: Sequence[Translation], references: Texts
+) -> dict[str, Score]:
+    hypotheses = Texts([t.text for t in translations], [t.tokenized for t in translations])
+    scores = scorer_for(dataset, split, references).score(hypotheses)
+    if dataset.codes("target"):
+        segment = dataset.segmenter("target").segment
+        scores["ece"] = calibration_score(
+            [translation.subwords for translation in translations],
+            [[math.exp(value) for value in t.log_probs[:-1]] for t in translations],
+            [segment(line) for line in references.tokenized],
+        )
+    return scores

@@ -19,6 +19,11 @@ def run_id(
     return fingerprint({"settings": chosen, "data": data_sha256})
 
 
+def imported_run_id(settings: TrainingSettings, data_sha256: str, weights_sha256: str) -> str:
+    """The settings do not decide an imported run's weights, so its identity includes them."""
+    return fingerprint([run_id(settings, data_sha256), weights_sha256])
+
+
 def group_id(settings: TrainingSettings, data_sha256: str) -> str:
     """Shared by runs that agree in all but variant, alpha, betas and seed."""
     return run_id(settings, data_sha256, ignoring=VARIED_IN_A_GROUP)

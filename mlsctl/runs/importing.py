@@ -15,11 +15,11 @@ from mlsctl.engines.fairseq.conversion import check_dictionaries, weights_from
 from mlsctl.engines.fairseq.interpretation import settings_of
 from mlsctl.engines.settings import TrainingSettings
 from mlsctl.errors import MlsctlError
-from mlsctl.files import fingerprint, write_json, written_aside
+from mlsctl.files import write_json, written_aside
 from mlsctl.models.weights import Weights, save_weights, weights_sha256
 from mlsctl.runs.data_bin import DataBin
 from mlsctl.runs.evaluate import Evaluator
-from mlsctl.runs.identity import run_id
+from mlsctl.runs.identity import imported_run_id
 from mlsctl.runs.records import DataRecord, Outcome, RunRecord
 from mlsctl.runs.store import OUTCOME_FILE, RECORD_FILE, Run, list_runs
 from mlsctl.workspace import Workspace, check_name
@@ -92,10 +92,8 @@ def _vocab_that_fits(checkpoint: Checkpoint, dataset: Dataset) -> Vocab:
 def _record(
     checkpoint: Checkpoint, settings: TrainingSettings, weights: Weights, dataset: Dataset
 ) -> RunRecord:
-    # The settings do not decide these weights, so the identity includes them.
-    identity = fingerprint([run_id(settings, dataset.sha256), weights_sha256(weights)])
     return RunRecord(
-        id=identity,
+        id=imported_run_id(settings, dataset.sha256, weights_sha256(weights)),
         label=settings.label,
         preset=None,
         settings=settings.model_dump(mode="json"),

@@ -23,6 +23,8 @@ class Plan:
     settings: TrainingSettings
     runtime: Runtime
     decoding: DecodingSettings
+    from_scratch: bool = False
+    """Do not start from the last state of a run of fewer epochs."""
 
     @property
     def id(self) -> str:

@@ -1,0 +1,125 @@
+"""Training a run again, as another run, to see whether its weights repeat."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from mlsctl.decoding.settings import DecodingSettings
+from mlsctl.engines.checkpoints import Checkpoints
+from mlsctl.engines.settings import Runtime, TrainingSettings
+from mlsctl.engines.state import final_micro_batch_tokens
+from mlsctl.errors import DamagedFileError, MlsctlError
+from mlsctl.runs.environment import Change, changes_between, recorded_runtime
+from mlsctl.runs.plan import Plan, check_name_is_free
+from mlsctl.runs.records import Sitting
+from mlsctl.runs.store import RECORD_FILE, Run
+from mlsctl.runs.summary import summarise
+from mlsctl.runs.train import train
+from mlsctl.runs.verification import data_problems
+from mlsctl.workspace import check_name
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Repetition:
+    original: Run
+    repeat: Run
+
+    @property
+    def identical(self) -> bool:
+        return self.original.outcome.weights_sha256 == self.repeat.outcome.weights_sha256
+
+    @property
+    def differences(self) -> list[Change]:
+        """The versions, hardware and choices of the two that were not the same throughout."""
+        changes = changes_between(self.original.sittings(), self.repeat.sittings())
+        if not self.identical and all(change.key != "micro_batch_tokens" for change in changes):
+            changes += self._split_for_memory()
+        return changes
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "identical": self.identical,
+            "differences": [asdict(change) for change in self.differences],
+            "original": summarise(self.original),
+            "repeat": summarise(self.repeat),
+        }
+
+    def _split_for_memory(self) -> list[Change]:
+        """Running out of memory lowers the size midway, which only the training state records."""
+        try:
+            before, after = (
+                final_micro_batch_tokens(Checkpoints(run.folder))
+                for run in (self.original, self.repeat)
+            )
+        except DamagedFileError:
+            return []
+        return [Change("micro_batch_tokens", [before], [after])] if before != after else []
+
+
+def rerun(
+    run: Run, overrides: Mapping[str, Any] | None = None, *, name: str | None = None
+) -> Repetition:
+    """Train from the start as the run `name`, or take that up where it stopped.
+
+    `overrides` may change how it is carried out, such as `device` or `threads`.
+    """
+    _check_can_repeat(run)
+    repeat = Run(run.workspace, check_name(f"rerun-{run.name}" if name is None else name, "run"))
+    if repeat.exists and repeat.folder.samefile(run.folder):
+        raise MlsctlError(f"{run.name} is the name of the run itself.", "Choose another --name.")
+    plan = Plan(
+        run=repeat,
+        dataset=run.dataset(),
+        preset=run.record.preset or "",
+        settings=run.settings,
+        runtime=_runtime(repeat.sittings() or run.sittings(), overrides or {}),
+        decoding=_decoding(run),
+        from_scratch=True,
+    )
+    if plan.id != run.record.id:
+        raise DamagedFileError(
+            f"{run.folder / RECORD_FILE} does not describe the run that was made."
+        )
+    check_name_is_free(plan)
+    if repeat.outcome.status == "finished":
+        log.warning("%s is already done. To train once more, give another --name.", repeat.name)
+        return Repetition(run, repeat)
+    return Repetition(run, train(plan))
+
+
+def _check_can_repeat(run: Run) -> None:
+    if run.record.imported_from is not None:
+        raise MlsctlError(
+            f"{run.name} was imported, so there is no record of how to train it.",
+            "`mlsctl verify` checks its files and scores.",
+        )
+    if not run.outcome.weights_sha256:
+        raise MlsctlError(
+            f"{run.name} ({run.status}) has no final weights to compare with.",
+            "Finish it with the command that started it.",
+        )
+    if problem := next(data_problems(run), None):
+        raise DamagedFileError(problem, "Prepare the dataset again.")
+
+
+def _runtime(sittings: list[Sitting], overrides: Mapping[str, Any]) -> Runtime:
+    for key in overrides:
+        if key in TrainingSettings.model_fields or key in DecodingSettings.model_fields:
+            raise MlsctlError(
+                f"With another '{key}' it would not be a repeat.", "Use `mlsctl train` for that."
+            )
+    asked = Runtime.parse(overrides).model_dump(exclude_unset=True)
+    recorded = recorded_runtime(sittings[-1], asked.get("device")) if sittings else {}
+    return Runtime.parse(recorded | asked)
+
+
+def _decoding(run: Run) -> DecodingSettings:
+    try:
+        reported = run.reported("valid") or run.reported("test")
+        return DecodingSettings.parse(reported.record["decoding"] if reported else {})
+    except DamagedFileError as error:
+        log.warning("%s The repeat is decoded with the default settings.", error)
+        return DecodingSettings()

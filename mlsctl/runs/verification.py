@@ -1,0 +1,160 @@
+"""Checking that a run's files are those that were written, and that its scores follow from them."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mlsctl import progress
+from mlsctl.data.publishing import data_sha256
+from mlsctl.engines.checkpoints import Checkpoints
+from mlsctl.engines.scoring import reference_texts
+from mlsctl.errors import MlsctlError
+from mlsctl.metrics.statistics import Score
+from mlsctl.models.weights import load_weights, weights_sha256
+from mlsctl.runs.evaluate import score_translations, split_sha256
+from mlsctl.runs.evaluation import Evaluation
+from mlsctl.runs.identity import imported_run_id, run_id
+from mlsctl.runs.store import ENVIRONMENT_FILE, OUTCOME_FILE, RECORD_FILE, Run
+
+# Counts are whole numbers. ECE sums probabilities, whose last digits depend on the machine.
+_TOLERANCE = 1e-9
+
+Problems = Iterator[str]
+
+
+@dataclass(frozen=True)
+class Check:
+    subject: str
+    """`records`, `data`, `weights`, `checkpoints`, or the key of an evaluation."""
+    problems: list[str]
+
+    @property
+    def passed(self) -> bool:
+        return not self.problems
+
+
+@dataclass(frozen=True)
+class Verification:
+    run: Run
+    checks: list[Check]
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks)
+
+    def to_json(self) -> dict[str, Any]:
+        checks = [
+            {"subject": check.subject, "passed": check.passed, "problems": check.problems}
+            for check in self.checks
+        ]
+        return {"name": self.run.name, "passed": self.passed, "checks": checks}
+
+
+def verify(run: Run) -> Verification:
+    """Check all that the run has so far. Nothing is written, and damage is returned, not raised."""
+    readable = _check(run, "records", _unreadable_records)
+    if not readable.passed:  # The other checks would have nothing to compare with.
+        return Verification(run, [readable])
+    data = _check(run, "data", data_problems)
+    checks = [_check(run, "records", _record_problems), data]
+    if run.outcome.weights_sha256:
+        checks.append(_check(run, "weights", _weight_problems))
+    if Checkpoints(run.folder).folder.exists():
+        checks.append(_check(run, "checkpoints", _checkpoint_problems))
+    keys = sorted({each.key for each in run.evaluations()} | set(run.outcome.reported.values()))
+    with progress.task("Scoring again", total=len(keys)) as task:
+        for key in keys:
+            find = partial(_evaluation_problems, key=key, has_data=data.passed)
+            checks.append(_check(run, key, find))
+            task.advance()
+    return Verification(run, checks)
+
+
+def data_problems(run: Run) -> Problems:
+    """Where the run's dataset is no longer what it was trained on."""
+    dataset = run.dataset()
+    if data_sha256(dataset) != run.record.data.sha256:
+        yield f"The dataset {dataset.ref} does not have the hash that the run recorded."
+    for name in dataset.damaged_files():
+        yield f"{dataset.folder / name} is missing or damaged."
+
+
+def _check(run: Run, subject: str, find: Callable[[Run], Problems]) -> Check:
+    problems: list[str] = []
+    try:
+        problems.extend(find(run))
+    except (MlsctlError, OSError) as error:
+        problems.append(str(error))
+    return Check(subject, [run.workspace.without_root(problem) for problem in problems])
+
+
+def _unreadable_records(run: Run) -> Problems:
+    _ = run.settings, run.outcome
+    if run.evaluations() and not (run.folder / OUTCOME_FILE).exists():
+        yield f"{run.folder / OUTCOME_FILE} is missing."
+
+
+def _record_problems(run: Run) -> Problems:
+    record, outcome = run.record, run.outcome
+    identity = run_id(run.settings, record.data.sha256)
+    if record.imported_from is not None:
+        identity = imported_run_id(run.settings, record.data.sha256, outcome.weights_sha256 or "")
+    if (identity, run.settings.label) != (record.id, record.label):
+        yield f"{run.folder / RECORD_FILE} does not describe the run that was made."
+    if outcome.status == "finished" and not outcome.weights_sha256:
+        yield f"{run.folder / OUTCOME_FILE} lacks the hash of the weights."
+    was_trained = outcome.weights_sha256 and record.imported_from is None
+    if was_trained and len(run.history.validations()) != outcome.epochs:
+        yield f"{run.history.path} does not have one validation for each epoch."
+    if not run.sittings() and was_trained:
+        yield f"{run.folder / ENVIRONMENT_FILE} is missing."
+
+
+def _weight_problems(run: Run) -> Problems:
+    if weights_sha256(load_weights(run.model_file)) != run.outcome.weights_sha256:
+        yield f"{run.model_file} does not hold the weights that were recorded."
+
+
+def _checkpoint_problems(run: Run) -> Problems:
+    """They have no recorded hash, so this finds only a file that cannot be loaded."""
+    for path in sorted(Checkpoints(run.folder).folder.glob("[!.]*.safetensors")):
+        try:
+            load_weights(path)
+        except MlsctlError as error:
+            if path.exists():  # Training deletes the old ones as it goes.
+                yield str(error)
+
+
+def _evaluation_problems(run: Run, key: str, has_data: bool) -> Problems:
+    evaluation = run.evaluation(key)
+    translations = [line.translations[0] for line in evaluation.lines()]
+    if evaluation.texts() != [translation.text for translation in translations]:
+        yield f"{evaluation.text_file} is not the text that was scored."
+    if not has_data:
+        yield "Its scores cannot be recomputed without the data."
+        return
+    dataset, split = run.dataset(), evaluation.record["split"]
+    references = reference_texts(dataset, split)
+    if split_sha256(dataset, split) != evaluation.record["test_set"]:
+        yield f"It was made on other text than the '{split}' of {dataset.ref}."
+    for score in score_translations(dataset, split, translations, references).values():
+        yield from _score_problems(evaluation, score)
+
+
+def _score_problems(evaluation: Evaluation, found: Score) -> Problems:
+    stored, value = evaluation.score(found.metric), evaluation.values[found.metric]
+    if not math.isclose(value, found.value, abs_tol=_TOLERANCE):
+        problem = f"{found.metric} is recorded as {value:.10g}, and comes to {found.value:.10g}."
+    elif stored.statistics.shape != found.statistics.shape or not np.allclose(
+        stored.statistics, found.statistics, rtol=_TOLERANCE, atol=0
+    ):
+        problem = f"The stored counts of {found.metric} are not those of the translations."
+    else:
+        return
+    if stored.signature != found.signature:
+        problem += f" Its signature was {stored.signature}, and is now {found.signature}."
+    yield problem
