@@ -96,15 +96,16 @@ def _unwrapped(header: Sequence[str], rows: Sequence[Sequence[str]], left: int) 
     """The lines of a table whose rows fit, or none. rich takes a second for a thousand rows."""
     if any(len(row) != len(header) or not "".join(row).isprintable() for row in (header, *rows)):
         return []
-    widths = [max(1, *map(cell_len, column)) for column in zip(header, *rows, strict=True)]
+    widths = [max(map(cell_len, column)) for column in zip(header, *rows, strict=True)]
     width = sum(widths) + _COLUMN_GAP * (len(widths) - 1)
     if stdout.options.ascii_only or width > (stdout.width if stdout.is_terminal else _PIPED_WIDTH):
         return []
 
     def line(row: Sequence[str]) -> str:
-        gaps = (" " * (room - cell_len(cell)) for cell, room in zip(row, widths, strict=True))
-        pairs = enumerate(zip(row, gaps, strict=True))
-        cells = (cell + gap if index < left else gap + cell for index, (cell, gap) in pairs)
+        cells = []
+        for index, cell in enumerate(map(str.rstrip, row)):
+            gap = " " * (widths[index] - cell_len(cell))
+            cells.append(cell + gap if index < left else gap + cell)
         return (" " * _COLUMN_GAP).join(cells).rstrip()
 
     return [Text(line(header), "bold"), Text("─" * width), *(Text(line(row)) for row in rows)]

@@ -1,6 +1,8 @@
 import io
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from rich.console import Console
 
 from mlsctl.cli import output
@@ -26,3 +28,10 @@ def test_help_shows_no_type_beside_a_flag(cli, command):
     shown = cli(*command, "--help").out
     assert "--help" in shown
     assert "bool" not in shown
+
+
+@given(st.lists(st.lists(st.text("a1é中 ", max_size=5), min_size=3, max_size=3)))
+def test_a_table_that_fits_is_laid_out_as_rich_does_it(rows):
+    table = ["Run", "Of", "n"], rows, 2
+    ours, theirs = output._unwrapped(*table), output._rendered(output._wrapping(*table))
+    assert [line.plain for line in ours] == [line.plain for line in theirs]
