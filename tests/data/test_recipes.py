@@ -129,7 +129,8 @@ def local_recipe(folder, name, server, packed, mirror=0, **settings):
 
 
 PAIRS = {
-    "multi30k-deen multi30k-ende multi30k-fren iwslt15-vien wmt16-roen wmt16-enro": (30, 4, 5),
+    "multi30k-deen multi30k-ende multi30k-ende-joint multi30k-fren": (30, 4, 5),
+    "iwslt15-vien wmt16-roen wmt16-enro": (30, 4, 5),
     "wmt16-roen-full wmt16-enro-full": (60, 4, 5),
     "wmt14-deen wmt14-ende": (90, 4, 5),
     "wmt17-deen wmt17-ende": (120, 4, 5),

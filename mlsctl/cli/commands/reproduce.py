@@ -25,7 +25,9 @@ def reproduce(
     name: Annotated[
         str,
         typer.Argument(
-            metavar="STUDY", help="mls-paper, mls-table1 to mls-table6, or your own YAML file."
+            metavar="STUDY",
+            help="mls-paper, mls-table1 to mls-table6, diversity-paper, multi30k-deen, "
+            "multi30k-ende, or your own YAML file.",
         ),
     ],
     data: Annotated[

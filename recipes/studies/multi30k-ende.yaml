@@ -1,0 +1,16 @@
+description: Multi30k EN-DE to convergence, as set up by Wu et al. (2021), who report 41.02 tokenised BLEU.
+data: multi30k-ende-joint
+preset: tiny
+variants: [LS+VS, MLS]
+alpha: 0.1
+settings:
+  tie: all
+  dropout: 0.3
+  lr: 0.005
+  warmup: 2000
+  batch_tokens: 4096
+  accumulate: 2
+  max_updates: 8000
+  epochs: 200 # More than those updates take.
+  average: 10
+report: {tables: 3, metric: bleu_tok}
