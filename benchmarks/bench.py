@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -50,7 +50,8 @@ class Bench:
 
 
 def new_job(folder: Path, dataset: Dataset, preset: str, **settings: Any) -> Job:
-    """A job as `train` would make it, in a workspace at `folder`."""
-    job = job_for(plan_run(Workspace(folder), dataset, settings, preset=preset))
+    """A job as `train` would make it, but in a folder under `folder` and with no run's record."""
+    plan = plan_run(Workspace(folder), dataset, settings, preset=preset)
+    job = replace(job_for(plan), folder=folder / "jobs" / plan.run.name)
     job.folder.mkdir(parents=True, exist_ok=True)
     return job

@@ -26,7 +26,8 @@ def generate_dataset(folder: Path, pairs: int, vocabulary: int) -> Dataset:
         for lang, lexicon in zip(LANGUAGES, lexicons, strict=True):
             lengths = (typical * random.uniform(0.8, 1.2, size)).clip(1, LONGEST).astype(int)
             write_text(folder / f"{split}.{lang}", _text(random, lexicon, lengths))
-    settings = {"src": LANGUAGES[0], "tgt": LANGUAGES[1], "tokenized": True, "merges": 0}
+    settings = {"src": LANGUAGES[0], "tgt": LANGUAGES[1], "merges": 0}
+    settings |= {"tokenized": True, "lowercase": True}
     files = {split: str(folder / split) for split in splits}
     return prepare(Workspace(folder), "generated", overrides=settings | files)
 
