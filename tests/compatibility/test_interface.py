@@ -1,0 +1,64 @@
+"""Additions pass. A removal, a new name or another default fails."""
+
+import pytest
+
+from tests.compatibility import interface
+from tests.compatibility.formats import FORMATS, Released
+
+
+@pytest.fixture(scope="module")
+def promised():
+    return interface.pinned()
+
+
+def lost(promised, current):
+    found = {
+        subject: [item for item in items if item not in current[subject]]
+        for subject, items in promised.items()
+        if subject in current
+    }
+    gone = dict.fromkeys(promised.keys() - current.keys(), "all of it")
+    return {subject: items for subject, items in found.items() if items} | gone
+
+
+def newly_required(promised, current, is_required):
+    return [
+        (subject, item)
+        for subject, items in promised.items()
+        for item in current[subject]
+        if item not in items and is_required(subject, item)
+    ]
+
+
+def test_commands_and_flags_stay(promised):
+    def is_required(command, item):
+        return item.endswith("!") if item.startswith("-") else not item.endswith("=")
+
+    current = interface.commands()
+    assert lost(promised["commands"], current) == {}
+    assert newly_required(promised["commands"], current, is_required) == []
+
+
+def test_settings_and_their_defaults_stay(promised):
+    assert lost(promised["settings"], interface.settings(promised["settings"])) == {}
+
+
+def test_python_names_and_parameters_stay(promised):
+    def is_required(name, item):
+        is_class = name.rpartition(".")[2][0].isupper()
+        return not is_class and not item.endswith("=")
+
+    current = interface.python(promised["python"])
+    assert lost(promised["python"], current) == {}
+    assert newly_required(promised["python"], current, is_required) == []
+
+
+def test_json_keys_stay(promised, tmp_path, monkeypatch):
+    monkeypatch.delenv("MLSCTL_FAIRSEQ_PYTHON", raising=False)  # It changes what `doctor` finds.
+    assert lost(promised["json"], interface.json_keys(Released.copy(FORMATS[0], tmp_path))) == {}
+
+
+def test_a_removal_is_noticed_and_an_addition_is_not():
+    before = {"train": ["--alpha", "--seed"], "show": []}
+    assert lost(before, {"train": ["--seed", "--new", "--alpha"], "show": [], "new": []}) == {}
+    assert lost(before, {"train": ["--seed"]}) == {"train": ["--alpha"], "show": "all of it"}
