@@ -42,7 +42,8 @@ def run_fairseq(tool: str, arguments: Command, threads: int) -> str:
 
 def worker_command(name: str, *arguments: object, in_fairseq: bool = False) -> list[str]:
     python = environment.find_python() if in_fairseq else sys.executable
-    return [str(word) for word in (python, "-m", f"benchmarks.workers.{name}", *arguments)]
+    words = python, "-W", "ignore", "-m", f"benchmarks.workers.{name}", *arguments
+    return [str(word) for word in words]
 
 
 @contextmanager

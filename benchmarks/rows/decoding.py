@@ -23,7 +23,7 @@ ROUNDS = 3
 BEAM, LONGEST = 5, 64
 TARGETS = {"fairseq": 2.0, "CTranslate2": 1.0}
 BATCH_SIZES = (32, 64, 128)
-TRIAL_SENTENCES = 128
+TRIAL_SENTENCES = 256
 # Half an epoch in small batches, after which a model's sentences have about their natural length.
 TRAINING = {"smoothing": "mls", "batch_tokens": 768, "max_updates": 300, "average": 1}
 TRAINING |= {"warmup": 60, "lr": 0.001, "dropout": 0}
