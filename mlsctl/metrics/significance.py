@@ -1,5 +1,6 @@
 """Whether two systems differ: a p-value, and a 95% interval for the difference."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -109,10 +110,12 @@ def seeds_needed(
 
     None if no number will do, because the test set is too small for so slight an effect.
     """
-    for count in range(2, MAX_SEEDS + 1):
-        if seeds.power(effect, count, seed_deviation, test_set_deviation) >= power:
-            return count
-    return None
+
+    def is_enough(count: int) -> bool:
+        return seeds.power(effect, count, seed_deviation, test_set_deviation) >= power
+
+    needed = bisect_left(range(MAX_SEEDS + 1), True, lo=2, key=is_enough)
+    return needed if needed <= MAX_SEEDS else None
 
 
 def _compare_seeds(baseline: Sequence[Score], system: Sequence[Score]) -> Comparison:

@@ -1,6 +1,6 @@
 """Whether stored JSON has the types that its record declares.
 
-pydantic would do this, but importing it takes longer than listing a workspace's runs.
+Nothing is converted, unlike with pydantic, and `runs` has no schemas to build as it starts.
 """
 
 import math

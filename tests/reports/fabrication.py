@@ -81,7 +81,7 @@ class Lab:
         plan = plan_run(
             self.workspace, dataset, variant | settings, preset=preset, name=name, existing=[]
         )
-        create_run(plan)
+        create_run(replace(plan, from_scratch=True))
         run = plan.run
         if status != "finished":
             run.update_outcome(
