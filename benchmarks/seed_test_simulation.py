@@ -10,6 +10,7 @@ that luck is shared by all the seeds of a system, since a method can suit some s
 import argparse
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,7 @@ ROWS = 200  # Each stands for ten sentences, which keeps 2,000 trials quick.
 WORDS_IN_A_ROW = 250
 
 Runs = list[Score]
+Test = Callable[[Runs, Runs], float]
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,14 @@ class World:
                 self._runs(generator, lengths, ease, self.effect, self.seeds[1]),
             )
 
-    def _runs(self, generator, lengths, ease, gain: float, seeds: int) -> Runs:
+    def _runs(
+        self,
+        generator: np.random.Generator,
+        lengths: np.ndarray,
+        ease: np.ndarray,
+        gain: float,
+        seeds: int,
+    ) -> Runs:
         shared = generator.normal(0, self.shared_luck**0.5, ROWS)
         own = generator.normal(0, (1 - self.shared_luck) ** 0.5, (seeds, ROWS))
         luck = (shared + own) * PAIR_DEVIATION / 2**0.5 * lengths.sum() / np.linalg.norm(lengths)
@@ -73,9 +82,7 @@ def sacrebleu_bootstrap(baseline: Runs, system: Runs) -> float:
     return compare(baseline[:1], system[:1], test="sacrebleu-bootstrap").p_value
 
 
-def rejections(
-    world: World, test: Callable[[Runs, Runs], float] = seed_test, trials: int = TRIALS
-) -> float:
+def rejections(world: World, test: Test = seed_test, trials: int = TRIALS) -> float:
     """The percentage of trials with p < 0.05."""
     return 100 * sum(test(*runs) < LEVEL for runs in world.trials(trials)) / trials
 
@@ -96,7 +103,9 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=TRIALS)
     trials = parser.parse_args().trials
 
-    def rates(test=seed_test, deviations=SEED_DEVIATIONS, **world) -> list[str]:
+    def rates(
+        test: Test = seed_test, deviations: Iterable[float] = SEED_DEVIATIONS, **world: Any
+    ) -> list[str]:
         return [f"{rejections(World(each, **world), test, trials):.1f}%" for each in deviations]
 
     print_header("False rejections, by seed deviation", "Seeds, shared luck")
