@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+from benchmarks.arithmetic import MATRIX_SIDE
 from benchmarks.bench import new_job
 from benchmarks.command import Parser, exit_with
 from benchmarks.gpu.checks import Check, Checker
@@ -65,6 +66,8 @@ def measure(arguments: argparse.Namespace, folder: Path) -> tuple[list[Check], R
 def main(words: Sequence[str] | None = None) -> int:
     arguments = parse_arguments(words)
     device = choose_device(arguments.device)
+    if device.type not in MATRIX_SIDE:
+        raise MlsctlError(f"This cannot time a device of type {device.type}.", "Use cuda or cpu.")
     set_up_process()
     arguments.work.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=arguments.work) as folder:
