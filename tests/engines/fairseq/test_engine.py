@@ -61,6 +61,7 @@ def test_an_mls_run_is_interrupted_resumed_lengthened_and_reported(fairseq, prep
     longer = prepared(*mls, "--epochs", 3, "--name", "longer", "--json").json
 
     assert longer["continues"] == "short"
+    assert prepared("verify", "longer", "--json").json["passed"]
     assert outcome(prepared, "longer") == unbroken
     assert outcome(prepared, "short") == before
     assert longer["environment"][0]["versions"]["fairseq"].startswith("0.12")
