@@ -11,6 +11,7 @@ import importlib
 import os
 import random
 import shutil
+import signal
 import sys
 import tempfile
 from collections import Counter
@@ -20,7 +21,16 @@ from benchmarks.faults.commands import adopt_orphans
 from benchmarks.faults.scenarios import Scenario, scenarios, serving
 from benchmarks.faults.trials import Trial, Unbroken, carry_out
 
-COMMANDS = ["prepare", "train", "train-on-two", "evaluate", "diagnose", "reproduce"]
+COMMANDS = [
+    "prepare",
+    "train",
+    "train-on-two",
+    "train-end",
+    "evaluate",
+    "diagnose",
+    "reproduce",
+    "reproduce-end",
+]
 _FRESH_TRIAL = 2
 # Commands are forked from this process, so these are imported once and not at each of them.
 _IMPORTED_ONCE = [
@@ -102,6 +112,7 @@ def main() -> None:
     for module in _IMPORTED_ONCE:
         importlib.import_module(module)
     adopt_orphans()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it ends its command too.
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name).resolve()
         (inputs := folder / "inputs").mkdir()

@@ -87,7 +87,7 @@ def run(
 def _enter(home: Path, out: Path, err: Path) -> None:
     os.setsid()
     os.chdir(home)
-    for number, path in enumerate([os.devnull, out, err]):
+    for number, path in enumerate([Path(os.devnull), out, err]):
         os.dup2(os.open(path, os.O_RDWR), number)
     os.environ.update(MLSCTL_WORKSPACE="experiments", MLSCTL_CACHE=str(home / "cache"))
     os.environ["TMPDIR"] = tempfile.tempdir = str(home / "tmp")
@@ -113,7 +113,7 @@ def _become_command(arguments: Sequence[str], fresh: bool) -> NoReturn:
         runpy.run_path(str(_TRIPWIRE / "sitecustomize.py"))
         main(arguments)
     except SystemExit as ending:
-        code = ending.code or 0
+        code = int(ending.code or 0)
     except BaseException:
         traceback.print_exc()
     finally:
@@ -128,7 +128,7 @@ def _wait(top: int, count: Path, kill: Kill | None) -> int:
             raise TimeoutError("A command hangs.")
         if kill and kill.delay is not None and due is None and count.stat().st_size > kill.change:
             due = now + kill.delay
-        if due is not None and now >= due:
+        if kill and due is not None and now >= due:
             os.kill(-top if kill.whole_group else top, signal.SIGKILL)
             waited = os.waitpid(top, 0)
             break

@@ -55,14 +55,18 @@ def scenarios(folder: Path, address: str) -> dict[str, Scenario]:
     }
     _write(folder / "downloaded.yaml", recipe | _downloads(folder, address))
     study = _write(folder / "study.yaml", grid)
+    trained = _write(folder / "trained.yaml", {"data": "demo", "variants": ["MLS"]})
+    # Training takes most kills, so the scenarios named `-end` have little or none left to do.
     return {
         "prepare": Scenario(["prepare", str(folder / "downloaded.yaml")], trials=6),
         "corpus": Scenario(["prepare", "demo", *generated], trials=0),
         "train": Scenario(["train", "--smoothing=mls", "--name=run", *training], 12, "corpus"),
         "train-on-two": Scenario(["train", "--devices=2", "--epochs=2", *training], 1, "corpus"),
+        "train-end": Scenario(["train", "--set=max_updates=2", *training], 6, "corpus"),
         "evaluate": Scenario(["evaluate", "run", "--temperature=0.8", "--nbest=4"], 6, "train"),
         "diagnose": Scenario(["diagnose", "run", "--temperatures=1", "--beams=1,2"], 6, "train"),
         "reproduce": Scenario(["reproduce", study, "--jobs=1", *training], trials=5),
+        "reproduce-end": Scenario(["reproduce", trained, *training], 2, "train"),
     }
 
 
@@ -93,6 +97,6 @@ def _downloads(folder: Path, address: str) -> dict[str, object]:
     return {"downloads": mirrors, **{split: [{"download": split}] for split in mirrors}}
 
 
-def _write(path: Path, fields: dict[str, object]) -> str:
+def _write(path: Path, fields: object) -> str:
     path.write_text(json.dumps(fields))  # JSON is YAML.
     return str(path)

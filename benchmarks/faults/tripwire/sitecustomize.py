@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import time
+from typing import Any
 
 # Audit events, and which of their arguments is the path that changes.
 _CHANGES = {"open": 0, "os.mkdir": 0, "os.remove": 0, "os.rmdir": 0, "os.rename": 1, "os.link": 1}
@@ -18,7 +19,7 @@ def watch(home: str, trace: str, kill_before: int | None, whole_group: bool) -> 
     # All the processes count together, by the length of one file.
     counter = os.open(f"{trace}.count", os.O_WRONLY | os.O_APPEND)
 
-    def hear(event: str, arguments: tuple) -> None:
+    def hear(event: str, arguments: tuple[Any, ...]) -> None:
         if event not in _CHANGES or isinstance(path := arguments[_CHANGES[event]], int):
             return
         if event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR):
