@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlsctl.data.dataset import open_dataset
-from mlsctl.data.formats.parallel import ReadOptions, Source, read_pairs
+from mlsctl.data.formats.parallel import read_pairs
+from mlsctl.data.formats.source import ReadOptions, Source
 from mlsctl.data.indexed import IndexedFile, write_indexed
 from mlsctl.data.recipe import Recipe, load_recipe
 from mlsctl.errors import MlsctlError

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
 from mlsctl.data.download import Download
-from mlsctl.data.formats.parallel import ReadOptions
+from mlsctl.data.formats.source import ReadOptions
 from mlsctl.data.processing import Processing
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.files import shipped

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 from mlsctl.data import chinese
@@ -124,15 +124,6 @@ class TextProcessor:
         return MosesDetokenizer(self._language)
 
 
-def tokenize(raw: str, lang: str) -> str:
-    """With Moses' defaults."""
-    return _default_processor(lang).tokenize(raw)
-
-
-def detokenize(tokenized: str, lang: str) -> str:
-    return _default_processor(lang).detokenize(tokenized)
-
-
 def looks_tokenized(lines: Sequence[str]) -> bool:
     """Whether most final full stops stand alone, or Moses' entities start many words."""
     stopped = [line for line in map(str.rstrip, lines) if line.endswith(".")]
@@ -150,11 +141,6 @@ def lacks_moses_escapes(lines: Sequence[str]) -> bool:
     return any("'" in line or '"' in line for line in lines) and not any(
         map(has_moses_escapes, lines)
     )
-
-
-@cache
-def _default_processor(lang: str) -> TextProcessor:
-    return TextProcessor(lang)
 
 
 def _composed(text: str) -> str:

@@ -1,6 +1,5 @@
 """A folder that fairseq-preprocess wrote, and what the user can tell of how it was made."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,8 +12,6 @@ from mlsctl.data.layout import Vocab
 from mlsctl.data.text import TextSettings
 from mlsctl.errors import MlsctlError
 from mlsctl.workspace import Workspace
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

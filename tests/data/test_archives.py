@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from mlsctl.data import archives
 from mlsctl.data.archives import member
-from mlsctl.data.formats.parallel import read_pairs, read_sentences
+from mlsctl.data.formats.parallel import read_pairs
 from mlsctl.errors import MlsctlError
 from tests.loopback import tar_of, zip_of
 
@@ -42,7 +42,8 @@ def test_two_members_are_read_side_by_side(saved, kind):
     archive = saved(PACKED[kind])
     sides = [member(archive, "corpus/train.de"), member(archive, "corpus/train.en.gz")]
     assert list(read_pairs(sides, "de", "en")) == [("eins", "one"), ("zwei", "two")]
-    assert list(read_sentences(member(archive, "corpus/test.de.sgm"))) == ["drei"]
+    marked_up = member(archive, "corpus/test.de.sgm")
+    assert list(read_pairs([marked_up, marked_up], "de", "en")) == [("drei", "drei")]
 
 
 def test_a_member_can_be_sent_to_another_process(saved):

@@ -16,7 +16,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mlsctl.data.formats.parallel import ReadOptions, Source, read_pairs, read_sentences
+from mlsctl.data.formats.parallel import read_pairs
+from mlsctl.data.formats.source import ReadOptions, Source
 from mlsctl.errors import MlsctlError
 
 PAIRS = [
@@ -37,7 +38,8 @@ def pairs_of(name, content, languages=("de", "en"), **options):
 
 
 def sentences_of(name, content, **options):
-    return list(read_sentences(source(name, content), ReadOptions.parse(options)))
+    twice = [source(name, content)] * 2
+    return [first for first, _ in read_pairs(twice, "de", "en", ReadOptions.parse(options))]
 
 
 def sheet(rows, **dialect):
@@ -235,7 +237,8 @@ def test_a_pipe_loses_nothing_to_detection():
     reading, writing = os.pipe()
     os.write(writing, b"one\ntwo\n")
     os.close(writing)
-    assert list(read_sentences(Source.of_file(Path(f"/dev/fd/{reading}")))) == ["one", "two"]
+    sides = [source("de", "eins\nzwei\n"), Source.of_file(Path(f"/dev/fd/{reading}"))]
+    assert list(read_pairs(sides, "de", "en")) == [("eins", "one"), ("zwei", "two")]
     os.close(reading)
 
 

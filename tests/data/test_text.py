@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from mlsctl.data.reading import read_lines
-from mlsctl.data.text import TextProcessor, TextSettings, detokenize, looks_tokenized, tokenize
+from mlsctl.data.text import TextProcessor, TextSettings, looks_tokenized
 from mlsctl.errors import MlsctlError
 
 
@@ -12,13 +12,13 @@ def processor(lang="en", **settings):
 
 
 def test_no_entity_survives_detokenising():
-    tokenized = tokenize('[4] it\'s A&B <i> "a|b"', "en")
+    tokenized = processor("en").tokenize('[4] it\'s A&B <i> "a|b"')
     assert tokenized == "&#91; 4 &#93; it &apos;s A &amp; B &lt; i &gt; &quot; a &#124; b &quot;"
-    assert detokenize(tokenized, "en") == '[4] it\'s A & B < i > "a | b"'
+    assert processor("en").detokenize(tokenized) == '[4] it\'s A & B < i > "a | b"'
 
 
 def test_a_combining_accent_does_not_split_its_word():
-    assert tokenize("Cafe\u0301s.", "fr") == "Cafés ."
+    assert processor("fr").tokenize("Cafe\u0301s.") == "Cafés ."
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_cedillas_are_folded_in_romanian_only():
 
 
 def test_a_regional_code_is_tokenised_as_its_language():
-    assert tokenize("l'eau", "fr-CA") == "l&apos; eau"
+    assert processor("fr-CA").tokenize("l'eau") == "l&apos; eau"
 
 
 def test_a_tokenised_corpus_is_left_alone_but_new_input_is_tokenised():
@@ -64,9 +64,9 @@ def test_descriptions_tell_tokenisers_apart():
 
 def test_chinese_is_split_into_words_and_joined_again():
     raw = "我们在北京学习中文，已经3年了。"
-    words = tokenize(raw, "zh")
+    words = processor("zh").tokenize(raw)
     assert {"我们", "北京", "学习", "，"} <= set(words.split())
-    assert detokenize(words, "zh") == raw
+    assert processor("zh").detokenize(words) == raw
 
 
 def test_a_missing_chinese_segmenter_names_the_extra(monkeypatch):

@@ -1,4 +1,4 @@
-"""Sentences and sentence pairs, from files of any format that mlsctl reads."""
+"""Sentence pairs, from files of any format that mlsctl reads."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,15 +12,7 @@ from mlsctl.data.formats.tmx import read_tmx
 from mlsctl.data.reading import aligned
 from mlsctl.errors import MlsctlError
 
-__all__ = ["ReadOptions", "Source", "read_pairs", "read_sentences"]
-
 _SEGMENT_READERS = {"sgm": read_segments, "iwslt-xml": read_segments, "iwslt-tags": read_talks}
-
-
-def read_sentences(source: Source, options: ReadOptions | None = None) -> Iterator[str]:
-    """The sentences of a file that holds one language."""
-    options = options or ReadOptions()
-    return _sentences(source, detect_format(source, options), options)
 
 
 def read_pairs(

@@ -11,7 +11,8 @@ from typing import Any
 
 from mlsctl.data.archives import member
 from mlsctl.data.download import Download, Fetched, fetch, find_local
-from mlsctl.data.formats.parallel import Source, read_pairs
+from mlsctl.data.formats.parallel import read_pairs
+from mlsctl.data.formats.source import Source
 from mlsctl.data.pipeline.splits import Pair
 from mlsctl.data.recipe import Generate, Part, Recipe
 from mlsctl.errors import MlsctlError, suggest

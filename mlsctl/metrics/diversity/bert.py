@@ -21,7 +21,7 @@ RATE_TIMES_WIDTH = 3e-5 * 768
 
 
 def default_model(lang: str) -> str:
-    english = base_language(lang) in ("en", "eng")
+    english = base_language(lang) == "en"
     return f"google-bert/bert-base-{'cased' if english else 'multilingual-cased'}"
 
 
