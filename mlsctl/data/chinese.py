@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Callable
 
-from mlsctl.errors import MlsctlError
+from mlsctl.extras import require_extra
 
 # Han characters, and the punctuation that is set among them with no spaces.
 _UNSPACED = "\u2018-\u201d\u3000-\u303f\u3400-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff"
@@ -14,14 +14,9 @@ _NEEDLESS_SPACE = re.compile(f"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])")
 
 def word_splitter() -> Callable[[str], str]:
     """A function that puts spaces between the words that jieba finds."""
-    try:
-        with warnings.catch_warnings(action="ignore"):  # jieba predates today's Python.
-            import jieba
-    except ImportError:
-        raise MlsctlError(
-            "Chinese text needs the word segmenter jieba.",
-            "Install it with: pip install 'mlsctl[zh]'",
-        ) from None
+    require_extra("zh", "Splitting Chinese text into words")
+    with warnings.catch_warnings(action="ignore"):  # jieba predates today's Python.
+        import jieba
     jieba.setLogLevel(logging.WARNING)
     splitter = jieba.Tokenizer()
     # Left to itself, jieba would load whatever cache it finds in the shared temporary folder.

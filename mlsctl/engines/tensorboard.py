@@ -2,10 +2,9 @@
 
 import time
 from collections.abc import Mapping
-from importlib.util import find_spec
 from pathlib import Path
 
-from mlsctl.errors import MlsctlError
+from mlsctl.extras import require_extra
 from mlsctl.files import writing_to
 
 
@@ -13,10 +12,7 @@ class EventFile:
     """One file for the whole run, so that a resumed run's curves neither fork nor repeat."""
 
     def __init__(self, folder: Path) -> None:
-        if find_spec("tensorboard") is None:
-            raise MlsctlError(
-                "tensorboard=true needs TensorBoard.", "Install it: pip install tensorboard"
-            )
+        require_extra("tensorboard", "tensorboard=true")
         self._path = folder / "events.out.tfevents.mlsctl"
 
     def clear(self) -> None:

@@ -1,6 +1,5 @@
 """Our Transformer as a CTranslate2 model, in float32."""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +8,14 @@ from torch import nn
 
 from mlsctl.data.dictionary import EOS, SPECIALS, Dictionary
 from mlsctl.errors import MlsctlError
+from mlsctl.extras import require_extra
 from mlsctl.models.settings import ModelSettings
 
 
 def check_convertible(settings: ModelSettings) -> None:
     if settings.arch != "transformer":
         raise MlsctlError(f"CTranslate2 has no {settings.arch} model.", "Use --to fairseq.")
-    if find_spec("ctranslate2") is None:
-        raise MlsctlError(
-            "This export needs CTranslate2.", "Install it: pip install 'mlsctl[ctranslate2]'"
-        )
+    require_extra("ctranslate2", "This export")
 
 
 @torch.no_grad()

@@ -23,7 +23,7 @@ from mlsctl.runs.store import ENVIRONMENT_FILE, Run
 
 log = logging.getLogger(__name__)
 
-_LIBRARIES = ("torch", "numpy", "sacrebleu", "sacremoses", "subword-nmt")
+LIBRARIES = ("torch", "numpy", "sacrebleu", "sacremoses", "subword-nmt")
 _DECIDES_BITS = ("devices", "threads", "precision", "micro_batch_tokens")
 
 
@@ -77,7 +77,7 @@ def record_environment(run: Run, runtime: Runtime) -> None:
     earlier = run.sittings()
     current: Sitting = {
         "versions": {"mlsctl": __version__, "python": platform.python_version()}
-        | {library: version(library) for library in _LIBRARIES}
+        | {library: version(library) for library in LIBRARIES}
         | (fairseq_versions() if run.settings.engine == "fairseq" else {}),
         "hardware": device_name(torch.device(runtime.device)),
         "system": platform.platform(),

@@ -14,25 +14,18 @@ import torch
 from mlsctl import __version__
 from mlsctl.engines.fairseq import environment
 from mlsctl.errors import MlsctlError
+from mlsctl.extras import EXTRAS
 from mlsctl.models.devices import choose_device, default_threads, device_name, has_bf16
+from mlsctl.runs.environment import LIBRARIES
 from mlsctl.workspace import Workspace, cache_folder
-
-_LIBRARIES = ("torch", "numpy", "sacrebleu", "sacremoses", "subword-nmt")
-_EXTRAS = {
-    "bert": "transformers",
-    "ctranslate2": "ctranslate2",
-    "slurm": "submitit",
-    "tensorboard": "tensorboard",
-    "zh": "jieba",
-}
 
 
 def describe_machine(workspace: Workspace) -> dict[str, Any]:
     """It writes nothing. The version of an extra that is not installed is None."""
     return {
         "versions": {"mlsctl": __version__, "python": platform.python_version()}
-        | {library: _installed(library) for library in _LIBRARIES},
-        "extras": {extra: _installed(library) for extra, library in _EXTRAS.items()},
+        | {library: _installed(library) for library in LIBRARIES},
+        "extras": {extra: _installed(library) for extra, library in EXTRAS.items()},
         "system": platform.platform(),
         "devices": [_describe_device(device) for device in _devices()],
         "default_device": str(choose_device()),

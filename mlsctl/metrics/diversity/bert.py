@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import Any
 
 from mlsctl import progress
 from mlsctl.data.languages import base_language
 from mlsctl.errors import MlsctlError
+from mlsctl.extras import require_extra
 from mlsctl.metrics.resampling import SEED
 
 EPOCHS = 3
@@ -34,11 +34,7 @@ class BertClassifier:
     """By default a CUDA card if there is one, or else the CPU."""
 
     def __post_init__(self) -> None:
-        if find_spec("transformers") is None:
-            raise MlsctlError(
-                "The BERT discriminator needs the transformers package.",
-                "Install it with: pip install 'mlsctl[bert]'",
-            )
+        require_extra("bert", "The BERT discriminator")
 
     def __call__(
         self, train: Sequence[str], labels: Sequence[bool], test: Sequence[str]

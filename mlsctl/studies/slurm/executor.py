@@ -5,11 +5,10 @@ import sys
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from pathlib import Path
 from shlex import quote
 
-from mlsctl.errors import MlsctlError
+from mlsctl.extras import require_extra
 from mlsctl.locks import locked
 from mlsctl.runs.plan import Plan
 from mlsctl.studies.slurm.commands import SlurmError, has_gpus, queued_jobs
@@ -32,8 +31,7 @@ class SlurmExecutor:
 
     def check(self, devices: Collection[str]) -> None:
         """Only the nodes can tell whether they have the devices."""
-        if find_spec("submitit") is None:
-            raise MlsctlError("Slurm needs submitit.", "Run `pip install 'mlsctl[slurm]'`.")
+        require_extra("slurm", "Slurm")
         has_gpus(self.resources.partition)  # Any question shows whether Slurm answers.
 
     def execute(self, plans: Sequence[Plan], reused: Sequence[Plan], tracker: Tracker) -> None:
