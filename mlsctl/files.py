@@ -142,6 +142,15 @@ def shipped(kind: str) -> Path:
     return (installed if installed.is_dir() else package.parent / "recipes") / kind
 
 
+def shipped_names(kind: str) -> list[str]:
+    return sorted(path.stem for path in shipped(kind).glob("*.yaml"))
+
+
+def nearest_existing(path: Path) -> Path:
+    """Itself or its closest ancestor, which is on the disk that it would be made on."""
+    return next(each for each in (path, *path.absolute().parents) if each.exists())
+
+
 def _scratches_of(path: Path) -> dict[int, Path]:
     """By the id of the process that made each."""
     pattern = re.compile(rf"\.{re.escape(path.name)}\.(\d{{1,9}}){re.escape(_PARTIAL)}")

@@ -7,7 +7,8 @@ from typing import Any, Self, get_args
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from mlsctl.errors import MlsctlError, suggest
-from mlsctl.yaml_text import MAX_DEPTH, load_yaml, parse_yaml
+from mlsctl.files import shipped, shipped_names
+from mlsctl.yaml_text import MAX_DEPTH, is_yaml_file, load_yaml, parse_yaml
 
 Layer = dict[str, Any]
 """Settings as a user wrote them, before their types are applied."""
@@ -46,6 +47,19 @@ def merge(*layers: Mapping[str, Any]) -> Layer:
     return merged
 
 
+def preset_names() -> list[str]:
+    return shipped_names("presets")
+
+
+def load_preset(name: str) -> Layer:
+    """A shipped preset by its name, or a user's by the path of its YAML file."""
+    if name in preset_names():
+        return load_yaml(shipped("presets") / f"{name}.yaml")
+    if is_yaml_file(name):
+        return load_yaml(Path(name))
+    raise MlsctlError(f"There is no preset '{name}'.", suggest(name, preset_names()))
+
+
 def parse_assignments(assignments: Iterable[str], flag: str = "--set") -> Layer:
     """Read `key=value` and `group.key=value`. A value in [] or {} is YAML."""
     values: Layer = {}
@@ -75,6 +89,11 @@ def take_text(values: Layer, key: str) -> str | None:
     if not isinstance(value, str | None):
         raise MlsctlError(f"The setting '{key}' cannot be {value!r}: it should be one name.")
     return value
+
+
+def listed(value: Any) -> Any:
+    """One value stands for a list of it."""
+    return [] if value is None else value if isinstance(value, list | tuple) else [value]
 
 
 def _nest(path: list[str], value: Any) -> Layer:

@@ -16,6 +16,11 @@ MAX_DEPTH = 20
 _NULLS = ("", "~", "null")
 
 
+def is_yaml_file(name: str) -> bool:
+    """Whether a name is a path, where it could also be that of something shipped."""
+    return name.lower().endswith((".yaml", ".yml"))
+
+
 def load_yaml(path: Path) -> dict[str, Any]:
     """Read a file of `key: value` settings."""
     if path.is_dir():

@@ -19,7 +19,7 @@ from mlsctl.data.publishing import publish
 from mlsctl.data.recipe import Recipe, load_recipe, recipe_names
 from mlsctl.data.stages import Stage
 from mlsctl.errors import MlsctlError, suggest
-from mlsctl.settings import Layer
+from mlsctl.settings import Layer, load_preset
 from mlsctl.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -41,6 +41,7 @@ def prepare(
     """
     overrides = overrides or {}
     recipe = load_recipe(name_or_path, overrides)
+    load_preset(recipe.preset)  # Or else only `train` would refuse it.
     if "train" in overrides and source_folder is None:
         recipe = _without_downloads(recipe, keep=overrides.keys())
     original = load_recipe(recipe.based_on) if recipe.based_on else None

@@ -11,12 +11,11 @@ from mlsctl.data.download import Download
 from mlsctl.data.formats.source import ReadOptions
 from mlsctl.data.processing import Processing
 from mlsctl.errors import MlsctlError, suggest
-from mlsctl.files import shipped
-from mlsctl.settings import Layer, Settings, merge
+from mlsctl.files import shipped, shipped_names
+from mlsctl.settings import Layer, Settings, listed, merge
 from mlsctl.workspace import check_name
-from mlsctl.yaml_text import load_yaml
+from mlsctl.yaml_text import is_yaml_file, load_yaml
 
-_YAML_SUFFIXES = (".yaml", ".yml")
 _MOST_ANCESTORS = 10
 
 
@@ -30,10 +29,6 @@ def _test_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w-]{0,49}", name) or name.lower() in ("train", "valid", "test"):
         raise ValueError("name it with letters, digits, _ and -, and not train, valid or test")
     return name
-
-
-def _listed(value: Any) -> Any:
-    return [] if value is None else value if isinstance(value, list | tuple) else [value]
 
 
 class Part(Settings):
@@ -57,7 +52,7 @@ class Part(Settings):
 
 
 Language = Annotated[str, AfterValidator(_language)]
-Parts = Annotated[tuple[Part, ...], BeforeValidator(_listed)]
+Parts = Annotated[tuple[Part, ...], BeforeValidator(listed)]
 
 
 class Generate(Settings):
@@ -106,7 +101,7 @@ class Recipe(Processing):
     read: ReadOptions = ReadOptions()
     generate: Generate | None = None
     """Make a synthetic corpus, where other recipes read files."""
-    combine: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    combine: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
     """Join these datasets, which share a target language, where other recipes read files."""
     expected: Annotated[Expected, BeforeValidator(lambda value: value or {})] = Expected()
     preset: str = "small"
@@ -155,7 +150,7 @@ class Recipe(Processing):
 
 
 def recipe_names() -> list[str]:
-    return sorted(path.stem for path in shipped("data").glob("*.yaml"))
+    return shipped_names("data")
 
 
 def list_recipes() -> list[Recipe]:
@@ -179,7 +174,7 @@ def load_recipe(name_or_path: str, overrides: Layer | None = None) -> Recipe:
 
 
 def _recipe_file(name_or_path: str, folder: Path) -> Path | None:
-    if name_or_path.lower().endswith(_YAML_SUFFIXES):
+    if is_yaml_file(name_or_path):
         return _within(folder, name_or_path)
     return shipped("data") / f"{name_or_path}.yaml" if name_or_path in recipe_names() else None
 

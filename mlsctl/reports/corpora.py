@@ -7,8 +7,9 @@ from mlsctl.data.classes import TEXT_CLASSES
 from mlsctl.data.dataset import Dataset
 from mlsctl.engines.settings import TrainingSettings
 from mlsctl.errors import MlsctlError
-from mlsctl.runs.configuration import Configuration, configure, preset_names
+from mlsctl.runs.configuration import Configuration, configure
 from mlsctl.runs.records import DataRecord
+from mlsctl.settings import preset_names
 
 CAVEATS = {
     "synthetic": "generated text, so its numbers say nothing about real languages",

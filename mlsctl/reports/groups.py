@@ -10,8 +10,9 @@ from mlsctl.engines.settings import TrainingSettings
 from mlsctl.reports.corpora import Corpus
 from mlsctl.reports.results import Result
 from mlsctl.reports.systems import System
-from mlsctl.runs.configuration import Configuration, preset_names
+from mlsctl.runs.configuration import Configuration
 from mlsctl.runs.identity import VARIED_IN_A_GROUP, format_value
+from mlsctl.settings import preset_names
 
 
 @dataclass(frozen=True, eq=False)

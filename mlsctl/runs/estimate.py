@@ -15,6 +15,7 @@ from mlsctl.data.dataset import Dataset
 from mlsctl.data.layout import Vocab
 from mlsctl.engines.checkpoints import Checkpoints
 from mlsctl.engines.settings import Runtime, TrainingSettings
+from mlsctl.files import nearest_existing
 from mlsctl.models.base import TranslationModel
 from mlsctl.models.build import build_model
 from mlsctl.models.devices import choose_device, has_bf16
@@ -80,8 +81,7 @@ def still_needed(disk_bytes: int, run_folder: Path) -> int:
 
 
 def warn_of_little_room(what: str, needed: int, folder: Path) -> None:
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if (free := shutil.disk_usage(nearest).free) < needed:
+    if (free := shutil.disk_usage(nearest_existing(folder)).free) < needed:
         log.warning(
             "%s needs up to %s of disk, and %s is free. If the disk fills up, make room and "
             "run the same command again.",

@@ -15,6 +15,7 @@ from mlsctl import __version__
 from mlsctl.engines.fairseq import environment
 from mlsctl.errors import MlsctlError
 from mlsctl.extras import EXTRAS
+from mlsctl.files import nearest_existing
 from mlsctl.models.devices import choose_device, default_threads, device_name, has_bf16
 from mlsctl.runs.environment import LIBRARIES
 from mlsctl.workspace import Workspace, cache_folder
@@ -62,7 +63,7 @@ def _describe_device(device: torch.device) -> dict[str, Any]:
 
 def _describe_folder(folder: Path) -> dict[str, Any]:
     folder = folder.absolute()
-    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    nearest = nearest_existing(folder)
     return {
         "path": str(folder),
         "exists": folder.is_dir(),

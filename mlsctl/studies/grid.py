@@ -12,7 +12,7 @@ from mlsctl.engines.variants import LABELS, Betas, parse_betas
 from mlsctl.errors import MlsctlError
 from mlsctl.models.settings import Probability
 from mlsctl.runs.diagnosis.settings import DiagnosisSettings
-from mlsctl.settings import Layer, Settings, merge
+from mlsctl.settings import Layer, Settings, listed, merge
 
 MAX_RUNS = 10_000
 
@@ -25,11 +25,6 @@ _AXES = {
     "betas": "betas",
     "seed": "seeds",
 }
-
-
-def listed(value: Any) -> Any:
-    """One value stands for a list of it."""
-    return [] if value is None else value if isinstance(value, list | tuple) else [value]
 
 
 def _label(written: str) -> str:

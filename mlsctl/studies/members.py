@@ -14,6 +14,7 @@ from mlsctl.studies.diagnosed_plan import DiagnosedPlan
 from mlsctl.studies.grid import MAX_RUNS, Cell
 from mlsctl.studies.study import Study
 from mlsctl.workspace import Workspace
+from mlsctl.yaml_text import is_yaml_file
 
 Corpus = Dataset | Recipe
 """A recipe stands for a dataset that is still to be prepared."""
@@ -76,7 +77,7 @@ def _find_corpus(workspace: Workspace, ref: str | None) -> Corpus:
     prepared = dataset_names(workspace)
     if ref is None or ref.partition("@")[0] in prepared:
         return open_dataset(workspace, ref)
-    if ref not in recipe_names() and not ref.lower().endswith((".yaml", ".yml")):
+    if ref not in recipe_names() and not is_yaml_file(ref):
         remedy = suggest(ref, {*prepared, *recipe_names()})
         raise MlsctlError(f"There is no dataset or recipe '{ref}'.", remedy)
     recipe = load_recipe(ref)

@@ -7,14 +7,13 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from mlsctl.errors import MlsctlError, suggest
-from mlsctl.files import shipped
+from mlsctl.files import shipped, shipped_names
 from mlsctl.metrics.statistics import METRICS
-from mlsctl.settings import Settings
-from mlsctl.studies.grid import Grid, listed
+from mlsctl.settings import Settings, listed
+from mlsctl.studies.grid import Grid
 from mlsctl.workspace import check_name
-from mlsctl.yaml_text import load_yaml
+from mlsctl.yaml_text import is_yaml_file, load_yaml
 
-_YAML_SUFFIXES = (".yaml", ".yml")
 # The keys with which a study moves the ones that it includes, as the command line's flags do.
 _PASSED_DOWN = {"data", "preset", "seeds", "settings"}
 
@@ -65,7 +64,7 @@ class Study:
 
 
 def study_names() -> list[str]:
-    return sorted(path.stem for path in shipped("studies").glob("*.yaml"))
+    return shipped_names("studies")
 
 
 def load_study(name_or_path: str) -> Study:
@@ -76,7 +75,7 @@ def load_study(name_or_path: str) -> Study:
 
 
 def _study_file(name_or_path: str, folder: Path) -> Path:
-    if _is_file(name_or_path):
+    if is_yaml_file(name_or_path):
         return folder / Path(name_or_path).expanduser()
     if name_or_path not in study_names():
         remedy = f"{suggest(name_or_path, study_names())} Your own study is a .yaml file."
@@ -119,7 +118,7 @@ def _anchored(grid: Grid, folder: Path) -> Grid:
     """Make the recipe, preset and pronoun files that a grid names relative to its own folder."""
 
     def anchor(name: str) -> str:
-        return str(folder / Path(name).expanduser()) if _is_file(name) else name
+        return str(folder / Path(name).expanduser()) if is_yaml_file(name) else name
 
     changes: dict[str, Any] = {"data": [anchor(name) for name in grid.data]} if grid.data else {}
     if grid.preset:
@@ -127,7 +126,3 @@ def _anchored(grid: Grid, folder: Path) -> Grid:
     if grid.diagnose and grid.diagnose.pronouns:
         changes["diagnose"] = {"pronouns": folder / grid.diagnose.pronouns.expanduser()}
     return grid.with_changes(Grid.parse(changes))
-
-
-def _is_file(name: str) -> bool:
-    return name.lower().endswith(_YAML_SUFFIXES)

@@ -11,7 +11,9 @@ import pytest
 from mlsctl.data.bpe import join_subwords
 from mlsctl.data.dataset import open_dataset
 from mlsctl.data.pipeline import survey, tokenizing, workers
+from mlsctl.data.prepare import prepare as prepare_from_python
 from mlsctl.data.synthetic.corpus import generate_pairs
+from mlsctl.errors import MlsctlError
 
 PAIRS = [*generate_pairs({"train": 79}, seed=1)["train"], ('[4] Café, "A&B"', "It's <b> A&B.")]
 LANGUAGES = ("--src", "de", "--tgt", "en")
@@ -260,6 +262,8 @@ def test_a_name_cannot_leave_the_workspace(cli, name):
 
 def test_a_mistyped_preset_is_refused_at_once(cli):
     assert "Did you mean 'tiny'" in refusal(cli, *given(), "--set", "preset=tinny")
+    with pytest.raises(MlsctlError, match="no preset 'tinny'"):
+        prepare_from_python(cli.workspace, "demo", overrides={"preset": "tinny"})
     assert not cli.workspace.root.exists()
 
 

@@ -66,8 +66,6 @@ def prepare(
     """
     from mlsctl.cli.views.dataset import dataset_json, print_dataset
     from mlsctl.data.prepare import prepare as prepare_dataset
-    from mlsctl.data.recipe import load_recipe
-    from mlsctl.runs.configuration import load_preset
     from mlsctl.settings import merge, user_layer
 
     tests = test or []
@@ -86,7 +84,6 @@ def prepare(
     )
     if encoding:
         overrides = merge(overrides, {"read": {"encoding": encoding}})
-    load_preset(load_recipe(recipe, overrides).preset)  # Or else only `train` would refuse it.
     dataset = prepare_dataset(
         Workspace.default(), recipe, source_folder=source_folder, overrides=overrides
     )

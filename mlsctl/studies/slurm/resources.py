@@ -6,8 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
 
-from mlsctl.settings import Settings
-from mlsctl.studies.grid import listed
+from mlsctl.settings import Settings, listed
 from mlsctl.yaml_text import load_yaml
 
 # Following and requeueing the jobs depend on these.
