@@ -73,6 +73,14 @@ DeviceOption = Annotated[
     str | None,
     typer.Option("--device", help="cpu, cuda, cuda:N or mps. By default the best one present."),
 ]
+SplitOption = Annotated[str, typer.Option(help="valid, test, or a further test set.")]
+BetasOption = Annotated[
+    str | None,
+    typer.Option(metavar="T,C,S", help="WLS's weights for target, common and source tokens."),
+]
+EncodingOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The encoding of the text, if it is not UTF-8.")
+]
 SignificanceTestOption = Annotated[
     Literal["randomisation", "sacrebleu-bootstrap"],
     typer.Option(

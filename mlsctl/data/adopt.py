@@ -14,7 +14,7 @@ from mlsctl.data.classes import classify, describe_classes, save_classes
 from mlsctl.data.dataset import Dataset, Description, stored_lines
 from mlsctl.data.dictionary import Dictionary
 from mlsctl.data.indexed import IndexedFile, write_indexed
-from mlsctl.data.layout import SIDES, Layout, Side, Vocab
+from mlsctl.data.layout import SIDES, SPLITS, Layout, Side, Vocab
 from mlsctl.data.pipeline.checks import check_tokenization
 from mlsctl.data.pipeline.inputs import Corpus, find_inputs
 from mlsctl.data.pipeline.splits import SplitWriter
@@ -28,7 +28,6 @@ from mlsctl.workspace import Workspace, check_name
 
 log = logging.getLogger(__name__)
 
-_SPLITS = ("train", "valid", "test")
 _BLOCK_TOKENS = 1 << 22
 
 
@@ -119,7 +118,7 @@ class _Adoption:
         return path
 
     def _splits(self) -> list[str]:
-        splits = dict.fromkeys([*_SPLITS, *self.references])
+        splits = dict.fromkeys([*SPLITS, *self.references])
         return [split for split in splits if all(self._ids(split, side) for side in SIDES)]
 
     def _ids(self, split: str, side: Side) -> list[Path]:

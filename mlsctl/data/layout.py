@@ -8,6 +8,8 @@ Side = Literal["source", "target"]
 Vocab = Literal["shared", "separate"]
 Form = Literal["plain", "tokenized"]
 
+SPLITS = ("train", "valid", "test")
+"""A dataset may have further test sets, under names of the user's."""
 SIDES: tuple[Side, Side] = ("source", "target")
 FORMS: tuple[Form, Form] = ("plain", "tokenized")
 VOCABS: tuple[Vocab, Vocab] = ("shared", "separate")

@@ -15,7 +15,7 @@ from mlsctl.workspace import cache_folder
 log = logging.getLogger(__name__)
 
 
-def compare_runs(
+def compare_scored(
     column: Column, baseline: Sequence[Scored], system: Sequence[Scored]
 ) -> Comparison | None:
     """None if a side has no score, or if its statistics are damaged."""

@@ -32,7 +32,7 @@ class Plan:
 
     def other_decoding(self) -> str | None:
         """The decoding of the run's scores, if not the planned one. A finished run keeps them."""
-        reported = self.run.reported("valid") or self.run.reported("test")
+        reported = self.run.any_reported()
         label = reported.record["decoding_label"] if reported else None
         return None if label == self.decoding.label else label
 

@@ -118,7 +118,7 @@ def _runtime(sittings: list[Sitting], overrides: Mapping[str, Any]) -> Runtime:
 
 def _decoding(run: Run) -> DecodingSettings:
     try:
-        reported = run.reported("valid") or run.reported("test")
+        reported = run.any_reported()
         return DecodingSettings.parse(reported.record["decoding"] if reported else {})
     except DamagedFileError as error:
         log.warning("%s The repeat is decoded with the default settings.", error)

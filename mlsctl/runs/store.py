@@ -99,11 +99,15 @@ class Run:
         key = self.outcome.reported.get(split)
         return self.evaluation(key) if key else None
 
+    def any_reported(self) -> Evaluation | None:
+        """One of them, for their decoding, which they share. An imported run may lack a split."""
+        return self.reported("valid") or self.reported("test")
+
     def decoding(self, /, **changes: Any) -> "DecodingSettings":
         """The default decoding with `changes`, within the length limits of the reported one."""
         from mlsctl.decoding.settings import DecodingSettings
 
-        reported = self.reported("valid") or self.reported("test")
+        reported = self.any_reported()
         earlier = reported.record["decoding"] if reported else {}
         limits = {key: earlier[key] for key in ("max_len_a", "max_len_b") if key in earlier}
         return DecodingSettings.parse(limits | changes)

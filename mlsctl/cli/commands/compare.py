@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from mlsctl.cli.app import JsonFlag, Panel, SignificanceTestOption, app
+from mlsctl.cli.app import JsonFlag, Panel, SignificanceTestOption, SplitOption, app
 from mlsctl.errors import MlsctlError
 from mlsctl.workspace import Workspace
 
@@ -12,7 +12,7 @@ def compare(
     names: Annotated[
         list[str], typer.Argument(metavar="RUN", help="The baseline, then one run or more.")
     ],
-    split: Annotated[str, typer.Option(help="valid, test, or a further test set.")] = "test",
+    split: SplitOption = "test",
     metric: Annotated[list[str] | None, typer.Option(help="Only this metric. Repeatable.")] = None,
     test: SignificanceTestOption = "randomisation",
     as_json: JsonFlag = False,

@@ -1,9 +1,5 @@
-from typing import Annotated
-
-import typer
-
 from mlsctl.cli import decoding_options as options
-from mlsctl.cli.app import DeviceOption, JsonFlag, Panel, RunArgument, SetOption, app
+from mlsctl.cli.app import DeviceOption, JsonFlag, Panel, RunArgument, SetOption, SplitOption, app
 from mlsctl.cli.output import print_json
 from mlsctl.workspace import Workspace
 
@@ -11,7 +7,7 @@ from mlsctl.workspace import Workspace
 @app.command(rich_help_panel=Panel.RUNS)
 def evaluate(
     name: RunArgument,
-    split: Annotated[str, typer.Option(help="valid, test, or a further test set.")] = "test",
+    split: SplitOption = "test",
     checkpoint: options.CheckpointOption = "final",
     beam: options.BeamOption = None,
     length_penalty: options.LengthPenaltyOption = None,

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from mlsctl.cli.app import DataOption, JsonFlag, Panel, app
+from mlsctl.cli.app import BetasOption, DataOption, JsonFlag, Panel, app
 from mlsctl.errors import MlsctlError
 from mlsctl.workspace import Workspace
 
@@ -22,10 +22,7 @@ def plugin(
     src: Annotated[str, typer.Option(metavar="LANG", help="Its source language.")] = "",
     tgt: Annotated[str, typer.Option(metavar="LANG", help="Its target language.")] = "",
     smoothing: Annotated[str, typer.Option(metavar="ls|wls|mls", help="The prior.")] = "mls",
-    betas: Annotated[
-        str | None,
-        typer.Option(metavar="T,C,S", help="WLS's weights for target, common and source tokens."),
-    ] = None,
+    betas: BetasOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Write the criterion plug-in and a smoothing prior, for your own fairseq-train."""

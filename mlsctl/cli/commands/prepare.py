@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from mlsctl.cli.app import ConfigOption, JsonFlag, Panel, SetOption, app
+from mlsctl.cli.app import ConfigOption, EncodingOption, JsonFlag, Panel, SetOption, app
 from mlsctl.cli.output import print_json, print_note
 from mlsctl.errors import MlsctlError
 from mlsctl.workspace import Workspace
@@ -49,9 +49,7 @@ def prepare(
     merges: Annotated[
         int | None, typer.Option(metavar="N", help="BPE merges for each language.")
     ] = None,
-    encoding: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The files' encoding, if not UTF-8.")
-    ] = None,
+    encoding: EncodingOption = None,
     combine: Annotated[
         list[str] | None,
         typer.Option(metavar="DATASET", help="Join datasets with one target language. Repeatable."),

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mlsctl.cli.app import JsonFlag, Panel, SignificanceTestOption, app
+from mlsctl.cli.app import EncodingOption, JsonFlag, Panel, SignificanceTestOption, app
 from mlsctl.cli.diversity_options import BertCommand, BertOption, PronounsOption
 from mlsctl.cli.output import print_json
 
@@ -57,9 +57,7 @@ def score(
     ] = False,
     bert: BertOption = None,
     pronouns: PronounsOption = None,
-    encoding: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The files' encoding, if it is not UTF-8.")
-    ] = None,
+    encoding: EncodingOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Score any system's files, and test whether systems differ."""

@@ -2,7 +2,16 @@ from typing import Annotated
 
 import typer
 
-from mlsctl.cli.app import ConfigOption, DataOption, DeviceOption, JsonFlag, Panel, SetOption, app
+from mlsctl.cli.app import (
+    BetasOption,
+    ConfigOption,
+    DataOption,
+    DeviceOption,
+    JsonFlag,
+    Panel,
+    SetOption,
+    app,
+)
 from mlsctl.workspace import Workspace
 
 
@@ -13,10 +22,7 @@ def train(
         str | None, typer.Option(metavar="none|ls|wls|mls", help="By default ls.")
     ] = None,
     alpha: Annotated[float | None, typer.Option(help="How much to smooth. By default 0.1.")] = None,
-    betas: Annotated[
-        str | None,
-        typer.Option(metavar="T,C,S", help="WLS's weights for target, common and source tokens."),
-    ] = None,
+    betas: BetasOption = None,
     vocab: Annotated[
         str | None, typer.Option(metavar="shared|separate", help="By default shared.")
     ] = None,

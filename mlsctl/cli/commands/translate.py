@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mlsctl.cli import decoding_options as options
-from mlsctl.cli.app import DeviceOption, Panel, RunArgument, SetOption, app
+from mlsctl.cli.app import DeviceOption, EncodingOption, Panel, RunArgument, SetOption, app
 from mlsctl.cli.streams import STANDARD_OUTPUT
 from mlsctl.files import writing_to
 from mlsctl.workspace import Workspace
@@ -26,7 +26,7 @@ def translate(
     tokenized: Annotated[
         bool, typer.Option("--tokenized", help="The input is tokenised already.")
     ] = False,
-    encoding: Annotated[str | None, typer.Option(help="The input's, if not UTF-8.")] = None,
+    encoding: EncodingOption = None,
     beam: options.BeamOption = None,
     length_penalty: options.LengthPenaltyOption = None,
     temperature: options.TemperatureOption = None,

@@ -6,6 +6,7 @@ from typing import Any
 from mlsctl.cli.output import print_line, print_table
 from mlsctl.metrics.significance import TEST_LABELS, Comparison
 from mlsctl.metrics.statistics import METRICS, Score
+from mlsctl.reports.sheets import p_text
 
 Scores = Mapping[str, Score]
 """One system's scores, by metric."""
@@ -48,10 +49,6 @@ def print_comparisons(baseline: str, systems: Mapping[str, Sequence[Comparison]]
         print_line("With one seed a side, the test ignores the noise between seeds.", "dim")
 
 
-def format_p_value(p_value: float) -> str:
-    return f"{p_value:.3f}" if p_value >= 0.001 else "<0.001"
-
-
 def _row(comparison: Comparison) -> list[str]:
     low, high = comparison.interval
     direction = "" if METRICS[comparison.metric].higher_is_better else " (lower is better)"
@@ -59,6 +56,6 @@ def _row(comparison: Comparison) -> list[str]:
         comparison.metric + direction,
         f"{comparison.difference:+z.2f}",
         f"[{low:+z.2f}, {high:+z.2f}]",
-        format_p_value(comparison.p_value),
+        p_text(comparison.p_value),
         comparison.stars.ljust(2),
     ]

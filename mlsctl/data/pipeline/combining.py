@@ -10,7 +10,7 @@ import numpy as np
 
 from mlsctl import progress
 from mlsctl.data.dataset import Dataset
-from mlsctl.data.layout import FORMS, Form, Layout
+from mlsctl.data.layout import FORMS, SPLITS, Form, Layout
 from mlsctl.data.pipeline.splits import Pair, SplitWriter
 from mlsctl.data.pipeline.survey import survey
 from mlsctl.data.processing import Processing, Subwords
@@ -19,7 +19,6 @@ from mlsctl.data.stages import Stage, run_stage
 from mlsctl.errors import MlsctlError
 from mlsctl.workspace import Workspace
 
-_SPLITS = ("train", "valid", "test")
 _APPLICABLE = {"lowercase", "balance", "seed", "limit", *Subwords.model_fields}
 
 
@@ -51,16 +50,16 @@ class Combination:
     def _build(self, folder: Path) -> dict[str, Any]:
         layout = Layout(folder, self.src, self.tgt)
         with progress.task("Joining the datasets"):
-            directions = {split: self._write(layout, split) for split in _SPLITS}
-        pairs = {split: directions[split].total() for split in _SPLITS}
-        read = {split: sum(self._size(each, split) for each in self._members) for split in _SPLITS}
+            directions = {split: self._write(layout, split) for split in SPLITS}
+        pairs = {split: directions[split].total() for split in SPLITS}
+        read = {split: sum(self._size(each, split) for each in self._members) for split in SPLITS}
         return {
             "pairs": pairs,
             "read": read,
             "dropped": dict(+Counter(balance=read["train"] - pairs["train"])),
             "cleaned_splits": ["train"],
             "directions": directions if len(directions["train"]) > 1 else {},
-            **survey(layout, _SPLITS),
+            **survey(layout, SPLITS),
         }
 
     def _write(self, layout: Layout, split: str) -> Counter[str]:

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from mlsctl.data.archives import member
+from mlsctl.data.compression import SUFFIXES
 from mlsctl.data.download import Download, Fetched, fetch, find_local
 from mlsctl.data.formats.parallel import read_pairs
 from mlsctl.data.formats.source import Source
@@ -18,7 +19,7 @@ from mlsctl.data.recipe import Generate, Part, Recipe
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.files import file_sha256, fingerprint
 
-_COMPRESSIONS = ("", ".gz", ".bz2", ".xz")
+_COMPRESSIONS = ("", *SUFFIXES)
 _ONE_LANGUAGE = ("", ".txt", ".sgm", ".xml")
 _BOTH_LANGUAGES = ("", ".tsv", ".csv", ".jsonl", ".tmx")
 _PATHS_SHOWN = 6

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from mlsctl.data.dataset import Dataset
+from mlsctl.data.layout import SPLITS
 from mlsctl.data.pipeline.inputs import Corpus, InputFile
 from mlsctl.data.recipe import Recipe
 
-_CORE = ("train", "valid", "test")
 _COUNTED = {
     "raw": "pairs in the training files",
     "non_empty": "pairs with text on both sides",
@@ -44,8 +44,8 @@ def is_original_corpus(
 ) -> bool:
     if (recipe.src, recipe.tgt, recipe.limit) != (original.src, original.tgt, original.limit):
         return False
-    same_parts = all(recipe.splits.get(split) == original.splits.get(split) for split in _CORE)
-    files = [file for split in _CORE for corpus in inputs.get(split, []) for file in corpus.files]
+    same_parts = all(recipe.splits.get(split) == original.splits.get(split) for split in SPLITS)
+    files = [file for split in SPLITS for corpus in inputs.get(split, []) for file in corpus.files]
     if same_parts and all(_has_known_checksum(file, original) for file in files):
         return True
     expected = {key: count for key, count in original.expected if count}

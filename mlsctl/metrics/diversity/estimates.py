@@ -13,7 +13,8 @@ from mlsctl.metrics.resampling import LEVEL
 
 MIN_CASES = 20
 
-_Z = NormalDist().inv_cdf(1 - LEVEL / 2)
+Z = NormalDist().inv_cdf(1 - LEVEL / 2)
+"""How many standard errors an interval reaches to either side."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def estimate_in(record: Mapping[str, Any], key: str) -> Estimate:
 
 
 def _wilson(share: float, cases: float) -> tuple[float, float]:
-    weight = _Z**2 / cases
+    weight = Z**2 / cases
     middle = (share + weight / 2) / (1 + weight)
     reach = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
     return 100 * min(max(middle - reach, 0), share), 100 * max(min(middle + reach, 1), share)

@@ -16,7 +16,7 @@ from mlsctl.metrics.statistics import Array
 from mlsctl.settings import Settings
 from mlsctl.yaml_text import load_yaml
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 class Pronouns(Settings):
@@ -64,7 +64,7 @@ def load_pronouns(lang: str, extra: Path | None = None) -> Pronouns | None:
     pronouns = Pronouns.parse(merged, str(extra or ""))
     if pronouns.words:
         return pronouns
-    logger.info(
+    log.info(
         "There is no pronoun list for '%s', so the gender measures are left out. "
         "To add one, give --pronouns a YAML file with the lists `female` and `male`.",
         lang,

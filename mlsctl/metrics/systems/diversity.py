@@ -15,7 +15,7 @@ from mlsctl.metrics.diversity.pronouns import load_pronouns
 from mlsctl.metrics.diversity.rates import copy_rate
 from mlsctl.metrics.diversity.words import words_of
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 Lines = Sequence[str]
 
@@ -43,7 +43,7 @@ def diversity_panels(
         return _copy_rates(texts, source, lowercase) if source else [{} for _ in texts]
     reference, *systems = texts
     if source is None:
-        logger.info("The copy rate needs the source sentences: give --src.")
+        log.info("The copy rate needs the source sentences: give --src.")
     panel = DiversityPanel(
         reference,
         source,

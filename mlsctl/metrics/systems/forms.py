@@ -13,7 +13,7 @@ from mlsctl.errors import MlsctlError
 from mlsctl.metrics.scores import Texts
 from mlsctl.metrics.systems.reading import TextFile, has_subwords
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _NOT_LANGUAGES = {".gz", ".xz", ".tc", ".lc", ".sp", ".md"}
 
@@ -31,14 +31,14 @@ class Preparation:
         seems_tokenized = looks_tokenized(lines)
         if self.tokenized or (file.log and seems_tokenized):
             if not seems_tokenized and _looks_raw(lines):
-                logger.warning(
+                log.warning(
                     "%s does not look tokenised (its full stops are attached), but --tokenized "
                     "says that every file is. Its tokenised scores will be too low.",
                     file.name,
                 )
             return Texts([self._processor.detokenize(line) for line in lines], lines)
         if seems_tokenized:
-            logger.warning(
+            log.warning(
                 "%s looks tokenised (split punctuation or Moses' escapes), so `bleu` and `chrf` "
                 "cannot be compared with published ones. Detokenise it, or give --tokenized if "
                 "every file is so.",
@@ -81,7 +81,7 @@ class Preparation:
             return file.lines
         if self.remove_bpe or file.log:
             return file.joined
-        logger.warning(
+        log.warning(
             "%s has words split into BPE subwords (@@), which are scored as if they were words. "
             "Give --remove-bpe to join them.",
             file.name,

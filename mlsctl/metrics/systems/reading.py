@@ -15,7 +15,7 @@ from mlsctl.data.reading import aligned, read_lines
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.systems.generate_log import GenerateLog, is_generate_log, parse_generate_log
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _SUBWORD = re.compile(rf"\S{MARKER}(?: |$)")
 _SEGMENT_TAG = re.compile(r"<seg[\s/>]", re.IGNORECASE)
@@ -70,7 +70,7 @@ def _segments(name: str, lines: Sequence[str]) -> list[Segment]:
     if kind == "iwslt-tags":
         return list(read_talks(source, _DECODED))
     if kind in PAIR_FORMATS or all("\t" in line.strip() for line in lines):
-        logger.warning(
+        log.warning(
             "%s seems to hold columns or records, but each whole line is scored as a sentence. "
             "If it does, write the sentences alone to a file.",
             name,
@@ -84,7 +84,7 @@ def with_confidences(system: TextFile, path: Path, encoding: str | None = None) 
     rows = [_probabilities(text, path, number) for number, (text, _) in enumerate(pairs, 1)]
     lengths = [len(line.split()) for line in system.lines]
     if [len(row) - 1 for row in rows] == lengths:
-        logger.info("%s: each line's last value is left out, as the end of the sentence.", path)
+        log.info("%s: each line's last value is left out, as the end of the sentence.", path)
         rows = [row[:-1] for row in rows]
     for number, (row, length) in enumerate(zip(rows, lengths, strict=True), 1):
         if len(row) != length:

@@ -22,7 +22,7 @@ from mlsctl.metrics.systems.forms import (
 )
 from mlsctl.metrics.systems.reading import TextFile, has_subwords, read_text_file, with_confidences
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _LONGEST_LANGUAGE_CODE = 3
 
@@ -125,7 +125,7 @@ def _language(given: str | None, reference: TextFile) -> str:
         remedy = suggest(given.lower(), language_codes(), otherwise="Give its code, such as de.")
         raise MlsctlError(f"--lang {given}: unknown language.", remedy)
     if is_unannounced_chinese(reference.lines, given):
-        logger.warning("%s looks Chinese. Without --lang zh, BLEU means little.", reference.name)
+        log.warning("%s looks Chinese. Without --lang zh, BLEU means little.", reference.name)
     return given
 
 
@@ -133,7 +133,7 @@ def _scorer(
     references: Sequence[Texts], preparation: Preparation, tokenizer: str, lowercase: bool
 ) -> Scorer:
     if preparation.missing_tokenizer:
-        logger.warning("The tokenised scores are left out. %s", preparation.missing_tokenizer)
+        log.warning("The tokenised scores are left out. %s", preparation.missing_tokenizer)
     return Scorer(
         references,
         lang=preparation.lang,
@@ -150,7 +150,7 @@ def _calibration(
     """ECE on the tokens that the confidences belong to, against a reference cut the same way."""
     if system.confidences is None:
         if system.log:
-            logger.info(
+            log.info(
                 "%s gives no ECE: its probabilities are not one to a printed token. "
                 "Run fairseq-generate without --remove-bpe or --post-process to have it.",
                 system.name,
@@ -164,7 +164,7 @@ def _calibration(
             else list(reference_texts.tokenized)
         )
     if in_subwords != has_subwords(truth):
-        logger.warning(
+        log.warning(
             "Only one of %s and %s is split into subwords, which distorts ECE. "
             "Segment both with the same codes, and give --remove-bpe.",
             system.name,
@@ -193,7 +193,7 @@ def _warn_of_case(systems: Sequence[TextFile], produced: Sequence[Texts], truth:
     pairs = zip(systems, produced, strict=True)
     unlike = [file.name for file, texts in pairs if cased_differently(texts.plain, truth.plain)]
     for name in unlike:
-        logger.warning(
+        log.warning(
             "Only one of %s and the reference is lower-cased, which lowers BLEU and chrF. "
             "Give --lowercase to ignore case.",
             name,
@@ -204,7 +204,7 @@ def _warn_of_case(systems: Sequence[TextFile], produced: Sequence[Texts], truth:
 def _warn_of_escapes(systems: Sequence[TextFile], produced: Sequence[Texts], truth: Texts) -> None:
     for file, texts in zip(systems, produced, strict=True):
         if escaped_differently(texts.tokenized, truth.tokenized):
-            logger.warning(
+            log.warning(
                 "Only one of %s and the reference has Moses' entities (&apos;) when tokenised, "
                 "which lowers the tokenised scores. Tokenise both alike, or give both as raw text.",
                 file.name,

@@ -8,7 +8,7 @@ from mlsctl.metrics.statistics import METRICS
 from mlsctl.reports.claims.perplexity import early_perplexity
 from mlsctl.reports.claims.verdicts import Evidence, Finding, PaperClaims
 from mlsctl.reports.columns import Column, columns_of, name_decoding_once
-from mlsctl.reports.comparisons import compare_runs
+from mlsctl.reports.comparisons import compare_scored
 from mlsctl.reports.groups import side_by_side
 from mlsctl.reports.published import load_paper
 from mlsctl.reports.selection import DEFAULT_METRIC, Selection
@@ -116,7 +116,7 @@ def _finding(
     decoding, [column] = name_decoding_once([column])
     setup = ", ".join(filter(None, [selection.setup_of(column.group), decoding]))
     baseline_runs = (baseline_column or column).seeds(baseline).scored
-    found = compare_runs(column, baseline_runs, column.seeds(system).scored)
+    found = compare_scored(column, baseline_runs, column.seeds(system).scored)
     if found is None:
         return Finding(column.title, contrast, column.metric, setup=setup)
     return Finding(

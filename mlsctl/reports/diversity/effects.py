@@ -2,14 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist, fmean, variance
+from statistics import fmean, variance
 from typing import NamedTuple
 
-from mlsctl.metrics.diversity.estimates import Estimate
-from mlsctl.metrics.resampling import LEVEL
+from mlsctl.metrics.diversity.estimates import Estimate, Z
 from mlsctl.metrics.seeds import Uncertainty
-
-_Z = NormalDist().inv_cdf(1 - LEVEL / 2)
 
 
 class Effect(NamedTuple):
@@ -41,7 +38,7 @@ def over_seeds(effects: Sequence[Effect]) -> Effect:
         return effects[0]
     values = [effect.value for effect in effects]
     of_seeds = variance(values) / len(values)
-    of_sentences = fmean((high - low) / (2 * _Z) for _, (low, high) in effects) ** 2
+    of_sentences = fmean((high - low) / (2 * Z) for _, (low, high) in effects) ** 2
     total = of_seeds + of_sentences
     noise = Uncertainty(
         standard_error=math.sqrt(total),

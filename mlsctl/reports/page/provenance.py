@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from mlsctl.data.layout import SPLITS
 from mlsctl.errors import MlsctlError
 from mlsctl.reports.groups import Group, describe_setup
 from mlsctl.reports.page.section import Section, fill
@@ -31,18 +32,17 @@ def provenance(selection: Selection) -> Section | None:
 
 
 def _data(selection: Selection) -> Grid:
-    splits = ("train", "valid", "test")
     rows = [
         [
             corpus.marked_title,
             corpus.direction,
             corpus.record.recipe or "own files",
             corpus.record.sha256[:_HASH_SHOWN],
-            *(_number(corpus.record.pairs.get(split)) for split in splits),
+            *(_number(corpus.record.pairs.get(split)) for split in SPLITS),
         ]
         for corpus in selection.corpora
     ]
-    header = ["Dataset", "Direction", "Recipe", "SHA-256", *(f"Pairs, {split}" for split in splits)]
+    header = ["Dataset", "Direction", "Recipe", "SHA-256", *(f"Pairs, {split}" for split in SPLITS)]
     return _grid(header, rows, left=4)
 
 

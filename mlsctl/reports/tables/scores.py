@@ -9,7 +9,7 @@ from mlsctl.metrics.significance import holm
 from mlsctl.metrics.statistics import METRICS
 from mlsctl.reports.columns import Column, Seeds, columns_of, name_decoding_once
 from mlsctl.reports.commands import can_train, train_commands
-from mlsctl.reports.comparisons import compare_runs
+from mlsctl.reports.comparisons import compare_scored
 from mlsctl.reports.groups import Group, changes_in, describe_setup, side_by_side
 from mlsctl.reports.published import PublishedColumn, load_paper
 from mlsctl.reports.selection import Selection
@@ -145,7 +145,7 @@ class _Filler:
     ) -> ScoreCell:
         column, baseline, seeds = lane.column, BASELINE.at(lane.alpha), runs[system]
         rivals = [] if system == baseline else runs[baseline].scored
-        found = compare_runs(column, rivals, seeds.scored)
+        found = compare_scored(column, rivals, seeds.scored)
         test = BaselineTest(found, baseline.label, column.test_set) if found else None
         if test and system.label == MLS.label and (effect := self._paper_effect(column, printed)):
             test.power = power.Power.of(test.comparison, effect)
