@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -10,10 +9,9 @@ from typing import TYPE_CHECKING, Any, Self
 from mlsctl.data.classes import load_classes
 from mlsctl.data.dictionary import Dictionary
 from mlsctl.data.layout import SIDES, Form, Layout, Side, Vocab
-from mlsctl.data.stages import changed_files, remove_stage
+from mlsctl.data.stages import changed_files
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
-from mlsctl.files import read_json, remove_folder, write_json
-from mlsctl.locks import locked
+from mlsctl.files import read_json
 from mlsctl.workspace import Workspace, check_name
 
 if TYPE_CHECKING:
@@ -26,7 +24,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-RECORD, _CURRENT = "dataset.json", "current.json"
+RECORD, CURRENT = "dataset.json", "current.json"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -210,7 +208,7 @@ def open_dataset(workspace: Workspace, ref: str | None, option: str = "--data") 
     """
     name, _, version = (ref or _only_name(workspace, option)).partition("@")
     home = workspace.datasets / check_name(name, "dataset")
-    versions = _versions(home)
+    versions = versions_in(home)
     if not versions:
         remedy = suggest(name, dataset_names(workspace)) or "Make it with `mlsctl prepare`."
         raise MlsctlError(f"There is no dataset '{name}' in {workspace.root}.", remedy)
@@ -220,13 +218,13 @@ def open_dataset(workspace: Workspace, ref: str | None, option: str = "--data") 
 
 
 def dataset_names(workspace: Workspace) -> list[str]:
-    return sorted(home.name for home in workspace.datasets.glob("[!.]*") if _versions(home))
+    return sorted(home.name for home in workspace.datasets.glob("[!.]*") if versions_in(home))
 
 
 def list_datasets(workspace: Workspace, all_versions: bool = False) -> list[Dataset]:
     datasets = []
     for name in dataset_names(workspace):
-        versions = _versions(workspace.datasets / name)
+        versions = versions_in(workspace.datasets / name)
         for ref in [f"{name}@{version}" for version in versions] if all_versions else [name]:
             try:
                 datasets.append(open_dataset(workspace, ref))
@@ -235,37 +233,13 @@ def list_datasets(workspace: Workspace, all_versions: bool = False) -> list[Data
     return datasets
 
 
-def make_current(dataset: Dataset) -> None:
-    path, record = dataset.folder.with_name(_CURRENT), {"version": dataset.version}
-    with suppress(DamagedFileError):
-        if read_json(path) == record:
-            return
-    write_json(path, record)
-
-
-def announce_first_version(folder: Path) -> None:
-    """Before it is written: a study would not come back to finish a dataset that it can open."""
-    if not _versions(folder.parent):
-        write_json(folder.with_name(_CURRENT), {"version": folder.name})
-
-
-def remove_dataset(workspace: Workspace, dataset: Dataset) -> None:
-    """Delete one version, and the cached stages that no other dataset was made from."""
-    home = dataset.folder.parent
-    with locked(workspace.lock_file("dataset", dataset.name), f"The dataset '{dataset.name}'"):
-        remove_folder(dataset.folder if len(_versions(home)) > 1 else home)
-        needed = {stage for other in list_datasets(workspace, True) for stage in other.stages}
-        for stage in set(dataset.stages) - needed:
-            remove_stage(workspace, stage)
-
-
-def _versions(home: Path) -> list[str]:
+def versions_in(home: Path) -> list[str]:
     return sorted(path.name for path in home.glob("[!.]*") if path.is_dir())
 
 
 def _current(home: Path, versions: list[str]) -> str:
     """The version that was prepared last, or if that is gone, the newest."""
-    chosen = read_json(home / _CURRENT).get("version") if (home / _CURRENT).exists() else None
+    chosen = read_json(home / CURRENT).get("version") if (home / CURRENT).exists() else None
     if chosen in versions:
         return str(chosen)
     return max(versions, key=lambda version: (home / version).stat().st_mtime)

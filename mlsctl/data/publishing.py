@@ -1,16 +1,19 @@
-"""Adding a version of a dataset to the workspace."""
+"""Adding a version of a dataset to the workspace, and deleting one."""
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from mlsctl.data.dataset import RECORD, Dataset, Description, announce_first_version, make_current
+from mlsctl.data.dataset import CURRENT, RECORD, Dataset, Description, list_datasets, versions_in
+from mlsctl.data.stages import remove_stage
 from mlsctl.data.text import TextSettings
 from mlsctl.errors import DamagedFileError
 from mlsctl.files import (
     fingerprint,
     link_or_copy,
+    read_json,
     remove_folder,
     remove_partials,
     write_json,
@@ -35,14 +38,24 @@ def publish(workspace: Workspace, description: Description, files: Mapping[str, 
             log.warning("%s is damaged, and is made again.", folder)
             remove_folder(folder)
         if not folder.exists():
-            announce_first_version(folder)
+            _announce_first_version(folder)
             with written_aside(folder) as scratch:
                 for file in description.files:
                     link_or_copy(files[file], scratch / file)
                 write_json(scratch / RECORD, record)
         dataset = Dataset.load(folder)
-        make_current(dataset)
+        _make_current(dataset)
     return dataset
+
+
+def remove_dataset(workspace: Workspace, dataset: Dataset) -> None:
+    """Delete one version, and the cached stages that no other dataset was made from."""
+    home = dataset.folder.parent
+    with locked(workspace.lock_file("dataset", dataset.name), f"The dataset '{dataset.name}'"):
+        remove_folder(dataset.folder if len(versions_in(home)) > 1 else home)
+        needed = {stage for other in list_datasets(workspace, True) for stage in other.stages}
+        for stage in set(dataset.stages) - needed:
+            remove_stage(workspace, stage)
 
 
 def data_sha256(description: Description) -> str:
@@ -52,6 +65,20 @@ def data_sha256(description: Description) -> str:
         for lang, values in description.text.items()
     }
     return fingerprint([description.files, settings])
+
+
+def _announce_first_version(folder: Path) -> None:
+    """Before it is written: a study would not come back to finish a dataset that it can open."""
+    if not versions_in(folder.parent):
+        write_json(folder.with_name(CURRENT), {"version": folder.name})
+
+
+def _make_current(dataset: Dataset) -> None:
+    path, record = dataset.folder.with_name(CURRENT), {"version": dataset.version}
+    with suppress(DamagedFileError):
+        if read_json(path) == record:
+            return
+    write_json(path, record)
 
 
 def _is_intact(folder: Path) -> bool:

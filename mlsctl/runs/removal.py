@@ -2,7 +2,8 @@
 
 from collections.abc import Container
 
-from mlsctl.data.dataset import Dataset, dataset_names, list_datasets, open_dataset, remove_dataset
+from mlsctl.data.dataset import Dataset, dataset_names, list_datasets, open_dataset
+from mlsctl.data.publishing import remove_dataset
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.files import finish_removals
 from mlsctl.runs.store import Run, run_names

@@ -5,9 +5,10 @@ import threading
 
 import pytest
 
-from mlsctl.data.dataset import list_datasets, open_dataset, remove_dataset
+from mlsctl.data.dataset import list_datasets, open_dataset
 from mlsctl.data.dictionary import EOS
 from mlsctl.data.prepare import prepare
+from mlsctl.data.publishing import remove_dataset
 from mlsctl.data.stages import run_stage
 from mlsctl.errors import MlsctlError
 from mlsctl.workspace import Workspace
