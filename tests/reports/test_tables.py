@@ -1,9 +1,11 @@
 import statistics
+from collections import Counter
 
 import pytest
 import sacrebleu
 from scipy import stats
 
+from mlsctl.cli import output
 from mlsctl.metrics.significance import compare
 from mlsctl.reports.selection import select
 from tests.reports.fabrication import (
@@ -172,8 +174,22 @@ def test_a_decoding_that_all_columns_share_is_not_in_their_names(cli, lab, part)
     lines = cli("report", *part).out.splitlines()
 
     assert sum("beam4-length_penalty0.6" in line for line in lines) == 1
-    if part != ["--claims"]:
-        assert all(len(line) <= 80 for line in lines if "nrefs" not in line)
+    assert all(len(line) <= 80 for line in lines if "nrefs" not in line)
+
+
+def test_claims_that_are_too_wide_are_folded_and_lose_no_word(cli, lab, monkeypatch):
+    lab.multilingual("several-languages")
+    for variant in (LS_VS, MLS):
+        lab.run(variant, data="several-languages")
+
+    def words(width):
+        monkeypatch.setattr(output.stdout, "width", width)
+        text = cli("report", "--claims").out
+        return max(map(len, text.splitlines())), Counter(text.replace("─", "").split())
+
+    (widest, folded), (_, whole) = words(68), words(200)
+    assert widest <= 68
+    assert folded == whole
 
 
 def test_datasets_that_were_decoded_differently_say_so_in_their_columns(cli, lab):

@@ -2,17 +2,18 @@
 
 import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise, zip_longest
 
 from rich import box
 from rich.cells import cell_len, set_cell_size
-from rich.table import Table
 from rich.text import Text
 
-from mlsctl.cli.output import print_block, print_line, stdout
+from mlsctl.cli.output import print_line, stdout
 from mlsctl.reports.sheets import Entry, Grid, Reportable
 
 _WIDEST_TEXT = 100
-_WIDEST_PIPED_TABLE = 200
+_GAP = _INDENT = "  "
 
 
 def print_report(parts: Sequence[Reportable]) -> None:
@@ -23,7 +24,9 @@ def print_report(parts: Sequence[Reportable]) -> None:
         if index:
             print_line()
         _print_wrapped(sheet.title, "bold underline")
-        for grid in sheet.grids:
+        for before, grid in pairwise([None, *sheet.grids]):
+            if grid.rows or not before or before.rows:  # Claims that were not run form one list.
+                print_line()
             _print_grid(grid)
         if notes := [note for note in sheet.all_notes if note not in said]:
             print_line()
@@ -44,7 +47,6 @@ def report_text(parts: Sequence[Reportable]) -> str:
 
 
 def _print_grid(grid: Grid) -> None:
-    print_line()
     if grid.title:
         _print_wrapped(grid.title, "bold")
     if not grid.rows:
@@ -52,26 +54,42 @@ def _print_grid(grid: Grid) -> None:
     for index, piece in enumerate(grid.split(stdout.width)):
         if index:
             print_line()
-        _print_piece(piece, stdout.width if stdout.is_terminal else _WIDEST_PIPED_TABLE)
+        _print_piece(_folded(piece, stdout.width))
 
 
-def _print_piece(grid: Grid, width: int) -> None:
-    """Rich takes seconds over hundreds of tables, so it gets only those that must be folded."""
+def _print_piece(grid: Grid) -> None:
+    """Laid out here, since rich takes seconds over hundreds of tables."""
     depth = max(map(len, grid.header))
     columns = [_column(grid, index, depth) for index in range(len(grid.header))]
-    lines = ["  ".join(cells) for cells in zip(*columns, strict=True)]
-    if (needed := cell_len(lines[0])) <= width:
-        print_line("\n".join(line.rstrip() for line in lines[:depth]), "bold")
-        rule = box.SIMPLE_HEAD.substitute(stdout.options).head_row_horizontal * needed
-        print_line("\n".join([rule, *(line.rstrip() for line in lines[depth:])]))
-        return
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for index, column in enumerate(columns):
-        heading = Text("\n".join(text.rstrip() for text in column[:depth]))
-        table.add_column(heading, overflow="fold", no_wrap=index >= grid.left)
-    for row in zip(*(column[depth:] for column in columns), strict=True):
-        table.add_row(*(Text(text.rstrip()) for text in row))
-    print_block(table)
+    lines = [_GAP.join(cells) for cells in zip(*columns, strict=True)]
+    print_line("\n".join(line.rstrip() for line in lines[:depth]), "bold")
+    rule = box.SIMPLE_HEAD.substitute(stdout.options).head_row_horizontal * cell_len(lines[0])
+    print_line("\n".join([rule, *(line.rstrip() for line in lines[depth:])]))
+
+
+def _folded(grid: Grid, width: int) -> Grid:
+    """Columns of words go on in further rows until the grid fits. No word or number is cut."""
+    depth = max(map(len, grid.header))
+    widths = [cell_len(_column(grid, index, depth)[0]) for index in range(len(grid.header))]
+    excess = sum(widths) + len(_GAP) * (len(widths) - 1) - width
+    if excess <= 0:
+        return grid
+    least = [_narrowest(grid, index) for index in range(grid.left)]
+    for _ in range(excess):
+        widths[max(range(grid.left), key=lambda index: widths[index] - least[index])] -= 1
+    rows: list[Sequence[Entry]] = []
+    for row in grid.rows:
+        words = [
+            map(Entry, _wrap("".join(row[index]), max(widths[index], least[index])))
+            for index in range(grid.left)
+        ]
+        rows += zip_longest(*words, *([entry] for entry in row[grid.left :]), fillvalue=Entry(""))
+    return replace(grid, rows=rows)
+
+
+def _narrowest(grid: Grid, index: int) -> int:
+    lines = (line for row in grid.rows for line in _wrap(row[index].text, len(_INDENT) + 1))
+    return max(map(cell_len, [*grid.header[index], *lines]))
 
 
 def _column(grid: Grid, index: int, depth: int) -> list[str]:
@@ -90,9 +108,11 @@ def _right_aligned(entries: Sequence[Entry]) -> list[str]:
 
 
 def _print_wrapped(text: str, style: str) -> None:
+    print_line("\n".join(_wrap(text, min(stdout.width, _WIDEST_TEXT))), style)
+
+
+def _wrap(text: str, width: int) -> list[str]:
     """A long word, such as a signature, stays whole so that it can be copied."""
-    width = min(stdout.width, _WIDEST_TEXT)
-    lines = textwrap.wrap(
-        text, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    return textwrap.wrap(
+        text, width, subsequent_indent=_INDENT, break_long_words=False, break_on_hyphens=False
     )
-    print_line("\n".join(lines), style)
