@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from rich.cells import cell_len
 
+COMMANDS_HEADING = "To fill what is missing:"
 _COLUMN_GAP = 3
 
 

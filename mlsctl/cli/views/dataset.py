@@ -83,8 +83,12 @@ def _fields(dataset: Dataset) -> list[tuple[str, str]]:
     summary, vocabulary = dataset.summary, dataset.vocabulary
     dropped = [f"{count:,} {_REASONS[reason]}" for reason, count in summary["dropped"].items()]
     directions = dataset.directions.get("train", {})
+    drawn = [
+        f"{n:,} for {split}" for split, n in dataset.pairs.items() if split not in summary["read"]
+    ]
     fields = {
         "read": f"{summary['read']['train']:,} training pairs",
+        "held out": ", ".join(drawn),
         "dropped": ", ".join(dropped) or "none",
         "directions": ", ".join(f"{count:,} {name}" for name, count in directions.items()),
         "BPE merges": ", ".join(f"{summary['merges'][side]:,} {side}" for side in SIDES),

@@ -10,7 +10,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from mlsctl.cli.output import print_line, stdout
-from mlsctl.reports.sheets import Entry, Grid, Reportable
+from mlsctl.reports.sheets import COMMANDS_HEADING, Entry, Grid, Reportable
 
 _WIDEST_TEXT = 100
 _GAP = _INDENT = "  "
@@ -35,7 +35,7 @@ def print_report(parts: Sequence[Reportable]) -> None:
         said.update(notes)
     if commands := dict.fromkeys(command for sheet in sheets for command in sheet.commands):
         print_line()
-        print_line("To fill what is missing:", "bold")
+        print_line(COMMANDS_HEADING, "bold")
         print_line("\n".join(f"  {command}" for command in commands))
 
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
-from mlsctl.reports.sheets import Entry, Grid, Reportable, Sheet
+from mlsctl.reports.sheets import COMMANDS_HEADING, Entry, Grid, Reportable, Sheet
 
 _CHARACTERS_IN_A_LINE = 80
 
@@ -77,7 +77,9 @@ def _sheet(sheet: Sheet) -> Iterator[str]:
             yield r"\par\medskip\footnotesize\raggedright"
             yield from (rf"{escape(note)}\par" for note in notes)
         yield r"\end{table}"
-    comments = [*([] if grids else [sheet.title, *notes]), *sheet.commands]
+    comments = [] if grids else [sheet.title, *notes]
+    if sheet.commands:
+        comments += [COMMANDS_HEADING, *sheet.commands]
     yield from (f"% {' '.join(comment.splitlines())}" for comment in comments)
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from mlsctl.reports.sheets import Grid, Reportable, Sheet
+from mlsctl.reports.sheets import COMMANDS_HEADING, Grid, Reportable, Sheet
 
 _SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$]")
 
@@ -26,7 +26,7 @@ def _sheet(sheet: Sheet) -> Iterator[str]:
     if sheet.all_notes:
         yield "\n".join(f"- {escape(note)}" for note in sheet.all_notes)
     if sheet.commands:
-        yield "To fill what is missing:"
+        yield COMMANDS_HEADING
         yield "\n".join(f"    {command}" for command in sheet.commands)
 
 
