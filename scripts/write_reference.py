@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
@@ -28,12 +28,9 @@ def reference() -> str:
     lines = ["# Reference", "", "Generated from the code by `make reference`.", "", "## Commands"]
     lines += describe_commands(get_command(app), "mlsctl")
     for title, model in SETTINGS.items():
-        lines += [
-            "",
-            f"## {title}",
-            "",
-            *table(["Key", "Default", "Meaning"], settings_rows(model)),
-        ]
+        bases = {base: "" for base in model.__mro__ if issubclass(base, BaseModel)}
+        rows = settings_rows(model, "", bases)
+        lines += ["", f"## {title}", "", *table(["Key", "Default", "Meaning"], rows)]
     return "\n".join(lines) + "\n"
 
 
@@ -51,17 +48,43 @@ def describe_commands(group: Any, prefix: str) -> Iterator[str]:
 def spelling(parameter: Any) -> str:
     if parameter.param_type_name == "argument":
         return parameter.metavar or parameter.name.upper()
-    return " ".join(filter(None, [", ".join(parameter.opts), parameter.metavar]))
+    flags = ", ".join([*parameter.opts, *parameter.secondary_opts])
+    return " ".join(filter(None, [flags, parameter.metavar]))
 
 
-def settings_rows(model: type[BaseModel], prefix: str = "") -> Iterator[list[str]]:
+def settings_rows(
+    model: type[BaseModel], prefix: str, listed: dict[type[BaseModel], str]
+) -> Iterator[list[str]]:
+    """`listed` has the prefix of each group that has its rows, so that none is repeated."""
     for name, field in model.model_fields.items():
         key = prefix + (field.alias or name)
-        yield [f"`{key}`", default_of(field), field.description or ""]
-        for kind in (field.annotation, *get_args(field.annotation)):
-            if isinstance(kind, type) and issubclass(kind, BaseModel):
-                is_list = Ellipsis in get_args(field.annotation)
-                yield from settings_rows(kind, key + ("[]." if is_list else "."))
+        group, inner = group_in(field.annotation, f"{key}.")
+        meaning = field.description or (group and group.__doc__) or ""
+        if group is None:
+            yield [f"`{key}`", default_of(field), meaning]
+        elif group in listed:
+            yield [f"`{inner}KEY`", "", f"{meaning} KEY is {keys_of(group, listed[group])}."]
+        else:
+            listed[group] = inner
+            yield [f"`{key}`", "", meaning]
+            yield from settings_rows(group, inner, listed)
+
+
+def group_in(annotation: Any, prefix: str) -> tuple[type[BaseModel] | None, str]:
+    """The group of settings inside a type, and what the names of its keys start with."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation, prefix
+    if get_origin(annotation) is dict:
+        prefix += "NAME."
+    elif get_origin(annotation) is tuple:
+        prefix = prefix.removesuffix(".") + "[]."
+    found = (group_in(argument, prefix) for argument in get_args(annotation))
+    return next((each for each in found if each[0]), (None, prefix))
+
+
+def keys_of(group: type[BaseModel], prefix: str) -> str:
+    first, *_, last = group.model_fields
+    return f"as in `{prefix}KEY`" if prefix else f"any of those from `{first}` to `{last}`"
 
 
 def default_of(field: FieldInfo) -> str:

@@ -28,6 +28,11 @@ def test_the_reference_is_current():
     assert (ROOT / "docs" / "reference.md").read_text() == written, "run `make reference`"
 
 
+def test_the_reference_gives_every_option_and_setting_a_meaning():
+    rows = (ROOT / "docs" / "reference.md").read_text().splitlines()
+    assert [row for row in rows if row.endswith("|  |")] == []
+
+
 def test_the_python_examples_run(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("MLSCTL_WORKSPACE", str(tmp_path))
     page = (ROOT / "docs" / "python.md").read_text()

@@ -15,18 +15,20 @@ class Draw(Settings):
     """Pairs to take out of training for a split that has no files."""
 
     valid: PositiveInt | None = None
-    """By default a twentieth of the corpus, and at most 2,000."""
+    """Validation pairs. By default a twentieth of the corpus, and at most 2,000."""
     test: PositiveInt | None = None
-    """Likewise."""
+    """Test pairs, with the same default."""
 
 
 class Limit(Settings):
     """Use only the first pairs of a split; in a combination, of each dataset's."""
 
     train: PositiveInt | None = None
+    """Training pairs to read."""
     valid: PositiveInt | None = None
+    """Validation pairs to read."""
     test: PositiveInt | None = None
-    """Applies to every test set."""
+    """Pairs to read of each test set."""
 
     def of(self, split: str) -> int | None:
         return {"train": self.train, "valid": self.valid}.get(split, self.test)
@@ -57,7 +59,8 @@ class Subwords(Settings):
     joint_bpe: bool = False
     """Learn one set of merges on both languages together."""
     codes: Path | dict[str, Path] | None = None
-    """Use these subword-nmt codes and learn none: one file, or one for each language."""
+    """Use these subword-nmt codes and learn none: one file, a pattern with {lang}, or a file for
+    each language."""
     min_count: PositiveInt = 1
     """Subwords that occur less often in training are unknown."""
     max_subwords: PositiveInt | None = None

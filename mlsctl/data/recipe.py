@@ -59,8 +59,11 @@ class Generate(Settings):
     """The sizes of a synthetic corpus."""
 
     train: PositiveInt
+    """Training pairs."""
     valid: PositiveInt
+    """Validation pairs."""
     test: PositiveInt
+    """Test pairs."""
 
 
 class Expected(Settings):
@@ -71,8 +74,11 @@ class Expected(Settings):
     non_empty: PositiveInt | None = None
     """In the training files, with text on both sides."""
     train: PositiveInt | None = None
+    """Kept for training."""
     valid: PositiveInt | None = None
+    """Kept for validation."""
     test: PositiveInt | None = None
+    """In the test set."""
 
 
 class Recipe(Processing):
@@ -83,17 +89,25 @@ class Recipe(Processing):
     based_on: str | None = None
     """The shipped recipe that this is or extends. It is filled in on loading."""
     description: str = ""
+    """One line, for `mlsctl recipes`."""
     source: str = ""
     """Who made the corpus."""
     terms: str = ""
+    """On what terms the corpus may be used."""
     unconfirmed: str = ""
     """What in the recipe has not been checked against the real hosts and files."""
     src: Language | None = None
+    """The source language's code."""
     tgt: Language | None = None
+    """The target language's code."""
     downloads: dict[str, Download] = Field(default_factory=dict)
+    """The files to fetch, each under a key that parts refer to."""
     train: Parts = ()
+    """The training text: a part, or a list of parts to join. A bare PREFIX is a local part."""
     valid: Parts = ()
+    """The validation text. Without it, pairs are taken out of training."""
     test: Parts = ()
+    """The test set that reports use. Without it, pairs are taken out of training."""
     more_tests: dict[Annotated[str, AfterValidator(_test_name)], Parts] = Field(
         default_factory=dict
     )
