@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.compatibility import interface
 from tests.conftest import QUICK, sets
 
 SMALL = [*QUICK, *sets("epochs=1", "device=cpu")]
@@ -32,6 +33,9 @@ def test_the_demo_fills_table_3_in_its_own_workspace_and_a_second_call_reuses_it
     assert all(run["reused"] for run in again["runs"])
     assert "<html" in Path(again["page"]).read_text()
     assert all(f"  {command}\n" in shown for command in again["next_commands"])
+    promised = interface.pinned()["json"]
+    assert again.keys() >= {*promised["reproduce"], "workspace", "next_commands"}
+    assert again["runs"][0].keys() >= set(promised["reproduce .runs[]"])
 
 
 @pytest.mark.slow
