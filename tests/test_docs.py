@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from mlsctl.reports.tables import variants
+from mlsctl.reports.tables.registry import TABLES
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -31,6 +34,15 @@ def test_the_reference_is_current():
 def test_the_reference_gives_every_option_and_setting_a_meaning():
     rows = (ROOT / "docs" / "reference.md").read_text().splitlines()
     assert [row for row in rows if row.endswith("|  |")] == []
+
+
+def test_a_table_can_be_added_as_the_architecture_says(trained, monkeypatch):
+    page, module = (ROOT / "docs" / "architecture.md").read_text(), dict(vars(variants))
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], module)
+    monkeypatch.setitem(TABLES, 7, module["on_validation"])
+    shown = trained("report", "--table", 7, "--published").out
+    assert "chrF on valid" in shown
+    assert re.search(r"^MLS +\d+\.\d\d", shown, re.MULTILINE)
 
 
 def test_the_python_examples_run(tmp_path, monkeypatch, capsys):

@@ -56,6 +56,10 @@ class Paper(Settings):
     tables: dict[int, PublishedTable] = Field(default_factory=dict)
     claims: dict[str, PublishedClaim] = Field(default_factory=dict)
 
+    def table(self, number: int) -> PublishedTable:
+        """One that the paper lacks has no columns."""
+        return self.tables.get(number) or PublishedTable(columns=())
+
 
 @cache
 def load_paper(name: str = MLS_PAPER) -> Paper:

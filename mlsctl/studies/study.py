@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.files import shipped, shipped_names
 from mlsctl.metrics.statistics import METRICS
+from mlsctl.reports.tables.registry import TABLES
 from mlsctl.settings import Settings, listed
 from mlsctl.studies.grid import Grid
 from mlsctl.workspace import check_name
@@ -16,6 +17,7 @@ from mlsctl.yaml_text import is_yaml_file, load_yaml
 
 # The keys with which a study moves the ones that it includes, as the command line's flags do.
 _PASSED_DOWN = {"data", "preset", "seeds", "settings"}
+_TableNumber = Annotated[int, Field(ge=1, le=max(TABLES))]
 
 
 def _metric(name: str) -> str:
@@ -27,7 +29,7 @@ def _metric(name: str) -> str:
 class Contents(Settings):
     """What is printed when a study ends. The HTML page has all that its runs allow."""
 
-    tables: Annotated[tuple[Annotated[int, Field(ge=1, le=6)], ...], BeforeValidator(listed)] = ()
+    tables: Annotated[tuple[_TableNumber, ...], BeforeValidator(listed)] = ()
     """The paper's tables, by number."""
     claims: bool = False
     """Whether to judge the claims of each paper that the runs bear on."""

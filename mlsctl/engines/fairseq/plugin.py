@@ -15,7 +15,7 @@ PRIOR_FILE = "prior.txt"
 
 def needs_prior_file(variant: Variant) -> bool:
     """Without one the plug-in's prior is uniform."""
-    return variant.smoothing in ("wls", "mls")
+    return variant.smoothing not in ("none", "ls")
 
 
 def write_prior(path: Path, dataset: Dataset, variant: Variant) -> None:

@@ -17,7 +17,7 @@ _CHRF = {"bleu": "chrf", "bleu_tok": "chrf_pp", "bleu_compound": "chrf_pp"}
 
 
 def paper_alphas() -> set[float]:
-    return {column.alpha for column in load_paper().tables[4].columns}
+    return {column.alpha for column in load_paper().table(4).columns}
 
 
 def alphas(selection: Selection) -> Table:

@@ -23,7 +23,7 @@ class PaperColumns:
 
     def __init__(self, number: int) -> None:
         self._paper = load_paper()
-        self._table = self._paper.tables[number]
+        self._table = self._paper.table(number)
         self._placed: list[PublishedColumn] = []
         self._warnings: list[str] = []
 
@@ -73,7 +73,7 @@ def with_the_papers_data(
     number: int, chosen: Sequence[Group], groups: Sequence[Group]
 ) -> list[Group]:
     """Those `chosen` and those on the datasets of the paper's table. All, if none is chosen."""
-    recipes = {column.recipe for column in load_paper().tables[number].columns}
+    recipes = {column.recipe for column in load_paper().table(number).columns}
     return [
         group
         for group in groups

@@ -107,7 +107,7 @@ def _adjust_by_holm(tests: Sequence[BaselineTest]) -> None:
 class _Filler:
     def __init__(self, selection: Selection, number: int) -> None:
         self._selection = selection
-        self._printed = load_paper().tables[number]
+        self._printed = load_paper().table(number)
         self.paper = PaperColumns(number)
         self.filled: list[tuple[Column, ScoreCell]] = []
         self.commands: list[str] = []

@@ -35,7 +35,7 @@ def main_results(selection: Selection) -> Table:
 
 def weights(selection: Selection) -> Table:
     """Once WLS has run, blocks of nothing but baselines are left out."""
-    printed = load_paper().tables[5].columns[0].values
+    printed = load_paper().table(5).columns[0].values
     papers = [parse_betas(label.removeprefix("WLS ")) for label in printed if label != LS_VS.label]
     ours = [result.system.betas for result in selection.results if result.system.betas]
     rows = [LS_VS, *(WLS._replace(betas=betas) for betas in dict.fromkeys([*papers, *ours]))]
