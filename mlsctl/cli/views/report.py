@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise, zip_longest
+from itertools import zip_longest
 
 from rich import box
 from rich.cells import cell_len, set_cell_size
@@ -24,10 +24,7 @@ def print_report(parts: Sequence[Reportable]) -> None:
         if index:
             print_line()
         _print_wrapped(sheet.title, "bold underline")
-        for before, grid in pairwise([None, *sheet.grids]):
-            if grid.rows or not before or before.rows:  # Claims that were not run form one list.
-                print_line()
-            _print_grid(grid)
+        _print_grids(sheet.grids)
         if notes := [note for note in sheet.all_notes if note not in said]:
             print_line()
         for note in notes:
@@ -44,6 +41,16 @@ def report_text(parts: Sequence[Reportable]) -> str:
     with stdout.capture() as captured:
         print_report(parts)
     return Text.from_ansi(captured.get()).plain.rstrip("\n") + "\n"
+
+
+def _print_grids(grids: Sequence[Grid]) -> None:
+    """Those without rows, such as claims that were not run, form one list."""
+    is_in_list = False
+    for grid in grids:
+        if grid.rows or not is_in_list:
+            print_line()
+        is_in_list = not grid.rows
+        _print_grid(grid)
 
 
 def _print_grid(grid: Grid) -> None:
