@@ -25,7 +25,7 @@ AS_WRITTEN = {"--help", "--version", "doctor", "recipes", "runs"}
 ON_RUNS = {"compare", "diagnose", "evaluate", "export", "rerun", "show", "translate", "verify"}
 ONLY_PARSED = {"import", "remove", "setup"}  # They need a checkpoint, an answer or a download.
 
-_BLOCK = re.compile(r"^```.*?\n(.*?)^```|^ {4}([^\n]*(?:\\\n[^\n]*)*)|`([^`]+)`", re.M | re.S)
+_BLOCK = re.compile(r"^```.*?\n(.*?)^```|^ {4}((?:\\\n|[^\n])*)|`([^`]+)`", re.M | re.S)
 
 
 def commands_in(markdown):
@@ -169,7 +169,7 @@ def test_commands_are_found_wherever_markdown_has_code():
         "mlsctl is prose, and `mlsctl verify` a mention, unlike `mlsctl show\nRUN`.\n"
         "```sh\ncd mlsctl && make demo\n$ mlsctl train \\\n  --set seed=2  # it's a comment\n"
         "echo 'Ja.' | MLSCTL_WORKSPACE=w .venv/bin/mlsctl translate RUN > out.en\n```\n"
-        "\n    mlsctl doctor\n\n"
+        "\n    mlsctl \\\n        doctor\n\n"
         "| list | `mlsctl runs`, then `mlsctl vocab mine` |\n"
     )
     assert [" ".join(arguments) for arguments in commands_in(markdown)] == [
