@@ -15,7 +15,8 @@ import torch
 from torch import Tensor
 
 # Enough for a CPU's matrix products to reach their rate, while the logits stay near its cache.
-_CPU_CHUNK_ROWS = 512
+# Each chunk reads the whole weight and its gradient, so a wide model needs more rows.
+_CPU_CHUNK_ROWS, _CPU_CHUNK_ROWS_PER_WIDTH = 512, 1.5
 # A GPU needs far more to be kept busy. A chunk's float32 logits take a sixty-fourth of its memory.
 _GPU_BYTES_PER_LOGIT = 256
 _OTHER_CHUNK_LOGITS = 2**26
@@ -81,16 +82,17 @@ def smoothed_loss(
     if torch.is_autocast_enabled(device):
         hidden = hidden.to(torch.get_autocast_dtype(device))
     if chunk_rows is None:
-        chunk_rows = _chunk_rows(len(hidden), len(prior), hidden.device)
+        chunk_rows = _chunk_rows(hidden, len(prior))
     with torch.autocast(device, enabled=False):
         arguments = (hidden, weight, bias, target, prior, alpha, chunk_rows)
         return Loss(*_FusedLoss.apply(*arguments, torch.is_grad_enabled()))
 
 
-def _chunk_rows(rows: int, vocabulary: int, device: torch.device) -> int:
+def _chunk_rows(hidden: Tensor, vocabulary: int) -> int:
     """Chunks of equal size, as a short last one would be slow."""
+    (rows, width), device = hidden.shape, hidden.device
     if device.type == "cpu":
-        most = _CPU_CHUNK_ROWS
+        most = max(_CPU_CHUNK_ROWS, int(_CPU_CHUNK_ROWS_PER_WIDTH * width))
     elif device.type == "cuda":
         memory = torch.cuda.get_device_properties(device).total_memory
         most = math.ceil(memory / _GPU_BYTES_PER_LOGIT / vocabulary)

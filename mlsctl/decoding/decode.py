@@ -2,15 +2,17 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from mlsctl import progress
 from mlsctl.data.dictionary import BOS, EOS, PAD
 from mlsctl.decoding.hypothesis import Hypothesis, Prefixes
+from mlsctl.decoding.lanes import side_by_side
+from mlsctl.decoding.projection import projection
 from mlsctl.decoding.sampling import sample
 from mlsctl.decoding.search import beam_search
 from mlsctl.decoding.settings import DecodingSettings
@@ -20,7 +22,7 @@ from mlsctl.models.base import TranslationModel
 log = logging.getLogger(__name__)
 
 # Source tokens x hypotheses in a batch.
-_CPU_BATCH_TOKENS = 8_000
+_CPU_BATCH_TOKENS = 16_000
 _GPU_BATCH_TOKENS = 64_000
 
 _EMPTY = Hypothesis([EOS], [0.0], 0.0)
@@ -42,27 +44,15 @@ def decode(
     source in its file. `batch_size`, in sentences, changes nothing but ties and speed.
     """
     sources = _cut_to_fit(sources, max_positions, first_line)
-    device = next(model.parameters()).device
+    decoder = _BatchDecoder(model, sources, settings, max_positions, first_line)
+    batch_tokens = _CPU_BATCH_TOKENS if decoder.device.type == "cpu" else _GPU_BATCH_TOKENS
+    batches = _batches(sources, batch_tokens // settings.width, batch_size)
     results = [[_EMPTY] * settings.nbest for _ in sources]
-    batch_tokens = (
-        _CPU_BATCH_TOKENS if device.type == "cpu" else _GPU_BATCH_TOKENS
-    ) // settings.width
-    pending = _batches(sources, batch_tokens, batch_size)
-    total = sum(map(len, pending))
-    with torch.inference_mode(), progress.task(description, total, "sentences") as task:
-        while pending:
-            lines = pending.pop()
-            source = pad_sequence([torch.tensor(sources[line]) for line in lines], True, PAD)
-            numbers = [first_line + line for line in lines]
-            try:
-                found = _decode_batch(model, source.to(device), numbers, settings, max_positions)
-            except torch.OutOfMemoryError:
-                if len(lines) == 1:
-                    raise MlsctlError(
-                        "Out of memory on one sentence.", "Try --device cpu."
-                    ) from None
-                pending += [lines[::2], lines[1::2]]
-                continue
+    with (
+        progress.task(description, sum(map(len, batches)), "sentences") as task,
+        side_by_side(decoder.within_memory, batches, decoder.device) as decoded,
+    ):
+        for lines, found in zip(batches, decoded, strict=True):
             for line, hypotheses in zip(lines, found, strict=True):
                 results[line] = hypotheses[: settings.nbest]
             task.advance(len(lines))
@@ -76,27 +66,53 @@ def written_tokens(hypothesis: Hypothesis) -> tuple[list[int], list[float]]:
     return [token for token, _ in kept[:-1]], [log_prob for _, log_prob in kept]
 
 
-def _decode_batch(
-    model: TranslationModel,
-    source: Tensor,
-    line_numbers: list[int],
-    settings: DecodingSettings,
-    max_positions: int,
-) -> list[list[Hypothesis]]:
-    # Each sentence's own length sets its limit. fairseq uses the longest in the batch.
-    wanted = (source != PAD).sum(1) * settings.max_len_a + min(settings.max_len_b, max_positions)
-    limits = wanted.clamp(max=max_positions - 1).long()
-    if not settings.samples:
-        return beam_search(Prefixes(model, source, limits, settings.width), settings.length_penalty)
-    count = settings.nbest
-    streams = [
-        np.random.default_rng([settings.sampling_seed, line, index])
-        for line in line_numbers
-        for index in range(count)
-    ]
-    repeated = source.repeat_interleave(count, dim=0), limits.repeat_interleave(count)
-    drawn = sample(Prefixes(model, *repeated, width=1), settings, streams)
-    return [drawn[start : start + count] for start in range(0, len(drawn), count)]
+class _BatchDecoder:
+    """A batch is given as its places in `sources`."""
+
+    @torch.inference_mode()
+    def __init__(
+        self,
+        model: TranslationModel,
+        sources: Sequence[Sequence[int]],
+        settings: DecodingSettings,
+        max_positions: int,
+        first_line: int,
+    ) -> None:
+        self._model, self._project = model, projection(*model.output_layer())
+        self._sources, self._first_line = sources, first_line
+        self._settings, self._max_positions = settings, max_positions
+        self.device = next(model.parameters()).device
+
+    def within_memory(self, lines: list[int]) -> list[list[Hypothesis]]:
+        with suppress(torch.OutOfMemoryError):
+            return self._decode(lines)
+        if len(lines) == 1:
+            raise MlsctlError("Out of memory on one sentence.", "Try --device cpu.")
+        half = len(lines) // 2
+        return self.within_memory(lines[:half]) + self.within_memory(lines[half:])
+
+    @torch.inference_mode()
+    def _decode(self, lines: list[int]) -> list[list[Hypothesis]]:
+        settings, count = self._settings, self._settings.nbest
+        if not settings.samples:
+            return beam_search(self._prefixes(lines, settings.width), settings.length_penalty)
+        streams = [
+            np.random.default_rng([settings.sampling_seed, self._first_line + line, index])
+            for line in lines
+            for index in range(count)
+        ]
+        repeated = [line for line in lines for _ in range(count)]
+        drawn = sample(self._prefixes(repeated, width=1), settings, streams)
+        return [drawn[start : start + count] for start in range(0, len(drawn), count)]
+
+    def _prefixes(self, lines: list[int], width: int) -> Prefixes:
+        settings, most = self._settings, self._max_positions
+        sentences = [torch.tensor(self._sources[line]) for line in lines]
+        source = pad_sequence(sentences, True, PAD).to(self.device)
+        # Each sentence's own length sets its limit. fairseq uses the longest in the batch.
+        wanted = (source != PAD).sum(1) * settings.max_len_a + min(settings.max_len_b, most)
+        limits = wanted.clamp(max=most - 1).long()
+        return Prefixes(self._model.start_decoding(source), self._project, limits, width)
 
 
 def _cut_to_fit(
@@ -116,11 +132,14 @@ def _cut_to_fit(
 def _batches(
     sources: Sequence[Sequence[int]], max_tokens: int, max_sentences: int | None
 ) -> list[list[int]]:
+    """The longest first, so that the last to finish is a quick one."""
     lines = (line for line, source in enumerate(sources) if len(source) > 1)
     batches: list[list[int]] = []
-    for line in sorted(lines, key=lambda line: len(sources[line])):
-        room = max_sentences or max_tokens // len(sources[line])
-        if not batches or len(batches[-1]) >= room:
+    room = 0
+    for line in sorted(lines, key=lambda line: -len(sources[line])):
+        if room <= 0:
             batches.append([])
+            room = max_sentences or max_tokens // len(sources[line])
         batches[-1].append(line)
+        room -= 1
     return batches

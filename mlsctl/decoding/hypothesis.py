@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from mlsctl.data.dictionary import EOS, PAD
-from mlsctl.models.base import TranslationModel
+from mlsctl.decoding.projection import Projection
+from mlsctl.models.base import DecoderState
 
 
 @dataclass(frozen=True)
@@ -22,16 +22,17 @@ class Hypothesis:
 class Prefixes:
     """The unfinished hypotheses of a batch: `width` consecutive rows for each live sentence."""
 
-    def __init__(self, model: TranslationModel, source: Tensor, limits: Tensor, width: int) -> None:
+    def __init__(
+        self, decoder: DecoderState, project: Projection, limits: Tensor, width: int
+    ) -> None:
         """`limits` (sentences,) is how many tokens each may have before its end mark."""
-        self._decoder = model.start_decoding(source)
-        self._output_layer = model.output_layer()
+        self._decoder, self._project = decoder, project
         self.width = width
         self.limits = limits
-        self.sentences = list(range(len(source)))
+        self.sentences = list(range(len(limits)))
         """Where each live sentence is in the batch."""
-        self.tokens = source.new_full((len(source) * width, 1), EOS)  # The decoder's start symbol.
-        self.log_probs = torch.zeros(len(self.tokens), 0, device=source.device)
+        self.tokens = limits.new_full((len(limits) * width, 1), EOS)  # The decoder's start symbol.
+        self.log_probs = torch.zeros(len(self.tokens), 0, device=limits.device)
 
     @property
     def length(self) -> int:
@@ -46,7 +47,7 @@ class Prefixes:
         return log_probs
 
     def _predict(self, tokens: Tensor) -> Tensor:
-        logits = functional.linear(self._decoder.step(tokens), *self._output_layer).float()
+        logits = self._project(self._decoder.step(tokens)).float()
         log_probs = torch.log_softmax(logits, 1, out=logits)
         log_probs[:, PAD] = -torch.inf
         return log_probs

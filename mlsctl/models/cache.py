@@ -1,10 +1,16 @@
 """Attention one token at a time, with the keys and values that a search has already computed."""
 
+import warnings
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from mlsctl.models.attention import Attention
+
+_GROWTH = 3
+
+warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta", module=__name__)
 
 
 class SourceCache:
@@ -24,34 +30,74 @@ class SourceCache:
         self._source = [part.index_select(0, sentences) for part in self._source]
 
 
-class TargetCache:
-    """Each row's earlier tokens. Reordering the rows and making room for a step are one copy."""
+class Ancestry:
+    """Where each row's earlier tokens are in the layers' caches, which only ever grow.
 
-    def __init__(self, attention: Attention) -> None:
-        self._attention = attention
-        self._projection = attention.query_key_value()
-        self._past: Tensor | None = None  # (steps, keys or values, rows, width)
-        self._rows: Tensor | None = None
+    So when a search reorders its rows, these numbers move and no key or value does.
+    """
 
-    def attend(self, x: Tensor) -> Tensor:
-        """`x` is (rows, width)."""
-        projected = functional.linear(x, *self._projection).view(len(x), 3, -1).transpose(0, 1)
-        heads = self._attention.heads
-        queries = projected[0].view(len(x), heads, 1, -1)
-        past = self._extended(projected[1:]).unflatten(-1, (heads, -1))
-        return self._attention(queries, *past.permute(1, 2, 3, 0, 4), None).reshape(x.shape)
+    def __init__(self, heads: int) -> None:
+        self._heads = heads
+        self._entries: Tensor | None = None  # (rows, steps)
+        self.size = 0
+        self.vectors = torch.empty(0)
+        """(rows x heads, steps): the same, for caches seen as one vector for each head."""
+
+    def add_step(self, rows: int, device: torch.device) -> None:
+        new = torch.arange(self.size, self.size + rows, device=device)[:, None]
+        self._entries = new if self._entries is None else torch.cat([self._entries, new], dim=1)
+        self.size += rows
+        head = torch.arange(self._heads, device=device)[:, None]
+        self.vectors = (self._entries[:, None] * self._heads + head).flatten(0, 1)
 
     def keep(self, rows: Tensor) -> None:
-        self._rows = rows if self._rows is None else self._rows[rows]
+        if self._entries is not None:
+            self._entries = self._entries.index_select(0, rows)
 
-    def _extended(self, new: Tensor) -> Tensor:
-        if self._past is None:
-            past = new[None].contiguous()
-        elif self._rows is None:
-            past = torch.cat([self._past, new[None]])
-        else:
-            past = new.new_empty(len(self._past) + 1, *new.shape)
-            torch.index_select(self._past, 2, self._rows, out=past[:-1])
-            past[-1] = new
-        self._past, self._rows = past, None
-        return past
+
+class TargetCache:
+    """The keys and values of every token that any hypothesis has read."""
+
+    def __init__(self, attention: Attention, ancestry: Ancestry) -> None:
+        self._attention, self._ancestry = attention, ancestry
+        self._projection = weight, _ = attention.query_key_value()
+        self._stored = weight.new_empty(2, 0, weight.size(1))  # (keys or values, entries, width)
+
+    def attend(self, x: Tensor) -> Tensor:
+        """`x` (rows, width) is the step that the ancestry was last given."""
+        projected = functional.linear(x, *self._projection).view(len(x), 3, -1).transpose(0, 1)
+        self._append(projected[1:])
+        queries = projected[0].reshape(len(self._ancestry.vectors), -1)
+        keys, values = self._stored.view(2, -1, queries.size(1))
+        attend = self._attend_in_place if x.device.type == "cpu" else self._attend_to_copies
+        return attend(queries, keys, values).reshape(x.shape)
+
+    def _append(self, new: Tensor) -> None:
+        end = self._ancestry.size
+        start = end - new.size(1)
+        if end > self._stored.size(1):
+            larger = new.new_empty(2, _GROWTH * end, new.size(2))
+            larger[:, :start] = self._stored[:, :start]
+            self._stored = larger
+        self._stored[:, start:end] = new
+
+    def _attend_in_place(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """Each is (vectors, head width). A sparse product reads only each query's ancestors."""
+        chosen = self._ancestry.vectors
+        pattern = torch.sparse_csr_tensor(
+            torch.arange(0, chosen.numel() + 1, chosen.size(1)),
+            chosen.flatten(),
+            queries.new_zeros(chosen.numel()),
+            (len(queries), len(keys)),
+            check_invariants=False,
+        )
+        scale = queries.size(1) ** -0.5
+        scores = torch.sparse.sampled_addmm(pattern, queries, keys.T, alpha=scale).values()
+        weights = scores.view(chosen.shape).softmax(1)
+        return functional.embedding_bag(chosen, values, mode="sum", per_sample_weights=weights)
+
+    def _attend_to_copies(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """The same, with operations that every device has."""
+        chosen, by_head = self._ancestry.vectors, (-1, self._attention.heads)
+        parts = queries[:, None], keys[chosen], values[chosen]
+        return self._attention(*(part.unflatten(0, by_head) for part in parts), None)

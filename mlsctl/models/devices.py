@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
+import psutil
 import torch
 
 from mlsctl.errors import MlsctlError
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _MADV_HUGEPAGE = -1, -4, 14
-_HUGE_PAGED_BYTES = 3 * 2**29
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX, _MADV_HUGEPAGE = -1, -4, -8, 14
+_HUGE_PAGED_BYTES = 2**33
 _TORCH_THREADS = torch.get_num_threads()  # Before anything here changes it.
 
 
@@ -80,10 +81,13 @@ def _reuse_memory() -> None:
     """By default every large tensor gets fresh, small pages, which are slow to touch."""
     libc = ctypes.CDLL(None)
     libc.mallopt(_M_MMAP_MAX, 0)
-    libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-    # The heap grows by this much and keeps it, in huge pages. It costs nothing until it is used.
+    libc.mallopt(_M_ARENA_MAX, 1)
+    libc.mallopt(_M_TRIM_THRESHOLD, -1)
+    if psutil.Process().rlimit(psutil.RLIMIT_AS)[0] != psutil.RLIM_INFINITY:
+        return
+    # The heap grows by this much and keeps it, in huge pages. Until used, it is only addresses.
+    size = ctypes.c_size_t(min(_HUGE_PAGED_BYTES, psutil.virtual_memory().total // 2))
     libc.malloc.restype = ctypes.c_void_p
-    if address := libc.malloc(ctypes.c_size_t(_HUGE_PAGED_BYTES)):
-        page = ctypes.c_void_p(address - address % mmap.PAGESIZE)
-        libc.madvise(page, ctypes.c_size_t(_HUGE_PAGED_BYTES), _MADV_HUGEPAGE)
+    if address := libc.malloc(size):
+        libc.madvise(ctypes.c_void_p(address - address % mmap.PAGESIZE), size, _MADV_HUGEPAGE)
         libc.free(ctypes.c_void_p(address))

@@ -1,8 +1,9 @@
 """The Transformer, as fairseq defines and initialises it."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +12,7 @@ from torch.nn import functional
 from mlsctl.data.dictionary import PAD
 from mlsctl.models.attention import Attention
 from mlsctl.models.base import DecoderState, TranslationModel
-from mlsctl.models.cache import SourceCache, TargetCache
+from mlsctl.models.cache import Ancestry, SourceCache, TargetCache
 from mlsctl.models.dropout import Dropout
 from mlsctl.models.packing import Grid, Packed
 from mlsctl.models.settings import ModelSettings
@@ -88,7 +89,7 @@ class Encoder(_Stack):
         """(tokens, width)."""
         x = self.embed(source.tokens, source.positions)
         mask = source.mask(source, x.dtype)
-        for layer in self.layers:
+        for layer in cast(Iterable[EncoderLayer], self.layers):
             x = layer(x, partial(_attend_to_self, layer.self_attn, grid, mask))
         return self.layer_norm(x)
 
@@ -118,11 +119,10 @@ class Decoder(_Stack):
         self, encoded: Tensor, grid: Grid
     ) -> Iterator[tuple["DecoderLayer", Tensor, Tensor]]:
         """Each layer, with its keys and values for the source."""
-        for layer in self.layers:
-            if isinstance(layer, DecoderLayer):
-                projected = functional.linear(encoded, *layer.encoder_attn.key_value())
-                keys, values = grid.spread(projected, parts=2)
-                yield layer, keys, values
+        for layer in cast(Iterable[DecoderLayer], self.layers):
+            projected = functional.linear(encoded, *layer.encoder_attn.key_value())
+            keys, values = grid.spread(projected, parts=2)
+            yield layer, keys, values
 
 
 def _attend_to_self(attention: Attention, grid: Grid, mask: Tensor, x: Tensor) -> Tensor:
@@ -185,20 +185,26 @@ class _CachedDecoder(DecoderState):
     def __init__(self, decoder: Decoder, source: Packed, grid: Grid, encoded: Tensor) -> None:
         mask = source.mask(source, encoded.dtype)[:, :, :1]
         self._decoder, self._position = decoder, 0
+        self._ancestry = Ancestry(decoder.heads)
         self._layers = [
-            (layer, TargetCache(layer.self_attn), SourceCache(layer.encoder_attn, *read, mask))
-            for layer, *read in decoder.reading(encoded, grid)
+            (
+                layer,
+                TargetCache(layer.self_attn, self._ancestry),
+                SourceCache(layer.encoder_attn, keys, values, mask),
+            )
+            for layer, keys, values in decoder.reading(encoded, grid)
         ]
 
     def step(self, tokens: Tensor) -> Tensor:
         x = self._decoder.embed(tokens, torch.full_like(tokens, self._position))
+        self._ancestry.add_step(len(tokens), tokens.device)
         for layer, target, source in self._layers:
             x = layer(x, target.attend, source.attend)
         self._position += 1
         return self._decoder.layer_norm(x)
 
     def keep(self, rows: Tensor, sentences: Tensor | None = None) -> None:
-        for _, target, source in self._layers:
-            target.keep(rows)
-            if sentences is not None:
+        self._ancestry.keep(rows)
+        if sentences is not None:
+            for _, _, source in self._layers:
                 source.keep(sentences)

@@ -5,10 +5,10 @@ import torch
 from scipy.stats import chisquare
 
 from mlsctl.data.dictionary import EOS, PAD
-from mlsctl.decoding import decode as decode_module
 from mlsctl.decoding.decode import decode
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError
+from mlsctl.models.cache import TargetCache
 from mlsctl.models.settings import ModelSettings
 from mlsctl.models.transformer import Transformer
 
@@ -50,6 +50,25 @@ def log_probs_after(model, source, prefix):
 )
 def test_batching_changes_nothing(model, settings):
     assert tokens(run(model, batch_size=1, **settings)) == tokens(run(model, **settings))
+
+
+@pytest.mark.parametrize("settings", [{"beam": 4}, {"temperature": 1}])
+def test_batches_side_by_side_give_the_same_and_leave_the_threads_alone(model, settings):
+    expected, before = tokens(run(model, **settings)), torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        assert tokens(run(model, batch_size=5, **settings)) == expected
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(before)
+
+
+def test_the_paths_of_other_devices_give_the_same(model, monkeypatch):
+    expected = tokens(run(model, beam=4, nbest=4))
+    monkeypatch.setattr(TargetCache, "_attend_in_place", TargetCache._attend_to_copies)
+    monkeypatch.setattr("mlsctl.models.attention._FUSED_FROM_LENGTH", 0)
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "DEFAULT")
+    assert tokens(run(model, beam=4, nbest=4)) == expected
 
 
 @pytest.mark.parametrize("settings", [{"beam": 3}, {"temperature": 0.5, "top_k": 5}])
@@ -123,15 +142,15 @@ def test_empty_and_overlong_lines_keep_their_place(model, caplog):
 
 
 def test_running_out_of_memory_splits_the_batch(model, monkeypatch):
-    expected, real = tokens(run(model)), decode_module._decode_batch
+    expected, real = tokens(run(model)), model.start_decoding
 
     def with_room_for(sentences):
-        def limited(model, source, *rest):
+        def limited(source):
             if len(source) > sentences:
                 raise torch.OutOfMemoryError
-            return real(model, source, *rest)
+            return real(source)
 
-        monkeypatch.setattr(decode_module, "_decode_batch", limited)
+        monkeypatch.setattr(model, "start_decoding", limited)
 
     with_room_for(5)
     assert tokens(run(model)) == expected
