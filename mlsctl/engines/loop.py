@@ -110,7 +110,8 @@ class Loop:
             at.loss += float(totals.loss)
             at.nll += float(totals.nll)
             at.tokens += totals.tokens
-            if not math.isfinite(at.loss):
+            # Each process reads by its own clock, so the others leave it to the leader to say.
+            if self._team.is_leader and not math.isfinite(at.loss):
                 raise MlsctlError(
                     f"The loss or its gradient stopped being a number at update {update}.",
                     "The last good state is kept. A lower `lr`, a longer `warmup` or a `clip_norm` "

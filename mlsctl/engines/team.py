@@ -7,6 +7,19 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, distributed
 
+from mlsctl.errors import MlsctlError
+
+
+class LostProcessError(MlsctlError):
+    """Another of the team's processes has ended."""
+
+    def __init__(
+        self,
+        cause: str = "One of the training processes died.",
+        remedy: str = "The same command continues.",
+    ) -> None:
+        super().__init__(cause, remedy)
+
 
 @dataclass(frozen=True)
 class Team:
@@ -40,7 +53,10 @@ class Team:
         """
         if self.size == 1:
             return flag
-        return bool(self.sum(torch.tensor(float(flag))))
+        try:
+            return bool(self.sum(torch.tensor(float(flag))))
+        except RuntimeError as error:
+            raise LostProcessError from error
 
 
 def torchrun_size() -> int | None:

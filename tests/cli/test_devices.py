@@ -1,12 +1,14 @@
 """Several processes take the same updates as one."""
 
 import json
+import math
 import subprocess
 import sys
 
 import pytest
 import torch
 
+from mlsctl.engines import loop
 from mlsctl.models.weights import load_weights
 from mlsctl.runs.store import Run
 from tests.conftest import QUICK, sets
@@ -36,6 +38,16 @@ def test_two_cpu_processes_match_one(prepared):
     prepared(*TRAIN, "--name", "one")
     prepared(*TRAIN, "--name", "two", "--device", "cpu", "--devices", 2)
     assert_same_training(prepared)
+
+
+def test_a_failure_gets_the_leaders_message_and_no_other(prepared, monkeypatch, capfd):
+    # Only the leader is patched, so the follower is the first to see the loss.
+    monkeypatch.setattr(loop, "_SECONDS_BETWEEN_READINGS", math.inf)
+    monkeypatch.setattr(loop, "LOG_EVERY_UPDATES", 1000)
+    diverging = sets("lr=1e30", "batch_tokens=256", "accumulate=1")
+    message = prepared.refuses("train", *QUICK, *diverging, "--device", "cpu", "--devices", 2)
+    assert "stopped being a number at update" in message
+    assert not capfd.readouterr().err
 
 
 @pytest.mark.slow

@@ -15,7 +15,7 @@ from mlsctl.engines.job import Job
 from mlsctl.engines.loop import Loop
 from mlsctl.engines.native.learner import Learner
 from mlsctl.engines.signals import stop_requests
-from mlsctl.engines.team import Team, torchrun_size
+from mlsctl.engines.team import LostProcessError, Team, torchrun_size
 from mlsctl.errors import MlsctlError, StoppedError
 from mlsctl.files import temporary_folder
 from mlsctl.models.devices import repeatable_kernels, set_up_process
@@ -71,9 +71,7 @@ def _followers(job: Job) -> Iterator[str]:
         except RuntimeError as error:
             if all(_outlives(follower, seconds=1) for follower in followers):
                 raise
-            raise MlsctlError(
-                "One of the training processes died.", "The same command continues."
-            ) from error
+            raise LostProcessError from error
         finally:
             for follower in followers:
                 if _outlives(follower, _SECONDS_FOR_FOLLOWERS_TO_END):
@@ -90,7 +88,10 @@ def _follow(job: Job, address: str, rank: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     logging.disable(logging.WARNING)  # The leader says the same.
     try:
-        with suppress(StoppedError), _joined(job, address, rank, local_rank=rank) as team:
+        with (
+            suppress(StoppedError, LostProcessError),
+            _joined(job, address, rank, local_rank=rank) as team,
+        ):
             _work(job, team)
     except MlsctlError as error:
         logging.getLogger(__name__).error("Process %d: %s", rank, error)
