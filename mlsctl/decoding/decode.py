@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Sequence
+from concurrent.futures import CancelledError
 from contextlib import suppress
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from mlsctl import progress
@@ -50,7 +52,7 @@ def decode(
     results = [[_EMPTY] * settings.nbest for _ in sources]
     with (
         progress.task(description, sum(map(len, batches)), "sentences") as task,
-        side_by_side(decoder.within_memory, batches, decoder.device) as decoded,
+        side_by_side(decoder.within_memory, batches, decoder.device, decoder.abandon) as decoded,
     ):
         for lines, found in zip(batches, decoded, strict=True):
             for line, hypotheses in zip(lines, found, strict=True):
@@ -78,10 +80,15 @@ class _BatchDecoder:
         max_positions: int,
         first_line: int,
     ) -> None:
-        self._model, self._project = model, projection(*model.output_layer())
+        self._model, self._projection = model, projection(*model.output_layer())
         self._sources, self._first_line = sources, first_line
         self._settings, self._max_positions = settings, max_positions
         self.device = next(model.parameters()).device
+        self._is_abandoned = False
+
+    def abandon(self) -> None:
+        """End the batches in progress at their next step."""
+        self._is_abandoned = True
 
     def within_memory(self, lines: list[int]) -> list[list[Hypothesis]]:
         with suppress(torch.OutOfMemoryError):
@@ -113,6 +120,11 @@ class _BatchDecoder:
         wanted = (source != PAD).sum(1) * settings.max_len_a + min(settings.max_len_b, most)
         limits = wanted.clamp(max=most - 1).long()
         return Prefixes(self._model.start_decoding(source), self._project, limits, width)
+
+    def _project(self, hidden: Tensor) -> Tensor:
+        if self._is_abandoned:
+            raise CancelledError
+        return self._projection(hidden)
 
 
 def _cut_to_fit(

@@ -18,9 +18,15 @@ Result = TypeVar("Result")
 
 @contextmanager
 def side_by_side(
-    compute: Callable[[Work], Result], batches: Sequence[Work], device: torch.device
+    compute: Callable[[Work], Result],
+    batches: Sequence[Work],
+    device: torch.device,
+    abandon: Callable[[], None],
 ) -> Iterator[Iterator[Result]]:
-    """The results in order, with torch's threads divided among the batches in progress."""
+    """The results in order, with torch's threads divided among the batches in progress.
+
+    A signal reaches only this thread, so `abandon` must make the others' `compute` end soon.
+    """
     threads = torch.get_num_threads()
     lanes = min(threads, len(batches), _MOST_LANES) if device.type == "cpu" else 1
     if lanes <= 1:
@@ -30,6 +36,7 @@ def side_by_side(
     try:
         yield pool.map(compute, batches)
     finally:
+        abandon()
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)
 

@@ -1,3 +1,6 @@
+import signal
+import threading
+import time
 from collections import Counter
 
 import pytest
@@ -6,6 +9,7 @@ from scipy.stats import chisquare
 
 from mlsctl.data.dictionary import EOS, PAD
 from mlsctl.decoding.decode import decode
+from mlsctl.decoding.hypothesis import Prefixes
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError
 from mlsctl.models.cache import TargetCache
@@ -61,6 +65,26 @@ def test_batches_side_by_side_give_the_same_and_leave_the_threads_alone(model, s
         assert torch.get_num_threads() == 3
     finally:
         torch.set_num_threads(before)
+
+
+def test_ctrl_c_does_not_wait_for_the_batches_in_progress(model, monkeypatch):
+    real, steps, once = Prefixes.next_log_probs, [], threading.Lock()
+
+    def endless(self):
+        if self.length == 2 and once.acquire(blocking=False):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.01)
+        steps.append(self.length)
+        log_probs = real(self)
+        log_probs[:, EOS] = -torch.inf
+        return log_probs
+
+    monkeypatch.setattr(Prefixes, "next_log_probs", endless)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(torch, "set_num_threads", lambda count: None)
+    with pytest.raises(KeyboardInterrupt):
+        run(model, batch_size=5, max_positions=256, max_len_b=200)
+    assert max(steps) < 200
 
 
 def test_the_paths_of_other_devices_give_the_same(model, monkeypatch):
