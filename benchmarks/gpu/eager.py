@@ -11,6 +11,7 @@ from mlsctl.engines.batches import Corpus, Pairs
 from mlsctl.engines.job import Job
 from mlsctl.engines.native.optimizer import learning_rate
 from mlsctl.engines.prior import smoothing_prior
+from mlsctl.models.attention import kernels_for_changing_shapes
 from mlsctl.models.settings import ModelSettings
 from mlsctl.models.transformer import sinusoids
 
@@ -84,7 +85,8 @@ class EagerTrainer:
         source, target = source.to(self._device), target.to(self._device)
         previous = target.roll(1, dims=1)
         previous[:, 0] = EOS
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bf16):
+        precision = torch.autocast(self._device.type, torch.bfloat16, enabled=self._bf16)
+        with precision, kernels_for_changing_shapes():
             logits = self.model(source, previous)
         log_probs, alpha = logits.float().log_softmax(-1), self._settings.alpha
         gold = log_probs.gather(-1, target[..., None])[..., 0]

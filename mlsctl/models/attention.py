@@ -1,10 +1,12 @@
 """Multi-head attention. Inside it, tensors are (rows, heads, length, head width)."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mlsctl.models.dropout import Dropout
 
@@ -43,6 +45,13 @@ class Attention(nn.Module):
         scores, scale = queries @ keys.mT, queries.size(-1) ** -0.5
         scores = scores * scale if mask is None else torch.add(mask, scores, alpha=scale)
         return self.dropout(scores.softmax(-1)) @ values
+
+
+def kernels_for_changing_shapes() -> AbstractContextManager[object]:
+    """Not cuDNN's, which torch prefers on an H100. It compiles anew for each shape of batch."""
+    return sdpa_kernel(
+        [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    )
 
 
 def _stacked(layers: Sequence[nn.Linear]) -> tuple[Tensor, Tensor]:

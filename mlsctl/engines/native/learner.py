@@ -21,6 +21,7 @@ from mlsctl.engines.native.pieces import Piece, piece_cost, share_out
 from mlsctl.engines.prior import smoothing_prior
 from mlsctl.engines.team import Team
 from mlsctl.errors import MlsctlError
+from mlsctl.models.attention import kernels_for_changing_shapes
 from mlsctl.models.base import TranslationModel
 from mlsctl.models.build import build_model
 from mlsctl.models.weights import assign_weights
@@ -37,7 +38,8 @@ class Objective(nn.Module):
         self.model, self.prior, self.alpha, self.bf16 = model, prior, alpha, bf16
 
     def forward(self, batch: Batch) -> Loss:
-        with torch.autocast(batch.target.device.type, torch.bfloat16, enabled=self.bf16):
+        precision = torch.autocast(batch.target.device.type, torch.bfloat16, enabled=self.bf16)
+        with precision, kernels_for_changing_shapes():
             hidden = self.model.hidden_states(batch.source, batch.previous)
             weight, bias = self.model.output_layer()
             return smoothed_loss(hidden, weight, batch.target, self.prior, self.alpha, bias=bias)

@@ -112,6 +112,17 @@ def test_an_update_reads_nothing_back_from_the_device(prepared):
     assert not [each for each in operations.seen if waiting & set(each.tags)]
 
 
+def test_training_leaves_out_cudnns_attention_and_then_allows_it_again(prepared):
+    job, allowed = make_job(prepared), []
+    corpus, learner = load_corpus(job, "train"), Learner(job, Team(CPU))
+    learner.model.encoder.register_forward_hook(
+        lambda *_: allowed.append(torch.backends.cuda.cudnn_sdp_enabled())
+    )
+    learner.update(corpus, corpus.batches[:1], 0)
+    assert allowed == [False]
+    assert torch.backends.cuda.cudnn_sdp_enabled()
+
+
 @dataclass(frozen=True)
 class TeamWithOneShortOfMemory(Team):
     answers: list = field(default_factory=lambda: [True])
