@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 
 import psutil
 import torch
@@ -16,6 +17,7 @@ from mlsctl.errors import MlsctlError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX, _MADV_HUGEPAGE = -1, -4, -8, 14
 _HUGE_PAGED_BYTES = 2**33
+_OVERCOMMIT_FILE, _NEVER_OVERCOMMIT = Path("/proc/sys/vm/overcommit_memory"), "2"
 _TORCH_THREADS = torch.get_num_threads()  # Before anything here changes it.
 
 
@@ -83,7 +85,7 @@ def _reuse_memory() -> None:
     libc.mallopt(_M_MMAP_MAX, 0)
     libc.mallopt(_M_ARENA_MAX, 1)
     libc.mallopt(_M_TRIM_THRESHOLD, -1)
-    if psutil.Process().rlimit(psutil.RLIMIT_AS)[0] != psutil.RLIM_INFINITY:
+    if not _are_addresses_free():
         return
     # The heap grows by this much and keeps it, in huge pages. Until used, it is only addresses.
     size = ctypes.c_size_t(min(_HUGE_PAGED_BYTES, psutil.virtual_memory().total // 2))
@@ -91,3 +93,14 @@ def _reuse_memory() -> None:
     if address := libc.malloc(size):
         libc.madvise(ctypes.c_void_p(address - address % mmap.PAGESIZE), size, _MADV_HUGEPAGE)
         libc.free(ctypes.c_void_p(address))
+
+
+def _are_addresses_free() -> bool:
+    """Clusters often count memory that was asked for and never used, by process or by machine."""
+    limits = (psutil.Process().rlimit(kind)[0] for kind in (psutil.RLIMIT_AS, psutil.RLIMIT_DATA))
+    if any(limit != psutil.RLIM_INFINITY for limit in limits):
+        return False
+    try:
+        return _OVERCOMMIT_FILE.read_text().strip() != _NEVER_OVERCOMMIT
+    except OSError:
+        return False
