@@ -12,6 +12,7 @@ from benchmarks.timing import alternate, seconds_for
 from mlsctl.decoding.decode import decode
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.models.build import load_model
+from mlsctl.models.devices import set_up_process
 from mlsctl.runs.exporting import FAIRSEQ_FILE, export_run
 from mlsctl.runs.plan import plan_run
 from mlsctl.runs.store import Run
@@ -44,7 +45,7 @@ def measure(bench: Bench) -> list[Result]:
         command = worker_command("generate", checkpoint, BEAM, LONGEST, in_fairseq=True)
         with started(command, bench.threads) as fairseq:
             candidates = {
-                "mlsctl": {"its default batches": _mlsctl(run)},
+                "mlsctl": {"its default batches": _mlsctl(run, bench.threads)},
                 "fairseq": _fairseq(fairseq),
                 "CTranslate2": _ctranslate2(run, folder / "ctranslate2", bench.threads),
             }
@@ -98,13 +99,14 @@ def _trained_run(bench: Bench) -> Run:
     )
 
 
-def _mlsctl(run: Run) -> Translate:
+def _mlsctl(run: Run, threads: int) -> Translate:
     model = load_model(
         run.settings, *run.dataset().dictionaries(run.settings.vocab), run.model_file
     )
     settings = DecodingSettings(beam=BEAM, max_len_b=LONGEST)
 
     def translate(sources: Sentences) -> Sentences:
+        set_up_process(threads)  # CTranslate2 changes this process's number of OpenMP threads.
         found = decode(model, sources, settings, max_positions=run.settings.max_positions)
         return [list(best.tokens[:-1]) for best, *_ in found]
 

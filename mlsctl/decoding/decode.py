@@ -13,13 +13,13 @@ from torch.nn.utils.rnn import pad_sequence
 from mlsctl import progress
 from mlsctl.data.dictionary import BOS, EOS, PAD
 from mlsctl.decoding.hypothesis import Hypothesis, Prefixes
-from mlsctl.decoding.lanes import side_by_side
 from mlsctl.decoding.projection import projection
 from mlsctl.decoding.sampling import sample
 from mlsctl.decoding.search import beam_search
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError
 from mlsctl.models.base import TranslationModel
+from mlsctl.models.lanes import side_by_side
 
 log = logging.getLogger(__name__)
 

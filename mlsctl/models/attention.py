@@ -39,7 +39,9 @@ class Attention(nn.Module):
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
         """The values' weighted means, before `out_proj`. `mask` is added to the scores."""
-        if queries.device.type != "cpu" or keys.size(2) >= _FUSED_FROM_LENGTH:
+        # On a CPU the fused kernel has no dropout, and torch's stand-in would not use our draws.
+        suits_cpu = keys.size(2) >= _FUSED_FROM_LENGTH and not self.dropout.is_active
+        if queries.device.type != "cpu" or suits_cpu:
             rate = self.dropout.rate if self.dropout.is_active else 0.0
             return functional.scaled_dot_product_attention(queries, keys, values, mask, rate)
         scores, scale = queries @ keys.mT, queries.size(-1) ** -0.5

@@ -1,11 +1,34 @@
 """Dropout that spends less time drawing random numbers."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 _LEVELS = 2**16
+
+
+class _Draws(threading.local):
+    generator: torch.Generator | None = None
+
+
+_draws = _Draws()
+
+
+@contextmanager
+def seeded_dropout(seed: int, device: torch.device) -> Iterator[None]:
+    """On a CPU the draws are this thread's own, so threads cannot disturb one another's."""
+    if device.type != "cpu":
+        torch.manual_seed(seed)
+    _draws.generator = torch.Generator().manual_seed(seed)
+    try:
+        yield
+    finally:
+        _draws.generator = None
 
 
 class Dropout(nn.Module):
@@ -36,6 +59,7 @@ class Dropout(nn.Module):
 
     def _kept(self, x: Tensor) -> Tensor:
         """Ones and zeros. torch's generator only seeds NumPy's, which is several times faster."""
-        words = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw((x.numel() + 3) // 4)
+        seed = int(torch.randint(2**62, (), generator=_draws.generator))
+        words = np.random.SFC64(seed).random_raw((x.numel() + 3) // 4)
         draws = torch.from_numpy(words.view(np.int16))[: x.numel()].view(x.shape).float()
         return draws.ge_(self._dropped_levels - _LEVELS // 2).to(x.dtype)

@@ -17,13 +17,15 @@ from mlsctl.engines.job import Job
 from mlsctl.engines.learning import Totals
 from mlsctl.engines.native.collation import Batch, collate
 from mlsctl.engines.native.optimizer import Optimizer
-from mlsctl.engines.native.pieces import Piece, piece_cost, share_out
+from mlsctl.engines.native.pieces import Piece, deal, piece_cost, share_out
 from mlsctl.engines.prior import smoothing_prior
 from mlsctl.engines.team import Team
 from mlsctl.errors import MlsctlError
 from mlsctl.models.attention import kernels_for_changing_shapes
 from mlsctl.models.base import TranslationModel
 from mlsctl.models.build import build_model
+from mlsctl.models.dropout import seeded_dropout
+from mlsctl.models.lanes import side_by_side
 from mlsctl.models.weights import assign_weights
 from mlsctl.smoothing import Loss, smoothed_loss
 
@@ -59,6 +61,8 @@ class Learner:
         self._objective = Objective(self.model, prior, settings.alpha, bf16)
         # A CPU is as busy with one batch as with many, and fewer tokens stay in its cache.
         self._merges_freely = self._device.type == "cuda"
+        # Two halves of a batch, each with half of the threads, keep more of a CPU busy.
+        self._lanes = 2 if self._device.type == "cpu" and torch.get_num_threads() % 2 == 0 else 1
         self._update_tokens = settings.batch_tokens * settings.accumulate
 
     def update(self, corpus: Corpus, batches: Sequence[Pairs], updates_done: int) -> Totals:
@@ -121,24 +125,30 @@ class Learner:
         self.optimizer.forget_gradients()
         sums = torch.zeros(2, device=self._device)
         for index, piece in pieces.items():
-            self._seed_dropout(update, index)
-            loss = self._objective(collate(corpus, piece, self._device))
-            (loss.smoothed / tokens).backward()
-            sums += torch.stack(loss).detach()
+            parts = list(enumerate(deal(piece, self._lanes)))
+            compute = partial(self._differentiate, corpus, tokens, [self._seed, update, index])
+            with side_by_side(compute, parts, self._device) as results:
+                finished = list(results)
+            for losses, gradients in finished:
+                sums += losses
+                self.optimizer.add_gradients(gradients)
         return sums
+
+    def _differentiate(
+        self, corpus: Corpus, tokens: int, place: list[int], part: tuple[int, Piece]
+    ) -> tuple[Tensor, Sequence[Tensor]]:
+        """Dropout's seed comes from the part's place in the run, so no random state is saved."""
+        lane, piece = part
+        seed = int(np.random.SeedSequence(place).generate_state(lane + 1)[lane])
+        with seeded_dropout(seed, self._device):
+            loss = self._objective(collate(corpus, piece, self._device))
+        gradients = torch.autograd.grad(loss.smoothed / tokens, self.optimizer.parameters)
+        return torch.stack(loss).detach(), gradients
 
     def _shares(self, corpus: Corpus, batches: Sequence[Pairs]) -> list[dict[int, Piece]]:
         merged = self.micro_batch_tokens or self._update_tokens * self._merges_freely
         merged *= self.model.shares_rows
         return share_out(corpus, batches, self._team.size, self.micro_batch_tokens, merged)
-
-    def _seed_dropout(self, update: int, piece: int) -> None:
-        """No random state needs saving, and runs with neighbouring seeds share no draws."""
-        seed = int(np.random.SeedSequence([self._seed, update, piece]).generate_state(1)[0])
-        if self._device.type == "cpu":
-            torch.default_generator.manual_seed(seed)
-        else:
-            torch.manual_seed(seed)
 
     def _use_smaller_pieces(self, corpus: Corpus, pieces: Sequence[Piece]) -> None:
         divisible = (piece for piece in pieces if sum(map(len, piece)) > 1)

@@ -1,7 +1,7 @@
 """torch's optimisers, set up to take fairseq's steps."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -36,6 +36,14 @@ class Optimizer:
 
     def forget_gradients(self) -> None:
         self._inner.zero_grad()
+
+    def add_gradients(self, gradients: Sequence[Tensor]) -> None:
+        """One for each parameter. They are kept, and may be changed."""
+        for parameter, gradient in zip(self.parameters, gradients, strict=True):
+            if parameter.grad is None:
+                parameter.grad = gradient.contiguous()
+            else:
+                parameter.grad += gradient
 
     def gradient_norm(self) -> Tensor:
         return nn.utils.get_total_norm([p.grad for p in self.parameters if p.grad is not None])

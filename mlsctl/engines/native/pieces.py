@@ -35,6 +35,12 @@ def share_out(
     ]
 
 
+def deal(piece: Piece, hands: int) -> list[Piece]:
+    """Up to `hands` pieces of about the same size."""
+    dealt = ([pairs[hand::hands] for pairs in piece if len(pairs) > hand] for hand in range(hands))
+    return [part for part in dealt if part]
+
+
 def _merged(corpus: Corpus, parts: dict[int, Pairs], max_tokens: int) -> dict[int, Piece]:
     pieces: dict[int, Piece] = {}
     piece: Piece = []

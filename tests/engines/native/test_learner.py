@@ -14,7 +14,7 @@ from mlsctl.engines.native.collation import collate
 from mlsctl.engines.native.learner import Learner
 from mlsctl.engines.native.pieces import piece_cost, share_out
 from mlsctl.engines.team import Team
-from mlsctl.models.weights import weights_of
+from mlsctl.models.weights import weights_of, weights_sha256
 from mlsctl.runs.plan import plan_run
 from mlsctl.runs.train import job_for
 from tests.conftest import QUICK
@@ -27,7 +27,7 @@ CONVOLUTIONAL = {"arch": "fconv", "width": 16, "output_width": 16} | dict.fromke
 
 
 def make_job(cli, model=SMALL, **runtime):
-    settings = model | {"dropout": 0, "batch_tokens": 200, "accumulate": 4}
+    settings = {"dropout": 0, "batch_tokens": 200, "accumulate": 4} | model
     dataset = open_dataset(cli.workspace, None)
     job = job_for(plan_run(cli.workspace, dataset, settings | {"device": "cpu"}, preset="base"))
     return replace(job, runtime=job.runtime.model_copy(update=runtime))
@@ -68,6 +68,36 @@ def test_cut_whole_and_merged_batches_give_the_same_gradients(prepared, model):
         learner = Learner(make_job(prepared, model, micro_batch_tokens=size), Team(CPU))
         assert float(learner.update(corpus, batches, 0).loss) == pytest.approx(loss, rel=1e-5)
         torch.testing.assert_close(gradients(learner.model), expected, atol=1e-6, rtol=1e-4)
+
+
+@pytest.fixture
+def two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("model", [SMALL, CONVOLUTIONAL])
+def test_halves_side_by_side_give_the_same_gradients(prepared, two_threads, model):
+    job = make_job(prepared, model)
+    corpus, learner = load_corpus(job, "train"), Learner(job, Team(CPU))
+    batches = [*unlike_batches(corpus), corpus.batches[2][:1]]
+    loss, expected = pair_by_pair(job, corpus, batches)
+    assert float(learner.update(corpus, batches, 0).loss) == pytest.approx(loss, rel=1e-5)
+    torch.testing.assert_close(gradients(learner.model), expected, atol=1e-6, rtol=1e-4)
+
+
+def test_halves_side_by_side_repeat_bit_for_bit(prepared, two_threads, monkeypatch):
+    monkeypatch.setattr("mlsctl.models.attention._FUSED_FROM_LENGTH", 0)
+    job = make_job(prepared, SMALL | {"dropout": 0.3, "attention_dropout": 0.3})
+    corpus, hashes = load_corpus(job, "train"), set()
+    for _ in range(3):
+        learner = Learner(job, Team(CPU))
+        for update in range(3):
+            learner.update(corpus, unlike_batches(corpus), update)
+        hashes.add(weights_sha256(weights_of(learner.model)))
+    assert len(hashes) == 1
 
 
 def test_merged_batches_share_rows(prepared):

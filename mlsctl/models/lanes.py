@@ -1,4 +1,4 @@
-"""Decoding several batches at once on a CPU.
+"""Computing on several batches at once on a CPU.
 
 A step is many small operations, which threads share badly. A batch for each keeps them all busy.
 """
