@@ -19,12 +19,12 @@ from mlsctl.decoding.search import beam_search
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError
 from mlsctl.models.base import TranslationModel
-from mlsctl.models.lanes import side_by_side
+from mlsctl.models.lanes import most_lanes, side_by_side
 
 log = logging.getLogger(__name__)
 
-# Source tokens x hypotheses in a batch.
-_CPU_BATCH_TOKENS = 16_000
+# Source tokens x hypotheses: in a CPU's batch, in all of its batches in progress, and on a GPU.
+_CPU_BATCH_TOKENS, _CPU_TOKENS_AT_ONCE = 16_000, 32_000
 _GPU_BATCH_TOKENS = 64_000
 
 _EMPTY = Hypothesis([EOS], [0.0], 0.0)
@@ -47,8 +47,7 @@ def decode(
     """
     sources = _cut_to_fit(sources, max_positions, first_line)
     decoder = _BatchDecoder(model, sources, settings, max_positions, first_line)
-    batch_tokens = _CPU_BATCH_TOKENS if decoder.device.type == "cpu" else _GPU_BATCH_TOKENS
-    batches = _batches(sources, batch_tokens // settings.width, batch_size)
+    batches = _batches(sources, _batch_tokens(decoder.device) // settings.width, batch_size)
     results = [[_EMPTY] * settings.nbest for _ in sources]
     with (
         progress.task(description, sum(map(len, batches)), "sentences") as task,
@@ -139,6 +138,12 @@ def _cut_to_fit(
             first_line + too_long[0] + 1,
         )
     return [[*source[:-1][: max_positions - 1], EOS] for source in sources]
+
+
+def _batch_tokens(device: torch.device) -> int:
+    if device.type != "cpu":
+        return _GPU_BATCH_TOKENS
+    return min(_CPU_BATCH_TOKENS, _CPU_TOKENS_AT_ONCE // most_lanes(device))
 
 
 def _batches(

@@ -16,19 +16,23 @@ Work = TypeVar("Work")
 Result = TypeVar("Result")
 
 
+def most_lanes(device: torch.device) -> int:
+    return min(torch.get_num_threads(), _MOST_LANES) if device.type == "cpu" else 1
+
+
 @contextmanager
 def side_by_side(
     compute: Callable[[Work], Result],
     batches: Sequence[Work],
     device: torch.device,
-    abandon: Callable[[], None],
+    abandon: Callable[[], None] = lambda: None,
 ) -> Iterator[Iterator[Result]]:
     """The results in order, with torch's threads divided among the batches in progress.
 
-    A signal reaches only this thread, so `abandon` must make the others' `compute` end soon.
+    A signal reaches only this thread, so where `compute` is slow, `abandon` must make it end.
     """
     threads = torch.get_num_threads()
-    lanes = min(threads, len(batches), _MOST_LANES) if device.type == "cpu" else 1
+    lanes = min(most_lanes(device), len(batches))
     if lanes <= 1:
         yield map(compute, batches)
         return

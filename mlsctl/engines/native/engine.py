@@ -49,7 +49,9 @@ def _joined(job: Job, address: str, rank: int, local_rank: int) -> Iterator[Team
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
     distributed.init_process_group(backend, address, world_size=job.runtime.devices, rank=rank)
     try:
-        yield Team(device, rank, job.runtime.devices)
+        team = Team(device, rank, job.runtime.devices)
+        team.sum(torch.zeros(1, device=device))  # NCCL takes its memory now, while there is some.
+        yield team
     finally:
         distributed.destroy_process_group()
 

@@ -40,8 +40,7 @@ class Objective(nn.Module):
         self.model, self.prior, self.alpha, self.bf16 = model, prior, alpha, bf16
 
     def forward(self, batch: Batch) -> Loss:
-        precision = torch.autocast(batch.target.device.type, torch.bfloat16, enabled=self.bf16)
-        with precision, kernels_for_changing_shapes():
+        with torch.autocast(batch.target.device.type, torch.bfloat16, enabled=self.bf16):
             hidden = self.model.hidden_states(batch.source, batch.previous)
             weight, bias = self.model.output_layer()
             return smoothed_loss(hidden, weight, batch.target, self.prior, self.alpha, bias=bias)
@@ -103,7 +102,8 @@ class Learner:
         while True:
             shares, sums = self._shares(corpus, batches), None
             try:
-                sums = compute(corpus, shares[self._team.rank])
+                with kernels_for_changing_shapes():
+                    sums = compute(corpus, shares[self._team.rank])
             except RuntimeError as error:
                 if not _is_out_of_memory(error):
                     raise
