@@ -20,6 +20,8 @@ _CPU_CHUNK_ROWS, _CPU_CHUNK_ROWS_PER_WIDTH = 512, 1.5
 # A GPU needs far more to be kept busy. A chunk's float32 logits take a sixty-fourth of its memory.
 _GPU_BYTES_PER_LOGIT = 256
 _OTHER_CHUNK_LOGITS = 2**26
+# The logits of a narrow model are mostly writing, which oneDNN does faster than MKL.
+_ONEDNN_UP_TO_WIDTH = 256
 
 
 def uniform_prior(size: int) -> Tensor:
@@ -129,7 +131,7 @@ class _FusedLoss(torch.autograd.Function):
         for start in range(0, len(hidden), chunk_rows):
             rows = slice(start, start + chunk_rows)
             gold = target[rows, None]
-            logits = torch.mm(hidden[rows], weight.T, out=products[: len(gold)]).to(exact)
+            logits = _project(hidden[rows], weight, products[: len(gold)]).to(exact)
             if bias is not None:
                 logits += bias
             gold_logits[rows] = logits.gather(1, gold).squeeze(1)
@@ -151,6 +153,16 @@ class _FusedLoss(torch.autograd.Function):
     def backward(ctx: Any, scale: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
         scaled = (None if saved is None else saved * scale for saved in ctx.saved_tensors)
         return *scaled, None, None, None, None, None
+
+
+def _project(hidden: Tensor, weight: Tensor, room: Tensor) -> Tensor:
+    """(rows, vocabulary), which may be written in `room`."""
+    is_narrow = hidden.size(1) <= _ONEDNN_UP_TO_WIDTH and hidden.dtype == torch.float32
+    is_x86 = hidden.is_cpu and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    # The operator is `torch.compile`'s, and torch does not promise to keep it.
+    if is_narrow and is_x86 and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        return torch.ops.mkldnn._linear_pointwise(hidden, weight.contiguous(), None, "none", [], "")
+    return torch.mm(hidden, weight.T, out=room)
 
 
 def _softmax_in_place(logits: Tensor) -> Tensor:
