@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-slow lint format reference check-wheel bench bench-gpu
+.PHONY: demo test test-slow lint format reference check-wheel bench bench-runs bench-gpu
 
 demo: .venv/.installed
 	$(BIN)/mlsctl demo
@@ -33,6 +33,9 @@ check-wheel: .venv/.installed
 # These take options too, such as ARGS='small decoding --from DIR'. ARGS=--help lists them.
 bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-runs: .venv/.installed-dev
+	$(BIN)/python benchmarks/many_runs.py $(ARGS)
 
 bench-gpu: .venv/.installed
 	$(BIN)/python -m benchmarks.gpu $(ARGS)

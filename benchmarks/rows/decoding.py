@@ -22,7 +22,8 @@ log = logging.getLogger(__name__)
 
 ROUNDS = 3
 BEAM, LONGEST = 5, 64
-TARGETS = {"fairseq": 2.0, "CTranslate2": 1.0}
+SHARED, SIDE_BY_SIDE = "CTranslate2, one batch at a time", "CTranslate2, a batch a thread"
+TARGETS = {"fairseq": 2.0, SHARED: 1.0, SIDE_BY_SIDE: 1.0}
 BATCH_SIZES = (32, 64, 128)
 TRIAL_SENTENCES = 256
 # Half an epoch in small batches, after which a model's sentences have about their natural length.
@@ -47,7 +48,8 @@ def measure(bench: Bench) -> list[Result]:
             candidates = {
                 "mlsctl": {"its default batches": _mlsctl(run, bench.threads)},
                 "fairseq": _fairseq(fairseq),
-                "CTranslate2": _ctranslate2(run, folder / "ctranslate2", bench.threads),
+                SHARED: _ctranslate2(run, folder / "ctranslate2", 1, bench.threads),
+                SIDE_BY_SIDE: _ctranslate2(run, folder / "ctranslate2", bench.threads, 1),
             }
             return _compare(candidates, sources, bench.rounds or ROUNDS)
 
@@ -120,18 +122,16 @@ def _fairseq(call: Callable[..., Sentences]) -> dict[str, Translate]:
     return {f"batches of {size}": partial(translate, size) for size in BATCH_SIZES}
 
 
-def _ctranslate2(run: Run, folder: Path, threads: int) -> dict[str, Translate]:
-    """Its threads can share each batch, or take a batch each."""
+def _ctranslate2(run: Run, folder: Path, batches: int, threads: int) -> dict[str, Translate]:
+    """With this many `batches` in progress, and `threads` for each."""
     from ctranslate2 import Translator
 
     source, target = run.dataset().dictionaries(run.settings.vocab)
-    load = partial(Translator, str(folder), compute_type="float32")
-    translators = {
-        "all threads on one": load(intra_threads=threads),
-        "a thread for each": load(inter_threads=threads, intra_threads=1),
-    }
+    translator = Translator(
+        str(folder), compute_type="float32", inter_threads=batches, intra_threads=threads
+    )
 
-    def translate(translator: Translator, size: int, sources: Sentences) -> Sentences:
+    def translate(size: int, sources: Sentences) -> Sentences:
         found = translator.translate_batch(
             [source.decode(ids[:-1]) for ids in sources],
             max_batch_size=size,
@@ -140,8 +140,4 @@ def _ctranslate2(run: Run, folder: Path, threads: int) -> dict[str, Translate]:
         )
         return [target.encode(each.hypotheses[0])[:-1] for each in found]
 
-    return {
-        f"batches of {size} and {sharing}": partial(translate, translator, size)
-        for sharing, translator in translators.items()
-        for size in (16, *BATCH_SIZES)
-    }
+    return {f"batches of {size}": partial(translate, size) for size in BATCH_SIZES}
