@@ -1,5 +1,6 @@
 """Work on every available core, in processes that end when their parent does."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -81,6 +82,8 @@ def _tie_to_parent(watched: Any, held: Any) -> None:
             watched.recv()
         os._exit(1)
 
+    # The parent's garbage may own threads that a fork lacks, and freeing it would wait for them.
+    gc.freeze()
     held.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=exit_with_parent, daemon=True).start()
