@@ -82,8 +82,12 @@ def test_ctrl_c_does_not_wait_for_the_batches_in_progress(model, monkeypatch):
     monkeypatch.setattr(Prefixes, "next_log_probs", endless)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     monkeypatch.setattr(torch, "set_num_threads", lambda count: None)
-    with pytest.raises(KeyboardInterrupt):
-        run(model, batch_size=5, max_positions=256, max_len_b=200)
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # A job may ignore it.
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            run(model, batch_size=5, max_positions=256, max_len_b=200)
+    finally:
+        signal.signal(signal.SIGINT, inherited)
     assert max(steps) < 200
 
 

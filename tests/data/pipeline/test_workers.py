@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import subprocess
@@ -80,3 +81,30 @@ def test_workers_end_with_their_parent(ending):
         while not all(map(has_ended, pids)) and time.monotonic() < deadline:
             time.sleep(0.02)
         assert all(map(has_ended, pids))
+
+
+FREED_BY = []
+
+
+class Garbage:
+    def __init__(self):
+        self.cycle = self
+
+    def __del__(self):
+        FREED_BY.append(os.getpid())
+
+
+def frees_it(_):
+    gc.collect()
+    return os.getpid() in FREED_BY
+
+
+def test_a_worker_leaves_its_parents_garbage_alone(monkeypatch):
+    monkeypatch.setattr(workers, "available_cores", lambda: 2)
+    gc.disable()
+    try:
+        Garbage()
+        assert workers.map_all(frees_it, [1, 2], large=True) == [False, False]
+    finally:
+        gc.enable()
+    assert frees_it(None)
