@@ -3,6 +3,7 @@
 Nothing is shown until a program installs a display, as the command line does.
 """
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,6 +28,10 @@ class Task:
     def advance(self, amount: float = 1, detail: str | None = None) -> None:
         self.update(self.done + amount, detail)
 
+    def leave_out_of_rate(self, amount: float) -> None:
+        """This much of `done` took none of the task's time, such as work that was resumed."""
+        self._done_at_start += amount
+
     def update(self, done: float, detail: str | None = None) -> None:
         self.done = done
         if detail is not None:
@@ -40,7 +45,8 @@ class Task:
 
     @property
     def seconds_left(self) -> float | None:
-        if self.total is None or self.rate <= 0:
+        # Sums of shares differ by rounding, which would be a rate of almost nothing.
+        if self.total is None or self.rate <= 0 or math.isclose(self.done, self._done_at_start):
             return None
         return max(self.total - self.done, 0) / self.rate
 

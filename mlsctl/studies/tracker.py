@@ -18,7 +18,9 @@ class Tracker:
     def __init__(self, plans: Sequence[Plan], whole: progress.Task) -> None:
         self.endings: dict[str, Ended] = {}
         self._whole = whole
-        self._weights = {p.run.name: p.dataset.pairs["train"] * p.settings.epochs for p in plans}
+        sizes = {p.run.name: p.dataset.pairs["train"] * p.settings.epochs for p in plans}
+        total = sum(sizes.values()) or 1
+        self._weights = {name: size / total for name, size in sizes.items()}
         self._trained: dict[str, float] = {}
         self._stages: dict[str, tuple[str, progress.Task, ExitStack]] = {}
         self._warnings: set[str] = set()
@@ -54,12 +56,13 @@ class Tracker:
             self._stages[name] = event.stage, task, stack
         self._stages[name][1].update(event.share or 0, event.detail)
         if event.stage == "Training" and event.share is not None:
-            self._trained[name] = event.share
+            self._note_trained(name, event.share, was_timed=name in self._trained)
 
     def _end(self, name: str, ending: Ended) -> None:
         self._close_stage(name)
         self.endings[name] = ending
-        self._trained[name] = 1
+        was_timed = name in self._trained and ending.status == "finished"
+        self._note_trained(name, 1, was_timed=was_timed)
         count = f"{len(self.endings)} of {len(self._weights)}"
         if ending.status == "failed":
             log.warning("%s failed (%s): %s", name, count, ending.error)
@@ -67,6 +70,13 @@ class Tracker:
             log.info("Finished %s (%s).", name, count)
         else:
             log.info("Stopped %s.", name)
+
+    def _note_trained(self, name: str, share: float, *, was_timed: bool) -> None:
+        """Where a run resumed, and what a failure left undone, say nothing of the time left."""
+        if not was_timed:
+            gained = share - self._trained.get(name, 0)
+            self._whole.leave_out_of_rate(self._weights[name] * gained)
+        self._trained[name] = share
 
     def _close_stage(self, name: str) -> None:
         if name in self._stages:
@@ -78,7 +88,7 @@ class Tracker:
         counts["waiting"] = len(self._weights) - counts.total()
         done = sum(self._weights[name] * share for name, share in self._trained.items())
         detail = ", ".join(f"{count} {state}" for state, count in counts.items() if count)
-        self._whole.update(done / (sum(self._weights.values()) or 1), detail)
+        self._whole.update(done, detail)
 
 
 @contextmanager
