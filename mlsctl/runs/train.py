@@ -21,7 +21,14 @@ from mlsctl.models.weights import average_weights, load_weights, save_weights, w
 from mlsctl.progress import duration
 from mlsctl.runs.create import create_run
 from mlsctl.runs.environment import record_environment, settle_runtime
-from mlsctl.runs.estimate import Estimate, estimate_run, still_needed, warn_of_little_room
+from mlsctl.runs.estimate import (
+    CorpusSize,
+    Estimate,
+    disk_for_size,
+    estimate_run,
+    still_needed,
+    warn_of_little_room,
+)
 from mlsctl.runs.evaluate import Evaluator
 from mlsctl.runs.plan import Plan, check_name_is_free
 from mlsctl.runs.store import Run
@@ -50,7 +57,8 @@ def train(plan: Plan) -> Run:
             warn_of_cost(plan, job, estimate_run(job.settings, job.runtime, job.dataset))
             create_run(plan)
         else:
-            _warn_of_disk(run, estimate_run(job.settings, job.runtime, job.dataset))
+            size = CorpusSize.of(job.dataset, job.settings.vocab)
+            _warn_of_disk(run, disk_for_size(job.settings, job.runtime, size))
         with _keeping_status(run):
             if run.outcome.weights_sha256 is None:
                 _make_model(job, run)
@@ -93,12 +101,12 @@ def warn_of_cost(plan: Plan, job: Job, estimate: Estimate) -> None:
             if plan.preset == "tiny"
             else "For a model that suits a CPU, stop it and add --preset tiny.",
         )
-    _warn_of_disk(plan.run, estimate)
+    _warn_of_disk(plan.run, estimate.disk_bytes)
 
 
-def _warn_of_disk(run: Run, estimate: Estimate) -> None:
+def _warn_of_disk(run: Run, peak_bytes: int) -> None:
     if run.outcome.weights_sha256 is None:
-        warn_of_little_room("This run", still_needed(estimate.disk_bytes, run.folder), run.folder)
+        warn_of_little_room("This run", still_needed(peak_bytes, run.folder), run.folder)
 
 
 def _make_model(job: Job, run: Run) -> None:
