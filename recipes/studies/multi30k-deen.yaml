@@ -5,5 +5,5 @@ variants: [Transformer, VS, LS, LS+VS, MLS]
 alpha: 0.1
 seeds: 3
 settings: {lr: 0.004} # Chosen for LS+VS on the validation set.
-diagnose: {temperatures: [0.5, 1], beams: [1, 5], match: false}
+diagnose: {temperatures: [0.5, 0.75, 1], beams: [1, 5], match: false}
 report: {tables: [2, 3, 6], claims: true}
