@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-slow lint format reference check-wheel bench bench-runs bench-gpu
+.PHONY: demo test test-slow lint format reference results check-wheel bench bench-runs bench-gpu
 
 demo: .venv/.installed
 	$(BIN)/mlsctl demo
@@ -26,6 +26,10 @@ format: .venv/.installed-dev
 
 reference: .venv/.installed
 	$(BIN)/python scripts/write_reference.py docs/reference.md
+
+# ARGS names run folders to add to the records first.
+results: .venv/.installed
+	$(BIN)/python scripts/write_results.py $(ARGS)
 
 check-wheel: .venv/.installed
 	bash scripts/check_wheel.sh $(BIN)/python
