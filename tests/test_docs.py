@@ -1,4 +1,4 @@
-"""The manual's examples run, its links lead somewhere, and its reference is current."""
+"""The manual's examples run, its links lead somewhere, and what is generated is current."""
 
 import re
 import runpy
@@ -8,6 +8,7 @@ import pytest
 
 from mlsctl.reports.tables import variants
 from mlsctl.reports.tables.registry import TABLES
+from tests.conftest import Cli
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,6 +35,29 @@ def test_the_reference_is_current():
 def test_the_reference_gives_every_option_and_setting_a_meaning():
     rows = (ROOT / "docs" / "reference.md").read_text().splitlines()
     assert [row for row in rows if row.endswith("|  |")] == []
+
+
+@pytest.fixture(scope="module")
+def results():
+    return runpy.run_path(str(ROOT / "scripts" / "write_results.py"))
+
+
+@pytest.fixture(scope="module")
+def recorded(results, tmp_path_factory):
+    """A workspace with the published study's records."""
+    cli = Cli(tmp_path_factory.mktemp("recorded"))
+    results["unpack_records"](cli.workspace.root)
+    return cli
+
+
+def test_the_results_are_those_of_the_records(results, recorded, monkeypatch):
+    monkeypatch.setenv("MLSCTL_CACHE", recorded.env["MLSCTL_CACHE"])
+    assert results["PAGE"].read_text() == results["page"](recorded.workspace), "run `make results`"
+
+
+def test_the_readme_shows_the_recorded_table(recorded):
+    shown = re.search(r"```\n(α=.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    assert shown in recorded("report", "--table", 3).out
 
 
 def test_a_table_can_be_added_as_the_architecture_says(trained, monkeypatch):
