@@ -58,7 +58,7 @@ _BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL
 def add_record(run: Path) -> None:
     record = RECORDS / f"{run.name}.tar.xz"
     if missing := [name for name in RECORDED if not (run / name).is_file()]:
-        sys.exit(f"{run} has no {missing[0]}. Let the study finish it first.")
+        sys.exit(f"{run} is not a finished, diagnosed run: it has no {missing[0]}.")
     if not record.exists():
         with written_aside(record) as scratch, tarfile.open(scratch, "w:xz") as archive:
             for name in RECORDED:
@@ -66,19 +66,23 @@ def add_record(run: Path) -> None:
 
 
 def _without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
+    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    return member
 
 
 def unpack_records(folder: Path) -> Workspace:
     for record in RECORDS.glob("*.tar.xz"):
         with tarfile.open(record) as archive:
-            archive.extractall(folder, filter="data")
+            archive.extraction_filter = getattr(tarfile, "data_filter", None)  # From 3.11.4.
+            archive.extractall(folder)
     return Workspace(folder)
 
 
 def page(workspace: Workspace) -> str:
     """The page as it stands, with each generated block made again."""
     selection = select(workspace)
+    if len(selection.groups) != 1:
+        sys.exit(f"The runs in {RECORDS} must all have the same data and settings.")
     blocks = {
         "bleu": scores(selection),
         "ece": scores(select(workspace, metric="ece")),
@@ -86,6 +90,8 @@ def page(workspace: Workspace) -> str:
         "claims": claims(selection),
     }
     text = PAGE.read_text(encoding="utf-8")
+    if sorted(found[2] for found in _BLOCK.finditer(text)) != sorted(blocks):
+        sys.exit(f"{PAGE} must mark each of these blocks once: {', '.join(blocks)}.")
     return _BLOCK.sub(lambda found: f"{found[1]}{blocks[found[2]]}\n{found[3]}", text)
 
 
