@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Build the wheel, install it outside the checkout, and run the demo from it.
+# Build the wheel, install it outside the checkout, and run one epoch of the demo from it.
 # Usage: check_wheel.sh [PYTHON]
 set -euo pipefail
 
@@ -13,5 +13,6 @@ pip=("$scratch/venv/bin/python" -m pip --quiet)
 "${pip[@]}" install --no-compile --constraint "$checkout/constraints.txt" "$scratch"/mlsctl-*.whl
 
 cd "$scratch"
-env -u MLSCTL_WORKSPACE venv/bin/mlsctl demo
+# Nothing is compiled yet, and each of the demo's processes would compile torch again.
+env -u MLSCTL_WORKSPACE -u PYTHONDONTWRITEBYTECODE venv/bin/mlsctl demo --set epochs=1
 test -s mlsctl-demo/studies/demo/report.html
