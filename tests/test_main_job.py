@@ -23,6 +23,7 @@ def test_prepare_train_twice_and_report(cli, corpora, tmp_path):
     assert prepared["pairs"] == {"train": 9999, "valid": 1999, "test": 1999}
 
     briefly = ["--preset", "tiny", *sets("max_updates=3", "beam=1", "max_len_b=5")]
+    briefly += sets("encoder_layers=1", "decoder_layers=1", "width=32")
     for smoothing in ("ls", "mls"):
         cli("train", "--smoothing", smoothing, "--alpha", 0.3, *briefly)
 
