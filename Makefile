@@ -31,8 +31,8 @@ reference: .venv/.installed
 results: .venv/.installed
 	$(BIN)/python scripts/write_results.py $(ARGS)
 
-check-wheel: .venv/.installed
-	bash scripts/check_wheel.sh $(BIN)/python
+check-wheel:
+	bash scripts/check_wheel.sh $(PYTHON)
 
 # These take options too, such as ARGS='small decoding --from DIR'. ARGS=--help lists them.
 bench: .venv/.installed-dev
