@@ -21,8 +21,8 @@ from typer.main import get_command
 
 from mlsctl.cli.app import app
 from mlsctl.cli.main import load_commands
-from tests.compatibility.formats import FORMATS, Released
-from tests.compatibility.write_workspace import DIAGNOSE, PREPARE, TRAIN
+from tests.compatibility.formats import DIAGNOSE, FORMATS, PREPARE, Released
+from tests.compatibility.write_workspace import TRAIN
 
 LIST = Path(__file__).with_name("interface.yaml")
 _KEYED_BY_DATA = (".pronouns", ".downloads")

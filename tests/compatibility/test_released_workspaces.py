@@ -7,8 +7,8 @@ import pytest
 
 from mlsctl import __version__
 from mlsctl.files import FORMAT_VERSION
-from tests.compatibility.formats import FORMATS, contents
-from tests.compatibility.write_workspace import DIAGNOSE, PREPARE, TRAIN, UNFINISHED, results
+from tests.compatibility.formats import DIAGNOSE, FORMATS, PREPARE, UNFINISHED, contents
+from tests.compatibility.write_workspace import TRAIN, ask
 
 
 def assert_keeps(found, expected, where=""):
@@ -24,42 +24,44 @@ def assert_keeps(found, expected, where=""):
 
 
 def test_every_format_has_a_workspace_without_a_machines_paths():
-    assert [folder.name for folder in FORMATS] == [f"format-{n + 1}" for n in range(FORMAT_VERSION)]
+    records = [path for folder in FORMATS for path in folder.glob("workspace/runs/*/run.json")]
+    formats = {json.loads(path.read_bytes())["format"] for path in records}
+    assert formats == set(range(1, FORMAT_VERSION + 1))
     for folder in FORMATS:
         for name, content in contents(folder).items():
-            assert not re.search(rb"/(tmp|home|work|Users)/", content), name
+            assert not re.search(rb"/(tmp|home|root|work|Users)/", content), name
 
 
-def test_it_lists_reports_and_translates_as_it_did(released):
-    before = contents(released.workspace.root)
-    found = results(released)
-    assert_keeps(found["runs"], released.expected["runs"])
-    assert_keeps(found["translations"], released.expected["translations"])
-    assert_keeps(found["table"]["blocks"], released.expected["table"]["blocks"])
-
-    for run in found["runs"]:
-        assert run["status"] in released("show", run["name"]).out
-        assert released("verify", run["name"], "--json").json["passed"]
-    assert contents(released.workspace.root) == before
+def test_it_answers_as_its_release_did_and_nothing_is_written(each_release):
+    cli, answers = each_release, each_release.expected["answers"]
+    before = contents(cli.workspace.root)
+    for question, answer in answers.items():
+        assert_keeps(ask(cli, question), answer, question)
+    for run in answers["runs"]:
+        assert run["status"] in cli("show", run["name"]).out
+        assert cli("verify", run["name"], "--json").json["passed"]
+    assert contents(cli.workspace.root) == before
 
 
-def test_its_commands_find_their_work_done(released):
-    folders = released.workspace.runs, released.workspace.datasets
+def test_its_commands_find_their_work_done(each_release):
+    cli = each_release
+    folders = cli.workspace.runs, cli.workspace.datasets
     before = [contents(folder) for folder in folders]
-    released(*PREPARE)
-    assert "mls is already done" in released(*TRAIN, "--smoothing", "mls").err
-    released(*DIAGNOSE)
-    assert [contents(folder) for folder in folders] == before
+    for command in cli.expected["commands"]:
+        notes = cli(*command).err
+        assert command[0] not in ("train", "import") or "is already" in notes, command
+        assert [contents(folder) for folder in folders] == before, command
 
 
-def test_its_interrupted_run_ends_where_an_unbroken_one_did(released):
-    resumed = released(*UNFINISHED, "--json")
+def test_its_interrupted_run_ends_where_an_unbroken_one_did(each_release):
+    cli = each_release
+    resumed = cli(*cli.expected["unfinished"], "--json")
     assert (resumed.json["name"], resumed.json["status"]) == ("wls", "finished")
     assert "Continuing from update" in resumed.err
-    assert_keeps(resumed.json["validation"], released.expected["unbroken_validation"])
+    assert_keeps(resumed.json["validation"], cli.expected["unbroken_validation"])
     first = resumed.json["environment"][0]["versions"]["mlsctl"]
     assert first == __version__ or f"mlsctl was {first} and is now {__version__}" in resumed.err
-    released("verify", "wls")
+    cli("verify", "wls")
 
 
 @pytest.mark.parametrize(
