@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from importlib.metadata import version
 from typing import Any
 
 from mlsctl.data import chinese
@@ -73,23 +74,27 @@ class TextProcessor:
         return self.detokenize(line) if self.settings.tokenized else line
 
     @property
-    def description(self) -> str:
-        """For score signatures. Case is not part of it."""
+    def tokenizer_signature(self) -> str:
+        """All that decides what `tokenize` returns, but for case."""
         settings = self.settings
-        if settings.tokenized:
-            return "given+cedillas" if self._folds_cedillas else "given"
         marks = {
-            "moses": True,
-            "jieba": self._language == "zh",
             "norm": settings.normalize_punctuation,
             "printing": settings.remove_non_printing,
             "apos": settings.straighten_apostrophes,
             "cedillas": self._folds_cedillas,
             "hyphens": settings.aggressive_hyphens,
             "stop": settings.split_final_stop,
-            "noescape": not settings.escape,
+            "lcfirst": settings.lowercase and settings.lowercase_first,
         }
-        return "+".join(mark for mark, applies in marks.items() if applies)
+        segmenter = [f"jieba-{version('jieba')}"] if self._language == "zh" else []
+        applied = [mark for mark, applies in marks.items() if applies]
+        return "+".join([self.detokenizer_signature, *segmenter, *applied])
+
+    @property
+    def detokenizer_signature(self) -> str:
+        """All that decides what `detokenize` returns."""
+        escapes = "" if self.settings.escape else "+noescape"
+        return f"moses-{version('sacremoses')}+{self._language}{escapes}"
 
     @property
     def _folds_cedillas(self) -> bool:

@@ -7,9 +7,10 @@ import numpy as np
 
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.alignment import label_tokens
-from mlsctl.metrics.statistics import Array, Score
+from mlsctl.metrics.statistics import Array, Score, tokens_hash
 
 BINS = 20
+METHOD = f"align:ter|bins:{BINS}|eos:no"
 _EDGES = np.arange(BINS + 1) * (1 / BINS)
 
 
@@ -30,16 +31,20 @@ def calibration_score(
     references: Sequence[Sequence[str]],
     *,
     unit: str = "subword",
+    lowercase: bool = False,
 ) -> Score:
     """ECE x100, given each token's probability. Leave the end-of-sentence token out of all three.
 
-    `unit` names the tokens in the signature: scores on different units cannot be compared.
+    The signature has `unit` and a hash of the references' tokens, which differs from one subword
+    model or tokeniser to another: scores on different tokens cannot be compared.
     """
     if not len(hypotheses) == len(confidences) == len(references):
         raise MlsctlError(
             f"There are {len(hypotheses):,} hypotheses, {len(confidences):,} lines of "
             f"confidences and {len(references):,} references."
         )
+    if lowercase:
+        hypotheses, references = _lowercased(hypotheses), _lowercased(references)
     statistics = np.zeros((len(hypotheses), 3 * BINS))
     for line, tokens in enumerate(hypotheses):
         if len(tokens) != len(confidences[line]):
@@ -48,7 +53,9 @@ def calibration_score(
                 f"but {len(confidences[line])} confidences."
             )
         statistics[line] = _binned(tokens, np.asarray(confidences[line]), references[line])
-    return Score("ece", f"nrefs:1|unit:{unit}|align:ter|bins:{BINS}|eos:no", statistics)
+    case = "lc" if lowercase else "mixed"
+    signature = f"nrefs:1|case:{case}|unit:{unit}|{METHOD}|ref:{tokens_hash(references)}"
+    return Score("ece", signature, statistics)
 
 
 def reliability(score: Score) -> list[Bin]:
@@ -59,6 +66,10 @@ def reliability(score: Score) -> list[Bin]:
         for index, (tokens, correct, confidence) in enumerate(totals)
         if tokens
     ]
+
+
+def _lowercased(sentences: Sequence[Sequence[str]]) -> list[list[str]]:
+    return [[token.lower() for token in tokens] for tokens in sentences]
 
 
 def _binned(tokens: Sequence[str], confidences: Array, reference: Sequence[str]) -> Array:

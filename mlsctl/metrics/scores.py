@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -10,12 +10,21 @@ from sacrebleu import BLEU, CHRF
 
 from mlsctl.data.languages import base_language
 from mlsctl.errors import MlsctlError, suggest
-from mlsctl.metrics.statistics import TEXT_METRICS, Score
+from mlsctl.metrics.statistics import (
+    TEXT_METRICS,
+    Array,
+    Score,
+    signature_fields,
+    tokens_hash,
+    unknown_signature,
+)
 
 # Bytes, as in fairseq's compound_split_bleu.sh, whose Perl does not decode its input.
 _INNER_HYPHEN = re.compile(rb"(\S)-(\S)")
 # sacreBLEU's choice for Japanese needs MeCab; characters are the usual stand-in.
 _UNSPACED_TOKENIZERS = {"zh": "zh", "ja": "char"}
+# Those that a stored signature may name. sacreBLEU's others need a download or another package.
+_TOKENIZERS = ("13a", "intl", "zh", "char", "none")
 
 Form = Literal["detokenised", "tokenised", "compound-split"]
 
@@ -26,11 +35,20 @@ class Texts:
 
     plain: Sequence[str]
     tokenized: Sequence[str]
+    has_subwords: bool = False
+    """Subwords were not joined, and count as words."""
+    looks_raw: bool = False
+    """`tokenized` is only said to be so."""
 
     def in_form(self, form: Form) -> Sequence[str]:
         if form == "compound-split":
             return [split_compounds(line) for line in self.tokenized]
         return self.plain if form == "detokenised" else self.tokenized
+
+    def marks(self, form: Form) -> str:
+        """For signatures: how the text falls short of that form."""
+        is_raw = self.looks_raw and form != "detokenised"
+        return "+subwords" * self.has_subwords + "+raw" * is_raw
 
 
 @dataclass(frozen=True)
@@ -40,11 +58,37 @@ class _Definition:
     options: Mapping[str, Any]
 
 
+class _Counter:
+    """One definition, with its references' n-grams counted once."""
+
+    def __init__(
+        self, definition: _Definition, references: Sequence[Texts], lowercase: bool
+    ) -> None:
+        self.form = definition.form
+        texts = [reference.in_form(self.form) for reference in references]
+        if not texts or not texts[0]:
+            raise MlsctlError("There are no reference sentences to score against.")
+        for text in texts[1:]:
+            require_same_length(text, texts[0], ("sentences in one reference", "in another"))
+        self._first = texts[0]
+        self._metric = definition.kind(lowercase=lowercase, references=texts, **definition.options)
+        self.signature = str(self._metric.get_signature())
+
+    def statistics(self, hypotheses: Texts) -> Array:
+        lines = hypotheses.in_form(self.form)
+        require_same_length(lines, self._first, ("hypotheses", "references"))
+        # sacreBLEU has no public call for per-sentence counts; its own tests of significance
+        # use this one.
+        return np.array(self._metric._extract_corpus_statistics(lines, None), dtype=np.int32)
+
+
 class Scorer:
     """Scores any number of systems against references whose n-grams are counted once.
 
-    `tokenizer` describes the processing between the plain and the tokenised text, and
-    `detokenized_references` says that the corpus came tokenised. Both are for the signature.
+    The arguments from `tokenizer` on, but for `metrics`, are for the signatures. `tokenizer` names
+    what made the references' tokens, and `retokenizer` what made the outputs', unless they are the
+    systems' own. `detokenized_references` says that the corpus came tokenised, and `detokenizer`
+    names what made any plain text that did not come as such.
     """
 
     def __init__(
@@ -56,42 +100,58 @@ class Scorer:
         tokenizer: str,
         metrics: Sequence[str] = TEXT_METRICS,
         detokenized_references: bool = False,
+        detokenizer: str | None = None,
+        retokenizer: str | None = None,
     ) -> None:
         self._references = references
-        self._tokenizer = tokenizer
         self._plain_origin = "detokenised" if detokenized_references else "original"
-        self._definitions = {metric: _definition(metric, lang) for metric in metrics}
+        # Each form names only what it depends on, so `bleu` is comparable across tokenisers.
+        self._of_plain = {"detok": detokenizer}
+        self._of_tokens = {"text": tokenizer, "retok": retokenizer}
         self._counters = {
-            metric: definition.kind(
-                lowercase=lowercase,
-                references=self._references_in(definition.form),
-                **definition.options,
-            )
-            for metric, definition in self._definitions.items()
+            metric: _Counter(_definition(metric, lang), references, lowercase) for metric in metrics
         }
 
     def score(self, hypotheses: Texts) -> dict[str, Score]:
-        return {metric: self._score(metric, hypotheses) for metric in self._definitions}
+        return {
+            metric: Score(
+                metric, self._signature(counter, hypotheses), counter.statistics(hypotheses)
+            )
+            for metric, counter in self._counters.items()
+        }
 
-    def _references_in(self, form: Form) -> list[Sequence[str]]:
-        texts = [reference.in_form(form) for reference in self._references]
-        if not texts or not texts[0]:
-            raise MlsctlError("There are no reference sentences to score against.")
-        for text in texts[1:]:
-            require_same_length(text, texts[0], ("sentences in one reference", "in another"))
-        return texts
+    def _signature(self, counter: _Counter, hypotheses: Texts) -> str:
+        form, is_plain = counter.form, counter.form == "detokenised"
+        marks = "".join(dict.fromkeys(each.marks(form) for each in self._references))
+        fields = {
+            "hyp": form + hypotheses.marks(form),
+            "ref": (self._plain_origin if is_plain else form) + marks,
+            **(self._of_plain if is_plain else self._of_tokens),
+        }
+        return "|".join([counter.signature, *(f"{k}:{v}" for k, v in fields.items() if v)])
 
-    def _score(self, metric: str, hypotheses: Texts) -> Score:
-        form, counter = self._definitions[metric].form, self._counters[metric]
-        lines, first = hypotheses.in_form(form), self._references[0]
-        expected = first.plain if form == "detokenised" else first.tokenized
-        require_same_length(lines, expected, ("hypotheses", "references"))
-        # sacreBLEU has no public call for per-sentence counts; its own tests of significance
-        # use this one.
-        statistics = np.array(counter._extract_corpus_statistics(lines, None), dtype=np.int32)
-        origin = self._plain_origin if form == "detokenised" else form
-        signature = f"{counter.get_signature()}|hyp:{form}|ref:{origin}|text:{self._tokenizer}"
-        return Score(metric, signature, statistics)
+
+def score_as_signed(
+    metric: str, signature: str, hypotheses: Texts, references: Sequence[Texts]
+) -> Score:
+    """Score by the definition that `signature` states, which need not be today's."""
+    stated = signature_fields(signature)
+    if metric not in TEXT_METRICS or stated.get("tok", "none") not in _TOKENIZERS:
+        raise unknown_signature(metric, signature)
+    definition = _definition(metric, "en")
+    if definition.kind is BLEU and "tok" in stated:
+        definition = replace(definition, options={**definition.options, "tokenize": stated["tok"]})
+    counter = _Counter(definition, references, stated.get("case") == "lc")
+    # The other options decide the formula of the value, which the metric's name fixes.
+    computed = signature_fields(counter.signature) | {"hyp": definition.form}
+    if any(stated.get(key) != value for key, value in computed.items() if key != "version"):
+        raise unknown_signature(metric, signature)
+    return Score(metric, signature, counter.statistics(hypotheses))
+
+
+def given_tokens(lines: Sequence[str], lowercase: bool) -> str:
+    """The `tokenizer` of a reference that came tokenised: only its tokens tell how."""
+    return "given-" + tokens_hash((line.lower() if lowercase else line).split() for line in lines)
 
 
 def score_corpus(

@@ -3,7 +3,7 @@
 Any subset or resample of a test set can then be scored without going back to its text.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlsctl.errors import MlsctlError, suggest
+from mlsctl.files import fingerprint
 
 Array = NDArray[Any]
 
@@ -50,6 +51,23 @@ class Score:
     def part(self, lines: range) -> "Score":
         """The same score on some of the sentences."""
         return Score(self.metric, self.signature, self.statistics[np.array(lines, dtype=int)])
+
+
+def signature_fields(signature: str) -> dict[str, str]:
+    """`case:lc|tok:13a` as a dictionary."""
+    return {key: value for key, _, value in (each.partition(":") for each in signature.split("|"))}
+
+
+def tokens_hash(sentences: Iterable[Sequence[str]]) -> str:
+    """How a signature names reference tokens that no setting describes."""
+    return fingerprint([list(tokens) for tokens in sentences])[:8]
+
+
+def unknown_signature(metric: str, signature: str) -> MlsctlError:
+    return MlsctlError(
+        f"This version of mlsctl cannot compute {metric} with the signature {signature}.",
+        "If a later version wrote it, use that one.",
+    )
 
 
 def value_of(metric: str, totals: Array) -> Array:

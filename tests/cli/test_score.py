@@ -140,7 +140,8 @@ def test_tokenised_output_is_noticed_and_not_tokenised_twice(cli, write, ref, hy
     assert "tok.en looks tokenised" in result.err
     assert "--tokenized" in result.err
     assert tokenized["bleu_tok"] == raw["bleu_tok"]
-    assert "pretokenised" in tokenized["signatures"]["bleu"]
+    assert tokenized["bleu"] == raw["bleu"]
+    assert len(tokenized["comparisons"]) == 5
 
 
 def test_tokenised_files_are_detokenised_for_sacrebleu(cli, write, ref):

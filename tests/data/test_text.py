@@ -1,4 +1,5 @@
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -56,10 +57,14 @@ def test_a_tokenised_corpus_is_left_alone_but_new_input_is_tokenised():
     assert given.tokenize("It's done.") == "it &apos;s done ."
 
 
-def test_descriptions_tell_tokenisers_apart():
-    assert processor().description == processor(lowercase=True).description == "moses"
-    assert processor(tokenized=True).description == "given"
-    assert processor(aggressive_hyphens=True).description == "moses+hyphens"
+def test_signatures_tell_tokenisers_apart():
+    moses = f"moses-{version('sacremoses')}"
+    alike = processor(), processor("English", lowercase=True), processor(lowercase_first=True)
+    assert {each.tokenizer_signature for each in alike} == {f"{moses}+en"}
+    unusual = processor("de", aggressive_hyphens=True, lowercase=True, lowercase_first=True)
+    assert unusual.tokenizer_signature == f"{moses}+de+hyphens+lcfirst"
+    assert unusual.detokenizer_signature == f"{moses}+de"
+    assert processor(escape=False).detokenizer_signature == f"{moses}+en+noescape"
 
 
 def test_chinese_is_split_into_words_and_joined_again():

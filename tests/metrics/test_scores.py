@@ -80,7 +80,7 @@ def test_chinese_is_scored_by_characters(lang):
 def test_signatures_state_the_processing():
     scores = score(["a"], ["a"], ["b"], lowercase=True)
     assert all("nrefs:2|case:lc" in each.signature for each in scores.values())
-    assert scores["chrf"].signature.endswith("|hyp:detokenised|ref:original|text:moses")
+    assert scores["chrf"].signature.endswith("|hyp:detokenised|ref:original")
     assert "|hyp:compound-split|ref:compound-split|" in scores["chrf_pp"].signature
     assert "ref:detokenised" in score(["a"], ["a"], detokenized_references=True)["bleu"].signature
 

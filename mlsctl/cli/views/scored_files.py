@@ -16,6 +16,7 @@ def scored_files_json(result: ScoredFiles) -> dict[str, Any]:
         {"name": system.name}
         | scores_json(system.scores)
         | {"comparisons": [each.to_json(baseline, test_set) for each in system.comparisons]}
+        | ({"untested": system.untested} if system.untested else {})
         | ({"diversity": system.diversity} if system.diversity else {})
         for system in result.systems
     ]
@@ -32,9 +33,12 @@ def print_scored_files(result: ScoredFiles) -> None:
     first, *later = systems
     title = f"{result.sentences:,} sentence{'s' * (result.sentences != 1)} in '{result.lang}'"
     print_scores({name: system.scores for name, system in systems.items()}, title=title)
-    if later:
+    if tested := {name: systems[name].comparisons for name in later if systems[name].comparisons}:
         print_line()
-        print_comparisons(first, {name: systems[name].comparisons for name in later})
+        print_comparisons(first, tested)
+    for name in later:
+        for metric, difference in systems[name].untested.items():
+            print_line(f"{name} is not tested on {metric}: {difference}.")
     for name, system in systems.items():
         _print_diversity(name, system.diversity, result.human)
     print_line()

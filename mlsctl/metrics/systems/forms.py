@@ -3,19 +3,21 @@
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePath
 
 from mlsctl.data.languages import unspaced_language
 from mlsctl.data.text import TextProcessor, has_moses_escapes, lacks_moses_escapes, looks_tokenized
 from mlsctl.errors import MlsctlError
-from mlsctl.metrics.scores import Texts
+from mlsctl.metrics.scores import Scorer, Texts, given_tokens
+from mlsctl.metrics.statistics import TEXT_METRICS
 from mlsctl.metrics.systems.reading import TextFile, has_subwords
 
 log = logging.getLogger(__name__)
 
 _NOT_LANGUAGES = {".gz", ".xz", ".tc", ".lc", ".sp", ".md"}
+_ATTACHED_STOP = re.compile(r"\S[.。]\s*$")
 
 
 @dataclass(frozen=True)
@@ -28,36 +30,75 @@ class Preparation:
 
     def texts(self, file: TextFile) -> Texts:
         lines = self._whole_words(file)
-        seems_tokenized = looks_tokenized(lines)
-        if self.tokenized or (file.log and seems_tokenized):
-            if not seems_tokenized and _looks_raw(lines):
-                log.warning(
-                    "%s does not look tokenised (its full stops are attached), but --tokenized "
-                    "says that every file is. Its tokenised scores will be too low.",
-                    file.name,
-                )
-            return Texts([self._processor.detokenize(line) for line in lines], lines)
-        if seems_tokenized:
+        unjoined = has_subwords(lines)
+        if not self._is_tokenized(file):
+            return Texts(lines, self._tokenize(lines), unjoined)
+        looks_raw = not _seems_tokenized(file) and _looks_raw(lines)
+        if looks_raw:
             log.warning(
-                "%s looks tokenised (split punctuation or Moses' escapes), so `bleu` and `chrf` "
-                "cannot be compared with published ones. Detokenise it, or give --tokenized if "
-                "every file is so.",
+                "%s does not look tokenised (its full stops are attached), but --tokenized "
+                "says that every file is. Its tokenised scores will be too low.",
                 file.name,
             )
-            return Texts(lines, lines)  # Tokenising it again would inflate the tokenised scores.
-        return Texts(lines, self._tokenize(lines))
+        elif not self.tokenized and not file.log:
+            log.info(
+                "%s looks tokenised (split punctuation or Moses' escapes), so it is detokenised "
+                "for `bleu` and `chrf`, as with --tokenized.",
+                file.name,
+            )
+        return Texts(list(map(self._processor.detokenize, lines)), lines, unjoined, looks_raw)
+
+    def outputs(self, systems: Sequence[TextFile]) -> list[Texts]:
+        """Either every system keeps its own tokens or none does, so that tests are fair."""
+        produced = [self.texts(file) for file in systems]
+        if self._keeps_tokens(systems):
+            return produced
+        for index, file in enumerate(systems):
+            if self._is_tokenized(file):
+                log.info(
+                    "%s is detokenised and tokenised again, to be scored like the outputs that are "
+                    "raw text. Score it without them to use its own tokens.",
+                    file.name,
+                )
+                texts = produced[index]
+                produced[index] = replace(texts, tokenized=self._tokenize(texts.plain))
+        return produced
+
+    def scorer(
+        self,
+        references: Sequence[TextFile],
+        expected: Sequence[Texts],
+        systems: Sequence[TextFile],
+        lowercase: bool,
+    ) -> Scorer:
+        """For the `outputs` of `systems`, with signatures that say what was done to the files."""
+        if self.missing_tokenizer:
+            log.warning("The tokenised scores are left out. %s", self.missing_tokenizer)
+        moses = (
+            "" if self.tokenized or self.missing_tokenizer else self._processor.tokenizer_signature
+        )
+        tokenizers = (
+            given_tokens(texts.tokenized, lowercase) if self._is_tokenized(file) else moses
+            for file, texts in zip(references, expected, strict=True)
+        )
+        detokenized = [file for file in (*references, *systems) if self._is_tokenized(file)]
+        # Without --tokenized, a file that does not look so would have been scored as it is.
+        forced = "" if all(map(_seems_tokenized, detokenized)) else "+forced"
+        return Scorer(
+            expected,
+            lang=self.lang,
+            lowercase=lowercase,
+            tokenizer=",".join(dict.fromkeys(tokenizers)),
+            metrics=("bleu", "chrf") if self.missing_tokenizer else TEXT_METRICS,
+            detokenized_references=any(map(self._is_tokenized, references)),
+            detokenizer=self._processor.detokenizer_signature + forced if detokenized else None,
+            retokenizer=None if self._keeps_tokens(systems) else moses,
+        )
 
     def source_tokens(self, file: TextFile) -> Sequence[str]:
         """By the target's rules, so that a copied sentence has the same tokens on both sides."""
         lines = file.joined
         return lines if looks_tokenized(lines) else self._tokenize(lines)
-
-    def description(self, files: Sequence[TextFile]) -> str:
-        """For signatures, which must show that a file was tokenised without notice."""
-        if self.tokenized:
-            return "given"
-        unannounced = any(looks_tokenized(file.lines) for file in files if not file.log)
-        return self._processor.description + "+pretokenised" * unannounced
 
     @cached_property
     def missing_tokenizer(self) -> MlsctlError | None:
@@ -72,6 +113,12 @@ class Preparation:
     @cached_property
     def _processor(self) -> TextProcessor:
         return TextProcessor(self.lang)
+
+    def _is_tokenized(self, file: TextFile) -> bool:
+        return self.tokenized or _seems_tokenized(file)
+
+    def _keeps_tokens(self, systems: Sequence[TextFile]) -> bool:
+        return all(map(self._is_tokenized, systems))
 
     def _tokenize(self, lines: Sequence[str]) -> Sequence[str]:
         return lines if self.missing_tokenizer else list(map(self._processor.tokenize, lines))
@@ -113,5 +160,11 @@ def escaped_differently(first: Sequence[str], second: Sequence[str]) -> bool:
     )
 
 
+def _seems_tokenized(file: TextFile) -> bool:
+    """A log that still has its subwords holds the model's tokens, with or without full stops."""
+    is_models_own = bool(file.log) and has_subwords(file.lines) and not _looks_raw(file.joined)
+    return is_models_own or looks_tokenized(file.joined)
+
+
 def _looks_raw(lines: Sequence[str]) -> bool:
-    return 2 * sum(line.rstrip().endswith(".") for line in lines) > len(lines)
+    return 2 * sum(1 for line in lines if _ATTACHED_STOP.search(line)) > len(lines)

@@ -10,9 +10,9 @@ from mlsctl import progress
 from mlsctl.data.languages import base_language, is_unannounced_chinese, language_codes
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.metrics.calibration import calibration_score
-from mlsctl.metrics.scores import Scorer, Texts
+from mlsctl.metrics.scores import Texts
 from mlsctl.metrics.significance import Comparison, OneSeedTest, compare
-from mlsctl.metrics.statistics import TEXT_METRICS, Score
+from mlsctl.metrics.statistics import Score, signature_fields
 from mlsctl.metrics.systems.diversity import DiversityOptions, diversity_panels
 from mlsctl.metrics.systems.forms import (
     Preparation,
@@ -32,8 +32,10 @@ class ScoredSystem:
     name: str
     scores: dict[str, Score]
     comparisons: list[Comparison]
-    """Against the first system, on each metric that both have."""
+    """Against the first system, on each metric that both have with one signature."""
     diversity: dict[str, Any]
+    untested: dict[str, str]
+    """For each other metric that both have, how the signatures differ."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def score_files(
         raise preparation.missing_tokenizer
 
     expected = [preparation.texts(file) for file in truths]
-    produced = [preparation.texts(file) for file in systems]
+    produced = preparation.outputs(systems)
     one_case = lowercase or _warn_of_case(systems, produced, expected[0])
     _warn_of_escapes(systems, produced, expected[0])
     human, *panels = diversity_panels(
@@ -81,13 +83,21 @@ def score_files(
         diversity,
         lowercase=one_case,
     )
-    scorer = _scorer(expected, preparation, preparation.description(truths + systems), lowercase)
+    scorer = preparation.scorer(truths, expected, systems, lowercase)
     scored: list[ScoredSystem] = []
     with progress.task("Scoring", len(systems)) as task:
         for file, texts, panel in zip(systems, produced, panels, strict=True):
             scores = scorer.score(texts) | _calibration(file, truths[0], expected[0], lowercase)
-            comparisons = _comparisons(scored[0].scores, scores, test) if scored else []
-            scored.append(ScoredSystem(file.name, scores, comparisons, panel))
+            baseline = scored[0].scores if scored else {}
+            comparisons, untested = _comparisons(baseline, scores, test)
+            if untested:
+                log.warning(
+                    "%s is not tested against %s on %s: the signatures differ.",
+                    file.name,
+                    systems[0].name,
+                    ", ".join(untested),
+                )
+            scored.append(ScoredSystem(file.name, scores, comparisons, panel, untested))
             task.advance()
     names = [file.name for file in truths]
     return ScoredFiles(preparation.lang, len(truths[0].lines), names, scored, human)
@@ -129,21 +139,6 @@ def _language(given: str | None, reference: TextFile) -> str:
     return given
 
 
-def _scorer(
-    references: Sequence[Texts], preparation: Preparation, tokenizer: str, lowercase: bool
-) -> Scorer:
-    if preparation.missing_tokenizer:
-        log.warning("The tokenised scores are left out. %s", preparation.missing_tokenizer)
-    return Scorer(
-        references,
-        lang=preparation.lang,
-        lowercase=lowercase,
-        tokenizer=tokenizer,
-        metrics=("bleu", "chrf") if preparation.missing_tokenizer else TEXT_METRICS,
-        detokenized_references=preparation.tokenized,
-    )
-
-
 def _calibration(
     system: TextFile, reference: TextFile, reference_texts: Texts, lowercase: bool
 ) -> dict[str, Score]:
@@ -170,22 +165,28 @@ def _calibration(
             system.name,
             reference.name,
         )
-    tokens, truths = (
-        [(line.lower() if lowercase else line).split() for line in lines]
-        for lines in (system.lines, truth)
-    )
+    tokens, truths = ([line.split() for line in lines] for lines in (system.lines, truth))
     unit = "subword" if in_subwords else "word"
-    return {"ece": calibration_score(tokens, system.confidences, truths, unit=unit)}
+    score = calibration_score(tokens, system.confidences, truths, unit=unit, lowercase=lowercase)
+    return {"ece": score}
 
 
 def _comparisons(
     baseline: dict[str, Score], scores: dict[str, Score], test: OneSeedTest
-) -> list[Comparison]:
-    return [
-        compare([baseline[metric]], [score], test=test)
-        for metric, score in scores.items()
-        if metric in baseline and baseline[metric].signature == score.signature
-    ]
+) -> tuple[list[Comparison], dict[str, str]]:
+    """The tests that can be made, and what stands in the way of the others."""
+    comparisons, untested = [], {}
+    for metric in (metric for metric in scores if metric in baseline):
+        ours, theirs = (signature_fields(each[metric].signature) for each in (scores, baseline))
+        if ours == theirs:
+            comparisons.append(compare([baseline[metric]], [scores[metric]], test=test))
+        else:
+            untested[metric] = ", ".join(
+                f"{key}:{ours[key]} against {key}:{theirs[key]}"
+                for key in ours
+                if ours[key] != theirs[key]
+            )
+    return comparisons, untested
 
 
 def _warn_of_case(systems: Sequence[TextFile], produced: Sequence[Texts], truth: Texts) -> bool:
