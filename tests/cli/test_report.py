@@ -96,6 +96,38 @@ def test_output_takes_its_format_from_its_name(cli, lab, tmp_path, name, start):
 
 
 @pytest.mark.parametrize(
+    "arguments",
+    [
+        "--table 3 --html x --output x",
+        "--table 3 --html x --output folder/../x",
+        "--table 3 --html x --output X",
+        "--table 3 --html x --output x/table.md",
+        "--table 3 --html x --output link-to-x",
+        "--table 3 --html folder/x --output link-to-folder/x",
+        "--table 3 --html old --output hard-link --json",
+        "--figure venn --html venn.png",
+        "--figure venn --html x.svg --output x.svg",
+    ],
+)
+def test_two_outputs_in_one_file_are_refused_and_nothing_is_written(
+    cli, lab, monkeypatch, arguments
+):
+    here = cli.home / "here"
+    (here / "folder").mkdir(parents=True)
+    (here / "link-to-x").symlink_to("x")
+    (here / "link-to-folder").symlink_to("folder")
+    (here / "old").write_text("kept")
+    (here / "hard-link").hardlink_to(here / "old")
+    monkeypatch.chdir(here)
+    before = set(here.rglob("*"))
+
+    assert "would both write to" in cli.refuses("report", *arguments.split())
+
+    assert set(here.rglob("*")) == before
+    assert (here / "old").read_text() == "kept"
+
+
+@pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ("--table 7", "There is no table 7."),

@@ -66,7 +66,7 @@ def report(
     as_json: JsonFlag = False,
 ) -> None:
     """Tables, figures and claims from the runs that exist. By default, all that has results."""
-    from mlsctl.cli.views.report_files import deliver, write_files
+    from mlsctl.cli.views.report_files import check_outputs, deliver, write_files
     from mlsctl.reports.report import build_report, report_of_results
     from mlsctl.reports.selection import select
 
@@ -80,6 +80,9 @@ def report(
             f"{'--format' if form else '--output'} is for tables and claims.",
             "Add --table or --claims. A figure's format is the ending of its --output.",
         )
+    figure_file = (output or Path(f"{figure}.png")) if figure else None
+    text_file = None if figure else output
+    check_outputs({"--figure": figure_file, "--html": html, "--output": text_file})
     selection = select(
         Workspace.default(),
         data=data or [],
@@ -92,6 +95,6 @@ def report(
         result = report_of_results(selection)
     else:
         result = build_report(selection, tables or [], claims=claims)
-    files = write_files(selection, figure, output, html)
+    files = write_files(selection, figure, figure_file, html)
     if is_printed or as_json:
-        deliver(result, "json" if as_json else form, None if figure else output, files)
+        deliver(result, "json" if as_json else form, text_file, files)

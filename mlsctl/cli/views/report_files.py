@@ -1,7 +1,9 @@
 """Where a report goes: to standard output or a file, in the form that was asked for."""
 
 import json
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
+from itertools import combinations
 from pathlib import Path
 
 from mlsctl.cli.output import print_line, print_note
@@ -16,15 +18,26 @@ _FORMS_BY_ENDING = {".md": "markdown", ".tex": "latex", ".csv": "csv", ".json": 
 _NOTHING = "There is nothing to report yet. Start with `mlsctl demo` or `mlsctl prepare`."
 
 
+def check_outputs(outputs: Mapping[str, Path | None]) -> None:
+    """Refuse what could not all be written. `outputs` has the file of each option, if any."""
+    files = [(option, _file(path)) for option, path in outputs.items() if path]
+    for (option, path), (other_option, other) in combinations(files, 2):
+        if _collide(path, other):
+            raise MlsctlError(
+                f"{option} and {other_option} would both write to {other}.",
+                "Give each a file of its own.",
+            )
+
+
 def write_files(
     selection: Selection, figure: str | None, figure_file: Path | None, page: Path | None
 ) -> list[Path]:
     """Write the figure and the page, if they are asked for, and return their paths."""
     written = []
-    if figure:
+    if figure and figure_file:
         from mlsctl.reports.figures.registry import write_figure
 
-        written.append(write_figure(selection, figure, _file(figure_file or Path(f"{figure}.png"))))
+        written.append(write_figure(selection, figure, _file(figure_file)))
     if page:
         from mlsctl.reports.page.html import write_html
 
@@ -54,8 +67,17 @@ def _render(report: Report, form: str, files: Sequence[Path]) -> str:
     return report_text(report.parts) if form == "text" else FORMATS[form](report.parts)
 
 
+def _collide(first: Path, second: Path) -> bool:
+    """Whether they are one file, or one would have to be the other's folder."""
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    # Files that do not exist yet cannot be asked, and macOS takes two cases for one name.
+    one, other = (Path(os.path.realpath(path).casefold()) for path in (first, second))
+    return one.is_relative_to(other) or other.is_relative_to(one)
+
+
 def _file(path: Path) -> Path:
     """Writing aside and renaming would replace a device or a pipe, and cannot replace a folder."""
     if path.exists() and not path.is_file():
         raise MlsctlError(f"{path} is not an ordinary file.", "Name a file to write.")
-    return path.resolve() if path.is_symlink() else path
+    return Path(os.path.realpath(path)) if path.is_symlink() else path
