@@ -112,12 +112,10 @@ class _BatchDecoder:
         return [drawn[start : start + count] for start in range(0, len(drawn), count)]
 
     def _prefixes(self, lines: list[int], width: int) -> Prefixes:
-        settings, most = self._settings, self._max_positions
         sentences = [torch.tensor(self._sources[line]) for line in lines]
         source = pad_sequence(sentences, True, PAD).to(self.device)
-        # Each sentence's own length sets its limit. fairseq uses the longest in the batch.
-        wanted = (source != PAD).sum(1) * settings.max_len_a + min(settings.max_len_b, most)
-        limits = wanted.clamp(max=most - 1).long()
+        lengths = [len(sentence) for sentence in sentences]
+        limits = source.new_tensor(self._settings.length_limits(lengths, self._max_positions))
         return Prefixes(self._model.start_decoding(source), self._project, limits, width)
 
     def _project(self, hidden: Tensor) -> Tensor:

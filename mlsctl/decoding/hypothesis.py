@@ -17,6 +17,8 @@ class Hypothesis:
     log_probs: list[float]
     """The model's own, for each token: neither tempered nor renormalised."""
     score: float
+    reached_limit: bool = False
+    """The length limit ended it, so it may be cut short."""
 
 
 class Prefixes:
@@ -66,10 +68,11 @@ class Prefixes:
         """These rows, with the end mark as their next token."""
         log_probs = torch.cat([self.log_probs[rows], end_log_probs[:, None]], dim=1)
         scores = log_probs.sum(1) / log_probs.size(1) ** length_penalty
-        columns = self.tokens[rows, 1:].tolist(), log_probs.tolist(), scores.tolist()
+        at_limit = self.limits[rows // self.width] <= self.length
+        columns = self.tokens[rows, 1:], log_probs, scores, at_limit
         return [
-            Hypothesis([*tokens, EOS], each, score)
-            for tokens, each, score in zip(*columns, strict=True)
+            Hypothesis([*tokens, EOS], *rest)
+            for tokens, *rest in zip(*(column.tolist() for column in columns), strict=True)
         ]
 
     def extend(self, rows: Tensor, tokens: Tensor, log_probs: Tensor, live: list[int]) -> None:

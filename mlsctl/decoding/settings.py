@@ -1,10 +1,14 @@
 """How a model's predictions become a translation."""
 
-from typing import Annotated, Self
+from collections.abc import Sequence
+from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from mlsctl.settings import Settings
+
+# The length limit where the user sets none: this many subwords, or this many per source subword.
+SHORTEST_LIMIT, LIMIT_PER_SUBWORD = 200, 3
 
 
 class DecodingSettings(Settings):
@@ -22,10 +26,11 @@ class DecodingSettings(Settings):
     """With a line's number, fixes that line's samples."""
     nbest: Annotated[int, Field(ge=1, le=1000)] = 1
     """Translations to keep for each line. The first is the one scored."""
-    max_len_a: NonNegativeFloat = 0.0
-    """A translation has at most max_len_a x source length + max_len_b subwords."""
-    max_len_b: PositiveInt = 200
-    """See max_len_a."""
+    max_len_a: NonNegativeFloat | None = None
+    """A translation has at most max_len_a x source length + max_len_b subwords. With neither set,
+    it has at most 200 or 3 x source length, whichever is more."""
+    max_len_b: PositiveInt | None = None
+    """See max_len_a. If only one of the two is set, max_len_a is 0 or max_len_b is 200."""
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -49,11 +54,42 @@ class DecodingSettings(Settings):
     @property
     def label(self) -> str:
         """Every choice that can change the output, as one word for folder names and signatures."""
+        values = self.model_dump(exclude_defaults=True) | self._written_limit()
         if self.samples:
-            method, relevant = f"sample{self.temperature:g}", ["top_k", "top_p", "sampling_seed"]
+            method, unused = f"sample{self.temperature}".removesuffix(".0"), {"beam", "temperature"}
         else:
-            method, relevant = f"beam{self.width}", ["length_penalty"]
-        changed = self.model_dump(
-            include={*relevant, "nbest", "max_len_a", "max_len_b"}, exclude_defaults=True
+            method = f"beam{self.width}"
+            unused = {"beam", "temperature", "top_k", "top_p", "sampling_seed"}
+        changed = (
+            f"{key}{0.0 if value == 0 and isinstance(value, float) else value}"  # -0.0 is 0.0.
+            for key in type(self).model_fields
+            if key not in unused and (value := values.get(key)) is not None
         )
-        return "-".join([method, *(f"{key}{value}" for key, value in changed.items())])
+        return "-".join([method, *changed])
+
+    def without_limit(self) -> Self:
+        """The same decoding under the default length limit."""
+        return self.model_copy(update={"max_len_a": None, "max_len_b": None})
+
+    def length_limits(self, source_lengths: Sequence[int], max_positions: int) -> list[int]:
+        """The most subwords for each translation. A source's length counts its end mark.
+
+        Each sentence's own length sets its limit. fairseq uses the longest in the batch.
+        """
+        import numpy as np
+
+        # In single precision, on which the limits of stored results depend.
+        lengths = np.minimum(source_lengths, max_positions).astype(np.float32)
+        if self.max_len_a is None and self.max_len_b is None:
+            wanted = np.maximum(lengths * LIMIT_PER_SUBWORD, SHORTEST_LIMIT)
+        else:
+            a, b = self.max_len_a or 0, self.max_len_b or SHORTEST_LIMIT
+            wanted = lengths * np.float32(min(a, max_positions)) + np.float32(min(b, max_positions))
+        return [min(int(limit), max_positions - 1) for limit in wanted]
+
+    def _written_limit(self) -> dict[str, Any]:
+        """One spelling for each limit, whichever of its two terms the user left out."""
+        a, b = self.max_len_a, self.max_len_b
+        if a:
+            return {"max_len_a": a, "max_len_b": None if b == SHORTEST_LIMIT else b}
+        return {"max_len_a": None, "max_len_b": b if a is None else b or SHORTEST_LIMIT}

@@ -1,21 +1,32 @@
 """Decoding a split with one of a run's checkpoints, and scoring it."""
 
+import logging
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
+from itertools import count
 
 from mlsctl.data.dataset import Dataset
-from mlsctl.data.layout import SIDES
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.engines.scoring import reference_texts, scorer_for, source_ids
-from mlsctl.errors import MlsctlError, suggest
-from mlsctl.files import fingerprint
+from mlsctl.errors import DamagedFileError, MlsctlError, suggest
 from mlsctl.metrics.calibration import calibration_score
 from mlsctl.metrics.scores import Texts
 from mlsctl.metrics.statistics import Score
-from mlsctl.runs.evaluation import FINAL, Evaluation, Line, Translation, evaluation_key
+from mlsctl.runs.diagnosis.records import Diagnostics
+from mlsctl.runs.evaluation import (
+    FINAL,
+    Evaluation,
+    Line,
+    Translation,
+    evaluation_key,
+    split_sha256,
+)
 from mlsctl.runs.store import Run
 from mlsctl.runs.translator import Translator, find_checkpoint
+
+log = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -27,7 +38,7 @@ def evaluate(
     device: str | None = None,
     batch_size: int | None = None,
 ) -> Evaluation:
-    """An evaluation that the run already has is returned as it is."""
+    """An evaluation that the run already has is returned as it is. A damaged one is made again."""
     with run.held():
         evaluator = Evaluator(run, checkpoint, device=device, batch_size=batch_size)
         return evaluator.evaluate(split, decoding or run.decoding())
@@ -56,9 +67,24 @@ class Evaluator:
                 f"{self._dataset.name} has no references for '{split}'.",
                 suggest(split, self._dataset.splits),
             )
-        evaluation = self._run.evaluation(evaluation_key(split, self._checkpoint, decoding))
-        if not evaluation.exists:
-            self._make(evaluation, split, decoding)
+        stored = self._run.find_evaluation(split, decoding, self._checkpoint)
+        evaluation = stored or self._place_for(evaluation_key(split, self._checkpoint, decoding))
+        if evaluation.exists:
+            try:
+                evaluation.check_files()
+            except DamagedFileError as error:
+                log.warning("%s It is made again.", error.cause)
+            else:
+                return evaluation
+        self._make(evaluation, split, stored.decoding if stored else decoding)
+        return self._run.evaluation(evaluation.key)
+
+    def _place_for(self, key: str) -> Evaluation:
+        """The key gets a number if an earlier release gave it to another decoding."""
+        evaluation, numbers = self._run.evaluation(key), count(2)
+        with suppress(DamagedFileError):
+            while evaluation.exists and evaluation.record:
+                evaluation = self._run.evaluation(f"{key}-{next(numbers)}")
         return evaluation
 
     @cached_property
@@ -87,12 +113,9 @@ class Evaluator:
         }
         lines = [Line(*line) for line in zip(sources, references.plain, found, strict=True)]
         scores = score_translations(dataset, split, [best for best, *_ in found], references)
+        if evaluation.exists:
+            Diagnostics(self._run).forget(evaluation.key, split)
         evaluation.write(description, lines, scores)
-
-
-def split_sha256(dataset: Dataset, split: str) -> str:
-    """Scores may be compared only if this is the same."""
-    return fingerprint([list(dataset.sentences(split, side, "plain")) for side in SIDES])
 
 
 def score_translations(

@@ -2,20 +2,26 @@
 
 import hashlib
 import json
+import math
+import re
+import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
-from mlsctl.files import file_sha256, write_json, written_aside
+from mlsctl.files import file_sha256, fingerprint, remove_folder, write_json, written_aside
 from mlsctl.runs.records import EvaluationRecord
 from mlsctl.runs.shapes import read_record
 
 if TYPE_CHECKING:
+    from mlsctl.data.dataset import Dataset
     from mlsctl.decoding.settings import DecodingSettings
-    from mlsctl.metrics.statistics import Score
+    from mlsctl.metrics.statistics import Array, Score
+    from mlsctl.runs.store import Run
 
 FINAL = "final"
 """The averaged model, where a checkpoint is named."""
@@ -23,9 +29,37 @@ FINAL = "final"
 STATISTICS_FILE = "statistics.safetensors"
 _RECORD_FILE, _TEXT_FILE, _LINES_FILE = "evaluation.json", "hypotheses.txt", "hypotheses.jsonl"
 
+_KEY = re.compile(r"(.+)-(final|epoch-\d+|update-\d+)-((?:beam|sample)\d.*)")
+_SETTING = re.compile(r"([a-z_]+)(-?\d[\d.]*(?:e[+-]\d+)?)")
+
+# What release 0.2.0 left out of a key: each setting at this value.
+_FIRST_DEFAULTS = {
+    "length_penalty": 1.0,
+    "top_k": None,
+    "top_p": None,
+    "sampling_seed": 1,
+    "nbest": 1,
+    "max_len_a": 0.0,
+    "max_len_b": 200,
+}
+
 
 def evaluation_key(split: str, checkpoint: str, decoding: "DecodingSettings") -> str:
     return f"{split}-{checkpoint}-{decoding.label}"
+
+
+def settings_in_key(key: str) -> dict[str, str]:
+    """The decoding settings that a key names, as `--set` takes them."""
+    named = _SETTING.findall(match[3]) if (match := _KEY.fullmatch(key)) else []
+    return {"temperature" if name == "sample" else name: value for name, value in named}
+
+
+@cache
+def split_sha256(dataset: "Dataset", split: str) -> str:
+    """Scores may be compared only if this is the same."""
+    from mlsctl.data.layout import SIDES
+
+    return fingerprint([list(dataset.sentences(split, side, "plain")) for side in SIDES])
 
 
 @dataclass(frozen=True)
@@ -38,6 +72,8 @@ class Translation:
     """The model's natural log-probability of each subword, and last of the end mark."""
     score: float
     """What ranks it among the translations of its line."""
+    reached_limit: bool = False
+    """The length limit ended it, so it may be cut short."""
 
 
 @dataclass(frozen=True)
@@ -50,11 +86,12 @@ class Line:
 
 @dataclass(frozen=True)
 class Evaluation:
-    folder: Path
+    run: "Run"
+    key: str
 
     @property
-    def key(self) -> str:
-        return self.folder.name
+    def folder(self) -> Path:
+        return self.run.folder / "evaluations" / self.key
 
     @property
     def exists(self) -> bool:
@@ -66,7 +103,58 @@ class Evaluation:
 
     @cached_property
     def record(self) -> EvaluationRecord:
-        return cast(EvaluationRecord, read_record(self.folder / _RECORD_FILE, EvaluationRecord))
+        """Refused if it is not what was written."""
+        record = self._unchecked_record
+        if "sha256" in record:
+            is_intact = record["sha256"] == _record_sha256(record)
+        else:
+            is_intact = self._agrees_with_statistics(record) and self._agrees_with_key(record)
+        if not is_intact:
+            raise self._damage(_RECORD_FILE, "is damaged or was edited")
+        if "sha256" not in record and self._has_other_test_set(record):
+            data = f"'{record['split']}' of {self.run.record.data.ref}"
+            raise self._damage(_RECORD_FILE, f"has scores on other text than the {data}")
+        return record
+
+    @cached_property
+    def decoding(self) -> "DecodingSettings":
+        return self._parsed(self.record)
+
+    @property
+    def decoding_name(self) -> str:
+        """The decoding as a table's column knows it: without a limit that cut no output short."""
+        free = self.decoding.without_limit()
+        if self._has_first_default_limit:
+            # Such runs shared a column when they were made. Only a known difference parts them.
+            return self.decoding.label if self._cut_below(free) else free.label
+        return free.label if self.count_at_limit == 0 else self.decoding.label
+
+    @property
+    def reached_limit(self) -> int:
+        """How many of the scored translations are known to have reached the length limit."""
+        return self.count_at_limit or 0
+
+    @cached_property
+    def count_at_limit(self) -> int | None:
+        """The same, but None where it was not stored and takes a dataset that is gone."""
+        if "reached_limit" in self.record:
+            return self.record["reached_limit"]
+        limits = self._limits(self.decoding)
+        if limits is None:
+            return None
+        return sum(length >= limit for length, limit in zip(self._lengths, limits, strict=True))
+
+    def has_output_of(self, decoding: "DecodingSettings") -> bool:
+        """Whether it is this decoding, or differs only in a former default that cut nothing."""
+        # Most are told apart without the cost of checking their records.
+        recorded = self._parsed(self._unchecked_record)
+        if recorded.without_limit().label != decoding.without_limit().label:
+            return False
+        if self.decoding.label == decoding.label:
+            return True
+        if not self._has_first_default_limit or decoding != decoding.without_limit():
+            return False
+        return self._cut_below(decoding) is False
 
     @property
     def values(self) -> dict[str, float]:
@@ -79,15 +167,11 @@ class Evaluation:
 
     def score(self, metric: str, part: str | None = None) -> "Score":
         """A score with the per-sentence statistics that significance tests resample."""
-        from safetensors.numpy import load
-
         from mlsctl.metrics.statistics import Score
 
         if metric not in self.values:
             raise MlsctlError(f"There is no metric '{metric}'.", suggest(metric, self.values))
-        statistics = load(self._intact(STATISTICS_FILE)).get(metric)
-        if statistics is None:
-            raise DamagedFileError(f"{self.folder / _RECORD_FILE} is damaged.")
+        statistics = self._statistics()[metric]
         whole = Score(metric, self.record["scores"][metric]["signature"], statistics)
         return whole.part(self.parts[part]) if part else whole
 
@@ -106,12 +190,15 @@ class Evaluation:
             "checkpoint": record["checkpoint"],
             "decoding": record["decoding"],
             **self.values,
+            "reached_limit": self.count_at_limit,
+            "overlap": self.run.overlap(record["split"]),
             "signatures": {name: score["signature"] for name, score in record["scores"].items()},
         }
 
     def write(
         self, description: Mapping[str, Any], lines: Sequence[Line], scores: Mapping[str, "Score"]
     ) -> None:
+        """It takes the place of a damaged one under the same key."""
         from safetensors.numpy import save
 
         contents = {
@@ -132,16 +219,141 @@ class Evaluation:
             for name, content in contents.items():
                 (folder / name).write_bytes(content)
             hashes = {name: file_sha256(folder / name) for name in contents}
-            record = {**description, "scores": summary, "files": hashes}
-            write_json(folder / _RECORD_FILE, record)
+            reached = sum(line.translations[0].reached_limit for line in lines)
+            record = {**description, "scores": summary, "reached_limit": reached, "files": hashes}
+            write_json(folder / _RECORD_FILE, record | {"sha256": _record_sha256(record)})
+            if self.exists:
+                remove_folder(self.folder)
+
+    def check_files(self) -> None:
+        for name in self.record["files"]:
+            self._intact(name)
+
+    @cached_property
+    def _unchecked_record(self) -> EvaluationRecord:
+        try:
+            return cast(EvaluationRecord, read_record(self.folder / _RECORD_FILE, EvaluationRecord))
+        except DamagedFileError:
+            raise self._damage(_RECORD_FILE) from None
+
+    def _parsed(self, record: EvaluationRecord) -> "DecodingSettings":
+        from mlsctl.decoding.settings import DecodingSettings
+
+        try:
+            return DecodingSettings.parse(record["decoding"])
+        except MlsctlError:
+            raise self._damage(_RECORD_FILE) from None
 
     def _intact(self, name: str) -> bytes:
         """A file's content, provided that it still has its recorded hash."""
         path = self.folder / name
         content = path.read_bytes() if path.is_file() else None
-        if content is None or hashlib.sha256(content).hexdigest() != self.record["files"].get(name):
-            raise DamagedFileError(f"{path} is missing or damaged.")
+        recorded = self._unchecked_record["files"].get(name)
+        if content is None or hashlib.sha256(content).hexdigest() != recorded:
+            raise self._damage(name)
         return content
+
+    def _statistics(self) -> dict[str, "Array"]:
+        from safetensors.numpy import load
+
+        return load(self._intact(STATISTICS_FILE))
+
+    def _damage(self, name: str, fault: str = "is missing or damaged") -> DamagedFileError:
+        remedy = "Delete its folder."
+        if match := _KEY.fullmatch(self.key):
+            words = ["mlsctl", "evaluate", self.run.name, "--split", match[1]]
+            words += ["--checkpoint", match[2]] * (match[2] != FINAL)
+            for setting, value in settings_in_key(self.key).items():
+                words += ["--set", f"{setting}={value}"]
+            remedy = f"`{shlex.join(words)}` makes it again."
+        return DamagedFileError(f"{self.folder / name} {fault}.", remedy)
+
+    # A record of release 0.2.0 has no hash and no count. Its other files stand in for them.
+
+    def _agrees_with_statistics(self, record: EvaluationRecord) -> bool:
+        from mlsctl.metrics.statistics import Score
+
+        statistics, scores = self._statistics(), record["scores"]
+        if "reached_limit" in record or statistics.keys() != scores.keys():
+            return False
+        ends = [0, *(end for bounds in record["parts"].values() for end in bounds)]
+        ends.append(len(statistics["bleu"]) if record["parts"] else 0)
+        return ends[::2] == ends[1::2] and all(
+            math.isclose(scores[metric]["value"], Score(metric, "", rows).value, abs_tol=1e-9)
+            for metric, rows in statistics.items()
+        )
+
+    def _agrees_with_key(self, record: EvaluationRecord) -> bool:
+        decoding, label = record["decoding"], record["decoding_label"]
+        if temperature := decoding.get("temperature"):
+            method, unused = f"sample{temperature:g}", {"length_penalty"}
+        else:
+            method = f"beam{decoding.get('beam') if temperature is None else 1}"
+            unused = {"top_k", "top_p", "sampling_seed"}
+        changed = [
+            f"{key}{decoding.get(key)}"
+            for key, default in _FIRST_DEFAULTS.items()
+            if key not in unused and decoding.get(key) != default
+        ]
+        key = f"{record['split']}-{record['checkpoint']}-{label}"
+        return (self.key, label) == (key, "-".join([method, *changed]))
+
+    def _has_other_test_set(self, record: EvaluationRecord) -> bool:
+        """That release scored against references without checking their hash."""
+        with suppress(MlsctlError, OSError):
+            if (dataset := self.run.dataset()).sha256 == self.run.record.data.sha256:
+                return split_sha256(dataset, record["split"]) != record["test_set"]
+        return False
+
+    @property
+    def _has_first_default_limit(self) -> bool:
+        return "sha256" not in self.record and "max_len" not in self.record["decoding_label"]
+
+    def _cut_below(self, decoding: "DecodingSettings") -> bool | None:
+        """Whether an output ended at its limit where `decoding` has more room. None if unknown."""
+        lengths = self._lengths
+        if self.decoding.nbest > 1:
+            lengths = [max(len(t.subwords) for t in line.translations) for line in self.lines()]
+        own = self._limits(self.decoding) or []
+        cut = [line for line, limit in enumerate(own) if lengths[line] >= limit]
+        if not cut:
+            return False
+        other = self._limits_by_source(decoding)
+        return None if other is None else any(other[line] > own[line] for line in cut)
+
+    @cached_property
+    def _lengths(self) -> list[int]:
+        """The subwords of each scored translation. Where there is no ECE, they are its words."""
+        from mlsctl.metrics.calibration import BINS
+
+        statistics = self._statistics()
+        counts = (
+            statistics["ece"][:, :BINS] if "ece" in statistics else statistics["bleu_tok"][:, :1]
+        )
+        return [round(count) for count in counts.sum(axis=1).tolist()]
+
+    def _limits(self, decoding: "DecodingSettings") -> list[int] | None:
+        """Limits that tell which outputs reached theirs, without the dataset where it can."""
+        lowest = decoding.length_limits([0] * len(self._lengths), self._max_positions)
+        if not decoding.max_len_a or max(self._lengths, default=0) < min(lowest, default=1):
+            return lowest
+        return self._limits_by_source(decoding)
+
+    def _limits_by_source(self, decoding: "DecodingSettings") -> list[int] | None:
+        with suppress(MlsctlError, OSError):
+            vocab = self.run.record.settings["vocab"]
+            source, _ = self.run.dataset().binarised(self.record["split"], vocab)
+            lengths = [len(source[line]) for line in range(len(source))]
+            return decoding.length_limits(lengths, self._max_positions)
+        return None
+
+    @property
+    def _max_positions(self) -> int:
+        return int(self.run.record.settings["max_positions"])
+
+
+def _record_sha256(record: Mapping[str, Any]) -> str:
+    return fingerprint({key: value for key, value in record.items() if key != "sha256"})
 
 
 def _line(source: str, reference: str, translations: list[dict[str, Any]]) -> Line:

@@ -1,7 +1,7 @@
 """What a run's JSON files hold. Plain dataclasses, since listing runs has to start quickly."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired, TypedDict
 
 if TYPE_CHECKING:
     from mlsctl.data.dataset import Dataset
@@ -44,6 +44,8 @@ class DataRecord:
     changed_settings: list[str]
     pairs: dict[str, int]
     vocabulary: Annotated[dict[str, Any], _Vocabulary]
+    overlap: dict[str, int] = field(default_factory=dict)
+    """For each split, how many of its pairs are in the training text, where that is known."""
 
     @classmethod
     def of(cls, dataset: "Dataset") -> "DataRecord":
@@ -60,6 +62,10 @@ class DataRecord:
             changed_settings=list(dataset.changed_settings),
             pairs=dict(dataset.pairs),
             vocabulary=dict(dataset.vocabulary),
+            overlap={
+                split: shared["pairs"]
+                for split, shared in dataset.summary.get("overlap", {}).items()
+            },
         )
 
     @property
@@ -143,3 +149,7 @@ class EvaluationRecord(TypedDict):
     scores: dict[str, _StoredScore]
     files: dict[str, str]
     """The SHA-256 of each of the evaluation's other files."""
+    reached_limit: NotRequired[int]
+    """How many of the scored translations the length limit ended."""
+    sha256: NotRequired[str]
+    """The hash of the other keys. Release 0.2.0 wrote neither this nor `reached_limit`."""

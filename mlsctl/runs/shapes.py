@@ -9,7 +9,16 @@ from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
 from pathlib import Path
 from types import UnionType
-from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints, is_typeddict
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    NotRequired,
+    get_args,
+    get_origin,
+    get_type_hints,
+    is_typeddict,
+)
 
 from mlsctl.errors import DamagedFileError
 from mlsctl.files import read_json
@@ -45,6 +54,8 @@ def _test_for(shape: Any) -> Test:
 def _generic_test(origin: Any, arguments: tuple[Any, ...]) -> Test:
     if origin is Literal:
         return lambda value: value in arguments
+    if origin is NotRequired:
+        return _test_for(arguments[0])
     if origin is Annotated:  # The note is a closer description than the type.
         return _test_for(arguments[1])
     tests = [_test_for(argument) for argument in arguments]

@@ -2,16 +2,16 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mlsctl.errors import MlsctlError, suggest
+from mlsctl.errors import DamagedFileError, MlsctlError, suggest
 from mlsctl.files import remove_folder, remove_partials, write_json
 from mlsctl.locks import is_locked, locked
-from mlsctl.runs.evaluation import Evaluation
+from mlsctl.runs.evaluation import FINAL, Evaluation, evaluation_key, settings_in_key
 from mlsctl.runs.records import DataRecord, Environment, Outcome, RunRecord, Sitting, Status
 from mlsctl.runs.shapes import read_record
 from mlsctl.workspace import Workspace
@@ -80,6 +80,14 @@ class Run:
 
         return open_dataset(self.workspace, self.record.data.ref)
 
+    def overlap(self, split: str) -> int | None:
+        """How many pairs of a split are in the training text too. None if that is unknown."""
+        data = self.record.data
+        if not data.overlap:
+            with suppress(MlsctlError, OSError):
+                data = DataRecord.of(self.dataset())
+        return data.overlap.get(split) if data.sha256 == self.record.data.sha256 else None
+
     def sittings(self) -> list[Sitting]:
         """Versions and hardware: at the start of training, and at each resume that changed them."""
         path = self.folder / ENVIRONMENT_FILE
@@ -89,10 +97,31 @@ class Run:
         write_json(self.folder / OUTCOME_FILE, asdict(replace(self.outcome, **changes)))
 
     def evaluation(self, key: str) -> Evaluation:
-        return Evaluation(self.folder / "evaluations" / key)
+        return Evaluation(self, key)
 
     def evaluations(self) -> list[Evaluation]:
-        return [Evaluation(folder) for folder in sorted(self.folder.glob("evaluations/[!.]*"))]
+        return [
+            self.evaluation(path.name) for path in sorted(self.folder.glob("evaluations/[!.]*"))
+        ]
+
+    def find_evaluation(
+        self, split: str, decoding: "DecodingSettings", checkpoint: str = FINAL
+    ) -> Evaluation | None:
+        """The stored evaluation that has this decoding's output, unless its record is damaged.
+
+        `checkpoint` is `final`, `epoch-N` or `update-N`.
+        """
+        own = evaluation_key(split, checkpoint, decoding)
+        # Its key may be another: that of an earlier release, or one with a number added.
+        method = "sample" if decoding.samples else f"beam{decoding.width}"
+        stored = [
+            e for e in self.evaluations() if e.key.startswith(f"{split}-{checkpoint}-{method}")
+        ]
+        for evaluation in sorted(stored, key=lambda evaluation: evaluation.key != own):
+            with suppress(DamagedFileError):
+                if evaluation.has_output_of(decoding):
+                    return evaluation
+        return None
 
     def reported(self, split: str = "test") -> Evaluation | None:
         """The evaluation that training made, which is the one that reports use."""
@@ -107,8 +136,8 @@ class Run:
         """The default decoding with `changes`, within the length limits of the reported one."""
         from mlsctl.decoding.settings import DecodingSettings
 
-        reported = self.any_reported()
-        earlier = reported.record["decoding"] if reported else {}
+        # A key names only a limit that the user set. Release 0.2.0 recorded its default too.
+        earlier = settings_in_key(next(iter(self.outcome.reported.values()), ""))
         limits = {key: earlier[key] for key in ("max_len_a", "max_len_b") if key in earlier}
         return DecodingSettings.parse(limits | changes)
 

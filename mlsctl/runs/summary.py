@@ -36,6 +36,7 @@ def describe(run: Run) -> dict[str, Any]:
     """The summary, with everything else that the run's folder records."""
     reported = run.outcome.reported.values()
     return summarise(run) | {
+        "overlap": run.overlap("test"),
         "id": run.record.id,
         "continues": run.record.continues,
         "imported_from": run.record.imported_from,
@@ -49,9 +50,10 @@ def describe(run: Run) -> dict[str, Any]:
     }
 
 
-def _scores(run: Run, key: str) -> dict[str, float]:
+def _scores(run: Run, key: str) -> dict[str, float | None]:
     try:
-        return run.evaluation(key).values
+        evaluation = run.evaluation(key)
+        return {**evaluation.values, "reached_limit": evaluation.count_at_limit}
     except (MlsctlError, OSError) as error:
         log.warning("%s", error)
         return {}

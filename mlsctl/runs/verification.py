@@ -15,8 +15,8 @@ from mlsctl.engines.scoring import reference_texts
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.statistics import Score
 from mlsctl.models.weights import load_weights, weights_sha256
-from mlsctl.runs.evaluate import score_translations, split_sha256
-from mlsctl.runs.evaluation import Evaluation
+from mlsctl.runs.evaluate import score_translations
+from mlsctl.runs.evaluation import Evaluation, split_sha256
 from mlsctl.runs.identity import imported_run_id, run_id
 from mlsctl.runs.store import ENVIRONMENT_FILE, OUTCOME_FILE, RECORD_FILE, Run
 

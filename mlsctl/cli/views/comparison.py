@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mlsctl.cli.output import print_json, print_line, print_table
+from mlsctl.cli.views.runs import print_counts
 from mlsctl.cli.views.scores import print_comparisons, print_scores, print_signatures
 from mlsctl.runs.comparison import RunComparison, reported_evaluation
 from mlsctl.runs.evaluation import Evaluation
@@ -22,6 +23,7 @@ def show_comparisons(
     evaluations = {baseline.name: evaluation} | {r.run.name: r.evaluation for r in results}
     scores = {name: {m: each.score(m) for m in each.values} for name, each in evaluations.items()}
     print_scores(scores, heading="Run", title=f"{baseline.record.data.name}, {split}")
+    print_counts(evaluations, by_run=True)
     print_line()
     _print_differences(results)
     print_line()

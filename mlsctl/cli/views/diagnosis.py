@@ -1,20 +1,30 @@
 """The result of `mlsctl diagnose`: the sweep's panel, and the comparison at matched BLEU."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from mlsctl.cli.output import print_line, print_table, print_wrapped
+from mlsctl.cli.views.runs import print_counted
 from mlsctl.reports.diversity import grids
 from mlsctl.reports.sheets import Grid
 from mlsctl.runs.diagnosis.diagnose import Diagnosis
+from mlsctl.runs.diagnosis.records import Panel, point_of
 
 
 def print_diagnosis(diagnosis: Diagnosis) -> None:
     run, sweep, matched = diagnosis.run, diagnosis.sweep, diagnosis.matched
     title = f"{run.name} ({run.record.label})"
     _print_part(title, grids.describe_sweep(sweep), grids.sweep_grids(sweep))
+    _print_at_limit({point_of(panel).label: panel for panel in sweep.points}, sweep.sentences)
     if matched:
         title = f"{run.name}: sampling against beam search"
         _print_part(title, grids.describe_matched(matched), grids.matched_grids(matched))
+        _print_at_limit(matched.panels, matched.sentences)
+
+
+def _print_at_limit(panels: Mapping[str, Panel], sentences: int) -> None:
+    counts = {name: (panel["reached_limit"], sentences) for name, panel in panels.items()}
+    print_counted("Outputs that reached the length limit", counts)
+    print_line()
 
 
 def _print_part(title: str, about: str, tables: Iterable[Grid]) -> None:

@@ -1,6 +1,6 @@
 """Runs and their evaluations on the terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mlsctl.cli.output import print_fields, print_line, print_table, print_wrapped
@@ -17,10 +17,14 @@ _EPOCHS_SHOWN = 10
 
 def print_runs(summaries: Sequence[dict[str, Any]]) -> None:
     rows = [
-        [run["name"], run["label"], run["status"], *(_number(run.get(m)) for m in _LISTED_METRICS)]
+        [
+            *(run[key] for key in ("name", "label", "status")),
+            *(_number(run.get(metric)) for metric in _LISTED_METRICS),
+            _count(run.get("reached_limit")),
+        ]
         for run in summaries
     ]
-    print_table(["Run", "Variant", "Status", *_LISTED_METRICS], rows, left=3)
+    print_table(["Run", "Variant", "Status", *_LISTED_METRICS, "At limit"], rows, left=3)
 
 
 def print_run(run: Run) -> None:
@@ -63,10 +67,35 @@ def print_evaluations(
         for part in (None, *evaluation.parts)
     }
     print_scores(rows, heading=heading, title=title)
+    print_counts(evaluations)
     for note in notes:
         print_line(note, "dim")
     print_line()
     print_signatures(*rows.values())
+
+
+def print_counts(evaluations: Mapping[str, Evaluation], *, by_run: bool = False) -> None:
+    """What a reader of these scores has to know: outputs cut short, and pairs seen in training."""
+    at_limit, overlap = {}, {}
+    for name, evaluation in evaluations.items():
+        run, split = evaluation.run, evaluation.record["split"]
+        pairs = run.record.data.pairs[split]
+        at_limit[name.removesuffix(" *")] = evaluation.count_at_limit, pairs
+        overlap[name if by_run else split] = run.overlap(split), pairs
+    print_counted("Outputs that reached the length limit", at_limit)
+    print_counted("Pairs that are also in the training text", overlap)
+
+
+def print_counted(title: str, counts: Mapping[str, tuple[int | None, int]]) -> None:
+    """Each name's count out of its total. Those with none are left out."""
+    some = [
+        f"{name} unknown" if count is None else f"{name} {count:,} of {total:,}"
+        for name, (count, total) in counts.items()
+        if count != 0
+    ]
+    if some and len(some) < len(counts):
+        some.append("otherwise 0")
+    print_wrapped(f"{title}: {'; '.join(some) or 0}.")
 
 
 def _print_all_evaluations(run: Run) -> None:
@@ -128,6 +157,10 @@ def _print_validations(run: Run) -> None:
     ]
     header = ["Epoch", "Update", "Loss", "Perplexity", *["bleu"] * has_bleu]
     print_table(header, rows, title="Validation")
+
+
+def _count(value: int | None) -> str:
+    return "-" if value is None else f"{value:,}"
 
 
 def _number(value: float | None) -> str:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from mlsctl.runs.diagnosis.settings import Point
-from mlsctl.runs.evaluation import FINAL, Evaluation, evaluation_key
+from mlsctl.runs.evaluation import FINAL, Evaluation
 from mlsctl.runs.store import Run
 
 if TYPE_CHECKING:
@@ -19,14 +19,14 @@ class Decodings:
         self.run = run
         self._device, self._threads, self._batch_size = device, threads, batch_size
         self._loaded: dict[str, Evaluator] = {}
-
-    def key(self, split: str, point: Point, checkpoint: str = FINAL) -> str:
-        return evaluation_key(split, checkpoint, self.run.decoding(**point.changes))
+        self._found: dict[tuple[str, Point, str], Evaluation] = {}
 
     def evaluate(self, split: str, point: Point, checkpoint: str = FINAL) -> Evaluation:
-        if (stored := self.run.evaluation(self.key(split, point, checkpoint))).exists:
-            return stored
-        return self._evaluator(checkpoint).evaluate(split, self.run.decoding(**point.changes))
+        if (asked := (split, point, checkpoint)) not in self._found:
+            decoding = self.run.decoding(**point.changes)
+            stored = self.run.find_evaluation(split, decoding, checkpoint)
+            self._found[asked] = stored or self._evaluator(checkpoint).evaluate(split, decoding)
+        return self._found[asked]
 
     def _evaluator(self, checkpoint: str) -> "Evaluator":
         """One model is kept in memory at a time."""

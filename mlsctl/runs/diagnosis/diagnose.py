@@ -88,7 +88,6 @@ def check_can_diagnose(run: Run, settings: DiagnosisSettings) -> None:
 
 def _sweep(measurer: Measurer, wanted: list[Point], earlier: Sweep | None) -> Sweep:
     """The wanted points and those measured before, so that a few more never replace a sweep."""
-    human, training = measurer.human(), measurer.training()
     points = {*wanted, *map(point_of, earlier.points if earlier else [])}
     panels: list[Panel] = []
     with progress.task(f"Diagnosing {measurer.decodings.run.name}", len(points)) as task:
@@ -99,8 +98,8 @@ def _sweep(measurer: Measurer, wanted: list[Point], earlier: Sweep | None) -> Sw
         split=measurer.split,
         sentences=measurer.texts.dataset.pairs[measurer.split],
         points=panels,
-        human=human,
-        training=training,
+        human=measurer.human(),
+        training=measurer.training(),
         pronouns=measurer.instruments.pronoun_lists,
         bert=measurer.instruments.bert,
     )

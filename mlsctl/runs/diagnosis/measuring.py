@@ -29,7 +29,9 @@ class Measurer:
 
     def panel(self, point: Point, checkpoint: str = FINAL) -> Panel:
         name = f"{self._name(point, checkpoint)}.panel-{self.instruments.pronouns_key}"
-        return self._store.remembered(name, lambda: self._measure(point, checkpoint))
+        panel = self._store.remembered(name, lambda: self._measure(point, checkpoint))
+        evaluation = self.decodings.evaluate(self.split, point, checkpoint)
+        return panel | {"reached_limit": evaluation.count_at_limit}
 
     def with_buckets(self, point: Point, checkpoint: str = FINAL) -> Panel:
         name = f"{self._name(point, checkpoint)}.buckets"
@@ -103,7 +105,7 @@ class Measurer:
         return [line.translations[0].tokenized for line in evaluation.lines()]
 
     def _name(self, point: Point, checkpoint: str) -> str:
-        return self.decodings.key(self.split, point, checkpoint)
+        return self.decodings.evaluate(self.split, point, checkpoint).key
 
     @property
     def _store(self) -> Diagnostics:

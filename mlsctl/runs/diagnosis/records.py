@@ -1,6 +1,7 @@
 """What a diagnosis leaves in a run's `diagnostics` folder. Reports read nothing else of it."""
 
 import logging
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -18,7 +19,7 @@ CLOSE_BLEU = 1.0
 
 Panel = dict[str, Any]
 """Measures as `estimates_json` lays them out. That of a decoding also has the fields of its
-`Point`, its `checkpoint`, its scores, and the key of its `evaluation`."""
+`Point`, its `checkpoint`, its scores, `reached_limit`, and the key of its `evaluation`."""
 
 Record = TypeVar("Record")
 
@@ -155,6 +156,13 @@ class Diagnostics:
         if (found := self.stored(name)) is None:
             write_json(self._measure_file(name), found := measure())
         return found
+
+    def forget(self, key: str, split: str) -> None:
+        """Drop what was measured on a damaged evaluation, and on the references beside it."""
+        stale = rf"({re.escape(key)}|{re.escape(split)}-human)\.(panel|buckets|bert).*"
+        for path in self.folder.glob("measures/*.json"):
+            if re.fullmatch(stale, path.name):
+                path.unlink()
 
     def evaluation_keys(self) -> set[str]:
         """The evaluations that a diagnosis has used."""
