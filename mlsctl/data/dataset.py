@@ -56,6 +56,10 @@ class Description:
     inputs: list[dict[str, Any]] = field(default_factory=list)
     summary: dict[str, Any] = field(default_factory=dict)
     stages: list[str] = field(default_factory=list)
+    base: dict[str, Any] | None = None
+    """The base recipe's defaults at the time, if the text is the user's own."""
+    addresses: str | None = None
+    """A hash of the user's own downloads, if no SHA-256 in the recipe tells their content."""
 
 
 @dataclass(frozen=True, kw_only=True)

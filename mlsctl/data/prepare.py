@@ -1,12 +1,15 @@
 """From a recipe to a dataset."""
 
+import json
 import logging
-from collections.abc import Container
+from collections.abc import Callable, Container, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mlsctl.data.dataset import Dataset, Description, dataset_names, open_dataset
+from mlsctl.data.dataset import Dataset, Description, dataset_names, open_dataset, versions_in
 from mlsctl.data.layout import Layout
 from mlsctl.data.pipeline import provenance
 from mlsctl.data.pipeline.binarizing import binarize
@@ -14,11 +17,16 @@ from mlsctl.data.pipeline.checks import check_unknown_rates
 from mlsctl.data.pipeline.codes import given_codes, make_codes
 from mlsctl.data.pipeline.combining import Combination, check_settings
 from mlsctl.data.pipeline.inputs import find_inputs
+from mlsctl.data.pipeline.overlap import count_overlap, normalized
+from mlsctl.data.pipeline.splits import Pair, stored_pairs
 from mlsctl.data.pipeline.tokenizing import tokenize_corpus
-from mlsctl.data.publishing import publish
+from mlsctl.data.processing import stored
+from mlsctl.data.publishing import publish, version_of
 from mlsctl.data.recipe import Recipe, load_recipe, recipe_names
-from mlsctl.data.stages import Stage
+from mlsctl.data.stages import Stage, run_stage
+from mlsctl.data.versions import VersionMatcher
 from mlsctl.errors import MlsctlError, suggest
+from mlsctl.files import fingerprint
 from mlsctl.settings import Layer, load_preset
 from mlsctl.workspace import Workspace
 
@@ -38,16 +46,83 @@ def prepare(
 
     `source_folder` holds the recipe's downloads. Without it, training text among the `overrides`
     stands in for the whole corpus: nothing is downloaded, and missing splits are drawn.
+    A dataset that exists keeps the defaults that it was made with, until its recipe changes.
     """
-    overrides = overrides or {}
-    recipe = load_recipe(name_or_path, overrides)
+    load = partial(_load, name_or_path, overrides or {}, source_folder)
+    recipe = load(None)
     load_preset(recipe.preset)  # Or else only `train` would refuse it.
-    if "train" in overrides and source_folder is None:
-        recipe = _without_downloads(recipe, keep=overrides.keys())
-    original = load_recipe(recipe.based_on) if recipe.based_on else None
+    versions, unreadable = _versions(workspace, recipe.name)
+    older = [each for each in versions if (each.base or {}) != recipe.base]
+    if recipe.base and (kept := _first_match(workspace, older, load)):
+        _say_what_is_kept(kept, recipe)
+        recipe = load(kept.base or {})
+    elif recipe.base and unreadable:
+        # A damaged record no longer tells its defaults, but the version's name confirms a guess.
+        for base in {fingerprint(b): b for b in [{}, *(v.base or {} for v in older)]}.values():
+            description, files = _build(workspace, load(base), source_folder)
+            if version_of(description) in unreadable:
+                return publish(workspace, description, files)
+    return publish(workspace, *_build(workspace, recipe, source_folder))
+
+
+def prepared_from(
+    workspace: Workspace, name_or_path: str, overrides: Layer | None = None
+) -> Dataset | None:
+    """The version that `prepare` would give, if it exists. Nothing is downloaded or written.
+
+    Local files are hashed as they are now. A download is taken to be the copy that was used.
+    """
+    load = partial(_load, name_or_path, overrides or {}, None)
+    recipe = load(None)
+    versions, _ = _versions(workspace, recipe.name)
+    older_first = sorted(versions, key=lambda each: (each.base or {}) == recipe.base)
+    return _first_match(workspace, older_first, load)
+
+
+def _load(name_or_path: str, overrides: Layer, folder: Path | None, base: Layer | None) -> Recipe:
+    recipe = load_recipe(name_or_path, overrides, base)
+    if "train" in overrides and folder is None:
+        return _without_downloads(recipe, keep=overrides.keys())
+    return recipe
+
+
+def _versions(workspace: Workspace, name: str) -> tuple[list[Dataset], list[str]]:
+    """The current one first, then samples last; and the versions whose record is damaged."""
+    versions, unreadable, current = [], [], None
+    for version in versions_in(workspace.datasets / name):
+        try:
+            versions.append(Dataset.load(workspace.datasets / name / version))
+        except MlsctlError:
+            unreadable.append(version)
+    with suppress(MlsctlError):
+        current = open_dataset(workspace, name)
+    return sorted(versions, key=lambda each: (each != current, each.is_sample)), unreadable
+
+
+def _first_match(
+    workspace: Workspace, versions: list[Dataset], load: Callable[[Layer | None], Recipe]
+) -> Dataset | None:
+    matcher = VersionMatcher(workspace, _original(load(None)))
+    return next((each for each in versions if matcher.gives(load(each.base or {}), each)), None)
+
+
+def _say_what_is_kept(dataset: Dataset, today: Recipe) -> None:
+    kept, settings = dataset.settings, today.all_settings()
+    if keys := [key for key in settings if today.record().get(key) != kept.get(key)]:
+        log.warning(
+            "%s keeps the settings that it was made with. For today's defaults, add %s.",
+            dataset.ref,
+            " ".join(f"--set {key}={json.dumps(settings[key])}" for key in keys),
+        )
+
+
+def _original(recipe: Recipe) -> Recipe | None:
+    return load_recipe(recipe.based_on) if recipe.based_on else None
+
+
+def _build(workspace: Workspace, recipe: Recipe, folder: Path | None) -> tuple[Description, Files]:
     build = _from_datasets if recipe.combine else _from_corpus
-    description, files = build(workspace, recipe, original, source_folder)
-    return publish(workspace, description, files)
+    return build(workspace, recipe, _original(recipe), folder)
 
 
 def _without_downloads(recipe: Recipe, keep: Container[str]) -> Recipe:
@@ -64,16 +139,18 @@ def _from_corpus(
     languages = recipe.language_pair
     inputs = find_inputs(recipe, folder)
     text = tokenize_corpus(workspace, recipe, inputs)
-    settings = {lang: recipe.text_settings(lang).model_dump() for lang in languages}
+    settings = {lang: stored(recipe.text_settings(lang)) for lang in languages}
     description, files = _finish(workspace, recipe, text, Layout(text.folder, *languages), settings)
     counts = provenance.counts_of(description.summary, description.pairs)
+    changed = provenance.changed_settings(recipe, original, description.summary) if original else []
     return replace(
         description,
         is_sample=bool(
             original and not provenance.is_original_corpus(recipe, original, inputs, counts)
         ),
         is_synthetic=recipe.generate is not None and not recipe.train,
-        changed_settings=provenance.changed_settings(recipe, original) if original else [],
+        changed_settings=changed,
+        addresses=provenance.addresses(recipe, original),
         inputs=[
             {"split": split, **identity}
             for split, corpora in inputs.items()
@@ -106,7 +183,7 @@ def _from_datasets(
     layout = Layout(text.folder, combination.src, combination.tgt)
     description, files = _finish(workspace, recipe, text, layout, combination.text_settings())
     is_other = original and not provenance.is_original_combination(recipe, original, members)
-    changed = provenance.changed_settings(recipe, original) if original else []
+    changed = provenance.changed_settings(recipe, original, description.summary) if original else []
     return replace(
         description,
         is_sample=bool(is_other) or any(member.is_sample for member in members),
@@ -138,10 +215,15 @@ def _finish(
     codes = make_codes(workspace, text, layout, recipe)
     ids = binarize(workspace, text, layout, codes, recipe)
     contents = [(text, text.hashes("text/")), (codes, codes.files), (ids, ids.files)]
+    overlap = text.facts["overlap"]
+    if recipe.base or recipe.drop_overlap:  # For other datasets, the first count is in the version.
+        counted = _count_overlap(workspace, text, ids, layout)
+        overlap = counted.facts
+        contents.append((counted, {}))
     summary = {
         "read": text.facts["read"],
         "dropped": text.facts["dropped"] | ids.facts["dropped"],
-        "overlap": text.facts["overlap"],
+        "overlap": overlap,
         "merges": codes.facts["merges"],
         **{key: ids.facts[key] for key in ("tokens", "dictionaries", "unknown_rate")},
     }
@@ -165,8 +247,23 @@ def _finish(
         settings=recipe.record(),
         summary=summary | {"warnings": [*text.facts["warnings"], *warnings]},
         stages=[stage.name for stage, _ in contents],
+        base=recipe.base or None,
     )
     return description, {name: stage.folder / name for stage, hashes in contents for name in hashes}
+
+
+def _count_overlap(workspace: Workspace, text: Stage, ids: Stage, layout: Layout) -> Stage:
+    """In the text as the last stage's cleaning left it, and however a sentence is written."""
+
+    def pairs(split: str) -> Iterator[Pair]:
+        cleaned = replace(layout, folder=ids.folder)
+        return stored_pairs(cleaned if cleaned.text(split, "source").exists() else layout, split)
+
+    def count(_: Path) -> dict[str, Any]:
+        held_out = {split: list(pairs(split)) for split in text.facts["pairs"] if split != "train"}
+        return count_overlap(pairs("train"), held_out, normalized)
+
+    return run_stage(workspace, "overlap", text.hashes("text/") | ids.hashes("text/"), count)
 
 
 def _warn(warnings: list[str]) -> None:

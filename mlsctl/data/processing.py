@@ -10,6 +10,34 @@ from mlsctl.settings import Settings
 
 Ratio = Annotated[float, Field(ge=1)]
 
+# Stored format: what versions and stage keys hold even at its default. Never add a setting.
+_ALWAYS_STORED = frozenset(
+    """tokenized lowercase lowercase_first normalize_punctuation remove_non_printing
+    straighten_apostrophes fold_cedillas aggressive_hyphens split_final_stop escape
+    max_words max_ratio valid_every draw seed limit balance train valid test
+    merges joint_bpe codes min_count max_subwords max_subword_ratio languages test_text
+    format encoding decode_entities check_ids columns header delimiter quoting""".split()  # noqa: SIM905
+)
+
+
+def stored(settings: Settings, group: type[Settings] | None = None) -> dict[str, Any]:
+    """Settings, or one `group` of them, as a dataset's version and its stage keys hash them.
+
+    A setting is left out while at its default, so adding one prepares no dataset anew.
+    """
+    values = settings.model_dump(mode="json")
+    return {
+        name: stored(value) if isinstance(value, Settings) else values[name]
+        for name, field in (group or type(settings)).model_fields.items()
+        for value in [getattr(settings, name)]
+        if name in _ALWAYS_STORED or value != field.get_default(call_default_factory=True)
+    }
+
+
+def added_settings(settings: Settings, group: type[Settings]) -> list[tuple[str, Any]]:
+    """The rest of `stored`, for a stage key that lists the settings that are always stored."""
+    return sorted(item for item in stored(settings, group).items() if item[0] not in _ALWAYS_STORED)
+
 
 class Draw(Settings):
     """Pairs to take out of training for a split that has no files."""
@@ -49,6 +77,9 @@ class Selection(Settings):
     limit: Limit = Limit()
     balance: bool = False
     """In a combination, cut every dataset's training pairs to the size of the smallest."""
+    drop_overlap: bool = False
+    """Drop training pairs that are in a validation or test set, whatever their case, spacing and
+    punctuation. It is on for your own training text, and off for published corpora."""
 
 
 class Subwords(Settings):
@@ -79,19 +110,15 @@ class Processing(Subwords, Selection, TextSettings):
 
     def text_settings(self, lang: str, split: str = "train") -> TextSettings:
         layers = [self.languages.get(lang), None if split in ("train", "valid") else self.test_text]
-        values = self.values_of(TextSettings)
+        values = stored(self, TextSettings)
         for layer in filter(None, layers):
             values |= layer.model_dump(exclude_unset=True)
         return TextSettings(**values)
 
-    def values_of(self, group: type[Settings]) -> dict[str, Any]:
-        """One group of these settings, as JSON."""
-        return self.model_dump(mode="json", include=set(group.model_fields))
-
     def record(self) -> dict[str, Any]:
-        """All of them, with files known by their names alone."""
+        """As a dataset stores them, with files known by their names alone."""
         codes = self.codes if isinstance(self.codes, dict) else {"all": self.codes}
-        return self.values_of(Processing) | {
+        return stored(self, Processing) | {
             "codes": {lang: path.name for lang, path in codes.items() if path} or None,
             "test_text": self.test_text.model_dump(exclude_unset=True),
             "languages": {
@@ -99,3 +126,7 @@ class Processing(Subwords, Selection, TextSettings):
                 for lang, settings in self.languages.items()
             },
         }
+
+    def all_settings(self) -> dict[str, Any]:
+        """The record, and the settings that it leaves out."""
+        return self.model_dump(mode="json", include=set(Processing.model_fields)) | self.record()

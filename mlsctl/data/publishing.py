@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from mlsctl.data.dataset import CURRENT, RECORD, Dataset, Description, list_datasets, versions_in
 from mlsctl.data.stages import remove_stage
@@ -29,9 +30,8 @@ _VERSION_DIGITS = 8
 
 def publish(workspace: Workspace, description: Description, files: Mapping[str, Path]) -> Dataset:
     """Make it the current version of its name. `files` says where each of its files is now."""
-    record = {"sha256": data_sha256(description), **asdict(description)}
-    name = description.name
-    folder = workspace.datasets / name / fingerprint(record)[:_VERSION_DIGITS]
+    record, name = _record(description), description.name
+    folder = workspace.datasets / name / version_of(description)
     with locked(workspace.lock_file("dataset", name), f"The dataset '{name}'", wait=True):
         remove_partials(folder.parent)
         if folder.exists() and not _is_intact(folder):
@@ -46,6 +46,10 @@ def publish(workspace: Workspace, description: Description, files: Mapping[str, 
         dataset = Dataset.load(folder)
         _make_current(dataset)
     return dataset
+
+
+def version_of(description: Description) -> str:
+    return fingerprint(_record(description))[:_VERSION_DIGITS]
 
 
 def remove_dataset(workspace: Workspace, dataset: Dataset) -> None:
@@ -65,6 +69,13 @@ def data_sha256(description: Description) -> str:
         for lang, values in description.text.items()
     }
     return fingerprint([description.files, settings])
+
+
+def _record(description: Description) -> dict[str, Any]:
+    """A key with no value is left out, so that a new one changes no version. `recipe` never is."""
+    values = asdict(description).items()
+    kept = {key: value for key, value in values if value is not None or key == "recipe"}
+    return {"sha256": data_sha256(description), **kept}
 
 
 def _announce_first_version(folder: Path) -> None:

@@ -5,7 +5,14 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveInt,
+    PrivateAttr,
+    model_validator,
+)
 
 from mlsctl.data.download import Download
 from mlsctl.data.formats.source import ReadOptions
@@ -17,6 +24,8 @@ from mlsctl.workspace import check_name
 from mlsctl.yaml_text import is_yaml_file, load_yaml
 
 _MOST_ANCESTORS = 10
+# What own training text takes from the base recipe even under a shipped recipe's processing.
+_SAFEGUARDS = ("drop_overlap",)
 
 
 def _language(code: str) -> str:
@@ -122,6 +131,12 @@ class Recipe(Processing):
     """The preset that `train` uses unless it is given another."""
     training: dict[str, Layer] = Field(default_factory=dict)
     """For each preset, the training settings that differ on this corpus."""
+    _base: Layer = PrivateAttr(default_factory=dict)
+
+    @property
+    def base(self) -> Layer:
+        """The defaults that the base recipe gave it, whether or not they were overridden."""
+        return self._base
 
     @property
     def splits(self) -> dict[str, tuple[Part, ...]]:
@@ -159,6 +174,13 @@ class Recipe(Processing):
         values = {"lang": lang, "src": src, "tgt": tgt, "role": "src" if lang == src else "ref"}
         return re.sub(r"\{(lang|src|tgt|role)\}", lambda field: values[field[1]], pattern or "")
 
+    def places(self, part: Part) -> list[tuple[str, str]]:
+        """For each language, a part's download and its file's name."""
+        return [
+            (self.spelled(part.download, lang), self.spelled(part.files, lang))
+            for lang in self.language_pair
+        ]
+
     def train_settings(self, preset: str) -> Layer:
         return dict(self.training.get(preset, {}))
 
@@ -171,8 +193,13 @@ def list_recipes() -> list[Recipe]:
     return [load_recipe(name) for name in recipe_names()]
 
 
-def load_recipe(name_or_path: str, overrides: Layer | None = None) -> Recipe:
-    """A shipped recipe, one in a YAML file, or under a new name one made of `overrides` alone."""
+def load_recipe(
+    name_or_path: str, overrides: Layer | None = None, base: Layer | None = None
+) -> Recipe:
+    """A shipped recipe, one in a YAML file, or under a new name one made of `overrides` alone.
+
+    A user's own text gets its defaults from the base recipe, or from an earlier one, `base`.
+    """
     overrides = overrides or {}
     path, origin = _recipe_file(name_or_path, Path()), ""
     if path is None:
@@ -182,9 +209,25 @@ def load_recipe(name_or_path: str, overrides: Layer | None = None) -> Recipe:
     else:
         layer, based_on = _with_ancestors(path, depth=0)
         origin = "" if overrides else str(path)
-    recipe = Recipe.parse(merge(layer, overrides, {"based_on": based_on}), origin)
+    layers = layer, overrides, {"based_on": based_on}
+    recipe = Recipe.parse(merge(*layers), origin)
     check_name(recipe.name, "dataset")
+    is_as_shipped = name_or_path == based_on and not overrides
+    if not is_as_shipped and _has_own_text(recipe):
+        if base is None:
+            base = load_yaml(shipped("data") / "common" / "base.yaml")
+            base = {key: base[key] for key in _SAFEGUARDS} if based_on else base
+        recipe = Recipe.parse(merge(base, *layers), origin)
+        recipe._base = base
     return recipe
+
+
+def _has_own_text(recipe: Recipe) -> bool:
+    """Whether it trains on anything but the corpus of a shipped recipe."""
+    if recipe.based_on is None:
+        return True
+    original = load_recipe(recipe.based_on)
+    return (recipe.train, recipe.combine) != (original.train, original.combine)
 
 
 def _recipe_file(name_or_path: str, folder: Path) -> Path | None:

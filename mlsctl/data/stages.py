@@ -45,7 +45,7 @@ def run_stage(
     workspace: Workspace, kind: str, inputs: object, build: Callable[[Path], dict[str, Any]]
 ) -> Stage:
     """The stage for `inputs`. Unless it is cached, `build` fills a folder and returns its facts."""
-    name = f"{kind}-{fingerprint([_UNCHANGED_SINCE, inputs])[:16]}"
+    name = stage_name(kind, inputs)
     folder = _home(workspace, name) / "done"
     with _lock(workspace, name):
         remove_partials(folder.parent)
@@ -57,6 +57,10 @@ def run_stage(
             facts = build(scratch)
             write_json(scratch / _RECORD, {"files": hash_files(scratch), "facts": facts})
         return Stage(name, folder, **read_json(folder / _RECORD))
+
+
+def stage_name(kind: str, inputs: object) -> str:
+    return f"{kind}-{fingerprint([_UNCHANGED_SINCE, inputs])[:16]}"
 
 
 def remove_stage(workspace: Workspace, name: str) -> None:

@@ -17,6 +17,7 @@ from mlsctl.errors import MlsctlError
 
 PAIRS = [*generate_pairs({"train": 79}, seed=1)["train"], ('[4] Café, "A&B"', "It's <b> A&B.")]
 LANGUAGES = ("--src", "de", "--tgt", "en")
+KEEP = ("--set", "drop_overlap=false")
 
 
 @pytest.fixture(autouse=True)
@@ -41,7 +42,8 @@ def refusal(cli, *arguments):
 
 
 def given(train=PAIRS, test=PAIRS[:3]):
-    return "--train", write("train", train), "--valid", write("dev", test), "--test", "dev"
+    """Files whose test pairs stay in training."""
+    return "--train", write("train", train), "--valid", write("dev", test), "--test", "dev", *KEEP
 
 
 def pairs_of(dataset, split, form="tokenized"):
@@ -133,7 +135,7 @@ def test_cleaning_counts_each_reason_and_spares_test_sets(cli):
 
 def test_cleaning_after_bpe_keeps_text_ids_and_counts_in_step(cli):
     odd = [("ж" + "".join(map(chr, range(0x4E00, 0x4E40))), "long"), ("абвгдез", "a")]
-    limits = ("--set", "max_subwords=50", "--set", "max_subword_ratio=4", "--tokenized")
+    limits = ("--set", "max_subwords=50", "--set", "max_subword_ratio=4", "--tokenized", *KEEP)
     train = write("train", [odd[0], odd[1], *PAIRS])
     dataset = prepare(cli, "--train", train, "--test", train, "--set", "valid_every=2", *limits)
     assert dataset.summary["dropped"] == {"too_many_subwords": 1, "subword_ratio": 1}
@@ -226,7 +228,8 @@ def test_own_text_with_a_recipes_processing_is_a_sample(cli, tmp_path):
         (["--train", "latin"], "--encoding"),
         (["--train", "nowhere"], "nowhere.de or nowhere.en or nowhere: no such file"),
         (["--train", "french"], "There is french.en, french.fr"),
-        (["--train", "abc", "--valid", "abc", "--test", "abc"], "--merges 0"),
+        (["--train", "abc", "--valid", "abc", "--test", "abc", *KEEP], "--merges 0"),
+        (["--train", "ok", "--test", "ok"], "Every training pair is also in a"),
         (["--train", "abc"], "too small to spare"),
         (["--train", "empty"], "No training pairs are left"),
         (["--train", "ok", "--test", "empty"], "no pairs for 'test'"),
@@ -274,13 +277,14 @@ def test_a_mistyped_preset_is_refused_at_once(cli):
 
 
 class TestCombining:
-    BOTH = ("prepare", "both", "--combine", "german", "--combine", "french")
+    BOTH = ("prepare", "both", "--combine", "german", "--combine", "french", *KEEP)
 
     @pytest.fixture(autouse=True)
     def members(self, cli):
         prepare(cli, *given(), "--set", "lowercase=true", name="german")
         french = write("fr", [(f"Ж {fr}", en) for fr, en in PAIRS[:20]], languages=("fr", "en"))
-        cli("prepare", "french", "--src", "fr", "--tgt", "en", "--train", french, "--test", french)
+        files = "--train", french, "--test", french, *KEEP
+        cli("prepare", "french", "--src", "fr", "--tgt", "en", *files)
 
     def test_directions_keep_their_lines_and_share_one_target_side(self, cli):
         cli(*self.BOTH)
@@ -373,7 +377,7 @@ def test_chinese_that_would_stay_unsplit_is_noticed(cli):
     assert "looks Chinese" in refusal(cli, *given(pairs))  # Single characters leave no merge.
     files = [word for split in ("train", "valid", "test") for word in (f"--{split}", "c")]
     write("c", pairs, ("zho", "en"))
-    result = cli("prepare", "mine", "--src", "zho", "--tgt", "en", *files, "--tokenized")
+    result = cli("prepare", "mine", "--src", "zho", "--tgt", "en", *files, "--tokenized", *KEEP)
     assert "its words are not split" in result.err
     assert "looks Chinese" not in result.err
 

@@ -17,6 +17,7 @@ _REASONS = {
     "too_many_subwords": "too long after BPE",
     "subword_ratio": "too unequal after BPE",
     "repeats_drawn": "repeating a drawn sentence",
+    "overlap": "also in a validation or test set",
     "balance": "to balance the datasets",
 }
 

@@ -19,7 +19,7 @@ def recipe_json(recipe: Recipe) -> dict[str, Any]:
             key: [mirror.model_dump(exclude_none=True) for mirror in download.mirrors]
             for key, download in recipe.used_downloads.items()
         },
-        "settings": recipe.record(),
+        "settings": recipe.all_settings(),
     }
 
 
@@ -41,5 +41,5 @@ def print_recipe(recipe: Recipe) -> None:
         for mirror in download.mirrors:
             print_line(f"  {mirror.url}{'' if mirror.checksums else ' (no checksum)'}")
     print_line()
-    settings = [(key, json.dumps(value)) for key, value in recipe.record().items()]
+    settings = [(key, json.dumps(value)) for key, value in recipe.all_settings().items()]
     print_fields(settings, title="Settings (change any with --set KEY=VALUE)")

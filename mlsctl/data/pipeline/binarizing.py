@@ -18,7 +18,7 @@ from mlsctl.data.pipeline.segmenting import Segmented, segment_side
 from mlsctl.data.pipeline.splits import keep_lines
 from mlsctl.data.pipeline.survey import is_large
 from mlsctl.data.pipeline.workers import map_all
-from mlsctl.data.processing import Subwords
+from mlsctl.data.processing import Subwords, added_settings
 from mlsctl.data.stages import Stage, run_stage
 from mlsctl.errors import MlsctlError
 from mlsctl.workspace import Workspace
@@ -39,7 +39,7 @@ def binarize(
 
     filters = [settings.min_count, settings.max_subwords, settings.max_subword_ratio]
     key = [layout.src, text.hashes("text/"), text.facts["cleaned_splits"], codes.files, filters]
-    return run_stage(workspace, "ids", key, build)
+    return run_stage(workspace, "ids", [*key, *added_settings(settings, Subwords)], build)
 
 
 def _segment(text: Layout, splits: list[str], codes: Stage, scratch: Path) -> dict[Side, Segmented]:

@@ -13,7 +13,7 @@ from mlsctl.data.layout import SIDES, Layout, Side
 from mlsctl.data.pipeline.merges import learn_merges
 from mlsctl.data.pipeline.survey import is_large, read_word_counts
 from mlsctl.data.pipeline.workers import map_all
-from mlsctl.data.processing import Subwords
+from mlsctl.data.processing import Subwords, added_settings
 from mlsctl.data.stages import Stage, run_stage
 from mlsctl.errors import MlsctlError
 from mlsctl.files import write_text
@@ -44,7 +44,8 @@ def make_codes(workspace: Workspace, text: Stage, layout: Layout, settings: Subw
         counts = [content.count("\n") - 1 for content in codes] or [0, 0]
         return {"merges": dict(zip(SIDES, counts, strict=True))}
 
-    key: object = given or [text.hashes("words."), settings.merges, settings.joint_bpe]
+    added = added_settings(settings, Subwords)
+    key: object = given or [text.hashes("words."), settings.merges, settings.joint_bpe, *added]
     return run_stage(workspace, "codes", [languages, key], build)
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import compress, islice
 from pathlib import Path
 from typing import Any
@@ -11,15 +12,16 @@ import numpy as np
 from mlsctl import progress
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.layout import FORMS, SPLITS, Form, Layout
+from mlsctl.data.pipeline.overlap import nothing_unseen, unseen
 from mlsctl.data.pipeline.splits import Pair, SplitWriter
 from mlsctl.data.pipeline.survey import survey
-from mlsctl.data.processing import Processing, Subwords
+from mlsctl.data.processing import Processing, Selection, Subwords, added_settings, stored
 from mlsctl.data.recipe import Recipe
 from mlsctl.data.stages import Stage, run_stage
 from mlsctl.errors import MlsctlError
 from mlsctl.workspace import Workspace
 
-_APPLICABLE = {"lowercase", "balance", "seed", "limit", *Subwords.model_fields}
+_APPLICABLE = {"lowercase", "balance", "seed", "limit", "drop_overlap", *Subwords.model_fields}
 
 
 class Combination:
@@ -41,11 +43,16 @@ class Combination:
         settings[self.tgt] = self._members[0].text[self.tgt]
         return {lang: each | {"lowercase": self._lowercase} for lang, each in settings.items()}
 
-    def join(self, workspace: Workspace) -> Stage:
+    @property
+    def key(self) -> list[Any]:
+        """All that the joined text depends on."""
         recipe = self._recipe
-        choice = [self._lowercase, recipe.balance, recipe.seed, recipe.limit.model_dump()]
-        key = [self.src, [member.sha256 for member in self._members], choice]
-        return run_stage(workspace, "text", key, self._build)
+        choice = [self._lowercase, recipe.balance, recipe.seed, stored(recipe.limit)]
+        members = [member.sha256 for member in self._members]
+        return [self.src, members, choice, *added_settings(recipe, Selection)]
+
+    def join(self, workspace: Workspace) -> Stage:
+        return run_stage(workspace, "text", self.key, self._build)
 
     def _build(self, folder: Path) -> dict[str, Any]:
         layout = Layout(folder, self.src, self.tgt)
@@ -53,10 +60,14 @@ class Combination:
             directions = {split: self._write(layout, split) for split in SPLITS}
         pairs = {split: directions[split].total() for split in SPLITS}
         read = {split: sum(self._size(each, split) for each in self._members) for split in SPLITS}
+        unseen_pairs = sum(flags.count(True) for flags in self._unseen.values())
+        dropped = Counter(
+            overlap=read["train"] - unseen_pairs, balance=unseen_pairs - pairs["train"]
+        )
         return {
             "pairs": pairs,
             "read": read,
-            "dropped": dict(+Counter(balance=read["train"] - pairs["train"])),
+            "dropped": dict(+dropped),
             "cleaned_splits": ["train"],
             "directions": directions if len(directions["train"]) > 1 else {},
             **survey(layout, SPLITS),
@@ -74,18 +85,36 @@ class Combination:
         return directions
 
     def _pairs(self, member: Dataset, split: str, form: Form) -> Iterator[Pair]:
-        sides = member.sentences(split, "source", form), member.sentences(split, "target", form)
-        pairs: Iterator[Pair] = islice(zip(*sides, strict=True), self._size(member, split))
+        pairs: Iterator[Pair] = islice(_stored(member, split, form), self._size(member, split))
+        if split == "train":
+            pairs = compress(pairs, self._unseen[member])
         if split == "train" and self._recipe.balance:
             pairs = compress(pairs, self._balanced(member))
         if form == "tokenized" and self._lowercase:
             pairs = ((source.lower(), target.lower()) for source, target in pairs)
         return pairs
 
+    @cached_property
+    def _unseen(self) -> dict[Dataset, bytes]:
+        """For each dataset, a flag on each training pair that no dataset holds out."""
+        if not self._recipe.drop_overlap:
+            return {each: b"\1" * self._size(each, "train") for each in self._members}
+        held_out = [
+            pair for each in self._members for split in each.splits for pair in _stored(each, split)
+        ]
+        flags = {}
+        for each in self._members:
+            flags[each] = unseen(
+                islice(_stored(each, "train"), self._size(each, "train")), held_out
+            )
+            if not any(flags[each]):
+                raise nothing_unseen(f" of '{each.name}'")
+        return flags
+
     def _balanced(self, member: Dataset) -> bytes:
         """A flag for each training pair: as many are set as the smallest dataset has pairs."""
-        smallest = min(self._size(each, "train") for each in self._members)
-        keep = np.zeros(self._size(member, "train"), bool)
+        smallest = min(flags.count(True) for flags in self._unseen.values())
+        keep = np.zeros(self._unseen[member].count(True), bool)
         keep[:smallest] = True
         # Unlike NumPy's newer generators, this one gives the same draws in every release.
         np.random.RandomState(self._recipe.seed).shuffle(keep)
@@ -95,11 +124,16 @@ class Combination:
         return min(member.pairs[split], self._recipe.limit.of(split) or member.pairs[split])
 
 
+def _stored(member: Dataset, split: str, form: Form = "tokenized") -> Iterator[Pair]:
+    sides = member.sentences(split, "source", form), member.sentences(split, "target", form)
+    return zip(*sides, strict=True)
+
+
 def check_settings(recipe: Recipe) -> None:
     """Refuse settings that would have no effect, as the text is tokenised and split already."""
     for key, field in Processing.model_fields.items():
         default = field.get_default(call_default_factory=True)
-        if key not in _APPLICABLE and getattr(recipe, key) != default:
+        if key not in {*_APPLICABLE, *recipe.base} and getattr(recipe, key) != default:
             raise MlsctlError(
                 f"The setting '{key}' does not apply to a combination of datasets.",
                 f"Give it when you prepare each of them: {', '.join(recipe.combine)}.",
@@ -120,7 +154,7 @@ def _check_members(recipe: Recipe, members: Sequence[Dataset]) -> None:
                 f"'{member.name}' translates into {member.tgt}, not {tgt}.",
                 "Only datasets with the same target language can be combined.",
             )
-        if len(member.src_languages) > 1 or not member.layout.text("train", "source").exists():
+        if len(member.src_languages) > 1 or not member.settings:
             raise MlsctlError(
                 f"'{member.name}' is multilingual or imported, and cannot be combined.",
                 "Name datasets that `mlsctl prepare` made from one language pair.",

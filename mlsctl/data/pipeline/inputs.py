@@ -49,20 +49,29 @@ class Corpus:
     files: tuple[InputFile, ...] = ()
 
 
-def find_inputs(recipe: Recipe, folder: Path | None) -> dict[str, list[Corpus]]:
-    """Each split's corpora. With a `folder`, downloads are taken from it and none is made."""
+def find_inputs(
+    recipe: Recipe, folder: Path | None, *, local_only: bool = False
+) -> dict[str, list[Corpus]]:
+    """Each split's corpora. With a `folder`, downloads are taken from it and none is made.
+
+    With `local_only`, the parts that are in a download are left out.
+    """
     if recipe.generate and not recipe.train:
         return _generated(recipe.generate, recipe.seed)
     if folder and not folder.is_dir():
         raise MlsctlError(f"--from {folder}: no such folder.")
     finder = _Finder(recipe, folder)
+    splits = {
+        split: [part for part in parts if not (local_only and part.download)]
+        for split, parts in recipe.splits.items()
+    }
     # A mistyped path should be told before hours of downloading.
     parts = sorted(
-        (part for parts in recipe.splits.values() for part in parts),
+        (part for parts in splits.values() for part in parts),
         key=lambda part: part.download is not None,
     )
     found = {id(part): finder.corpus(part) for part in parts}
-    return {split: [found[id(part)] for part in parts] for split, parts in recipe.splits.items()}
+    return {split: [found[id(part)] for part in parts] for split, parts in splits.items()}
 
 
 def _generated(sizes: Generate, seed: int) -> dict[str, list[Corpus]]:
@@ -83,10 +92,7 @@ class _Finder:
         self._fetched: dict[str, Fetched | None] = {}
 
     def corpus(self, part: Part) -> Corpus:
-        places = [
-            (self._recipe.spelled(part.download, lang), self._recipe.spelled(part.files, lang))
-            for lang in (self._src, self._tgt)
-        ]
+        places = self._recipe.places(part)
         if part.download:
             files = [self._downloaded(key, name) for key, name in dict.fromkeys(places)]
         else:

@@ -7,6 +7,7 @@ from mlsctl.data.dataset import Dataset
 from mlsctl.data.layout import SPLITS
 from mlsctl.data.pipeline.inputs import Corpus, InputFile
 from mlsctl.data.recipe import Recipe
+from mlsctl.files import fingerprint
 
 _COUNTED = {
     "raw": "pairs in the training files",
@@ -34,9 +35,22 @@ def count_warnings(recipe: Recipe, counts: dict[str, int]) -> list[str]:
     )
 
 
-def changed_settings(recipe: Recipe, original: Recipe) -> list[str]:
-    ours, theirs = recipe.record(), original.record()
-    return [key for key in ours if ours[key] != theirs[key]]
+def changed_settings(recipe: Recipe, original: Recipe, summary: dict[str, Any]) -> list[str]:
+    """Dropping the overlap is a change only where there was some."""
+    ours, theirs = recipe.all_settings(), original.all_settings()
+    idle = [] if summary["dropped"].get("overlap") else ["drop_overlap"]
+    return [key for key in ours if ours[key] != theirs[key] and key not in idle]
+
+
+def addresses(recipe: Recipe, original: Recipe | None) -> str | None:
+    """What tells a user's downloads from others of the same name, where no SHA-256 does."""
+    own = {
+        key: [mirror.model_dump(exclude_none=True) for mirror in download.mirrors]
+        for key, download in recipe.used_downloads.items()
+        if not (original and original.downloads.get(key) == download)
+        and not all(mirror.sha256 for mirror in download.mirrors)
+    }
+    return fingerprint(own) if own else None
 
 
 def is_original_corpus(

@@ -9,6 +9,7 @@ from typing import Any
 from mlsctl import progress
 from mlsctl.data.dataset import stored_lines
 from mlsctl.data.layout import SIDES, Layout, Side
+from mlsctl.data.pipeline.overlap import count_overlap
 from mlsctl.data.pipeline.splits import blocks_of_lines, stored_pairs
 from mlsctl.data.pipeline.workers import map_all
 from mlsctl.data.text import CEDILLA_LETTERS, COMMA_LETTERS
@@ -19,10 +20,11 @@ _LARGE_BYTES = 1_000_000
 def survey(layout: Layout, splits: Sequence[str]) -> dict[str, Any]:
     """Write each side's word counts, and compare the training text with the other splits."""
     scored = [split for split in splits if split != "train"]
+    held_out = {split: list(stored_pairs(layout, split)) for split in scored}
     with progress.task("Counting words"):
         map_all(partial(_count_words, layout), SIDES, large=is_large(layout))
         return {
-            "overlap": _overlap(layout, scored),
+            "overlap": count_overlap(stored_pairs(layout, "train"), held_out),
             "warnings": [line for side in SIDES for line in _cedilla_warning(layout, side, scored)],
         }
 
@@ -42,26 +44,6 @@ def _count_words(layout: Layout, side: Side) -> None:
         counts.update(block.split())
     with layout.word_counts(side).open("wb") as file:
         file.writelines(b"%s %d\n" % entry for entry in counts.items())
-
-
-def _overlap(layout: Layout, splits: Sequence[str]) -> dict[str, dict[str, int]]:
-    """For each split, how many of its pairs, and of its source sentences, training has too."""
-    pairs = {split: list(stored_pairs(layout, split)) for split in splits}
-    scored = {pair for split in splits for pair in pairs[split]}
-    sources = {source for source, _ in scored}
-    seen_pairs, seen_sources = set(), set()
-    for pair in stored_pairs(layout, "train"):
-        if pair[0] in sources:
-            seen_sources.add(pair[0])
-            if pair in scored:
-                seen_pairs.add(pair)
-    return {
-        split: {
-            "pairs": sum(pair in seen_pairs for pair in pairs[split]),
-            "sources": sum(source in seen_sources for source, _ in pairs[split]),
-        }
-        for split in splits
-    }
 
 
 def _cedilla_warning(layout: Layout, side: Side, splits: Sequence[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """The first stage: read, tokenise and clean a corpus, and settle which split each pair is in."""
 
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import cache, partial
 from importlib.metadata import version
@@ -14,10 +14,11 @@ from mlsctl.data.layout import SIDES, Layout
 from mlsctl.data.pipeline.checks import check_tokenization
 from mlsctl.data.pipeline.drawing import Drawn, Lottery
 from mlsctl.data.pipeline.inputs import Corpus
+from mlsctl.data.pipeline.overlap import nothing_unseen, unseen
 from mlsctl.data.pipeline.splits import Pair, SplitWriter, keep_lines, stored_pairs
 from mlsctl.data.pipeline.survey import survey
 from mlsctl.data.pipeline.workers import map_stream
-from mlsctl.data.processing import Selection
+from mlsctl.data.processing import Selection, stored
 from mlsctl.data.recipe import Recipe
 from mlsctl.data.stages import Stage, run_stage
 from mlsctl.data.text import TextProcessor, TextSettings
@@ -33,20 +34,25 @@ _LONGEST_WORD = 1000  # characters, as in Moses' clean-corpus-n.perl
 
 
 def tokenize_corpus(workspace: Workspace, recipe: Recipe, inputs: dict[str, list[Corpus]]) -> Stage:
-    key = {
-        "inputs": [[split, [each.identity for each in inputs[split]]] for split in inputs],
-        "read": recipe.read.model_dump(mode="json"),
-        "text": [
-            [lang, [recipe.text_settings(lang, split).model_dump() for split in ("train", "test")]]
-            for lang in recipe.language_pair
-        ],
-        "selection": recipe.values_of(Selection),
-        "sacremoses": version("sacremoses"),
-    }
+    key = text_key(recipe, {split: [each.identity for each in inputs[split]] for split in inputs})
     try:
         return run_stage(workspace, "text", key, lambda at: _Tokenizing(at, recipe, inputs).run())
     finally:
         _processor.cache_clear()
+
+
+def text_key(recipe: Recipe, identities: Mapping[str, object]) -> dict[str, Any]:
+    """All that the stage depends on. `identities` has those of each split's corpora."""
+    return {
+        "inputs": list(identities.items()),
+        "read": stored(recipe.read),
+        "text": [
+            [lang, [stored(recipe.text_settings(lang, split)) for split in ("train", "test")]]
+            for lang in recipe.language_pair
+        ],
+        "selection": stored(recipe, Selection),
+        "sacremoses": version("sacremoses"),
+    }
 
 
 def drop_reason(pair: Pair, selection: Selection) -> str | None:
@@ -81,6 +87,8 @@ class _Tokenizing:
             if split != "train":
                 self._write_scored(split, list(self._tokenized(split)))
         self._write_training()
+        if self._recipe.drop_overlap:  # Last, so that the other splits are the same without it.
+            self._drop_overlap()
         facts = survey(self._layout, list(self._pairs))
         return {
             "pairs": self._pairs,
@@ -130,11 +138,24 @@ class _Tokenizing:
             source not in sources and target not in targets
             for source, target in stored_pairs(self._layout, "train")
         )
+        if repeats := keep.count(False) - len(drawn_pairs):
+            self._dropped["repeats_drawn"] = repeats
+        self._keep_training(keep)
+
+    def _drop_overlap(self) -> None:
+        held_out = (stored_pairs(self._layout, split) for split in self._pairs if split != "train")
+        with progress.task("Looking for test pairs in training"):
+            keep = unseen(stored_pairs(self._layout, "train"), chain.from_iterable(held_out))
+        if dropped := keep.count(False):
+            self._dropped["overlap"] = dropped
+            if dropped == len(keep):
+                raise nothing_unseen()
+            self._keep_training(keep)
+
+    def _keep_training(self, keep: bytes) -> None:
         for side in SIDES:
             keep_lines(self._layout.text("train", side), self._layout.text("train", side), keep)
         self._pairs["train"] = keep.count(True)
-        if repeats := keep.count(False) - len(drawn_pairs):
-            self._dropped["repeats_drawn"] = repeats
         self._check_something_is_left()
 
     def _write_scored(self, split: str, pairs: Sequence[tuple[Pair, Pair]]) -> None:

@@ -1,0 +1,101 @@
+"""Whether a dataset that exists is what a recipe would give, told without preparing anything."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from mlsctl.data.compression import SUFFIXES
+from mlsctl.data.dataset import Dataset, open_dataset
+from mlsctl.data.download import Download
+from mlsctl.data.pipeline import provenance
+from mlsctl.data.pipeline.codes import given_codes
+from mlsctl.data.pipeline.combining import Combination, check_settings
+from mlsctl.data.pipeline.inputs import find_inputs
+from mlsctl.data.pipeline.tokenizing import text_key
+from mlsctl.data.recipe import Part, Recipe
+from mlsctl.data.stages import stage_name
+from mlsctl.errors import MlsctlError
+from mlsctl.files import fingerprint
+from mlsctl.workspace import Workspace
+
+Identity = list[dict[str, Any]]
+
+
+class VersionMatcher:
+    """Compares the versions of one dataset with its recipe, hashing each local file once."""
+
+    def __init__(self, workspace: Workspace, original: Recipe | None) -> None:
+        self._workspace, self._original = workspace, original
+        self._local: dict[str, dict[str, list[Identity]]] = {}
+
+    def gives(self, recipe: Recipe, dataset: Dataset) -> bool:
+        ours = [recipe.record(), recipe.preset, recipe.training, recipe.based_on]
+        theirs = [dataset.settings, dataset.preset, dataset.training, dataset.recipe]
+        if fingerprint(ours) != fingerprint(theirs):
+            return False
+        try:
+            given = given_codes(recipe, [dataset.src, dataset.tgt])
+            same_codes = stage_name("codes", [[dataset.src, dataset.tgt], given]) in dataset.stages
+            has_text = self._has_members if recipe.combine else self._has_corpus
+            return (same_codes or not given) and has_text(recipe, dataset)
+        except (MlsctlError, OSError):  # Preparing it will say what is wrong.
+            return False
+
+    def _has_members(self, recipe: Recipe, dataset: Dataset) -> bool:
+        check_settings(recipe)
+        members = [open_dataset(self._workspace, ref) for ref in recipe.combine]
+        same_refs = [each.get("dataset") for each in dataset.inputs] == [m.ref for m in members]
+        return same_refs and stage_name("text", Combination(recipe, members).key) in dataset.stages
+
+    def _has_corpus(self, recipe: Recipe, dataset: Dataset) -> bool:
+        """The first stage's name covers the inputs' hashes, and how they were read."""
+        if dataset.addresses not in (None, provenance.addresses(recipe, self._original)):
+            return False
+        local = self._local_identities(recipe)
+        if not recipe.train:
+            return stage_name("text", text_key(recipe, local)) in dataset.stages
+        recorded, inputs = iter(dataset.inputs), dict[str, list[Identity]]()
+        for split, parts in recipe.splits.items():
+            own = iter(local.get(split, []))
+            for part in parts:
+                if part.download:
+                    identity = self._downloaded(recipe, part, recorded)
+                else:
+                    identity = next(own)
+                    for _ in identity:
+                        next(recorded, None)
+                inputs.setdefault(split, []).append(identity)
+        return stage_name("text", text_key(recipe, inputs)) in dataset.stages
+
+    def _local_identities(self, recipe: Recipe) -> dict[str, list[Identity]]:
+        """Those of the parts that need no download."""
+        key = recipe.model_dump_json(include={"train", "valid", "test", "generate", "seed"})
+        if key not in self._local:
+            self._local[key] = {
+                split: [corpus.identity for corpus in corpora]
+                for split, corpora in find_inputs(recipe, None, local_only=True).items()
+            }
+        return self._local[key]
+
+    def _downloaded(
+        self, recipe: Recipe, part: Part, recorded: Iterator[dict[str, Any]]
+    ) -> Identity:
+        """The next recorded inputs, as far as they can be this part's files."""
+        identity = []
+        for key, member in dict.fromkeys(recipe.places(part)):
+            file, download = next(recorded, {}), recipe.downloads.get(key)
+            is_shipped = self._original and self._original.downloads.get(key) == download
+            if download and _may_be(file, download, member, any_content=bool(is_shipped)):
+                identity.append({name: file[name] for name in ("file", "member", "sha256")})
+        return identity
+
+
+def _may_be(file: dict[str, Any], download: Download, member: str, any_content: bool) -> bool:
+    """With `any_content`, a copy from `--from` counts although its checksum is another."""
+    for mirror in download.mirrors:
+        is_named = file.get("file") == mirror.file_name and file.get("member") in (member, None)
+        if is_named and (any_content or mirror.checksums.get("sha256") in (None, file["sha256"])):
+            return True
+    unpacked = Path((member or download.mirrors[0].file_name).removesuffix(".gz")).name
+    names = {unpacked + suffix for suffix in ("", *SUFFIXES)}
+    return file.get("file") in names - {mirror.file_name for mirror in download.mirrors}

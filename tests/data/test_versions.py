@@ -1,0 +1,120 @@
+"""Which version a recipe gives: across edits, releases, new settings and new defaults."""
+
+import shutil
+
+import pytest
+
+from mlsctl.data import recipe as recipes
+from mlsctl.data.prepare import prepare, prepared_from
+from mlsctl.data.synthetic.corpus import generate_pairs
+from tests.cli.test_prepare import write
+
+PAIRS = generate_pairs({"train": 60}, seed=1)["train"]
+RECIPE = "src: de\ntgt: en\ntrain: train\nvalid: dev\ntest: dev\nmerges: 30\n"
+
+
+@pytest.fixture(autouse=True)
+def corpus(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MLSCTL_CACHE", str(tmp_path / "cache"))
+    write("train", PAIRS)
+    write("dev", PAIRS[:4])
+    (tmp_path / "parent.yaml").write_text(RECIPE)
+    (tmp_path / "mine.yaml").write_text("extends: parent.yaml\n")
+
+
+@pytest.mark.parametrize(
+    ("file", "addition"),
+    [
+        ("mine.yaml", "lowercase: true"),
+        ("mine.yaml", "read: {encoding: latin-1}"),
+        ("mine.yaml", "preset: tiny"),
+        ("mine.yaml", "drop_overlap: false"),
+        ("parent.yaml", "more_tests: {more: dev}"),
+        ("dev.en", "One more line."),
+    ],
+)
+def test_an_edit_needs_preparing_and_undoing_it_does_not(cli, tmp_path, file, addition):
+    assert prepared_from(cli.workspace, "mine.yaml") is None
+    assert not cli.workspace.root.exists()
+    first = prepare(cli.workspace, "mine.yaml")
+    before = (tmp_path / file).read_text()
+    (tmp_path / file).write_text(f"{before}{addition}\n")
+    assert prepared_from(cli.workspace, "mine.yaml") is None
+    (tmp_path / file).write_text(before)
+    assert prepared_from(cli.workspace, "mine.yaml") == first
+
+
+def test_two_files_of_one_name_find_their_own_versions(cli, tmp_path):
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other/mine.yaml").write_text("extends: ../parent.yaml\nmerges: 20\n")
+    made = {path: prepare(cli.workspace, path) for path in ("mine.yaml", "other/mine.yaml")}
+    assert len(set(made.values())) == 2
+    assert {path: prepared_from(cli.workspace, path) for path in made} == made
+    assert prepared_from(cli.workspace, "mine.yaml", {"merges": 20}) == made["other/mine.yaml"]
+
+
+def test_edited_codes_need_preparing(cli, tmp_path):
+    shutil.copyfile(prepare(cli.workspace, "mine.yaml").codes("source"), "codes")
+    given = prepare(cli.workspace, "mine.yaml", overrides={"codes": "codes"})
+    assert prepared_from(cli.workspace, "mine.yaml", {"codes": "codes"}) == given
+    (tmp_path / "codes").write_text("#version: 0.2\na b\n")
+    assert prepared_from(cli.workspace, "mine.yaml", {"codes": "codes"}) is None
+
+
+def test_a_shipped_recipe_is_found_without_its_folder_but_not_as_own_text(cli, tmp_path):
+    for prefix in ("val", "test_2016_flickr"):
+        write(prefix, PAIRS[:4])
+    own = {"train": "train", "valid": "dev", "test": "dev"}
+    mine = prepare(cli.workspace, "multi30k-deen", overrides=own)
+    assert prepared_from(cli.workspace, "multi30k-deen") is None
+    published = prepare(cli.workspace, "multi30k-deen", source_folder=tmp_path)
+    assert (mine.pairs["train"], published.pairs["train"]) == (56, 60)
+    assert published.summary["overlap"]["test"] == {"pairs": 4, "sources": 4}
+    assert prepared_from(cli.workspace, "multi30k-deen", own) == mine
+    (tmp_path / "train.de").unlink()
+    assert prepared_from(cli.workspace, "multi30k-deen") == published
+    assert not (tmp_path / "cache").exists()
+
+
+def test_another_address_needs_preparing(cli, tmp_path):
+    def recipe(folder):
+        mirrors = {
+            lang: {"mirrors": [f"http://127.0.0.1/{folder}/train.{lang}"]} for lang in ("de", "en")
+        }
+        return {"downloads": mirrors, "train": {"download": "{lang}"}}
+
+    made = prepare(cli.workspace, "mine.yaml", source_folder=tmp_path, overrides=recipe("v1"))
+    assert prepared_from(cli.workspace, "mine.yaml", recipe("v1")) == made
+    assert prepared_from(cli.workspace, "mine.yaml", recipe("v2")) is None
+
+
+def test_generated_and_combined_datasets_are_found(cli):
+    small = {"generate": {"train": 60, "valid": 5, "test": 5}, "merges": 50}
+    demo = prepare(cli.workspace, "demo", overrides=small)
+    assert prepared_from(cli.workspace, "demo", small) == demo
+    assert prepared_from(cli.workspace, "demo", small | {"generate": {"train": 61}}) is None
+    prepare(cli.workspace, "mine.yaml")
+    members = {"combine": ["demo", "mine"], "merges": 30}
+    both = prepare(cli.workspace, "both", overrides=members)
+    assert prepared_from(cli.workspace, "both", members) == both
+    prepare(cli.workspace, "mine.yaml", overrides={"lowercase": True})
+    assert prepared_from(cli.workspace, "both", members) is None
+
+
+def test_a_dataset_outlives_a_change_of_the_base_recipe(cli, tmp_path, monkeypatch):
+    old = prepare(cli.workspace, "mine.yaml")
+    data = shutil.copytree(recipes.shipped("data"), tmp_path / "data")
+    (data / "common/base.yaml").write_text("drop_overlap: true\njoint_bpe: true\n")
+    monkeypatch.setattr(recipes, "shipped", lambda _: data)
+    assert prepared_from(cli.workspace, "mine.yaml") == old
+    again = cli("prepare", "mine.yaml", "--json")
+    assert again.json["version"] == old.version
+    assert "--set joint_bpe=true" in again.err
+    assert prepare(cli.workspace, "mine.yaml", overrides={"merges": 20}).settings["joint_bpe"]
+    assert not recipes.load_recipe("multi30k-deen", {"train": "train"}).joint_bpe
+
+
+def test_leaving_out_a_flag_is_a_change(cli):
+    prepare(cli.workspace, "mine.yaml", overrides={"drop_overlap": False})
+    assert prepare(cli.workspace, "mine.yaml").pairs["train"] == 56
