@@ -3,6 +3,7 @@
 import json
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -70,13 +71,11 @@ class History:
             os.fsync(file.fileno())
         self._mirror(row)
 
-    def rewind(self, update: int, epochs_done: int) -> None:
-        """Forget what came after a saved state, which a resumed run will log again."""
-        kept = [
-            row
-            for row in self.rows()
-            if row.update <= update and (isinstance(row, TrainRow) or row.epoch <= epochs_done)
-        ]
+    def rewind(self, update: int, validations: Sequence[ValidRow]) -> None:
+        """Agree with a saved state: forget what came after it, and take its validations."""
+        steps = [row for row in self.training() if row.update <= update]
+        kept: list[Row] = [*steps, *validations]
+        kept.sort(key=lambda row: row.update)
         write_text(self.path, "".join(map(_line, kept)))
         if self._events:
             self._events.clear()

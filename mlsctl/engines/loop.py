@@ -16,7 +16,6 @@ from mlsctl.engines.scoring import validation_bleu
 from mlsctl.engines.state import mend_epoch_checkpoint, restore_state, save_state
 from mlsctl.engines.team import Team
 from mlsctl.errors import MlsctlError, StoppedError
-from mlsctl.models.weights import save_weights, weights_of
 
 log = logging.getLogger(__name__)
 
@@ -46,12 +45,13 @@ class Loop:
         self._train, self._valid = load_corpus(job, "train"), load_corpus(job, "valid")
         self._updates_per_epoch = math.ceil(len(self._train.batches) / job.settings.accumulate)
         self._learner = learner
-        self._at = restore_state(self._checkpoints, self._learner)
+        self._at = restore_state(job, learner)
         self._saved_when = self._read_when = time.monotonic()
         self._unread: list[Totals] = []
         self._losses = "starting"
 
     def run(self) -> None:
+        self._team.any(False)  # No file changes until every process has chosen its state.
         if self._team.is_leader:
             self._forget_unsaved_work()
         planned = self._tokens_by(self._settings.max_updates or math.inf)
@@ -66,15 +66,17 @@ class Loop:
             raise self._stopped()
 
     def _forget_unsaved_work(self) -> None:
-        self._history.rewind(self._at.update, self._at.epochs_done)
+        for update in self._checkpoints.states():
+            if update > self._at.update:
+                self._checkpoints.state(update).unlink()
+        self._history.rewind(self._at.update, self._at.validations)
         mend_epoch_checkpoint(self._checkpoints, self._learner, self._at)
         if self._at.update:
             self._prune()
             log.info("Continuing from update %d.", self._at.update)
 
     def _is_over(self) -> bool:
-        is_leader = self._team.is_leader
-        rows = self._history.validations() if is_leader else []
+        rows = self._at.validations if self._team.is_leader else []
         return self._team.any(is_training_over(rows, self._settings))
 
     def _train_epoch(self, task: progress.Task) -> None:
@@ -89,7 +91,7 @@ class Loop:
                 self._log()
             if self._team.is_leader and self._is_snapshot_due():
                 self._read_losses()
-                save_weights(self._checkpoints.snapshot(at.update), weights_of(self._learner.model))
+                at.save_checkpoint(self._checkpoints.snapshot(at.update), self._learner)
 
     def _update(self, batches: list[Pairs], task: progress.Task) -> None:
         at, started = self._at, time.perf_counter()
@@ -146,7 +148,8 @@ class Loop:
         bleu = validation_bleu(model, self._job) if self._settings.valid_metric == "bleu" else None
         row = ValidRow(at.epochs_done, at.update, loss, nll, bleu)
         # Until the state is saved, a crash repeats this epoch's end. So pruning comes last.
-        save_weights(self._checkpoints.epoch(at.epochs_done), weights_of(model))
+        at.save_checkpoint(self._checkpoints.epoch(at.epochs_done), self._learner)
+        at.validations.append(row)
         self._history.append(row)
         self._save()
         self._prune()
@@ -172,7 +175,7 @@ class Loop:
 
     def _prune(self) -> None:
         keep = self._job.runtime.keep_checkpoints
-        self._checkpoints.prune(self._history.validations(), self._settings, keep)
+        self._checkpoints.prune(self._at.validations, self._settings, keep)
 
     def _is_snapshot_due(self) -> bool:
         runtime, done = self._job.runtime, self._at.updates_into_epoch

@@ -18,9 +18,14 @@ def build_model(settings: ModelSettings, source: Sized, target: Sized) -> Transl
 
 
 def load_model(
-    settings: ModelSettings, source: Dictionary, target: Dictionary, path: Path
+    settings: ModelSettings,
+    source: Dictionary,
+    target: Dictionary,
+    path: Path,
+    sha256: str | None = None,
 ) -> TranslationModel:
-    """A model on the CPU with the weights in `path`, ready to decode."""
+    """A model on the CPU with the weights in `path`, ready to decode. They must have `sha256`."""
+    weights = load_weights(path, sha256)
     model = build_model(settings, source, target)
-    assign_weights(model, load_weights(path))
+    assign_weights(model, weights)
     return model.eval()

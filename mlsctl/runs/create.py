@@ -6,7 +6,9 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 
-from mlsctl.engines.checkpoints import Checkpoints
+from mlsctl.engines.checkpoints import Checkpoints, chosen_epochs
+from mlsctl.engines.state import saved_position
+from mlsctl.errors import DamagedFileError
 from mlsctl.files import link_or_copy, write_json, written_aside
 from mlsctl.runs.identity import run_id
 from mlsctl.runs.plan import Plan
@@ -18,6 +20,8 @@ log = logging.getLogger(__name__)
 
 def create_run(plan: Plan) -> None:
     shorter = None if plan.from_scratch else find_shorter_run(plan)
+    if shorter and not _can_continue(shorter, plan):
+        shorter = None
     record = RunRecord(
         id=plan.id,
         label=plan.settings.label,
@@ -48,6 +52,20 @@ def find_shorter_run(plan: Plan) -> Run | None:
 
     shorter = filter(is_shorter, list_runs(plan.run.workspace))
     return max(shorter, key=lambda run: run.record.settings["epochs"], default=None)
+
+
+def _can_continue(shorter: Run, plan: Plan) -> bool:
+    """The new run may average the shorter one's epochs, and could not make them again."""
+    position, checkpoints = saved_position(shorter.folder), Checkpoints(shorter.folder)
+    try:
+        if len(position.validations) != shorter.outcome.epochs:
+            raise DamagedFileError(f"{shorter.history.path} is missing or damaged.")
+        for epoch in chosen_epochs(position.validations, plan.settings):
+            position.load_checkpoint(checkpoints.epoch(epoch))
+    except DamagedFileError as error:
+        log.warning("%s Training from the start, not from %s.", error.cause, shorter.name)
+        return False
+    return True
 
 
 def _inherit(shorter: Run, folder: Path) -> None:

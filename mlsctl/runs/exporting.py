@@ -10,12 +10,11 @@ from mlsctl.data.layout import SIDES
 from mlsctl.engines.fairseq.conversion import write_checkpoint
 from mlsctl.errors import MlsctlError
 from mlsctl.files import write_json, written_aside
-from mlsctl.models.build import load_model
 from mlsctl.models.weights import weights_of, weights_sha256
 from mlsctl.runs.ctranslate2 import check_convertible, write_ctranslate2
 from mlsctl.runs.evaluation import FINAL
 from mlsctl.runs.store import Run
-from mlsctl.runs.translator import find_checkpoint
+from mlsctl.runs.translator import load_checkpoint
 
 Toolkit = Literal["fairseq", "ctranslate2"]
 
@@ -31,8 +30,7 @@ def export_run(run: Run, toolkit: Toolkit, folder: Path, checkpoint: str = FINAL
     folder = folder.resolve()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir()) or folder == Path.cwd()):
         raise MlsctlError(f"{folder} is in use.", "Name a new folder with --output.")
-    dictionaries = dataset.dictionaries(settings.vocab)
-    model = load_model(settings, *dictionaries, find_checkpoint(run, checkpoint))
+    model, *dictionaries = load_checkpoint(run, dataset, checkpoint)
     description = {
         "name": run.name,
         "label": run.record.label,

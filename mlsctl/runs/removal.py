@@ -1,11 +1,13 @@
 """Finding what a name to be removed stands for, and whether it may go."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from mlsctl.data.dataset import Dataset, dataset_names, list_datasets, open_dataset
 from mlsctl.data.publishing import remove_dataset
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.files import finish_removals
+from mlsctl.locks import locked
 from mlsctl.runs.store import Run, run_names
 from mlsctl.workspace import Workspace, check_name
 
@@ -27,14 +29,31 @@ def remove(workspace: Workspace, thing: Run | Dataset) -> None:
     if isinstance(thing, Run):
         thing.remove()
     else:
-        _check_unused(workspace, thing)  # A run may have started while the user was asked.
-        remove_dataset(workspace, thing)
+        with _users_locked(workspace, thing, wait=False):
+            _check_unused(workspace, thing)  # A run may have started while the user was asked.
+            remove_dataset(workspace, thing)
+
+
+@contextmanager
+def keeping_dataset(workspace: Workspace, dataset: Dataset) -> Iterator[None]:
+    """Hold off `remove` while a run's folder is made. From then on, that keeps the dataset."""
+    with _users_locked(workspace, dataset, wait=True):
+        if not dataset.folder.exists():
+            raise MlsctlError(f"The dataset {dataset.ref} has been removed.", "Prepare it again.")
+        yield
 
 
 def finish_killed_removals(workspace: Workspace) -> None:
     """What was being removed has lost its name, but may still take up room."""
     for parent in [*workspace.root.glob("*/"), *workspace.datasets.glob("*/")]:
         finish_removals(parent)
+
+
+def _users_locked(
+    workspace: Workspace, dataset: Dataset, *, wait: bool
+) -> AbstractContextManager[None]:
+    path = workspace.lock_file("users", dataset.name)
+    return locked(path, f"The dataset '{dataset.name}'", wait=wait)
 
 
 def _check_unused(workspace: Workspace, dataset: Dataset, going: Container[Run] = ()) -> None:

@@ -13,9 +13,10 @@ from mlsctl.errors import DamagedFileError, MlsctlError
 from mlsctl.runs.environment import Change, changes_between, recorded_runtime
 from mlsctl.runs.plan import Plan, check_name_is_free
 from mlsctl.runs.records import Sitting
-from mlsctl.runs.store import RECORD_FILE, Run
+from mlsctl.runs.store import Run
 from mlsctl.runs.summary import summarise
 from mlsctl.runs.train import train
+from mlsctl.runs.translator import check_record
 from mlsctl.runs.verification import data_problems
 from mlsctl.workspace import check_name
 
@@ -79,10 +80,6 @@ def rerun(
         decoding=_decoding(run),
         from_scratch=True,
     )
-    if plan.id != run.record.id:
-        raise DamagedFileError(
-            f"{run.folder / RECORD_FILE} does not describe the run that was made."
-        )
     check_name_is_free(plan)
     if repeat.outcome.status == "finished":
         log.warning("%s is already done. To train once more, give another --name.", repeat.name)
@@ -103,6 +100,7 @@ def _check_can_repeat(run: Run) -> None:
         )
     if problem := next(data_problems(run), None):
         raise DamagedFileError(problem, "Prepare the dataset again.")
+    check_record(run)
 
 
 def _runtime(sittings: list[Sitting], overrides: Mapping[str, Any]) -> Runtime:

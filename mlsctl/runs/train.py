@@ -8,16 +8,10 @@ from mlsctl.engines.checkpoints import chosen_epochs
 from mlsctl.engines.fairseq import engine as fairseq
 from mlsctl.engines.job import Job
 from mlsctl.engines.native import engine as native
+from mlsctl.engines.state import saved_position
 from mlsctl.engines.team import is_torchrun_follower
-from mlsctl.errors import (
-    NO_ROOM,
-    NOT_ALLOWED,
-    DamagedFileError,
-    MlsctlError,
-    StoppedError,
-    explained,
-)
-from mlsctl.models.weights import average_weights, load_weights, save_weights, weights_sha256
+from mlsctl.errors import NO_ROOM, NOT_ALLOWED, StoppedError, explained
+from mlsctl.models.weights import average_weights, save_weights
 from mlsctl.progress import duration
 from mlsctl.runs.create import create_run
 from mlsctl.runs.environment import record_environment, settle_runtime
@@ -31,7 +25,9 @@ from mlsctl.runs.estimate import (
 )
 from mlsctl.runs.evaluate import Evaluator
 from mlsctl.runs.plan import Plan, check_name_is_free
+from mlsctl.runs.removal import keeping_dataset
 from mlsctl.runs.store import Run
+from mlsctl.runs.translator import check_record
 
 log = logging.getLogger(__name__)
 
@@ -55,10 +51,13 @@ def train(plan: Plan) -> Run:
             if job.settings.engine == "fairseq":
                 fairseq.check(job)
             warn_of_cost(plan, job, estimate_run(job.settings, job.runtime, job.dataset))
-            create_run(plan)
         else:
+            check_record(run)
             size = CorpusSize.of(job.dataset, job.settings.vocab)
             _warn_of_disk(run, disk_for_size(job.settings, job.runtime, size))
+        with keeping_dataset(run.workspace, plan.dataset):
+            if not run.exists:
+                create_run(plan)
         with _keeping_status(run):
             if run.outcome.weights_sha256 is None:
                 _make_model(job, run)
@@ -125,25 +124,21 @@ def _run_engine(job: Job) -> None:
 
 
 def _average(job: Job, run: Run) -> None:
-    validations, steps = job.history.validations(), job.history.training()
-    checkpoints = {}
-    for epoch in chosen_epochs(validations, job.settings):
-        try:
-            checkpoints[epoch] = load_weights(job.checkpoints.epoch(epoch))
-        except DamagedFileError as error:
-            log.warning("%s It is left out of the average.", error)
-    if not checkpoints:
-        raise MlsctlError(f"{run.name} has no checkpoint left.", "Remove it and train again.")
+    position, steps = saved_position(run.folder), job.history.training()
+    validations = position.validations
+    checkpoints = {
+        epoch: position.load_checkpoint(job.checkpoints.epoch(epoch))
+        for epoch in chosen_epochs(validations, job.settings)
+    }
     listed = ", ".join(map(str, checkpoints))
     if len(checkpoints) < job.settings.average:
         log.warning("Averaging epoch(s) %s only: %d were asked for.", listed, job.settings.average)
     else:
         log.info("Averaging epoch(s) %s.", listed)
     weights = average_weights(list(checkpoints.values()))
-    save_weights(run.model_file, weights)
     seconds = sum(row.seconds for row in steps)
     run.update_outcome(
-        weights_sha256=weights_sha256(weights),
+        weights_sha256=save_weights(run.model_file, weights),
         parameters=sum(tensor.numel() for tensor in weights.values()),
         averaged_epochs=list(checkpoints),
         epochs=validations[-1].epoch,

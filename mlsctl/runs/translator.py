@@ -6,16 +6,21 @@ from itertools import islice
 from pathlib import Path
 
 from mlsctl.data.bpe import join_subwords
+from mlsctl.data.dataset import Dataset
+from mlsctl.data.dictionary import Dictionary
 from mlsctl.data.text import TextProcessor, looks_tokenized
 from mlsctl.decoding.decode import decode, written_tokens
 from mlsctl.decoding.hypothesis import Hypothesis
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.engines.checkpoints import Checkpoints, ranked_epochs
-from mlsctl.errors import MlsctlError
+from mlsctl.engines.state import saved_position
+from mlsctl.errors import DamagedFileError, MlsctlError
+from mlsctl.models.base import TranslationModel
 from mlsctl.models.build import load_model
 from mlsctl.models.devices import choose_device, set_up_process
 from mlsctl.runs.evaluation import FINAL, Translation
-from mlsctl.runs.store import Run
+from mlsctl.runs.identity import imported_run_id, run_id
+from mlsctl.runs.store import OUTCOME_FILE, RECORD_FILE, Run
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +31,7 @@ def find_checkpoint(run: Run, name: str = FINAL) -> Path:
     """`final` (the averaged model), `best`, `last`, `epoch-N` or N, or a snapshot `update-N`."""
     checkpoints = Checkpoints(run.folder)
     kept = {f"epoch-{number}": checkpoints.epoch(number) for number in checkpoints.epochs()}
-    if kept and (ranked := ranked_epochs(run.history.validations(), run.settings)):
+    if kept and (ranked := ranked_epochs(saved_position(run.folder).validations, run.settings)):
         kept |= {"best": checkpoints.epoch(ranked[0]), "last": checkpoints.epoch(max(ranked))}
     kept |= {f"update-{number}": checkpoints.snapshot(number) for number in checkpoints.snapshots()}
     if run.outcome.weights_sha256:
@@ -35,6 +40,40 @@ def find_checkpoint(run: Run, name: str = FINAL) -> Path:
         return path
     remedy = f"It has: {', '.join(kept)}." if kept else "Let it train for an epoch first."
     raise MlsctlError(f"{run.name} ({run.status}) has no checkpoint '{name}'.", remedy)
+
+
+def load_checkpoint(
+    run: Run, dataset: Dataset, name: str = FINAL
+) -> tuple[TranslationModel, Dictionary, Dictionary]:
+    """The model and its dictionaries, if the settings, data and weights are the run's own."""
+    check_record(run)
+    if dataset.sha256 != run.record.data.sha256:
+        raise DamagedFileError(
+            f"{run.folder / RECORD_FILE} names {dataset.ref}, which has another hash than its data.",
+            "Restore the run or the dataset from a copy.",
+        )
+    path = find_checkpoint(run, name)
+    if path == run.model_file:
+        sha256 = run.outcome.weights_sha256
+    else:
+        sha256 = saved_position(run.folder).hashes.get(path.stem)
+    source, target = dataset.dictionaries(run.settings.vocab)
+    return load_model(run.settings, source, target, path, sha256), source, target
+
+
+def check_record(run: Run) -> None:
+    """Refuse settings that no longer give the run's id: the weights may fit them all the same."""
+    record, files = run.record, str(run.folder / RECORD_FILE)
+    identity = run_id(run.settings, record.data.sha256)
+    if record.imported_from is not None:
+        weights = run.outcome.weights_sha256 or ""
+        identity = imported_run_id(run.settings, record.data.sha256, weights)
+        files += f" or {OUTCOME_FILE}"
+    if (identity, run.settings.label) != (record.id, record.label):
+        raise DamagedFileError(
+            f"{files} does not describe the run that was made.",
+            "Undo the change, or restore the file from a copy.",
+        )
 
 
 class Translator:
@@ -49,11 +88,9 @@ class Translator:
     ) -> None:
         self._dataset, self._batch_size = run.dataset(), batch_size
         self._max_positions, self._decoding = run.settings.max_positions, run.decoding()
-        self._source, self._target = self._dataset.dictionaries(run.settings.vocab)
         self._detokenize = self._dataset.processor("target").detokenize
         set_up_process(threads)
-        path = find_checkpoint(run, checkpoint)
-        self._model = load_model(run.settings, self._source, self._target, path)
+        self._model, self._source, self._target = load_checkpoint(run, self._dataset, checkpoint)
         self._model.to(choose_device(device))
 
     def translate(
