@@ -88,7 +88,7 @@ class _Lookahead:
         self._read = getattr(stream, "read1", stream.read)
         self.head = b""
         self.position = 0
-        while len(self.head) < _SIGNATURE_BYTES and not self.head.endswith(b"\n"):
+        while len(self.head) < _SIGNATURE_BYTES and b"\n" not in self.head:
             if not (block := self._read(_BLOCK_BYTES)):
                 self._read = lambda size: b""  # A terminal would wait for a second Ctrl-D.
                 break

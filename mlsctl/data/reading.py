@@ -3,10 +3,12 @@
 import codecs
 import logging
 import re
+import threading
 import unicodedata
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
+from queue import Queue
 from typing import BinaryIO, TypeVar
 
 from mlsctl.data.compression import read_blocks
@@ -48,6 +50,31 @@ def open_file(path: Path) -> BinaryIO:
 def decode_lines(stream: BinaryIO, name: str, encoding: str | None = None) -> Iterator[str]:
     """Stream lines in NFC, without line ends or byte-order marks. Only LF and CRLF end a line."""
     return chain.from_iterable(_batches_of_lines(decode_text(stream, name, encoding), name))
+
+
+def arriving_lines(
+    stream: BinaryIO, name: str, encoding: str | None, most: int
+) -> Iterator[list[str]]:
+    """The lines of `decode_lines`, `most` at a time, or as many as a pipe or terminal has given.
+
+    A pipe is read from now on, so that a fast one has a full chunk ready whenever a file would.
+    """
+    if stream.seekable() and not stream.isatty():
+        lines = decode_lines(stream, name, encoding)
+        return iter(lambda: list(islice(lines, most)), [])
+    arrived: Queue[str | Exception | None] = Queue(2 * most)
+
+    def read() -> None:
+        try:
+            # Python aborts at its exit if a thread is waiting inside standard input's buffer.
+            for line in decode_lines(getattr(stream, "raw", stream), name, encoding):
+                arrived.put(line)
+            arrived.put(None)
+        except Exception as error:
+            arrived.put(error)
+
+    threading.Thread(target=read, daemon=True).start()
+    return _chunks_of(arrived, most)
 
 
 def decode_text(stream: BinaryIO, name: str, encoding: str | None = None) -> Iterator[str]:
@@ -93,6 +120,20 @@ def aligned(
             f"but {names[1]} has {counts[1]:,}.",
             "They must match line for line: look for a missing, blank or broken line.",
         )
+
+
+def _chunks_of(arrived: Queue[str | Exception | None], most: int) -> Iterator[list[str]]:
+    """None ends the queue."""
+    chunk: list[str] = []
+    while (line := arrived.get()) is not None:
+        if isinstance(line, Exception):
+            raise line
+        chunk.append(line)
+        if len(chunk) == most or arrived.empty():
+            yield chunk
+            chunk = []
+    if chunk:
+        yield chunk
 
 
 def _batches_of_lines(pieces: Iterable[str], name: str) -> Iterator[list[str]]:

@@ -50,15 +50,20 @@ def save_state(checkpoints: Checkpoints, learner: Learning, position: Position) 
 
 
 def restore_state(job: Job, learner: Learning) -> Position:
-    """Load the newest state that is whole. With none, training starts from the beginning."""
-    for update in reversed(_states_to_resume_from(job)):
+    """Load the newest state that is whole, or an earlier one that makes a damaged epoch again.
+
+    With none, training starts from the beginning.
+    """
+    states = job.checkpoints.states()
+    for update in reversed(states):
         path = job.checkpoints.state(update)
         try:
             tensors, notes = load_weights(path), _state_notes(path)
+            position = _position(notes, job.history)
+            _check_epochs(job, position, earliest_state=states[0])
         except DamagedFileError as error:
             log.warning("%s Going back to what was saved before it.", error.cause)
             continue
-        position = _position(notes, job.history)
         if [row.epoch for row in position.validations] != [*range(1, position.epochs_done + 1)]:
             raise DamagedFileError(
                 f"{job.history.path} does not have one validation for each epoch.",
@@ -97,24 +102,21 @@ def mend_epoch_checkpoint(checkpoints: Checkpoints, learner: Learning, position:
         position.save_checkpoint(path, learner)
 
 
-def _states_to_resume_from(job: Job) -> list[int]:
-    """Less those that are too late to give back a damaged epoch that may yet be averaged."""
-    states, position, settings = job.checkpoints.states(), saved_position(job.folder), job.settings
+def _check_epochs(job: Job, position: Position, earliest_state: int) -> None:
+    """Raise for a damaged epoch that may be averaged, if an earlier state would make it again."""
+    settings = job.settings
     epochs = chosen_epochs(position.validations, settings)
     if settings.select == "last" and settings.patience is None and settings.max_updates is None:
         epochs = [epoch for epoch in epochs if epoch > settings.epochs - settings.average]
-    for row in position.validations if states else []:
+    for row in position.validations:
+        if row.epoch not in epochs or row.update == position.update:  # This state holds it.
+            continue
         try:
-            if row.epoch in epochs:
-                position.load_checkpoint(job.checkpoints.epoch(row.epoch))
+            position.load_checkpoint(job.checkpoints.epoch(row.epoch))
         except DamagedFileError as error:
-            in_time = [update for update in states if update <= row.update]
-            if not in_time:
-                log.warning("%s The run cannot end with that epoch in its average.", error.cause)
-            elif in_time != states:
-                log.warning("%s Going back to update %d, to make it.", error.cause, in_time[-1])
-            return in_time or states
-    return states
+            if earliest_state <= row.update:
+                raise
+            log.warning("%s If it is to be averaged, the run cannot finish.", error.cause)
 
 
 def _state_notes(path: Path) -> Notes:

@@ -24,7 +24,7 @@ from mlsctl.runs.store import OUTCOME_FILE, RECORD_FILE, Run
 
 log = logging.getLogger(__name__)
 
-_LINES_AT_A_TIME = 2000
+LINES_AT_A_TIME = 2000
 
 
 def find_checkpoint(run: Run, name: str = FINAL) -> Path:
@@ -49,7 +49,7 @@ def load_checkpoint(
     check_record(run)
     if dataset.sha256 != run.record.data.sha256:
         raise DamagedFileError(
-            f"{run.folder / RECORD_FILE} names {dataset.ref}, which has another hash than its data.",
+            f"{run.folder / RECORD_FILE} records other data than {dataset.ref} holds.",
             "Restore the run or the dataset from a copy.",
         )
     path = find_checkpoint(run, name)
@@ -100,13 +100,25 @@ class Translator:
         *,
         lang: str | None = None,
         tokenized: bool = False,
-        line_by_line: bool = False,
     ) -> Iterator[list[Translation]]:
         """The `nbest` translations of each line. `lang` picks among a model's source languages."""
+        remaining = iter(lines)
+        chunks = iter(lambda: list(islice(remaining, LINES_AT_A_TIME)), [])
+        return self.translate_chunks(chunks, decoding, lang=lang, tokenized=tokenized)
+
+    def translate_chunks(
+        self,
+        chunks: Iterable[Sequence[str]],
+        decoding: DecodingSettings | None = None,
+        *,
+        lang: str | None = None,
+        tokenized: bool = False,
+    ) -> Iterator[list[Translation]]:
+        """As `translate`, but each chunk of lines is answered before the next is asked for."""
         tokenize = self._tokenizer(lang, tokenized)
         segment = self._dataset.segmenter("source").segment
-        remaining, done = iter(lines), 0
-        while chunk := list(islice(remaining, 1 if line_by_line else _LINES_AT_A_TIME)):
+        done = 0
+        for chunk in chunks:
             if not done and not tokenized and looks_tokenized(chunk):
                 log.warning("The input looks tokenised already. If it is, add --tokenized.")
             sources = [self._source.encode(segment(tokenize(line))) for line in chunk]

@@ -1,6 +1,8 @@
 """However training is broken off, the same command ends with an unbroken run's weights."""
 
+import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,6 +17,7 @@ from mlsctl.engines.native.learner import Learner, Objective
 from mlsctl.models.weights import load_weights
 from mlsctl.runs.store import Run
 from tests.conftest import QUICK, sets
+from tests.reliability.test_damaged_weights import flip_bit
 
 TRAIN = ["train", *QUICK, *sets("dropout=0.2", "accumulate=2", "batch_tokens=256"), "--epochs", "3"]
 
@@ -95,6 +98,61 @@ def test_truncated_checkpoints_fall_back_with_a_warning(prepared, unbroken):
     assert f"state-{in_second_epoch + 1}.safetensors is missing or damaged" in warnings
     assert "epoch-1.safetensors is missing or damaged" in warnings
     assert outcome(prepared, "broken") == unbroken
+
+
+def test_a_changed_state_epoch_or_log_leaves_the_weights_as_they_would_be(prepared, unbroken):
+    run = Run(prepared.workspace, "broken")
+    first = Run(prepared.workspace, "unbroken").history.validations()[0]
+    checkpoints, stopped = Checkpoints(run.folder), prepared.home / "stopped"
+    stop_at(prepared, first.update + 2)
+    shutil.copytree(run.folder, stopped)
+    state = checkpoints.state(first.update + 3)
+
+    def edit_notes():
+        before, after = (b'into_epoch\\": %d' % done for done in (3, 2))
+        assert before in state.read_bytes()
+        state.write_bytes(state.read_bytes().replace(before, after))
+
+    def edit_log():
+        row = json.loads(run.history.path.read_text().splitlines()[1])
+        run.history.path.write_text(run.history.path.read_text().replace(str(row["loss"]), "0.1"))
+
+    def swap_epoch():
+        shutil.copyfile(Run(prepared.workspace, "unbroken").model_file, checkpoints.epoch(1))
+
+    for damage, words in (
+        (lambda: flip_bit(state), f"{state.name} does not hold the weights"),
+        (edit_notes, f"{state.name} is missing or damaged"),
+        (swap_epoch, "epoch-1.safetensors does not hold the weights"),
+        (edit_log, f"Continuing from update {first.update + 3}"),
+    ):
+        shutil.rmtree(run.folder)
+        shutil.copytree(stopped, run.folder)
+        damage()
+        assert words in prepared(*TRAIN, "--name", "broken").err
+        assert outcome(prepared, "broken") == unbroken
+
+
+def test_an_epoch_that_no_state_gives_back_is_never_left_out_of_the_average(prepared, unbroken):
+    run = Run(prepared.workspace, "broken")
+    stop_at(prepared, Run(prepared.workspace, "unbroken").outcome.updates - 3)
+    path = Checkpoints(run.folder).epoch(1)
+    flip_bit(path)
+    assert f"Error: {path} does not hold the weights" in prepared.refuses(
+        *TRAIN, "--name", "broken"
+    )
+    assert not run.model_file.exists()
+    flip_bit(path)
+    prepared(*TRAIN, "--name", "broken")
+    assert outcome(prepared, "broken") == unbroken
+
+
+def test_a_shorter_run_with_a_damaged_epoch_is_not_continued(prepared, unbroken):
+    prepared("remove", "unbroken", "--yes")
+    prepared(*TRAIN[:-1], 2, "--name", "short")
+    flip_bit(Checkpoints(Run(prepared.workspace, "short").folder).epoch(1))
+    assert "from the start, not from short" in prepared(*TRAIN, "--name", "long").err
+    assert outcome(prepared, "long") == unbroken
 
 
 def test_more_epochs_continue_in_a_new_run(prepared, unbroken):

@@ -1,5 +1,10 @@
 import gzip
 import json
+import signal
+import subprocess
+import sys
+import threading
+from subprocess import PIPE
 
 import pytest
 
@@ -41,6 +46,24 @@ def test_nbest_as_rows_and_as_json(trained, lines):
     records = map(json.loads, trained(*arguments, "--json", stdin=stdin).out.splitlines())
     assert [number for number, _, _ in rows] == ["1", "1", "2", "2"]
     assert [row[2] for row in rows] == [t["text"] for r in records for t in r["translations"]]
+
+
+def test_a_pipe_is_answered_line_by_line_with_the_samples_of_a_file(trained, lines):
+    arguments = ["translate", "mls", "--temperature", "1"]
+    sent = [f"{text}\n".encode() for text in ("a", "", *(line.source for line in lines))]
+    expected = trained(*arguments, stdin=b"".join(sent)).out.encode().splitlines(keepends=True)
+    command = [sys.executable, "-m", "mlsctl", *arguments]
+    with subprocess.Popen(command, env=trained.env, stdin=PIPE, stdout=PIPE, bufsize=0) as child:
+        watchdog = threading.Timer(120, child.kill)
+        watchdog.start()
+        try:
+            for line, answer in zip(sent, expected, strict=True):
+                child.stdin.write(line)
+                assert child.stdout.readline() == answer
+            child.send_signal(signal.SIGINT)
+            assert child.wait() == 130
+        finally:
+            watchdog.cancel()
 
 
 def test_tokenised_input_is_noticed(trained):

@@ -5,6 +5,7 @@ import codecs
 import gzip
 import io
 import lzma
+import os
 import unicodedata
 from contextlib import suppress
 from itertools import repeat
@@ -14,7 +15,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlsctl.data import compression
-from mlsctl.data.reading import MAX_LINE_CHARACTERS, aligned, decode_lines, read_lines
+from mlsctl.data.reading import (
+    MAX_LINE_CHARACTERS,
+    aligned,
+    arriving_lines,
+    decode_lines,
+    read_lines,
+)
 from mlsctl.errors import MlsctlError
 from tests.loopback import zip_of
 
@@ -87,6 +94,31 @@ def test_a_typed_line_comes_out_before_the_next_is_read():
     typed = Pipe([b"Hi\n", b"there\n"])
     assert next(decode_lines(typed, "stdin")) == "Hi"
     assert list(typed.pieces) == [b"there\n"]
+
+
+@pytest.mark.parametrize("first", [b"a\n", b"a\nb", "a\n".encode("utf-16")])
+def test_a_short_first_line_is_not_held_back(first):
+    piped = Pipe([first, b"later"])
+    assert next(decode_lines(piped, "stdin")) == "a"
+    assert list(piped.pieces) == [b"later"]
+
+
+def test_a_file_arrives_in_full_chunks():
+    chunks = arriving_lines(io.BytesIO(b"a line\n" * 20_001), "stdin", None, 10_000)
+    assert list(map(len, chunks)) == [10_000, 10_000, 1]
+
+
+def test_a_pipe_gives_what_has_arrived_and_then_its_error():
+    reader, writer = os.pipe()
+    with open(reader, "rb") as stream, open(writer, "wb", buffering=0) as pipe:
+        chunks = arriving_lines(stream, "stdin", None, 10)
+        pipe.write(b"a\nhalf")
+        assert next(chunks) == ["a"]
+        pipe.write(b" and half\n")
+        assert next(chunks) == ["half and half"]
+        pipe.write(b"\xff\n")
+        with pytest.raises(MlsctlError, match="stdin, line 3"):
+            next(chunks)
 
 
 @pytest.mark.parametrize("good_lines", [0, 2, 30_000])

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,7 +11,9 @@ from benchmarks.faults.contents import contents
 from mlsctl import locks
 from mlsctl.data.dataset import open_dataset
 from mlsctl.data.prepare import prepare
-from mlsctl.errors import MlsctlError
+from mlsctl.errors import BusyError, MlsctlError
+from mlsctl.runs import create, removal, train
+from mlsctl.runs.plan import plan_run
 from mlsctl.runs.removal import find_removable, remove
 from mlsctl.runs.store import Run
 from tests.conftest import QUICK, sets
@@ -65,6 +68,42 @@ def test_a_run_that_starts_while_the_user_is_asked_keeps_its_dataset(prepared, t
     shutil.copytree(trained.workspace.runs, prepared.workspace.runs)
     with pytest.raises(MlsctlError, match="is used by ls, mls"):
         remove(prepared.workspace, dataset)
+
+
+def test_a_run_whose_folder_is_being_made_keeps_its_dataset(prepared, monkeypatch):
+    dataset, write_json, refused = open_dataset(prepared.workspace, "demo"), create.write_json, []
+
+    def removing_first(*arguments):
+        with pytest.raises(BusyError, match="The dataset 'demo' is in use") as error:
+            remove(prepared.workspace, dataset)
+        refused.append(error)
+        write_json(*arguments)
+
+    monkeypatch.setattr(locks, "_GRACE_SECONDS", 0.01)
+    monkeypatch.setattr(create, "write_json", removing_first)
+    prepared("train", "--epochs", 1, *QUICK)
+    assert refused
+
+
+def test_no_run_is_made_between_the_last_check_and_the_deletion(prepared, monkeypatch):
+    dataset, remove_dataset = open_dataset(prepared.workspace, "demo"), removal.remove_dataset
+    plan = plan_run(prepared.workspace, dataset, {"max_updates": 1})
+    is_waiting, training = threading.Event(), []
+
+    def starting_a_run_first(*arguments):
+        training.append(pool.submit(train.train, plan))
+        training[0].add_done_callback(lambda _: is_waiting.set())
+        is_waiting.wait()
+        remove_dataset(*arguments)
+
+    monkeypatch.setattr(locks, "_GRACE_SECONDS", 0.01)
+    monkeypatch.setattr(locks.log, "info", lambda *_: is_waiting.set())
+    monkeypatch.setattr(removal, "remove_dataset", starting_a_run_first)
+    with ThreadPoolExecutor() as pool:
+        remove(prepared.workspace, dataset)
+    with pytest.raises(MlsctlError, match="has been removed"):
+        training[0].result()
+    assert not plan.run.exists
 
 
 def test_the_same_command_frees_what_a_killed_removal_left(copy_of_trained, monkeypatch):

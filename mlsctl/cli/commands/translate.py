@@ -45,7 +45,7 @@ def translate(
 
     With --nbest above 1, each translation is a row of: line number, score, text.
     """
-    from mlsctl.data.reading import decode_lines
+    from mlsctl.data.reading import arriving_lines
     from mlsctl.runs.store import find_run
 
     run = find_run(Workspace.default(), name)
@@ -61,13 +61,11 @@ def translate(
         nbest=nbest,
     )
 
-    from mlsctl.runs.translator import Translator
+    from mlsctl.runs.translator import LINES_AT_A_TIME, Translator
 
+    chunks = arriving_lines(sys.stdin.buffer, "standard input", encoding, LINES_AT_A_TIME)
     translator = Translator(run, checkpoint, device=device, batch_size=batch_size)
-    lines = decode_lines(sys.stdin.buffer, "standard input", encoding)
-    results = translator.translate(
-        lines, decoding, lang=lang, tokenized=tokenized, line_by_line=sys.stdin.isatty()
-    )
+    results = translator.translate_chunks(chunks, decoding, lang=lang, tokenized=tokenized)
     for number, translations in enumerate(results, start=1):
         with writing_to(STANDARD_OUTPUT):
             for row in _rows(number, translations, decoding.nbest, as_json):
