@@ -110,7 +110,7 @@ def test_a_file_arrives_in_full_chunks():
 
 def test_a_pipe_gives_what_has_arrived_and_then_its_error():
     reader, writer = os.pipe()
-    with open(reader, "rb") as stream, open(writer, "wb", buffering=0) as pipe:
+    with os.fdopen(reader, "rb") as stream, os.fdopen(writer, "wb", buffering=0) as pipe:
         chunks = arriving_lines(stream, "stdin", None, 10)
         pipe.write(b"a\nhalf")
         assert next(chunks) == ["a"]
