@@ -14,7 +14,7 @@ from mlsctl.runs.translator import find_checkpoint
 from tests.conftest import QUICK
 from tests.reports.fabrication import rewrite
 
-RELEASED = Path(__file__).parents[1] / "compatibility" / "format-1" / "workspace"
+RELEASED = Path(__file__).parents[1] / "compatibility" / "release-0.1.0" / "workspace"
 
 
 def flip_bit(path):
