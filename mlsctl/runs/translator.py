@@ -117,13 +117,23 @@ class Translator:
         """As `translate`, but each chunk of lines is answered before the next is asked for."""
         tokenize = self._tokenizer(lang, tokenized)
         segment = self._dataset.segmenter("source").segment
-        done = 0
+        done = written = reached = 0
         for chunk in chunks:
             if not done and not tokenized and looks_tokenized(chunk):
                 log.warning("The input looks tokenised already. If it is, add --tokenized.")
             sources = [self._source.encode(segment(tokenize(line))) for line in chunk]
-            yield from self.translate_ids(sources, decoding or self._decoding, first_line=done)
+            found = self.translate_ids(sources, decoding or self._decoding, first_line=done)
+            yield from found
             done += len(chunk)
+            written += sum(map(len, found))
+            reached += sum(each.reached_limit for best in found for each in best)
+        if reached:
+            log.warning(
+                "%d of %d translation(s) reached the length limit, and may be cut short. "
+                "`max_len_a` and `max_len_b` set it.",
+                reached,
+                written,
+            )
 
     def translate_ids(
         self,
@@ -157,5 +167,10 @@ class Translator:
         tokenized = join_subwords(subwords)
         rounded = [round(log_prob, 6) for log_prob in log_probs]
         return Translation(
-            self._detokenize(tokenized), tokenized, subwords, rounded, hypothesis.score
+            self._detokenize(tokenized),
+            tokenized,
+            subwords,
+            rounded,
+            hypothesis.score,
+            hypothesis.reached_limit,
         )

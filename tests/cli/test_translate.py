@@ -66,10 +66,19 @@ def test_a_pipe_is_answered_line_by_line_with_the_samples_of_a_file(trained, lin
             watchdog.cancel()
 
 
+def test_translations_that_reach_the_length_limit_are_counted(trained, lines):
+    stdin = "".join(f"{line.source}\n" for line in lines).encode() + b"\n"
+    result = trained("translate", "mls", "--set", "max_len_b=1", "--json", stdin=stdin)
+    found = [json.loads(row)["translations"][0] for row in result.out.splitlines()]
+    assert [each["reached_limit"] for each in found] == [True] * 6 + [False]
+    assert "6 of 7 translation(s) reached the length limit" in result.err
+    assert not trained("translate", "mls", stdin=b"\n").err
+
+
 def test_tokenised_input_is_noticed(trained):
     stdin = b"it &apos;s done .\n"
     assert "--tokenized" in trained("translate", "mls", stdin=stdin).err
-    assert not trained("translate", "mls", "--tokenized", stdin=stdin).err
+    assert "--tokenized" not in trained("translate", "mls", "--tokenized", stdin=stdin).err
 
 
 def test_another_encoding_is_named(trained):
