@@ -1,17 +1,16 @@
-"""What users rely on: commands, flags, settings, JSON keys and Python names.
+"""What the manual shows: commands, flags, settings, JSON keys and Python names.
 
     python -m tests.compatibility.interface
 
-adds what is new to interface.yaml. It never removes anything.
+adds new commands, flags and settings to interface.yaml, since the reference shows them all. It
+never removes anything. Add a JSON key or a Python name by hand, when the manual comes to show it.
 """
 
 import inspect
-import json
 import pkgutil
 from collections import defaultdict
 from enum import EnumType
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal, get_args, get_origin
 
 import yaml
@@ -21,15 +20,18 @@ from typer.main import get_command
 
 from mlsctl.cli.app import app
 from mlsctl.cli.main import load_commands
-from tests.compatibility.formats import DIAGNOSE, FORMATS, PREPARE, Released
+from mlsctl.data.processing import Processing
+from mlsctl.data.recipe import Recipe
+from mlsctl.engines.settings import TrainingSettings
+from tests.compatibility.formats import DIAGNOSE
 from tests.compatibility.write_workspace import TRAIN
 
 LIST = Path(__file__).with_name("interface.yaml")
-_KEYED_BY_DATA = (".pronouns", ".downloads")
 HEADER = """\
-# What releases have promised. Nothing here may go or change; interface.py adds to it.
+# What the released manuals show, and the defaults that run ids depend on. None of it may go or
+# change. A class's path only says where to look, unless the manual shows it: follow it if it moves.
 # In `commands` and `python`, a number is an argument's position, a final `=` makes the argument
-# optional, and `!` makes a flag required. In `json`, `[]` is any item and `*` is any key.
+# optional, and `!` makes a flag required. In `json`, `[]` is any item.
 """
 
 
@@ -68,7 +70,15 @@ def _choices(option):
 
 
 def settings(names):
-    return {name: list(_defaults(pkgutil.resolve_name(name))) for name in names}
+    return {name: list(_keys(pkgutil.resolve_name(name))) for name in names}
+
+
+def _keys(model):
+    """With its default, each setting that goes into a run's id, itself or by the data's hash."""
+    deciding = {TrainingSettings: model.model_fields, Recipe: {*Processing.model_fields, "read"}}
+    for item in _defaults(model):
+        key = item.partition("=")[0]
+        yield item if key.partition(".")[0] in deciding.get(model, ()) else key
 
 
 def _defaults(model, prefix=""):
@@ -107,13 +117,10 @@ def _parameter(number, parameter):
 
 
 def json_keys(cli):
-    """For each object in each command's JSON, its keys. `cli` has the oldest format's workspace."""
+    """The keys of each object in the JSON that the manual describes, on the first workspace."""
     found = defaultdict(dict)
     for command in _examples(cli):
-        if command[0] in get_command(app).commands:
-            printed = cli(*command, "--json", stdin=b"Kato mi.\n").out
-            label = command[0] + " --dry-run" * ("--dry-run" in command)
-            _add_keys(found, f"{label} ", json.loads(printed))
+        _add_keys(found, f"{command[0]} ", cli(*command, "--json").json)
     return {place.strip(): list(keys) for place, keys in found.items()}
 
 
@@ -123,59 +130,33 @@ def _add_keys(found, place, value):
             _add_keys(found, f"{place}[]", item)
     elif isinstance(value, dict):
         for key, item in value.items():
-            key = "*" if place.endswith(_KEYED_BY_DATA) else key
             found[place][key] = None
             _add_keys(found, f"{place}.{key}", item)
 
 
 def _examples(cli):
-    load_commands()
     texts = cli.file("datasets/demo/*/text")
     ours, theirs = (cli.file(f"runs/{name}/*/test*/hypotheses.txt") for name in ("ls", "mls"))
     study = cli.home / "study.yaml"
     study.write_text("data: demo\nvariants: [LS+VS, MLS]\n")
     tables = [word for number in range(1, 7) for word in ("--table", number)]
     return [
-        PREPARE,
-        ["recipes"],
-        ["recipes", "wmt16-roen"],
-        ["vocab"],
-        ["doctor"],
-        ["runs"],
-        ["show", "ls"],
-        [*TRAIN, "--dry-run"],
-        TRAIN,
-        ["evaluate", "ls"],
-        ["translate", "ls"],
-        ["compare", "ls", "mls"],
         DIAGNOSE,
         ["diagnose", "mls", "--temperatures", 1],
         ["report", *tables, "--claims", "--published", "--metric", "chrf"],
-        ["report", "--figure", "venn", "--output", cli.home / "venn.svg"],
         [
             *("score", "--ref", texts / "test.plain.en", "--src", texts / "test.plain.sy"),
             *("--hyp", ours, "--hyp", theirs, "--lang", "en", "--diversity"),
         ],
-        ["reproduce", study, *TRAIN[1:], "--dry-run"],
         ["reproduce", study, *TRAIN[1:]],
-        ["export", "ls", "--to", "fairseq", "--output", cli.home / "exported"],
-        ["import", cli.home / "exported" / "model.pt", "--data", "demo"],
-        ["plugin", cli.home / "plugin"],
-        ["verify", "ls"],
         ["rerun", "ls"],
-        ["remove", "wls", "--yes"],
     ]
 
 
 def add_what_is_new():
     promised = pinned()
-    with TemporaryDirectory() as home:
-        current = {
-            "commands": commands(),
-            "settings": settings(promised["settings"]),
-            "python": python(promised["python"]),
-            "json": json_keys(Released.copy(FORMATS[0], Path(home))),
-        }
+    current = {"commands": commands(), "settings": settings(promised["settings"])}
+    del current["commands"]["mlsctl"]  # The reference does not show the flags that typer adds.
     for section, subjects in current.items():
         for subject, items in subjects.items():
             earlier = promised[section].get(subject) or []

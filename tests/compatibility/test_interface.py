@@ -1,9 +1,8 @@
-"""Additions pass. A removal, a new name or another default fails."""
+"""Additions pass. A removal, a new name or another default in a run's id fails."""
 
 import pytest
 
 from tests.compatibility import interface
-from tests.compatibility.formats import FORMATS, Released
 
 
 @pytest.fixture(scope="module")
@@ -53,9 +52,8 @@ def test_python_names_and_parameters_stay(promised):
     assert newly_required(promised["python"], current, is_required) == []
 
 
-def test_json_keys_stay(promised, tmp_path, monkeypatch):
-    monkeypatch.delenv("MLSCTL_FAIRSEQ_PYTHON", raising=False)  # It changes what `doctor` finds.
-    assert lost(promised["json"], interface.json_keys(Released.copy(FORMATS[0], tmp_path))) == {}
+def test_json_keys_stay(promised, released):
+    assert lost(promised["json"], interface.json_keys(released)) == {}
 
 
 def test_a_removal_is_noticed_and_an_addition_is_not():
