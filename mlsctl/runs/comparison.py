@@ -6,8 +6,10 @@ from typing import Any
 
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.metrics.significance import Comparison, OneSeedTest, compare
+from mlsctl.metrics.statistics import Score
 from mlsctl.runs.evaluation import Evaluation
 from mlsctl.runs.identity import differences
+from mlsctl.runs.rescoring import comparable_scores
 from mlsctl.runs.store import Run
 
 log = logging.getLogger(__name__)
@@ -21,6 +23,8 @@ class RunComparison:
     """The baseline's value and this run's, for each setting in which they differ."""
     tests: list[Comparison]
     """One for each metric that has the same signature in both."""
+    scores: list[tuple[Score, Score]]
+    """The baseline's and this run's, for each metric that was asked for. They may be new ones."""
 
 
 def reported_evaluation(run: Run, split: str) -> Evaluation:
@@ -47,21 +51,32 @@ def compare_runs(
     changed = differences(baseline.settings, run.settings)
     context = {
         "data": (baseline.record.data.ref, run.record.data.ref),
-        "decoding": (first.record["decoding_label"], second.record["decoding_label"]),
+        "decoding": (first.decoding_name, second.decoding_name),
     }
+    if first.record["decoding_label"] == second.record["decoding_label"] and (
+        first.has_first_layout == second.has_first_layout
+    ):
+        del context["decoding"]  # One limit, whether or not both reached it.
     changed |= {key: values for key, values in context.items() if values[0] != values[1]}
     names = metrics or [metric for metric in first.values if metric in second.values]
-    pairs = [(first.score(metric), second.score(metric)) for metric in names]
+    pairs, reasons = [], {}
+    for metric in names:
+        _ = first.score(metric), second.score(metric)
+        try:
+            a, b = comparable_scores([(baseline, first), (run, second)], metric)
+        except MlsctlError as error:
+            reasons[metric] = error.cause
+            continue
+        pairs.append((a, b))
+        if a.signature != b.signature:
+            reasons[metric] = "The signatures differ, so those scores cannot be compared."
     tests = [compare([a], [b], test=test) for a, b in pairs if a.signature == b.signature]
     if not tests:
         raise MlsctlError(
-            f"The scores of {baseline.name} and {run.name} have different signatures.",
+            f"{run.name} cannot be tested against {baseline.name}. {reasons[names[0]]}",
             "Give their hypotheses.txt files to `mlsctl score`, which scores both alike.",
         )
-    if untested := [a.metric for a, b in pairs if a.signature != b.signature]:
-        log.warning(
-            "%s is not tested on %s: the signatures differ, so those scores cannot be compared.",
-            run.name,
-            ", ".join(untested),
-        )
-    return RunComparison(run, second, changed, tests)
+    for reason in dict.fromkeys(reasons.values()):
+        untested = ", ".join(metric for metric in reasons if reasons[metric] == reason)
+        log.warning("%s is not tested on %s: %s", run.name, untested, reason)
+    return RunComparison(run, second, changed, tests, pairs)

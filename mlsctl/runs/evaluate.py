@@ -1,25 +1,18 @@
 """Decoding a split with one of a run's checkpoints, and scoring it."""
 
 import logging
-import math
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import count
 
-from mlsctl.data.dataset import Dataset
 from mlsctl.decoding.settings import DecodingSettings
-from mlsctl.engines.scoring import reference_texts, scorer_for, source_ids
+from mlsctl.engines.scoring import reference_texts, score_translations, source_ids
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
-from mlsctl.metrics.calibration import calibration_score
-from mlsctl.metrics.scores import Texts
-from mlsctl.metrics.statistics import Score
 from mlsctl.runs.diagnosis.records import Diagnostics
 from mlsctl.runs.evaluation import (
     FINAL,
     Evaluation,
     Line,
-    Translation,
     evaluation_key,
     split_sha256,
 )
@@ -112,22 +105,7 @@ class Evaluator:
             "parts": {name: [part.start, part.stop] for name, part in dataset.parts(split).items()},
         }
         lines = [Line(*line) for line in zip(sources, references.plain, found, strict=True)]
-        scores = score_translations(dataset, split, [best for best, *_ in found], references)
+        scores = score_translations(dataset, split, [best for best, *_ in found])
         if evaluation.exists:
             Diagnostics(self._run).forget(evaluation.key, split)
         evaluation.write(description, lines, scores)
-
-
-def score_translations(
-    dataset: Dataset, split: str, translations: Sequence[Translation], references: Texts
-) -> dict[str, Score]:
-    hypotheses = Texts([t.text for t in translations], [t.tokenized for t in translations])
-    scores = scorer_for(dataset, split, references).score(hypotheses)
-    if dataset.codes("target"):
-        segment = dataset.segmenter("target").segment
-        scores["ece"] = calibration_score(
-            [translation.subwords for translation in translations],
-            [[math.exp(value) for value in t.log_probs[:-1]] for t in translations],
-            [segment(line) for line in references.tokenized],
-        )
-    return scores

@@ -176,10 +176,12 @@ class Evaluation:
         return whole.part(self.parts[part]) if part else whole
 
     def lines(self) -> list[Line]:
+        _ = self.record
         return [_line(**json.loads(row)) for row in self._intact(_LINES_FILE).splitlines()]
 
     def texts(self) -> list[str]:
         """The translations that were scored, as `text_file` has them."""
+        _ = self.record
         return self._intact(_TEXT_FILE).decode().split("\n")[:-1]
 
     def to_json(self) -> dict[str, Any]:
@@ -259,16 +261,23 @@ class Evaluation:
         return load(self._intact(STATISTICS_FILE))
 
     def _damage(self, name: str, fault: str = "is missing or damaged") -> DamagedFileError:
-        remedy = "Delete its folder."
-        if match := _KEY.fullmatch(self.key):
-            words = ["mlsctl", "evaluate", self.run.name, "--split", match[1]]
-            words += ["--checkpoint", match[2]] * (match[2] != FINAL)
-            for setting, value in settings_in_key(self.key).items():
-                words += ["--set", f"{setting}={value}"]
-            remedy = f"`{shlex.join(words)}` makes it again."
-        return DamagedFileError(f"{self.folder / name} {fault}.", remedy)
+        return DamagedFileError(f"{self.folder / name} {fault}.", self.remedy)
 
-    # A record of release 0.2.0 has no hash and no count. Its other files stand in for them.
+    @property
+    def remedy(self) -> str:
+        """How to make it again once it is damaged or deleted."""
+        if not (match := _KEY.fullmatch(self.key)):
+            return "Delete its folder."
+        words = ["mlsctl", "evaluate", self.run.name, "--split", match[1]]
+        words += ["--checkpoint", match[2]] * (match[2] != FINAL)
+        for setting, value in settings_in_key(self.key).items():
+            words += ["--set", f"{setting}={value}"]
+        return f"`{shlex.join(words)}` makes it again."
+
+    @property
+    def has_first_layout(self) -> bool:
+        """Up to release 0.2.0, a record had no hash and no count. What follows stands in."""
+        return "sha256" not in self.record
 
     def _agrees_with_statistics(self, record: EvaluationRecord) -> bool:
         from mlsctl.metrics.statistics import Score
@@ -307,7 +316,7 @@ class Evaluation:
 
     @property
     def _has_first_default_limit(self) -> bool:
-        return "sha256" not in self.record and "max_len" not in self.record["decoding_label"]
+        return self.has_first_layout and "max_len" not in self.record["decoding_label"]
 
     def _cut_below(self, decoding: "DecodingSettings") -> bool | None:
         """Whether an output ended at its limit where `decoding` has more room. None if unknown."""

@@ -11,11 +11,10 @@ import numpy as np
 from mlsctl import progress
 from mlsctl.data.publishing import data_sha256
 from mlsctl.engines.checkpoints import Checkpoints
-from mlsctl.engines.scoring import reference_texts
+from mlsctl.engines.scoring import scores_as_stored
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.statistics import Score
 from mlsctl.models.weights import load_weights, weights_sha256
-from mlsctl.runs.evaluate import score_translations
 from mlsctl.runs.evaluation import Evaluation, split_sha256
 from mlsctl.runs.identity import imported_run_id, run_id
 from mlsctl.runs.store import ENVIRONMENT_FILE, OUTCOME_FILE, RECORD_FILE, Run
@@ -138,23 +137,20 @@ def _evaluation_problems(run: Run, key: str, has_data: bool) -> Problems:
         yield "Its scores cannot be recomputed without the data."
         return
     dataset, split = run.dataset(), evaluation.record["split"]
-    references = reference_texts(dataset, split)
     if split_sha256(dataset, split) != evaluation.record["test_set"]:
         yield f"It was made on other text than the '{split}' of {dataset.ref}."
-    for score in score_translations(dataset, split, translations, references).values():
-        yield from _score_problems(evaluation, score)
+    signatures = {name: score["signature"] for name, score in evaluation.record["scores"].items()}
+    scores = scores_as_stored(dataset, split, translations, signatures).values()
+    if problems := [problem for score in scores for problem in _score_problems(evaluation, score)]:
+        yield from problems
+        yield f"Delete {evaluation.folder}. Then {evaluation.remedy}"
 
 
 def _score_problems(evaluation: Evaluation, found: Score) -> Problems:
     stored, value = evaluation.score(found.metric), evaluation.values[found.metric]
     if not math.isclose(value, found.value, abs_tol=_TOLERANCE):
-        problem = f"{found.metric} is recorded as {value:.10g}, and comes to {found.value:.10g}."
+        yield f"{found.metric} is recorded as {value:.10g}, and comes to {found.value:.10g}."
     elif stored.statistics.shape != found.statistics.shape or not np.allclose(
         stored.statistics, found.statistics, rtol=_TOLERANCE, atol=0
     ):
-        problem = f"The stored counts of {found.metric} are not those of the translations."
-    else:
-        return
-    if stored.signature != found.signature:
-        problem += f" Its signature was {stored.signature}, and is now {found.signature}."
-    yield problem
+        yield f"The stored counts of {found.metric} are not those of the translations."

@@ -3,6 +3,8 @@ import re
 import pytest
 
 from mlsctl.runs.store import Run
+from tests.cli.test_stored_evaluations import as_in_0_2_0
+from tests.compatibility.formats import contents
 from tests.conftest import QUICK, sets
 
 
@@ -42,8 +44,31 @@ def test_one_run_is_not_enough(trained):
     assert "two runs" in trained.refuses("compare", "ls")
 
 
-def test_a_metric_with_another_signature_is_left_out_with_a_warning(copy_of_trained):
-    record = Run(copy_of_trained.workspace, "mls").reported().folder / "evaluation.json"
-    record.write_text(record.read_text().replace("tok:13a", "tok:intl"))
-    result = copy_of_trained("compare", "ls", "mls", "--metric", "bleu", "--metric", "chrf")
-    assert "mls is not tested on bleu:" in result.err
+def test_ece_is_not_tested_across_subword_models(copy_of_trained):
+    cli = copy_of_trained
+    sizes = sets("generate.train=400", "generate.valid=20", "generate.test=30")
+    cli("prepare", "demo", "--merges", 50, *sizes)
+    cli("train", *QUICK, "--epochs", 1, "--name", "other")
+    for signed_as_in_0_2_0 in (False, True):
+        if signed_as_in_0_2_0:
+            for name in ("ls", "other"):
+                as_in_0_2_0(Run(cli.workspace, name).reported())
+        result = cli("compare", "ls", "other", "--metric", "ece", "--metric", "chrf", "--json")
+        assert "other is not tested on ece:" in result.err
+        assert [test["metric"] for test in result.json["runs"][0]["comparisons"]] == ["chrf"]
+        assert "signatures differ" in cli.refuses("compare", "ls", "other", "--metric", "ece")
+
+
+def test_an_old_run_is_scored_again_to_be_compared_with_a_new_one(copy_of_trained):
+    cli = copy_of_trained
+    asked = "compare", "ls", "mls", "--metric", "ece", "--metric", "bleu_tok", "--json"
+    expected = cli(*asked).json
+    old = Run(cli.workspace, "ls").reported()
+    as_in_0_2_0(old)
+    before = contents(old.run.folder)
+    result = cli(*asked)
+    assert "Warning" not in result.err
+    assert result.json["runs"] == expected["runs"]
+    assert result.json["baseline"]["signatures"]["ece"] == expected["runs"][0]["signatures"]["ece"]
+    assert contents(old.run.folder) == before
+    cli("verify", "ls")

@@ -5,6 +5,7 @@ import pytest
 from mlsctl.files import file_sha256
 from mlsctl.models.weights import load_weights, save_weights
 from mlsctl.runs.store import Run
+from tests.cli.test_stored_evaluations import as_in_0_2_0
 from tests.reports.fabrication import rewrite
 
 
@@ -61,7 +62,8 @@ def test_a_changed_score_fails(cli, run):
     path = run.reported().folder / "evaluation.json"
     rewrite(path, lambda record: record["scores"]["chrf"].update(value=99))
     [(subject, problem)] = failures(cli).items()
-    assert (subject, problem.partition(",")[0]) == ("test", "chrf is recorded as 99")
+    assert subject == "test"
+    assert "evaluation.json is damaged or was edited" in problem
 
 
 def test_changed_translations_fail_even_with_their_hash_brought_up_to_date(cli, run):
@@ -72,6 +74,7 @@ def test_changed_translations_fail_even_with_their_hash_brought_up_to_date(cli, 
     assert "hypotheses.jsonl is missing or damaged" in failures(cli)["test"]
 
     new_hash = {path.name: file_sha256(path)}
+    as_in_0_2_0(run.reported())  # Its record has no hash of its own.
     rewrite(path.with_name("evaluation.json"), lambda record: record["files"].update(new_hash))
     problems = failures(cli)["test"]
     assert "hypotheses.txt is not the text that was scored" in problems

@@ -5,7 +5,7 @@ from typing import Any
 
 from mlsctl.cli.output import print_json, print_line, print_table
 from mlsctl.cli.views.runs import print_counts
-from mlsctl.cli.views.scores import print_comparisons, print_scores, print_signatures
+from mlsctl.cli.views.scores import print_comparisons, print_scores, print_signatures, scores_json
 from mlsctl.runs.comparison import RunComparison, reported_evaluation
 from mlsctl.runs.evaluation import Evaluation
 from mlsctl.runs.identity import format_value
@@ -16,12 +16,17 @@ def show_comparisons(
     baseline: Run, results: Sequence[RunComparison], split: str, as_json: bool
 ) -> None:
     evaluation = reported_evaluation(baseline, split)
-    if as_json:
-        runs = [_result_json(baseline, result, split) for result in results]
-        print_json({"baseline": _scores_json(baseline, evaluation), "runs": runs})
-        return
     evaluations = {baseline.name: evaluation} | {r.run.name: r.evaluation for r in results}
     scores = {name: {m: each.score(m) for m in each.values} for name, each in evaluations.items()}
+    for result in results:  # The cells are the scores that were tested.
+        for first, second in result.scores:
+            scores[baseline.name][first.metric] = first
+            scores[result.run.name][second.metric] = second
+    if as_json:
+        runs = [_result_json(baseline, r, split) | scores_json(scores[r.run.name]) for r in results]
+        base = _scores_json(baseline, evaluation) | scores_json(scores[baseline.name])
+        print_json({"baseline": base, "runs": runs})
+        return
     print_scores(scores, heading="Run", title=f"{baseline.record.data.name}, {split}")
     print_counts(evaluations, by_run=True)
     print_line()
