@@ -1,6 +1,6 @@
 """What all settings share: frozen types, layers that override one another, and clear errors."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, get_args
 
@@ -27,14 +27,32 @@ class Settings(BaseModel):
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], origin: str = "") -> Self:
-        """Check `values`. An error names the setting, and `origin` (a file) if given."""
+        """Check `values`. An error names the setting, and `origin` (a file) if given.
+
+        Values without an origin may be merged already. An empty one is then refused, since it may
+        hide a preset's value that the default must not replace.
+        """
+        if origin:
+            return cls.parse_layers([values], origin)
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            # A mistyped key also makes the right one missing; the mistyping is the cause.
-            fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-            cause, remedy = _explain(cls, fault)
-            raise MlsctlError(f"{origin}: {cause}" if origin else cause, remedy) from None
+            raise _refusal(cls, error, origin) from None
+
+    @classmethod
+    def parse_layers(cls, layers: Sequence[Mapping[str, Any]], origin: str = "") -> Self:
+        """Merge and check. An empty value counts as left out, unless it means "none" there."""
+        while True:
+            try:
+                return cls.model_validate(merge(*layers))
+            except ValidationError as error:
+                kept = list(layers)
+                for fault in error.errors():
+                    if fault["input"] is None and fault["type"] != "extra_forbidden":
+                        kept = [_without_empty(layer, fault["loc"]) for layer in kept]
+                if kept == list(layers):
+                    raise _refusal(cls, error, origin) from None
+                layers = kept
 
 
 def merge(*layers: Mapping[str, Any]) -> Layer:
@@ -98,6 +116,28 @@ def listed(value: Any) -> Any:
 
 def _nest(path: list[str], value: Any) -> Layer:
     return {path[0]: _nest(path[1:], value) if path[1:] else value}
+
+
+def _without_empty(values: Any, path: Sequence[str | int]) -> Any:
+    """A copy without the key at the end of `path`, if its value is empty."""
+    if not path:
+        return values
+    step, *rest = path
+    if isinstance(values, Mapping) and step in values:
+        if rest:
+            return {**values, step: _without_empty(values[step], rest)}
+        return {key: value for key, value in values.items() if key != step or value is not None}
+    if isinstance(values, list):
+        return [_without_empty(v, rest) if at == step else v for at, v in enumerate(values)]
+    # One value may stand for a list of it.
+    return _without_empty(values, rest) if step == 0 else values
+
+
+def _refusal(model: type[BaseModel], error: ValidationError, origin: str) -> MlsctlError:
+    # A mistyped key also makes the right one missing; the mistyping is the cause.
+    fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    cause, remedy = _explain(model, fault)
+    return MlsctlError(f"{origin}: {cause}" if origin else cause, remedy)
 
 
 def _explain(model: type[BaseModel], fault: Mapping[str, Any]) -> tuple[str, str]:

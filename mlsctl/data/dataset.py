@@ -2,16 +2,18 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from mlsctl.data.classes import load_classes
 from mlsctl.data.dictionary import Dictionary
 from mlsctl.data.layout import SIDES, Form, Layout, Side, Vocab
-from mlsctl.data.stages import changed_files
+from mlsctl.data.stages import changed_files, has_hash
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
-from mlsctl.files import read_json
+from mlsctl.files import fingerprint, read_json
 from mlsctl.workspace import Workspace, check_name
 
 if TYPE_CHECKING:
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 RECORD, CURRENT = "dataset.json", "current.json"
+_VERSION_DIGITS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,11 +74,16 @@ class Dataset(Description):
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        record, known = read_json(folder / RECORD), {each.name for each in fields(cls)}
-        try:
-            return cls(folder=folder, **{key: record[key] for key in record.keys() & known})
-        except TypeError:
-            raise DamagedFileError(f"{folder / RECORD} is damaged.") from None
+        """The folder's name is a hash of the whole record, so any edit of that is noticed."""
+        from mlsctl.data.publishing import data_sha256  # It needs pydantic.
+
+        known = {each.name for each in fields(cls)}
+        with suppress(DamagedFileError, TypeError, AttributeError):
+            record = read_json(folder / RECORD)
+            dataset = cls(folder=folder, **{key: record[key] for key in record.keys() & known})
+            if version_name(record) == folder.name and data_sha256(dataset) == dataset.sha256:
+                return dataset
+        raise _damaged(folder / RECORD)
 
     def __hash__(self) -> int:
         return hash(self.folder)
@@ -117,22 +125,28 @@ class Dataset(Description):
         return parts
 
     def bin_folder(self, vocab: Vocab) -> Path:
-        dictionary = self.layout.dictionary(vocab, "target")
-        if not self._holds(dictionary):
-            raise MlsctlError(f"The dataset '{self.name}' came without a {vocab} vocabulary.")
-        return dictionary.parent
+        """For another program to read, so every file in it is checked."""
+        self._check_vocab(vocab)
+        for name in self.files:
+            if name.startswith(f"{vocab}/"):
+                self._checked(self.folder / name)
+        return self.folder / vocab
 
     def dictionaries(self, vocab: Vocab) -> tuple[Dictionary, Dictionary]:
-        self.bin_folder(vocab)
-        source, target = (Dictionary.load(self.layout.dictionary(vocab, side)) for side in SIDES)
+        self._check_vocab(vocab)
+        paths = (self._checked(self.layout.dictionary(vocab, side)) for side in SIDES)
+        source, target = map(Dictionary.load, paths)
         return source, target
 
     def binarised(self, split: str, vocab: Vocab) -> tuple["IndexedFile", "IndexedFile"]:
         from mlsctl.data.indexed import IndexedFile
 
-        self.bin_folder(vocab)
+        self._check_vocab(vocab)
         self._check_split(split)
-        source, target = (IndexedFile(self.layout.binarised(vocab, split, side)) for side in SIDES)
+        prefixes = [self.layout.binarised(vocab, split, side) for side in SIDES]
+        for prefix, suffix in product(prefixes, (".idx", ".bin")):
+            self._checked(prefix.with_name(prefix.name + suffix))
+        source, target = map(IndexedFile, prefixes)
         return source, target
 
     def token_classes(self) -> "NDArray[np.int8]":
@@ -140,7 +154,7 @@ class Dataset(Description):
         import numpy as np
 
         self.check_has_classes()
-        return np.array(load_classes(self.layout.classes), np.int8)
+        return np.array(load_classes(self._checked(self.layout.classes)), np.int8)
 
     def check_has_classes(self) -> None:
         if not self._holds(self.layout.classes):
@@ -151,7 +165,7 @@ class Dataset(Description):
 
     def codes(self, side: Side) -> Path | None:
         path = self.layout.codes(side)
-        return path if self._holds(path) else None
+        return self._checked(path) if self._holds(path) else None
 
     def segmenter(self, side: Side) -> "Segmenter":
         from mlsctl.data.bpe import Segmenter
@@ -177,11 +191,20 @@ class Dataset(Description):
         path = self.layout.text(split, side, form)
         if not self._holds(path):
             raise MlsctlError(f"The dataset '{self.name}' has no {form} text for '{split}'.")
-        return stored_lines(path)
+        return stored_lines(self._checked(path))
 
     def damaged_files(self) -> list[str]:
         """The files that are missing, or no longer have their recorded hash."""
         return changed_files(self.folder, self.files)
+
+    def _checked(self, path: Path) -> Path:
+        if not has_hash(path, self.files[path.relative_to(self.folder).as_posix()]):
+            raise _damaged(path)
+        return path
+
+    def _check_vocab(self, vocab: Vocab) -> None:
+        if not self._holds(self.layout.dictionary(vocab, "target")):
+            raise MlsctlError(f"The dataset '{self.name}' came without a {vocab} vocabulary.")
 
     def _holds(self, path: Path) -> bool:
         return path.relative_to(self.folder).as_posix() in self.files
@@ -193,6 +216,17 @@ class Dataset(Description):
         if split not in self.pairs:
             cause = f"The dataset '{self.name}' has no split '{split}'."
             raise MlsctlError(cause, suggest(split, self.pairs))
+
+
+def version_name(record: dict[str, Any]) -> str:
+    return fingerprint(record)[:_VERSION_DIGITS]
+
+
+def _damaged(path: Path) -> DamagedFileError:
+    return DamagedFileError(
+        f"{path} is missing or damaged: it does not have the hash that was recorded.",
+        "Run the `mlsctl prepare` or `mlsctl import` that made the dataset again, which mends it.",
+    )
 
 
 def stored_lines(path: Path) -> Iterator[str]:

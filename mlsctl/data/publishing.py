@@ -7,7 +7,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from mlsctl.data.dataset import CURRENT, RECORD, Dataset, Description, list_datasets, versions_in
+from mlsctl.data.dataset import (
+    CURRENT,
+    RECORD,
+    Dataset,
+    Description,
+    list_datasets,
+    version_name,
+    versions_in,
+)
 from mlsctl.data.stages import remove_stage
 from mlsctl.data.text import TextSettings
 from mlsctl.errors import DamagedFileError
@@ -24,8 +32,6 @@ from mlsctl.locks import locked
 from mlsctl.workspace import Workspace
 
 log = logging.getLogger(__name__)
-
-_VERSION_DIGITS = 8
 
 
 def publish(workspace: Workspace, description: Description, files: Mapping[str, Path]) -> Dataset:
@@ -49,7 +55,7 @@ def publish(workspace: Workspace, description: Description, files: Mapping[str, 
 
 
 def version_of(description: Description) -> str:
-    return fingerprint(_record(description))[:_VERSION_DIGITS]
+    return version_name(_record(description))
 
 
 def remove_dataset(workspace: Workspace, dataset: Dataset) -> None:

@@ -19,7 +19,7 @@ from mlsctl.data.formats.source import ReadOptions
 from mlsctl.data.processing import Processing
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.files import shipped, shipped_names
-from mlsctl.settings import Layer, Settings, listed, merge
+from mlsctl.settings import Layer, Settings, listed
 from mlsctl.workspace import check_name
 from mlsctl.yaml_text import is_yaml_file, load_yaml
 
@@ -203,21 +203,21 @@ def load_recipe(
     overrides = overrides or {}
     path, origin = _recipe_file(name_or_path, Path()), ""
     if path is None:
-        layer, based_on = {"name": check_name(name_or_path, "dataset")}, None
+        layers, based_on = [{"name": check_name(name_or_path, "dataset")}], None
         if not {"train", "combine", "generate"} & overrides.keys():
             raise _unknown(name_or_path, "For your own text, add --src, --tgt and --train.")
     else:
-        layer, based_on = _with_ancestors(path, depth=0)
+        layers, based_on = _with_ancestors(path, depth=0)
         origin = "" if overrides else str(path)
-    layers = layer, overrides, {"based_on": based_on}
-    recipe = Recipe.parse(merge(*layers), origin)
+    given = [*layers, overrides, {"based_on": based_on}]
+    recipe = Recipe.parse_layers(given, origin)
     check_name(recipe.name, "dataset")
     is_as_shipped = name_or_path == based_on and not overrides
     if not is_as_shipped and _has_own_text(recipe):
         if base is None:
             base = load_yaml(shipped("data") / "common" / "base.yaml")
             base = {key: base[key] for key in _SAFEGUARDS} if based_on else base
-        recipe = Recipe.parse(merge(base, *layers), origin)
+        recipe = Recipe.parse_layers([base, *given], origin)
         recipe._base = base
     return recipe
 
@@ -236,12 +236,12 @@ def _recipe_file(name_or_path: str, folder: Path) -> Path | None:
     return shipped("data") / f"{name_or_path}.yaml" if name_or_path in recipe_names() else None
 
 
-def _with_ancestors(path: Path, depth: int) -> tuple[Layer, str | None]:
-    """A file's settings over those that it extends, and the nearest shipped recipe among them."""
+def _with_ancestors(path: Path, depth: int) -> tuple[list[Layer], str | None]:
+    """A file's settings after those that it extends, and the nearest shipped recipe among them."""
     if depth > _MOST_ANCESTORS:
         raise MlsctlError(f"{path}: recipes extend one another in a circle, or too deeply.")
-    layer = {"name": path.stem, **_anchored(load_yaml(path), path.parent)}
-    inherited: Layer = {}
+    layer = _anchored(load_yaml(path), path.parent)
+    inherited: list[Layer] = []
     based_on = None
     if parent := layer.pop("extends", None):
         parent_path = _recipe_file(str(parent), path.parent)
@@ -249,7 +249,7 @@ def _with_ancestors(path: Path, depth: int) -> tuple[Layer, str | None]:
             raise _unknown(str(parent), f"{path} extends it.")
         inherited, based_on = _with_ancestors(parent_path, depth + 1)
     is_shipped = path.parent.resolve() == shipped("data").resolve()
-    return merge(inherited, layer), path.stem if is_shipped else based_on
+    return [*inherited, {"name": path.stem}, layer], path.stem if is_shipped else based_on
 
 
 def _anchored(layer: Layer, folder: Path) -> Layer:

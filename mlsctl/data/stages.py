@@ -1,6 +1,7 @@
 """The cache of preparation's stages: work with the same inputs and settings is done once."""
 
 import logging
+import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ _RECORD = "stage.json"
 # The last release that changed what a stage makes. Stages' names are part of a dataset's version,
 # so with another value every dataset is prepared anew, beside the old one.
 _UNCHANGED_SINCE = "0.1.0"
+_CLOCK_TICK_NS = 50_000_000
+_HASHES: dict[tuple[int, ...], str] = {}
 
 
 @dataclass(frozen=True)
@@ -75,11 +78,23 @@ def hash_files(folder: Path) -> dict[str, str]:
 
 
 def changed_files(folder: Path, hashes: Mapping[str, str]) -> list[str]:
-    return [
-        name
-        for name, sha256 in hashes.items()
-        if not (folder / name).is_file() or file_sha256(folder / name) != sha256
-    ]
+    return [name for name, sha256 in hashes.items() if not has_hash(folder / name, sha256)]
+
+
+def has_hash(path: Path, sha256: str) -> bool:
+    """A process reads each file once, and again only if the file has changed since."""
+    if not path.is_file():
+        return False
+    status = path.stat()
+    # Unlike the modification time, the change time cannot be set back.
+    state = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    if state in _HASHES:
+        return _HASHES[state] == sha256
+    is_settled = time.time_ns() - status.st_ctime_ns > _CLOCK_TICK_NS
+    found = file_sha256(path)
+    if is_settled:  # Or else a write within the same tick would leave the state as it is.
+        _HASHES[state] = found
+    return found == sha256
 
 
 def _intact(name: str, folder: Path) -> Stage | None:
@@ -90,7 +105,7 @@ def _intact(name: str, folder: Path) -> Stage | None:
         stage = Stage(name, folder, **read_json(folder / _RECORD))
         if not changed_files(folder, stage.files):
             return stage
-    except (DamagedFileError, TypeError):
+    except (DamagedFileError, TypeError, AttributeError):
         pass
     log.warning("%s is damaged, and is made again.", folder)
     remove_folder(folder)
