@@ -7,9 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import Field, ValidationError
 
+from mlsctl.data.recipe import load_recipe
 from mlsctl.errors import MlsctlError
 from mlsctl.files import fingerprint
 from mlsctl.settings import Settings, merge, parse_assignments, user_layer
+from mlsctl.studies.slurm.resources import Resources
+from mlsctl.studies.study import load_study
 from mlsctl.yaml_text import parse_yaml
 
 
@@ -117,3 +120,24 @@ def test_any_assignments_give_settings_or_a_message(values):
     with suppress(MlsctlError):
         layer = parse_assignments(f"{key}={value}" for key, value in values.items())
         assert isinstance(Example.parse({"src": "de"} | layer).lr, float)
+
+
+def test_an_empty_value_is_left_out_unless_it_means_none():
+    assert from_yaml("src: de\nlr:\nclean: {max_tokens: }") == Example(src="de", clean=Cleaning())
+    layers = [{"src": "de", "lr": 2, "clean": {}}, {"src": None, "lr": None, "clean": None}]
+    assert Example.parse_layers(layers) == Example(src="de", lr=2)
+    for text, message in {"src:": "'src' is missing", "src: de\nrl:": "Unknown setting"}.items():
+        with pytest.raises(MlsctlError, match=message):
+            from_yaml(text)
+
+
+def test_recipes_studies_and_resources_take_empty_values(tmp_path):
+    path = tmp_path / "mine.yaml"
+    path.write_text("extends: demo\nname:\ndescription:\nmerges:\nmore_tests:\nread: {format: }\n")
+    assert (load_recipe(str(path)).name, load_recipe(str(path)).merges) == ("mine", 500)
+    path.write_text("src: de\ntgt: en\ntrain: a\ndrop_overlap:\n")
+    assert load_recipe(str(path)).drop_overlap
+    path.write_text("description:\nreport: {claims: }\ngrids:\n- variants: MLS\n  settings:\n")
+    assert load_study(str(path)).description == ""
+    path.write_text("sbatch:\nmax_requeues:\n")
+    assert Resources.load(path) == Resources()

@@ -50,7 +50,7 @@ def test_changed_data_fails_even_with_its_hash_brought_up_to_date(cli, run):
     assert name in failures(cli)["data"]
     new_hash = {name: file_sha256(folder / name)}
     rewrite(folder / "dataset.json", lambda record: record["files"].update(new_hash))
-    assert "the hash that the run recorded" in failures(cli)["data"]
+    assert "dataset.json is missing or damaged" in failures(cli)["data"]
 
 
 def test_changed_settings_fail(cli, run):

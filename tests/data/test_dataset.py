@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -5,12 +6,14 @@ import threading
 
 import pytest
 
+from mlsctl.data import stages as stage_cache
 from mlsctl.data.dataset import list_datasets, open_dataset
 from mlsctl.data.dictionary import EOS
 from mlsctl.data.prepare import prepare
 from mlsctl.data.publishing import remove_dataset
 from mlsctl.data.stages import run_stage
 from mlsctl.errors import MlsctlError
+from mlsctl.files import file_sha256, read_json, write_json
 from mlsctl.workspace import Workspace
 
 
@@ -151,3 +154,60 @@ def test_opening_datasets_imports_nothing_heavy():
     code = "import sys, mlsctl.data.dataset; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "pydantic", "sacremoses", "httpx", "torch"} & set(modules)
+
+
+READERS = {
+    "shared/dict.sy.txt": lambda data: data.dictionaries("shared"),
+    "separate/train.sy-en.en.bin": lambda data: data.binarised("train", "separate"),
+    "shared/test.sy-en.sy.idx": lambda data: data.binarised("test", "shared"),
+    "shared/valid.sy-en.en.bin": lambda data: data.bin_folder("shared"),
+    "codes.sy": lambda data: data.segmenter("source"),
+    "text/test.plain.en": lambda data: data.sentences("test", "target", "plain"),
+    "classes.txt": lambda data: data.token_classes(),
+}
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_a_flipped_bit_is_refused_by_name_until_it_is_mended(workspace, name):
+    dataset = demo(workspace)
+    READERS[name](dataset)
+    path = dataset.folder / name
+    before, times = path.read_bytes(), path.stat()
+    path.write_bytes(before[:-2] + bytes([before[-2] ^ 1]) + before[-1:])
+    os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
+    with pytest.raises(MlsctlError, match=f"{name} is missing or damaged.*mlsctl prepare"):
+        READERS[name](dataset)
+    dataset.sentences("valid", "source", "plain")
+    assert demo(workspace) == dataset
+    assert path.read_bytes() == before
+
+
+def test_only_what_is_read_is_hashed_and_only_once(workspace, monkeypatch):
+    dataset, hashed = demo(workspace), []
+    monkeypatch.setattr(stage_cache, "_HASHES", {})
+    monkeypatch.setattr(stage_cache, "_CLOCK_TICK_NS", -(10**12))
+    monkeypatch.setattr(
+        stage_cache, "file_sha256", lambda path: hashed.append(path.name) or file_sha256(path)
+    )
+    for _ in range(2):
+        open_dataset(workspace, dataset.ref).dictionaries("shared")
+    assert hashed == ["dict.sy.txt", "dict.en.txt"]
+
+
+@pytest.mark.parametrize(
+    "change", [{"pairs": {"train": 1}}, {"sha256": "0"}, {"files": 3}, {"text": []}, {"src": None}]
+)
+def test_an_edited_record_is_refused_until_it_is_mended(workspace, change):
+    dataset = demo(workspace)
+    record = dataset.folder / "dataset.json"
+    write_json(record, read_json(record) | change)
+    with pytest.raises(MlsctlError, match=r"dataset\.json is missing or damaged"):
+        open_dataset(workspace, "demo")
+    assert demo(workspace) == dataset
+
+
+def test_a_damaged_dataset_is_not_combined(workspace):
+    first, _ = demo(workspace), demo(workspace, name="other", seed=2)
+    (first.folder / "text/train.tokenized.en").write_text("edited\n" * first.pairs["train"])
+    with pytest.raises(MlsctlError, match=r"train\.tokenized\.en is missing or damaged"):
+        prepare(workspace, "both", overrides={"combine": ["demo", "other"]})

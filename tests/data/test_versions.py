@@ -4,10 +4,14 @@ import shutil
 
 import pytest
 
+from mlsctl.data import processing
 from mlsctl.data import recipe as recipes
+from mlsctl.data.dataset import open_dataset
+from mlsctl.data.pipeline import binarizing, codes
 from mlsctl.data.prepare import prepare, prepared_from
 from mlsctl.data.synthetic.corpus import generate_pairs
 from tests.cli.test_prepare import write
+from tests.compatibility.formats import FORMATS, Released
 
 PAIRS = generate_pairs({"train": 60}, seed=1)["train"]
 RECIPE = "src: de\ntgt: en\ntrain: train\nvalid: dev\ntest: dev\nmerges: 30\n"
@@ -118,3 +122,45 @@ def test_a_dataset_outlives_a_change_of_the_base_recipe(cli, tmp_path, monkeypat
 def test_leaving_out_a_flag_is_a_change(cli):
     prepare(cli.workspace, "mine.yaml", overrides={"drop_overlap": False})
     assert prepare(cli.workspace, "mine.yaml").pairs["train"] == 56
+
+
+def test_a_shipped_recipe_has_the_version_that_0_2_0_gave(cli):
+    dataset = prepare(cli.workspace, "demo", overrides={"generate": {"train": 60}})
+    assert dataset.version == "6663c6ac"
+
+
+def test_a_new_setting_changes_no_version_or_stage_until_it_is_used(cli, monkeypatch):
+    before = prepare(cli.workspace, "mine.yaml")
+
+    class Subwords(processing.Subwords):
+        novel: int = 3
+
+    class Processing(Subwords, processing.Processing):
+        pass
+
+    class Recipe(Processing, recipes.Recipe):
+        pass
+
+    for module in (codes, binarizing):
+        monkeypatch.setattr(module, "Subwords", Subwords)
+    monkeypatch.setattr(processing, "Processing", Processing)
+    monkeypatch.setattr(recipes, "Recipe", Recipe)
+    assert prepare(cli.workspace, "mine.yaml", overrides={"novel": 3}) == before
+    used = prepare(cli.workspace, "mine.yaml", overrides={"novel": 4})
+    assert used.settings == before.settings | {"novel": 4}
+    assert [stage in before.stages for stage in used.stages[:3]] == [True, False, False]
+
+
+@pytest.mark.parametrize("damaged", [None, "shared/dict.en.txt", "dataset.json"])
+def test_own_text_that_0_2_0_prepared_stays_as_it_is(tmp_path, monkeypatch, damaged):
+    cli = Released.copy(FORMATS[1], tmp_path / "released")
+    monkeypatch.chdir(cli.home)
+    command, old = cli.expected["commands"][0], open_dataset(cli.workspace, "own")
+    if damaged:
+        (old.folder / damaged).write_text("{}")
+    result = cli(*command)
+    assert open_dataset(cli.workspace, "own") == old
+    assert not old.damaged_files()
+    assert damaged or "add --set drop_overlap=true" in result.err
+    cli(*command, "--set", "drop_overlap=true")
+    assert open_dataset(cli.workspace, "own").settings["drop_overlap"]

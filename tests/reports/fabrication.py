@@ -2,11 +2,11 @@
 
 import math
 import random
-import shutil
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cache
 
-from mlsctl.data.dataset import open_dataset
+from mlsctl.data.dataset import Description, open_dataset
+from mlsctl.data.publishing import publish
 from mlsctl.engines.history import TrainRow, ValidRow
 from mlsctl.files import fingerprint, read_json, write_json
 from mlsctl.metrics.calibration import calibration_score
@@ -104,11 +104,14 @@ class Lab:
     def dataset(self, name, **changes):
         """The demo dataset's files, described as another corpus."""
         original = open_dataset(self.workspace, "demo")
-        folder = self.workspace.datasets / name / original.version
-        shutil.copytree(original.folder, folder)
-        described = {"name": name, "sha256": fingerprint(name), "recipe": None}
+        described = {each.name: getattr(original, each.name) for each in fields(Description)}
+        paths = {file: original.folder / file for file in original.files}
+        # One more file gives each name its own hash.
+        files = original.files | {fingerprint(name): original.files["classes.txt"]}
+        paths[fingerprint(name)] = paths["classes.txt"]
+        described |= {"name": name, "files": files, "recipe": None}
         described |= {"is_synthetic": False, "changed_settings": []} | changes
-        rewrite(folder / "dataset.json", lambda record: record.update(described))
+        publish(self.workspace, Description(**described), paths)
 
     def multilingual(self, name, **changes):
         text = open_dataset(self.workspace, "demo").text["en"]
