@@ -1,7 +1,7 @@
 """BLEU and chrF in five forms, each with a signature that says what text it was computed on."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -25,6 +25,8 @@ _INNER_HYPHEN = re.compile(rb"(\S)-(\S)")
 _UNSPACED_TOKENIZERS = {"zh": "zh", "ja": "char"}
 # Those that a stored signature may name. sacreBLEU's others need a download or another package.
 _TOKENIZERS = ("13a", "intl", "zh", "char", "none")
+# A reference's n-grams take about a thousand times the memory of its text.
+_BLOCK_CHARACTERS = 500_000
 
 Form = Literal["detokenised", "tokenised", "compound-split"]
 
@@ -45,10 +47,10 @@ class Texts:
             return [split_compounds(line) for line in self.tokenized]
         return self.plain if form == "detokenised" else self.tokenized
 
-    def marks(self, form: Form) -> str:
-        """For signatures: how the text falls short of that form."""
-        is_raw = self.looks_raw and form != "detokenised"
-        return "+subwords" * self.has_subwords + "+raw" * is_raw
+    @property
+    def marks(self) -> str:
+        """For signatures: how the text falls short of its form."""
+        return "+subwords" * self.has_subwords + "+raw" * self.looks_raw
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class _Definition:
 
 
 class _Counter:
-    """One definition, with its references' n-grams counted once."""
+    """One definition. It keeps the n-grams of the first block, which holds a usual test set."""
 
     def __init__(
         self, definition: _Definition, references: Sequence[Texts], lowercase: bool
@@ -70,20 +72,26 @@ class _Counter:
             raise MlsctlError("There are no reference sentences to score against.")
         for text in texts[1:]:
             require_same_length(text, texts[0], ("sentences in one reference", "in another"))
-        self._first = texts[0]
-        self._metric = definition.kind(lowercase=lowercase, references=texts, **definition.options)
+        self._references, self._blocks = texts, list(_blocks(texts))
+        first = [text[self._blocks[0]] for text in texts]
+        self._metric = definition.kind(lowercase=lowercase, references=first, **definition.options)
         self.signature = str(self._metric.get_signature())
 
     def statistics(self, hypotheses: Texts) -> Array:
         lines = hypotheses.in_form(self.form)
-        require_same_length(lines, self._first, ("hypotheses", "references"))
-        # sacreBLEU has no public call for per-sentence counts; its own tests of significance
-        # use this one.
-        return np.array(self._metric._extract_corpus_statistics(lines, None), dtype=np.int32)
+        require_same_length(lines, self._references[0], ("hypotheses", "references"))
+        counts = []
+        for block in self._blocks:
+            references = [text[block] for text in self._references] if block.start else None
+            # sacreBLEU has no public call for per-sentence counts; its own tests of significance
+            # use this one.
+            rows = self._metric._extract_corpus_statistics(lines[block], references)
+            counts.append(np.array(rows, dtype=np.int32))
+        return np.concatenate(counts)
 
 
 class Scorer:
-    """Scores any number of systems against references whose n-grams are counted once.
+    """Scores any number of systems against the same references.
 
     The arguments from `tokenizer` on, but for `metrics`, are for the signatures. `tokenizer` names
     what made the references' tokens, and `retokenizer` what made the outputs', unless they are the
@@ -122,9 +130,9 @@ class Scorer:
 
     def _signature(self, counter: _Counter, hypotheses: Texts) -> str:
         form, is_plain = counter.form, counter.form == "detokenised"
-        marks = "".join(dict.fromkeys(each.marks(form) for each in self._references))
+        marks = "".join(dict.fromkeys(each.marks for each in self._references))
         fields = {
-            "hyp": form + hypotheses.marks(form),
+            "hyp": form + hypotheses.marks,
             "ref": (self._plain_origin if is_plain else form) + marks,
             **(self._of_plain if is_plain else self._of_tokens),
         }
@@ -184,6 +192,15 @@ def split_compounds(line: str) -> str:
 def require_same_length(first: Sequence[Any], second: Sequence[Any], of: tuple[str, str]) -> None:
     if len(first) != len(second):
         raise MlsctlError(f"There are {len(first):,} {of[0]} but {len(second):,} {of[1]}.")
+
+
+def _blocks(texts: Sequence[Sequence[str]]) -> Iterator[slice]:
+    start = characters = 0
+    for end, lines in enumerate(zip(*texts, strict=True), 1):
+        characters += sum(map(len, lines))
+        if characters >= _BLOCK_CHARACTERS or end == len(texts[0]):
+            yield slice(start, end)
+            start, characters = end, 0
 
 
 def _definition(metric: str, lang: str) -> _Definition:

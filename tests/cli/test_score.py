@@ -201,6 +201,32 @@ def test_faulty_outputs_are_refused(cli, write, ref, lines, message):
     assert message in cli.refuses("score", *ref, "--hyp", write("faulty", lines))
 
 
+@pytest.mark.parametrize("option", ["--ref", "--hyp", "--src", "--confidence"])
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(b"1\n" * 1_100_000, "limit of 1,000,000 lines"), (b"1 " * 50_001 + b"\n", "line 1: longer")],
+    ids=["lines", "length"],
+)
+def test_a_file_past_a_limit_is_refused_before_its_end(
+    cli, tmp_path, ref, hyp, option, content, message
+):
+    (tmp_path / "large").write_bytes(content + b"1\n" * 100_000 + b"\xff")  # No UTF-8.
+    assert message in cli.refuses("score", *ref, *hyp, option, tmp_path / "large")
+
+
+def test_many_long_lines_are_refused(cli, ref, hyp, monkeypatch):
+    monkeypatch.setattr("mlsctl.metrics.systems.reading.MAX_CHARACTERS", 50)
+    assert "limit of 50 characters" in cli.refuses("score", *ref, *hyp)
+
+
+@pytest.mark.parametrize(("output", "reference"), [(2001, 1), (1, 2001)])
+def test_ece_refuses_what_it_cannot_align_in_time(cli, write, output, reference):
+    files = "--ref", write("r", ["a " * reference]), "--hyp", write("h", ["a " * output])
+    message = cli.refuses("score", *files, "--confidence", write("c", ["1 " * output]))
+    assert "sentence 1: 2,001 tokens" in message
+    assert "bleu" in first(cli("score", *files, "--json"))
+
+
 def test_a_log_is_no_reference(cli, write, hyp):
     assert "only --hyp takes" in cli.refuses("score", "--ref", write("log", LOG), *hyp)
 

@@ -93,6 +93,15 @@ def test_a_part_scores_as_those_sentences_alone():
         assert value_of(metric, np.zeros((2, 3, whole.statistics.shape[1]))).shape == (2, 3)
 
 
+def test_blocks_of_a_large_test_set_count_as_the_whole(monkeypatch):
+    texts = ["a b c d", "", "e f g h", "i j", "k"], ["a b c x", "y", "e f g h", "", "k l"]
+    whole = score(*texts, texts[0][::-1])
+    monkeypatch.setattr("mlsctl.metrics.scores._BLOCK_CHARACTERS", 9)
+    for metric, blocked in score(*texts, texts[0][::-1]).items():
+        assert blocked.statistics.tolist() == whole[metric].statistics.tolist()
+        assert blocked.signature == whole[metric].signature
+
+
 def test_unequal_lengths_and_unknown_metrics_are_refused():
     with pytest.raises(MlsctlError, match="2 hypotheses but 1 references"):
         score(["a", "b"], ["a"])

@@ -37,7 +37,8 @@ class Preparation:
         if looks_raw:
             log.warning(
                 "%s does not look tokenised (its full stops are attached), but --tokenized "
-                "says that every file is. Its tokenised scores will be too low.",
+                "says that every file is. Its tokenised scores will be too low. Without the "
+                "option, each file is taken as it looks.",
                 file.name,
             )
         elif not self.tokenized and not file.log:

@@ -3,7 +3,7 @@
 import logging
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,6 +16,12 @@ from mlsctl.errors import MlsctlError
 from mlsctl.metrics.systems.generate_log import GenerateLog, is_generate_log, parse_generate_log
 
 log = logging.getLogger(__name__)
+
+MAX_LINES = 1_000_000
+MAX_LINE_CHARACTERS = 100_000
+MAX_CHARACTERS = 200_000_000
+# The alignment of one line this long can take ten seconds, and grows faster than the line.
+MAX_ECE_TOKENS = 2000
 
 _SUBWORD = re.compile(rf"\S{MARKER}(?: |$)")
 _SEGMENT_TAG = re.compile(r"<seg[\s/>]", re.IGNORECASE)
@@ -50,7 +56,7 @@ def has_subwords(lines: Sequence[str]) -> bool:
 
 def read_text_file(path: Path, encoding: str | None = None) -> TextFile:
     """Plain text, a file of marked-up segments such as WMT's .sgm, or a fairseq-generate log."""
-    lines = list(read_lines(path, encoding))
+    lines = list(_lines_within_limits(path, encoding))
     if is_generate_log(lines):
         log = parse_generate_log(lines, str(path))
         return TextFile(str(path), log.hypotheses, log.confidences, log)
@@ -59,6 +65,38 @@ def read_text_file(path: Path, encoding: str | None = None) -> TextFile:
     if segments := _segments(str(path), lines):
         return TextFile(str(path), [segment.text for segment in segments], segments=segments)
     return TextFile(str(path), lines)
+
+
+def require_alignable(name: str, lines: Sequence[str]) -> None:
+    """Refuse a sentence that is too long for ECE."""
+    for number, line in enumerate(lines, 1):
+        if (tokens := len(line.split())) > MAX_ECE_TOKENS:
+            raise MlsctlError(
+                f"{name}, sentence {number}: {tokens:,} tokens, "
+                f"over ECE's limit of {MAX_ECE_TOKENS:,}.",
+                "Put one sentence on a line, or give the outputs as text without --confidence.",
+            )
+
+
+def _lines_within_limits(path: Path, encoding: str | None) -> Iterator[str]:
+    characters = 0
+    for number, line in enumerate(read_lines(path, encoding), 1):
+        characters += len(line)
+        if len(line) > MAX_LINE_CHARACTERS:
+            raise MlsctlError(
+                f"{path}, line {number}: longer than the limit of {MAX_LINE_CHARACTERS:,} "
+                "characters for scoring.",
+                "Put one sentence on a line.",
+            )
+        if number > MAX_LINES or characters > MAX_CHARACTERS:
+            limit = (
+                f"{MAX_LINES:,} lines" if number > MAX_LINES else f"{MAX_CHARACTERS:,} characters"
+            )
+            raise MlsctlError(
+                f"{path} is over the limit of {limit} for scoring.",
+                "Check that it is a test set, or score a sample of it.",
+            )
+        yield line
 
 
 def _segments(name: str, lines: Sequence[str]) -> list[Segment]:
@@ -80,7 +118,8 @@ def _segments(name: str, lines: Sequence[str]) -> list[Segment]:
 
 def with_confidences(system: TextFile, path: Path, encoding: str | None = None) -> TextFile:
     """Add a file that has a probability for each token, and perhaps one for each line's end."""
-    pairs = list(aligned(read_lines(path, encoding), system.lines, (str(path), system.name)))
+    lines = _lines_within_limits(path, encoding)
+    pairs = list(aligned(lines, system.lines, (str(path), system.name)))
     rows = [_probabilities(text, path, number) for number, (text, _) in enumerate(pairs, 1)]
     lengths = [len(line.split()) for line in system.lines]
     if [len(row) - 1 for row in rows] == lengths:

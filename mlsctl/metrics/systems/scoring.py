@@ -20,7 +20,13 @@ from mlsctl.metrics.systems.forms import (
     escaped_differently,
     guess_language,
 )
-from mlsctl.metrics.systems.reading import TextFile, has_subwords, read_text_file, with_confidences
+from mlsctl.metrics.systems.reading import (
+    TextFile,
+    has_subwords,
+    read_text_file,
+    require_alignable,
+    with_confidences,
+)
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +93,8 @@ def score_files(
     scored: list[ScoredSystem] = []
     with progress.task("Scoring", len(systems)) as task:
         for file, texts, panel in zip(systems, produced, panels, strict=True):
-            scores = scorer.score(texts) | _calibration(file, truths[0], expected[0], lowercase)
+            calibration = _calibration(file, truths[0], expected[0], lowercase)
+            scores = scorer.score(texts) | calibration
             baseline = scored[0].scores if scored else {}
             comparisons, untested = _comparisons(baseline, scores, test)
             if untested:
@@ -125,6 +132,9 @@ def _read_systems(
         )
     for index, path in zip(plain, confidences, strict=False):
         systems[index] = with_confidences(systems[index], path, encoding)
+    for system in systems:
+        if system.confidences is not None:
+            require_alignable(system.name, system.lines)
     return systems
 
 
@@ -158,6 +168,7 @@ def _calibration(
             if in_subwords and system.log.targets
             else list(reference_texts.tokenized)
         )
+    require_alignable(f"The reference of {system.name}", truth)
     if in_subwords != has_subwords(truth):
         log.warning(
             "Only one of %s and %s is split into subwords, which distorts ECE. "
