@@ -53,7 +53,7 @@ def score_translations(
 ) -> dict[str, Score]:
     """Every metric, by today's definitions."""
     references = reference_texts(dataset, split)
-    scores = scorer_for(dataset, split, references).score(_texts(translations))
+    scores = _scorer(dataset, split, references).score(_texts(translations))
     if dataset.codes("target"):
         scores["ece"] = _calibration(dataset, translations, references, dataset.lowercase)
     return scores
@@ -77,7 +77,7 @@ def scores_as_stored(
     return scores
 
 
-def scorer_for(dataset: Dataset, split: str, references: Texts) -> Scorer:
+def _scorer(dataset: Dataset, split: str, references: Texts) -> Scorer:
     processor = dataset.processor("target", split=split)
     came_tokenized = bool(processor.settings.tokenized)
     return Scorer(
