@@ -4,7 +4,8 @@ A run's identity is a hash of the settings that differ from these defaults. So a
 never change (a preset may), and a new setting's default must be the behaviour before it.
 """
 
-from typing import Annotated, Literal, Self
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -16,8 +17,29 @@ from pydantic import (
 )
 
 from mlsctl.engines.variants import Variant
-from mlsctl.models.settings import ModelSettings, Probability
+from mlsctl.errors import MlsctlError
+from mlsctl.models.settings import MAX_LAYERS, MAX_WIDTH, ModelSettings, Probability
 from mlsctl.settings import Settings
+
+# These bound what is asked for. They are not in the types, since a stored run must always be read.
+LIMITS = {
+    **dict.fromkeys(("encoder_layers", "decoder_layers"), MAX_LAYERS),
+    **dict.fromkeys(("width", "output_width"), MAX_WIDTH),
+    "ffn_width": 131_072,
+    "max_positions": 65_536,
+    **dict.fromkeys(("heads", "devices", "threads"), 1024),
+    **dict.fromkeys(("batch_tokens", "micro_batch_tokens"), 10**7),
+    **dict.fromkeys(("warmup", "accumulate", "average", "keep_checkpoints", "snapshots"), 10**6),
+    **dict.fromkeys(("epochs", "max_updates", "patience", "snapshot_epochs"), 10**9),
+}
+
+
+def check_limits(settings: Iterable[tuple[str, Any]]) -> None:
+    for key, value in settings:
+        if key in LIMITS and value is not None and value > LIMITS[key]:
+            raise MlsctlError(
+                f"The setting '{key}' cannot be {value}: the limit is {LIMITS[key]:,}.", "Lower it."
+            )
 
 
 class OptimizerSettings(Settings):
@@ -55,7 +77,7 @@ class LoopSettings(Settings):
     accumulate: PositiveInt = 8
     """Batches in an update, over all devices together."""
     epochs: PositiveInt = 50
-    """Passes over the training set."""
+    """Passes over the training set. A shipped preset's are raised to last twice the warm-up."""
     max_updates: PositiveInt | None = None
     """Stop after this many updates, even within an epoch."""
     valid_metric: Literal["loss", "bleu"] = "loss"

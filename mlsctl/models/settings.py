@@ -11,7 +11,9 @@ from mlsctl.settings import Settings
 
 Probability = Annotated[float, Field(ge=0, lt=1)]
 
-_LIKE_LAYERS = re.compile(r" *([1-9]\d{0,5}):([1-9]\d?)(?:x([1-9]\d{0,2}))? *", re.ASCII)
+MAX_LAYERS, MAX_WIDTH, MAX_KERNEL = 1000, 16_384, 99
+
+_LIKE_LAYERS = re.compile(r" *([1-9]\d{0,17}):([1-9]\d{0,17})(?:x([1-9]\d{0,17}))? *", re.ASCII)
 _ONLY_FOR = {
     "transformer": (
         *("encoder_layers", "decoder_layers", "ffn_width", "heads", "norm", "activation"),
@@ -23,11 +25,17 @@ _ONLY_FOR = {
 
 def parse_convolutions(written: str) -> list[tuple[int, int]]:
     """Each layer's channels and kernel width, from such as `512:3x9,1024:3x4,2048:1`."""
-    layers = []
+    layers: list[tuple[int, int]] = []
     for part in written.split(","):
         if not (match := _LIKE_LAYERS.fullmatch(part)):
             raise ValueError("write CHANNELS:KERNELxLAYERS, such as 512:3x9,1024:3x4")
-        layers += [(int(match[1]), int(match[2]))] * int(match[3] or 1)
+        channels, kernel, count = int(match[1]), int(match[2]), int(match[3] or 1)
+        if channels > MAX_WIDTH or kernel > MAX_KERNEL or len(layers) + count > MAX_LAYERS:
+            raise ValueError(
+                f"the limits are {MAX_WIDTH:,} channels, a kernel of {MAX_KERNEL} and "
+                f"{MAX_LAYERS:,} layers"
+            )
+        layers += [(channels, kernel)] * count
     return layers
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from mlsctl.decoding.settings import DecodingSettings
-from mlsctl.engines.settings import Runtime, TrainingSettings
+from mlsctl.engines.settings import Runtime, TrainingSettings, check_limits
 from mlsctl.errors import MlsctlError, suggest
-from mlsctl.settings import Settings, load_preset, merge
+from mlsctl.settings import Settings, load_preset, merge, preset_names
 
 GROUPS = (TrainingSettings, Runtime, DecodingSettings)
 Group = TypeVar("Group", bound=Settings)
@@ -18,16 +18,26 @@ class Configuration:
     settings: TrainingSettings
     runtime: Runtime
     decoding: DecodingSettings
+    is_length_given: bool = False
+    """Whether anything but a shipped preset says how long to train."""
 
 
 def configure(preset: str, *layers: Mapping[str, Any]) -> Configuration:
     """Users see one flat list of keys; each goes to the group that declares it."""
     values = merge(load_preset(preset), *layers)
+    given = merge(*layers) if preset in preset_names() else values
     known = {key for group in GROUPS for key in group.model_fields}
     if unknown := sorted(values.keys() - known):
         raise MlsctlError(f"Unknown setting '{unknown[0]}'.", suggest(unknown[0], known))
 
     def parse(group: type[Group]) -> Group:
-        return group.parse({key: values[key] for key in group.model_fields if key in values})
+        parsed = group.parse({key: values[key] for key in group.model_fields if key in values})
+        check_limits(parsed)
+        return parsed
 
-    return Configuration(parse(TrainingSettings), parse(Runtime), parse(DecodingSettings))
+    return Configuration(
+        parse(TrainingSettings),
+        parse(Runtime),
+        parse(DecodingSettings),
+        is_length_given=any(given.get(key) is not None for key in ("epochs", "max_updates")),
+    )

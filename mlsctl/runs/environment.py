@@ -12,7 +12,7 @@ import torch
 
 from mlsctl import __version__
 from mlsctl.engines.fairseq.environment import fairseq_versions
-from mlsctl.engines.settings import Runtime
+from mlsctl.engines.settings import Runtime, check_limits
 from mlsctl.engines.team import torchrun_size
 from mlsctl.errors import MlsctlError
 from mlsctl.files import write_json
@@ -45,6 +45,7 @@ class Change:
 
 def settle_runtime(run: Run, asked: Runtime) -> Runtime:
     """Decide what `asked` leaves open. A resumed run keeps its earlier choices where it can."""
+    check_limits(asked)
     device = choose_device(asked.device)
     given = asked.model_dump(exclude_unset=True, exclude_none=True)
     chosen: dict[str, Any] = _reusable_choices(run, device) | given | {"device": str(device)}

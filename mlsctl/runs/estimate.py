@@ -1,13 +1,14 @@
-"""Roughly how long a run will take and how much disk it will need, before it starts."""
+"""Roughly what time, memory and disk a run will need, before it starts."""
 
 import logging
 import shutil
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
+import psutil
 import torch
 from rich.filesize import decimal
 
@@ -15,6 +16,8 @@ from mlsctl.data.dataset import Dataset
 from mlsctl.data.layout import Vocab
 from mlsctl.engines.checkpoints import Checkpoints
 from mlsctl.engines.settings import Runtime, TrainingSettings
+from mlsctl.engines.team import torchrun_size
+from mlsctl.errors import MlsctlError
 from mlsctl.files import nearest_existing
 from mlsctl.models.base import TranslationModel
 from mlsctl.models.build import build_model
@@ -26,6 +29,8 @@ log = logging.getLogger(__name__)
 _CPU_EFFICIENCY = 0.6
 _GPU_EFFICIENCY = 0.1
 _USUAL_BATCH_FILL = 0.85
+_LEAST_BYTES_OF_A_PROCESS = 250_000_000
+_CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,10 @@ class CorpusSize:
 
 
 def estimate_run(settings: TrainingSettings, runtime: Runtime, dataset: Dataset) -> Estimate:
-    return estimate_for_size(settings, runtime, CorpusSize.of(dataset, settings.vocab))
+    """For a run on this machine. One that cannot fit in its memory is refused."""
+    size = CorpusSize.of(dataset, settings.vocab)
+    _check_memory(settings, runtime, size)
+    return estimate_for_size(settings, runtime, size)
 
 
 def estimate_for_size(settings: TrainingSettings, runtime: Runtime, size: CorpusSize) -> Estimate:
@@ -91,6 +99,37 @@ def warn_of_little_room(what: str, needed: int, folder: Path) -> None:
         )
 
 
+def _check_memory(settings: TrainingSettings, runtime: Runtime, size: CorpusSize) -> None:
+    """Only what must be held at once counts: an update that does not fit is computed in pieces."""
+    model, device = _weightless_model(settings, size), choose_device(runtime.device)
+    parameters = sum(tensor.numel() for tensor in model.parameters())
+    tables = sum(tensor.nbytes for tensor in model.buffers())
+    # In float32: the weights, their gradients, and Adam's two moments or NAG's one.
+    training = 4 * parameters * (4 if settings.optimizer == "adam" else 3) + tables
+    on_host = 4 * parameters + tables if device.type == "cuda" else training
+    processes = 1 if torchrun_size() else runtime.devices  # torchrun's may be on other machines.
+    needs = {"this machine": (processes * (_LEAST_BYTES_OF_A_PROCESS + on_host), _host_memory())}
+    if device.type == "cuda":
+        needs[str(device)] = training, torch.cuda.get_device_properties(device).total_memory
+    for place, (needed, present) in needs.items():
+        if needed > present:
+            several = f" in {processes} processes" if processes > 1 else ""
+            raise MlsctlError(
+                f"Training {parameters:,} parameters{several} needs at least {decimal(needed)} of "
+                f"memory, and {place} has {decimal(present)}.",
+                f"Lower {'--devices, ' if several else ''}the model's widths, layers or "
+                "`max_positions`, or use a larger machine.",
+            )
+
+
+def _host_memory() -> int:
+    total: int = psutil.virtual_memory().total
+    with suppress(OSError, ValueError):  # No limit is written as "max".
+        return min(total, int(_CONTAINER_MEMORY.read_text()))
+    return total
+
+
+@lru_cache(maxsize=1)
 def _weightless_model(settings: TrainingSettings, size: CorpusSize) -> TranslationModel:
     with torch.device("meta"):
         return build_model(settings, range(size.source_vocabulary), range(size.target_vocabulary))

@@ -1,17 +1,26 @@
 """Deciding which run a command means, before anything is written."""
 
+import logging
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from mlsctl.data.dataset import Dataset
+from mlsctl.data.layout import Vocab
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.engines.settings import Runtime, TrainingSettings
 from mlsctl.errors import MlsctlError
-from mlsctl.runs.configuration import configure
+from mlsctl.runs.configuration import Configuration, configure
 from mlsctl.runs.identity import derive_name, differences, format_value, run_id
 from mlsctl.runs.store import Run, list_runs
 from mlsctl.workspace import Workspace, check_name
+
+log = logging.getLogger(__name__)
+
+_LEAST_WARMUPS = 2
+"""Training should last this many times as long as its warm-up."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,11 @@ class Plan:
     @property
     def id(self) -> str:
         return run_id(self.settings, self.dataset.sha256)
+
+    @property
+    def updates(self) -> int:
+        """How many it makes, unless `patience` stops it sooner."""
+        return _updates(self.settings, _updates_per_epoch(self.settings, self.dataset))
 
     def other_decoding(self) -> str | None:
         """The decoding of the run's scores, if not the planned one. A finished run keeps them."""
@@ -50,17 +64,25 @@ def plan_run(
     preset = preset or dataset.preset
     chosen = configure(preset, dataset.train_settings(preset), overrides or {})
     _check_fit(chosen.settings, dataset)
-    identity = run_id(chosen.settings, dataset.sha256)
+    # A named run keeps the length that it was made with.
+    named = Run(workspace, check_name(name, "run")) if name is not None else None
+    is_made = named and named.exists and named.record.id == run_id(chosen.settings, dataset.sha256)
+    settings, notice = _fit_length(chosen.settings, dataset, chosen.is_length_given, bool(is_made))
+    identity = run_id(settings, dataset.sha256)
     if name is None:
         runs = list_runs(workspace) if existing is None else existing
         same = [run for run in runs if run.record.id == identity]
         same.sort(key=lambda run: run.status != "finished")
-        name = (
-            same[0].name if same else derive_name(dataset.name, preset, chosen.settings, identity)
-        )
+        name = same[0].name if same else derive_name(dataset.name, preset, settings, identity)
     run = Run(workspace, check_name(name, "run"))
-    plan = Plan(run, dataset, preset, chosen.settings, chosen.runtime, chosen.decoding)
+    plan = Plan(run, dataset, preset, settings, chosen.runtime, chosen.decoding)
     check_name_is_free(plan)
+    if notice:
+        level = logging.WARNING if settings == chosen.settings else logging.INFO
+        if existing is None:
+            log.log(level, "%s", notice)
+        else:
+            _log_once(dataset, level, notice)
     return plan
 
 
@@ -79,6 +101,71 @@ def check_name_is_free(plan: Plan) -> None:
         f"The name {run.name} belongs to another run: {'; '.join(changes) or 'an imported one'}.",
         "Choose another --name, or remove that run.",
     )
+
+
+def with_default_length(chosen: Configuration, dataset: Dataset) -> Configuration:
+    """With the epochs that a new run of these settings would have."""
+    settings, _ = _fit_length(chosen.settings, dataset, chosen.is_length_given, is_made=False)
+    return replace(chosen, settings=settings)
+
+
+def _fit_length(
+    settings: TrainingSettings, dataset: Dataset, is_given: bool, is_made: bool
+) -> tuple[TrainingSettings, str | None]:
+    """The settings, with enough epochs if their length is open, and what to say of a short one."""
+    wanted = _LEAST_WARMUPS * settings.warmup
+    # A pair takes at least one token of a batch, so a large corpus need not be read.
+    fewest = math.ceil(dataset.pairs["train"] / (settings.batch_tokens * settings.accumulate))
+    if settings.schedule == "fixed" or _updates(settings, fewest) >= wanted:
+        return settings, None
+    per_epoch = _updates_per_epoch(settings, dataset)
+    if (updates := _updates(settings, per_epoch)) >= wanted:
+        return settings, None
+    epochs = math.ceil(wanted / per_epoch)
+    if not is_given and not is_made:
+        return settings.model_copy(update={"epochs": epochs}), (
+            f"Training on {dataset.name} for {epochs:,} epochs ({epochs * per_epoch:,} updates), "
+            f"to last twice the warm-up of {settings.warmup:,}. The default of {settings.epochs} "
+            f"would make only {updates:,} updates."
+        )
+    longer = [f"--epochs {epochs}"] if settings.epochs < epochs else []
+    if (settings.max_updates or wanted) < wanted:
+        longer.append(f"--set max_updates={wanted}")
+    return settings, (
+        f"Training on {dataset.name} ends after {updates:,} update(s), "
+        f"{'inside' if updates <= settings.warmup else 'less than twice'} its warm-up of "
+        f"{settings.warmup:,}, so the model will be undertrained. Give {' '.join(longer)}"
+        f"{' and another --name' if is_made else ''}, or lower `warmup`."
+    )
+
+
+def _updates(settings: TrainingSettings, per_epoch: int) -> int:
+    updates = settings.epochs * per_epoch
+    return min(updates, settings.max_updates or updates)
+
+
+def _updates_per_epoch(settings: TrainingSettings, dataset: Dataset) -> int:
+    longest = settings.longest_sentence
+    if not (batches := _count_batches(dataset, settings.vocab, settings.batch_tokens, longest)):
+        raise MlsctlError(
+            f"No train pair is within {longest} subwords.",
+            "Raise `max_positions` or `batch_tokens`.",
+        )
+    return math.ceil(batches / settings.accumulate)
+
+
+@cache
+def _count_batches(dataset: Dataset, vocab: Vocab, batch_tokens: int, longest: int) -> int:
+    """The seed only orders pairs of equal lengths, so it does not change the count."""
+    from mlsctl.engines.batches import Corpus
+
+    return len(Corpus(*dataset.binarised("train", vocab), batch_tokens, longest, seed=1).batches)
+
+
+@cache
+def _log_once(_: Dataset, level: int, message: str) -> None:
+    """The many runs of a study share one length."""
+    log.log(level, "%s", message)
 
 
 def _check_fit(settings: TrainingSettings, dataset: Dataset) -> None:

@@ -31,7 +31,9 @@ def train(
         typer.Option(help="A model and optimiser, such as tiny or base. By default the recipe's."),
     ] = None,
     seed: Annotated[int | None, typer.Option(help="By default 1.")] = None,
-    epochs: Annotated[int | None, typer.Option(help="By default the preset's.")] = None,
+    epochs: Annotated[
+        int | None, typer.Option(help="By default the preset's, or enough for twice the warm-up.")
+    ] = None,
     name: Annotated[
         str | None, typer.Option(help="The run's name. By default made from its settings.")
     ] = None,

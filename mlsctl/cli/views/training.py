@@ -55,6 +55,7 @@ def show_plan(plan: Plan, as_json: bool) -> None:
                 "runtime": job.runtime.model_dump(),
                 "decoding": plan.decoding.model_dump(),
                 "parameters": estimate.parameters,
+                "updates": plan.updates,
                 "estimated_seconds": estimate.seconds,
                 "estimated_disk_bytes": estimate.disk_bytes,
                 "preparation": preparation,
@@ -69,6 +70,7 @@ def show_plan(plan: Plan, as_json: bool) -> None:
         "Data": plan.dataset.ref,
         "Preset": plan.preset,
         "Model": f"{estimate.parameters:,} parameters",
+        "Length": f"{plan.updates:,} updates",
         "Cost": f"{cost}, and up to {decimal(estimate.disk_bytes)} of disk",
     }
     print_fields(facts.items(), title=plan.run.name)
