@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,8 @@ from mlsctl.workspace import Workspace, check_name
 log = logging.getLogger(__name__)
 
 _BLOCK_TOKENS = 1 << 22
+_MOST_DIFFERING = 0.2
+"""Versions of a tokeniser disagree on a few sentences. Other settings or ids change far more."""
 
 
 def adopt_data_bin(
@@ -42,12 +44,14 @@ def adopt_data_bin(
     text: TextSettings | None = None,
     references: Mapping[str, str | Path] | None = None,
     preset: str = "base",
+    check: Callable[[Layout], None] | None = None,
 ) -> Dataset:
     """Copy a data-bin into the workspace. It has only the vocabulary that it came with.
 
     `text` says how raw text is tokenised for it. `references` gives the true text of splits, each
     as a prefix of two files, and only those splits can be scored: ids cannot give references back.
     The token classes are known if it has a joint dictionary and its training split.
+    `check` sees the files before they become a dataset, and may refuse them.
     """
     check_name(name, "dataset")
     text = text or TextSettings()
@@ -58,6 +62,8 @@ def adopt_data_bin(
         _find_references(src, tgt, references or {}),
     )
     stage = run_stage(workspace, "adopted", adoption.identity(), adoption.build)
+    if check:
+        check(Layout(stage.folder, src, tgt))
     description = Description(
         name=name,
         src=src,
@@ -190,12 +196,19 @@ class _Adoption:
             write_indexed(prefix, sentences, lengths, len(dictionary))
         elif self.codes:
             given = IndexedFile(prefix)
-            if count := sum(not np.array_equal(given[at], ids) for at, ids in enumerate(sentences)):
-                log.warning(
-                    "%d of the %d %s sentences of '%s' are binarised otherwise in the data-bin. "
-                    "If that is many, the codes or text settings are not those it was made with.",
-                    *(count, len(sentences), side, split),
+            count = sum(not np.array_equal(given[at], ids) for at, ids in enumerate(sentences))
+            finding = (
+                f"{count:,} of the {len(sentences):,} {side} sentences of '{split}' are binarised "
+                f"otherwise in {self.origin.folder}."
+            )
+            if count > _MOST_DIFFERING * len(sentences):
+                raise MlsctlError(
+                    finding,
+                    "Give the text, dictionaries, --codes and text settings (such as --lowercase "
+                    "or --tokenized) that it was made with.",
                 )
+            if count:
+                log.warning("%s", finding)
 
 
 def _write_classes(layout: Layout, joint: Dictionary) -> dict[str, Any]:

@@ -1,7 +1,8 @@
-"""Splitting words into subwords with subword-nmt's codes, and joining them again."""
+"""Splitting words into subwords with subword-nmt's or fastBPE's codes, and joining them again."""
 
 import io
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from mlsctl.data.dictionary import SPECIALS, is_filler
@@ -13,6 +14,7 @@ MARKER = "@@"
 
 CODES_HEADER = "#version: 0.2"
 _OLD_HEADER = "#version: 0.1"
+_FAST_BPE_MERGE = re.compile(r"([^ ]+ [^ ]+) [0-9]+")
 _MOST_REMEMBERED = 50_000
 
 
@@ -42,16 +44,31 @@ class Segmenter:
         return [*subwords, last]
 
 
+def merged_subwords(codes: Iterable[Path]) -> set[str]:
+    """What the merges in these files make, wherever in a word."""
+    merges = (line for path in codes for line in read_codes(path).split("\n")[1:-1])
+    return {merge.replace(" ", "").removesuffix("</w>") for merge in merges}
+
+
 def read_codes(path: Path) -> str:
-    """The text of a file of codes, checked, and with a header if it had none."""
+    """The text of a file of codes, checked, as subword-nmt would write it."""
     lines = [line.strip(" ") for line in read_lines(path)]
     while lines and not lines[-1]:
         lines.pop()
     has_header = bool(lines) and lines[0] in (CODES_HEADER, _OLD_HEADER)
     header, merges = (lines[0], lines[1:]) if has_header else (_OLD_HEADER, lines)
-    remedy = "Give a file that `subword-nmt learn-bpe` wrote."
+    remedy = "Give a file that `subword-nmt learn-bpe` or fastBPE wrote."
     if not merges:
         raise MlsctlError(f"{path} holds no BPE merges.", remedy)
+    if not has_header and _FAST_BPE_MERGE.fullmatch(merges[0]):
+        # fastBPE has no header, and joins the end of a word to its last letter as version 0.2 does.
+        header = CODES_HEADER
+        for at, merge in enumerate(merges):
+            if not (match := _FAST_BPE_MERGE.fullmatch(merge)):
+                raise MlsctlError(
+                    f"{path}, line {at + 1}: expected two subwords and a count.", remedy
+                )
+            merges[at] = match[1]
     for number, merge in enumerate(merges, 1 + has_header):
         if merge.count(" ") != 1 or (number == 1 and merge.startswith("#version:")):
             raise MlsctlError(f"{path}, line {number}: expected two subwords.", remedy)

@@ -13,7 +13,8 @@ SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")
 
 _SIZE_MULTIPLE = 8
 _FILLER = re.compile(r"madeupword[0-9]{4}")
-_ENTRY = re.compile(r"(.+) ([0-9]{1,18})")
+_OVERWRITE = " #fairseq:overwrite"
+_ENTRY = re.compile(rf"(.+) ([-+]?[0-9]{{1,18}})({_OVERWRITE})?")
 
 
 def is_filler(symbol: str) -> bool:
@@ -22,7 +23,10 @@ def is_filler(symbol: str) -> bool:
 
 
 class Dictionary:
-    """The special symbols, followed by `entries`: each a symbol and its count in training."""
+    """The special symbols, followed by `entries`: each a symbol and its count in training.
+
+    As in fairseq, a symbol that is listed again gets a further id, and text is given the last.
+    """
 
     def __init__(self, entries: Iterable[tuple[str, int]] = ()) -> None:
         listed = [*((special, 0) for special in SPECIALS), *entries]
@@ -40,21 +44,26 @@ class Dictionary:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        entries: dict[str, int] = {}
+        entries, seen = [], set(SPECIALS)
         with path.open("rb") as file:
             for number, line in enumerate(file, 1):
-                symbol, count = _parse_entry(line, f"{path}, line {number}")
-                if symbol in entries or symbol in SPECIALS:
+                symbol, count, overwrites = _parse_entry(line, f"{path}, line {number}")
+                if symbol in seen and not overwrites:
                     raise MlsctlError(
                         f"{path}, line {number}: {symbol!r} is in the dictionary already.",
-                        f"List each token once, and leave out {', '.join(SPECIALS)}.",
+                        f"List each token once, and leave out {', '.join(SPECIALS)}. If the model "
+                        f"has a row for the repeat, end its line with{_OVERWRITE}.",
                     )
-                entries[symbol] = count
-        return cls(entries.items())
+                seen.add(symbol)
+                entries.append((symbol, count))
+        return cls(entries)
 
     def save(self, path: Path) -> None:
-        entries = list(zip(self.symbols, self.counts, strict=True))[len(SPECIALS) :]
-        write_text(path, "".join(f"{symbol} {count}\n" for symbol, count in entries))
+        lines, seen = [], set(SPECIALS)
+        for symbol, count in list(zip(self.symbols, self.counts, strict=True))[len(SPECIALS) :]:
+            lines.append(f"{symbol} {count}{_OVERWRITE if symbol in seen else ''}\n")
+            seen.add(symbol)
+        write_text(path, "".join(lines))
 
     def encode(self, subwords: Sequence[str]) -> list[int]:
         """A sentence's ids, ending with EOS."""
@@ -77,11 +86,11 @@ class Dictionary:
         return isinstance(other, Dictionary) and self.symbols == other.symbols
 
 
-def _parse_entry(line: bytes, place: str) -> tuple[str, int]:
+def _parse_entry(line: bytes, place: str) -> tuple[str, int, bool]:
     try:
         entry = _ENTRY.fullmatch(line.rstrip().decode())
     except UnicodeDecodeError:
         raise MlsctlError(f"{place}: not UTF-8 text.") from None
     if entry is None:
         raise MlsctlError(f"{place}: expected a token, a space and its count.")
-    return entry[1], int(entry[2])
+    return entry[1], int(entry[2]), bool(entry[3])

@@ -1,6 +1,6 @@
 """A folder that fairseq-preprocess wrote, and what the user can tell of how it was made."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -8,7 +8,7 @@ from typing import Self
 from mlsctl.data.adopt import adopt_data_bin
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.dictionary import Dictionary
-from mlsctl.data.layout import Vocab
+from mlsctl.data.layout import Layout, Vocab
 from mlsctl.data.text import TextSettings
 from mlsctl.errors import MlsctlError
 from mlsctl.workspace import Workspace
@@ -60,7 +60,7 @@ class DataBin:
         source, target = self.dictionaries()
         return "shared" if source == target else "separate"
 
-    def adopt(self, workspace: Workspace) -> Dataset:
+    def adopt(self, workspace: Workspace, check: Callable[[Layout], None] | None = None) -> Dataset:
         """Its copy in the workspace. Models of the same data-bin share one."""
         return adopt_data_bin(
             workspace,
@@ -68,20 +68,27 @@ class DataBin:
             self.folder,
             self.src,
             self.tgt,
-            codes=self._find_codes(),
+            codes=self.find_codes(),
             text=self.text,
             references=self.references,
+            check=check,
         )
 
-    def _find_codes(self) -> tuple[Path, Path] | None:
+    def find_codes(self) -> tuple[Path, Path] | None:
         if len(self.codes) > 2:
             raise MlsctlError(
                 "--codes is given more than twice.", "Give the source's, then the target's."
             )
+        if [path.suffix for path in self.codes] == [f".{self.tgt}", f".{self.src}"]:
+            raise MlsctlError(
+                f"By their names, the codes are for {self.tgt} to {self.src}, and the data is "
+                f"{self.src} to {self.tgt}.",
+                "Give the source's --codes first, then the target's.",
+            )
         if self.codes:
             return self.codes[0], self.codes[-1]
         # As our export names them, and as fairseq's published models do.
-        for names in ((f"codes.{self.src}", f"codes.{self.tgt}"), ("bpecodes", "bpecodes")):
+        for names in ((f"codes.{self.src}", f"codes.{self.tgt}"), ("bpecodes",) * 2, ("code",) * 2):
             source, target = (self.folder / name for name in names)
             if source.is_file() and target.is_file():
                 return source, target

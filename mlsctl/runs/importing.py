@@ -1,22 +1,32 @@
 """Making a run of a model that fairseq trained elsewhere."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from mlsctl.data.bpe import MARKER, merged_subwords
 from mlsctl.data.dataset import Dataset
-from mlsctl.data.layout import VOCABS, Vocab
+from mlsctl.data.dictionary import PAD, SPECIALS, Dictionary, is_filler
+from mlsctl.data.indexed import IndexedFile, Integers
+from mlsctl.data.layout import SIDES, VOCABS, Layout, Vocab
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.engines.fairseq.checkpoint import Checkpoint, read_checkpoint
-from mlsctl.engines.fairseq.conversion import check_dictionaries, weights_from
+from mlsctl.engines.fairseq.conversion import check_dictionaries, weights_from, with_ids_of
 from mlsctl.engines.fairseq.interpretation import settings_of
 from mlsctl.engines.settings import TrainingSettings
 from mlsctl.errors import MlsctlError
 from mlsctl.files import write_json, written_aside
-from mlsctl.models.weights import Weights, save_weights, weights_sha256
+from mlsctl.models.base import TranslationModel
+from mlsctl.models.build import build_model
+from mlsctl.models.weights import Weights, assign_weights, save_weights, weights_sha256
 from mlsctl.runs.data_bin import DataBin
 from mlsctl.runs.evaluate import Evaluator
 from mlsctl.runs.identity import imported_run_id
@@ -25,6 +35,11 @@ from mlsctl.runs.store import OUTCOME_FILE, RECORD_FILE, Run, list_runs
 from mlsctl.workspace import Workspace, check_name
 
 log = logging.getLogger(__name__)
+
+_SENTENCEPIECE_SPACE = "\u2581"
+_UPDATES_OF_A_TRAINED_MODEL = 1000
+_SAMPLED_PAIRS, _FEWEST_PAIRS, _LONGEST_SAMPLED = 50, 20, 100
+_LEAST_PREFERENCE = 0.65
 
 
 def import_checkpoint(
@@ -39,22 +54,32 @@ def import_checkpoint(
     """Return the finished run, scored on each split that has references.
 
     `data` is what the model was trained on. `variant` may give `smoothing`, `alpha` and `betas`,
-    for a checkpoint that does not tell them. Nothing is written unless the model can be used.
+    for a checkpoint that does not tell them. No run or dataset is made unless the model fits.
     """
     if name is not None:
         check_name(name, "run")
     checkpoint = read_checkpoint(path)
     if isinstance(data, DataBin):
         data = data.with_languages(*map(checkpoint.options.get, ("source_lang", "target_lang")))
+    _check_direction(checkpoint, data)
+    codes: Sequence[Path | None]
+    if isinstance(data, DataBin):
         vocab, dictionaries = data.vocab, data.dictionaries()
+        codes = data.find_codes() or (None, None)
     else:
-        _check_direction(checkpoint, data)
-        vocab = _vocab_that_fits(checkpoint, data)
-        dictionaries = data.dictionaries(vocab)
+        checkpoint, vocab = _fit_to_dataset(checkpoint, data)
+        dictionaries, codes = data.dictionaries(vocab), [data.codes(side) for side in SIDES]
     check_dictionaries(checkpoint, *dictionaries)
     settings = settings_of(checkpoint, vocab, variant or {})
     weights = weights_from(checkpoint, settings, *dictionaries)
-    dataset = data.adopt(workspace) if isinstance(data, DataBin) else data
+    _check_subwords(dictionaries, codes)
+    check = partial(_check_predictions, checkpoint, settings, weights, dictionaries)
+    if isinstance(data, DataBin):
+        _check_order(checkpoint, data)
+        dataset = data.adopt(workspace, check)
+    else:
+        check(data.layout)
+        dataset = data
 
     record = _record(checkpoint, settings, weights, dataset)
     run = Run(workspace, name or _name(workspace, record))
@@ -73,20 +98,155 @@ def import_checkpoint(
     return run
 
 
-def _check_direction(checkpoint: Checkpoint, dataset: Dataset) -> None:
+def _check_direction(checkpoint: Checkpoint, data: DataBin | Dataset) -> None:
     """With a joint dictionary, nothing else would show that the model translates the other way."""
-    if checkpoint.options.get("source_lang") == dataset.tgt:
+    if checkpoint.options.get("source_lang") == data.tgt:
         raise MlsctlError(
-            f"{checkpoint.path} translates from {dataset.tgt}, and {dataset.name} into it.",
-            "Give the data that it was trained on.",
+            f"{checkpoint.path} translates from {data.tgt}, and the data into it.",
+            "Give the data that it was trained on, with the languages the right way round.",
         )
 
 
-def _vocab_that_fits(checkpoint: Checkpoint, dataset: Dataset) -> Vocab:
-    table = checkpoint.weights.get("decoder.embed_tokens.weight", ())
+def _own_dictionaries(checkpoint: Checkpoint, data: DataBin | Dataset) -> DataBin | None:
+    """A checkpoint holds none. They are those of its sizes beside it, or where it was trained."""
+    src = str(checkpoint.options.get("source_lang") or data.src)
+    tgt = str(checkpoint.options.get("target_lang") or data.tgt)
+    for folder in checkpoint.dictionary_folders():
+        with suppress(MlsctlError, OSError, ValueError):
+            found = DataBin(folder, src, tgt)
+            check_dictionaries(checkpoint, *found.dictionaries())
+            return found
+    return None
+
+
+def _check_order(checkpoint: Checkpoint, data: DataBin) -> None:
+    own = _own_dictionaries(checkpoint, data)
+    if own and own.dictionaries() != data.dictionaries():
+        raise MlsctlError(
+            f"The dictionaries in {data.folder} differ from those in {own.folder}, which "
+            f"{checkpoint.path} lies beside or was trained on.",
+            "Give that folder as --data-bin. If it is the wrong one, put the checkpoint beside "
+            "the right dictionaries.",
+        )
+
+
+def _fit_to_dataset(checkpoint: Checkpoint, dataset: Dataset) -> tuple[Checkpoint, Vocab]:
+    """The model with the ids of one of the dataset's vocabularies, and which that is."""
     held = [vocab for vocab in VOCABS if dataset.layout.dictionary(vocab, "target").exists()]
-    fitting = (vocab for vocab in held if len(dataset.dictionaries(vocab)[1]) == len(table))
-    return next(fitting, held[0])
+    # A dataset's version is a hash of its files, so this holds wherever the workspace was then.
+    trained_on = checkpoint.data_bin.parts[-2:] if checkpoint.data_bin else ()
+    for vocab in held:
+        if trained_on == (dataset.version, vocab):
+            return checkpoint, vocab
+    if not (found := _own_dictionaries(checkpoint, dataset)):
+        raise MlsctlError(
+            f"{checkpoint.path} holds no dictionary, and nothing shows that its tokens are in "
+            f"the order of {dataset.name}'s.",
+            f"Put the dict.{dataset.src}.txt and dict.{dataset.tgt}.txt that it was trained with "
+            "beside it, or give their folder as --data-bin.",
+        )
+    own = found.dictionaries()
+    for vocab in held:
+        wanted = dataset.dictionaries(vocab)
+        if all(map(_has_same_tokens, own, wanted)):
+            if own != wanted:
+                log.info("Mapping the tokens of %s to those of %s.", found.folder, dataset.name)
+            return with_ids_of(checkpoint, own, wanted), vocab
+    raise MlsctlError(
+        f"The dictionaries of {checkpoint.path}, in {found.folder}, have other tokens than "
+        f"{dataset.name}'s.",
+        "Give that folder as --data-bin.",
+    )
+
+
+def _has_same_tokens(first: Dictionary, second: Dictionary) -> bool:
+    """A token that is listed twice has no one row, so such dictionaries must be equal."""
+    is_plain = len(set(first.symbols)) == len(first)
+    return first == second or (is_plain and sorted(first.symbols) == sorted(second.symbols))
+
+
+def _check_subwords(dictionaries: Sequence[Dictionary], codes: Sequence[Path | None]) -> None:
+    """Text that is split otherwise than in training becomes unknown or unfamiliar tokens."""
+    for side, dictionary, own_codes in zip(SIDES, dictionaries, codes, strict=True):
+        tokens = [each for each in dictionary.symbols[len(SPECIALS) :] if not is_filler(each)]
+        if own_codes:
+            is_joint = dictionaries[0] == dictionaries[1]
+            made = merged_subwords(filter(None, codes if is_joint else [own_codes]))
+            stems = (token.removesuffix(MARKER) for token in tokens)
+            if sum(len(stem) > 1 and stem not in made for stem in stems) > len(tokens) / 2:
+                raise MlsctlError(
+                    f"Most tokens of the {side} dictionary cannot come from {own_codes}.",
+                    "Give the --codes that it was made with: the source's, then the target's.",
+                )
+        # A vocabulary of whole words may have a stray token that looks like a subword.
+        elif sum(token.endswith(MARKER) for token in tokens) > len(tokens) / 100:
+            raise MlsctlError(
+                f"The {side} dictionary has BPE subwords (ending in {MARKER}), and there are no "
+                "codes to split text into them.",
+                "Give --data-bin with --codes FILE, twice if each language has its own.",
+            )
+        elif sum(token.startswith(_SENTENCEPIECE_SPACE) for token in tokens) > len(tokens) / 100:
+            raise MlsctlError(
+                f"The {side} dictionary has SentencePiece's subwords, and mlsctl cannot split "
+                "text into them.",
+                "Decode with fairseq, and give the text to `mlsctl score --hyp`.",
+            )
+
+
+def _check_predictions(
+    checkpoint: Checkpoint,
+    settings: TrainingSettings,
+    weights: Weights,
+    dictionaries: Sequence[Dictionary],
+    layout: Layout,
+) -> None:
+    """Where there is text, a trained model shows whether it is given the ids that it knows."""
+    if (checkpoint.updates or 0) < _UPDATES_OF_A_TRAINED_MODEL:
+        return
+    pairs = []
+    for split in ("valid", "test"):
+        prefixes = [layout.binarised(settings.vocab, split, side) for side in SIDES]
+        if Path(f"{prefixes[0]}.idx").is_file():
+            source, target = map(IndexedFile, prefixes)
+            step = max(len(source) // _SAMPLED_PAIRS, 1)
+            pairs += [(source[at], target[at]) for at in range(0, len(source), step)]
+    longest = min(settings.max_positions, _LONGEST_SAMPLED)
+    pairs = [pair for pair in pairs if all(0 < len(ids) <= longest for ids in pair)]
+    if len(pairs) < _FEWEST_PAIRS:
+        return
+    model = build_model(settings, *dictionaries)
+    assign_weights(model, weights)
+    if (share := _preference_for_references(model.eval(), pairs)) < _LEAST_PREFERENCE:
+        raise MlsctlError(
+            f"{checkpoint.path} does not know this data's tokens: it prefers a rare one to its "
+            f"neighbours in the dictionary {share:.0%} of the time, where chance gives 50%.",
+            "Give the dictionaries and codes that it was trained with, and the languages the "
+            "right way round.",
+        )
+
+
+@torch.no_grad()
+def _preference_for_references(
+    model: TranslationModel, pairs: Sequence[tuple[Integers, Integers]]
+) -> float:
+    """How often a reference token has a higher logit than one with a nearby id.
+
+    Those are about as frequent, so only the right ids do better than chance, in any domain. It is
+    taken over the rarest quarter of the tokens, where two orders differ most.
+    """
+    sources, targets = (
+        [torch.tensor(ids.tolist()) for ids in side] for side in zip(*pairs, strict=True)
+    )
+    source, previous, gold = (
+        pad_sequence(side, batch_first=True, padding_value=PAD)
+        for side in (sources, [ids.roll(1) for ids in targets], targets)
+    )
+    gold, places = gold.flatten().topk(max(sum(map(len, targets)) // 4, 1))
+    states = model(source, previous).flatten(0, 1)[places]
+    weight, bias = model.output_layer()
+    ids = (gold[:, None] + torch.tensor([0, -4, -3, -2, -1, 1, 2, 3, 4])) % len(weight)
+    logits = (weight[ids] @ states[:, :, None])[:, :, 0] + (0 if bias is None else bias[ids])
+    return (logits[:, :1] > logits[:, 1:]).float().mean().item()
 
 
 def _record(

@@ -50,15 +50,14 @@ def test_a_data_bin_is_copied_and_may_be_read_in_the_opposite_direction(workspac
         adopted.token_classes()
 
 
-def test_wrong_text_settings_are_noticed(workspace, made, caplog):
-    adopt_data_bin(
-        *(workspace, "old", made.bin_folder("shared"), "sy", "en"),
-        codes=(made.codes("source"), made.codes("target")),
-        text=TextSettings(lowercase=True),
-        references={"test": made.folder / "text/test.plain"},
-    )
-    cased = sum(line != line.lower() for line in made.sentences("test", "target", "plain"))
-    assert f"{cased} of the 7 target sentences" in caplog.text
+def test_wrong_text_settings_are_refused(workspace, made):
+    with pytest.raises(MlsctlError, match="of the 7 source sentences"):
+        adopt_data_bin(
+            *(workspace, "old", made.bin_folder("shared"), "sy", "en"),
+            codes=(made.codes("source"), made.codes("target")),
+            text=TextSettings(lowercase=True),
+            references={"test": made.folder / "text/test.plain"},
+        )
 
 
 def test_what_does_not_belong_together_is_refused(workspace, made, tmp_path):

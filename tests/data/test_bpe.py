@@ -65,6 +65,7 @@ def test_a_hypothesis_may_stop_inside_a_word():
         ("#version: 0.2\n", "no BPE merges"),
         ("#version: 0.2\na b\nc d 17\n", "line 3"),
         ("#version: 9\na b\n", "line 1"),
+        ("a b 9\nc d\n", "line 2"),
     ],
 )
 def test_bad_codes_are_refused(tmp_path, content, message):
@@ -76,3 +77,8 @@ def test_bad_codes_are_refused(tmp_path, content, message):
 def test_codes_without_a_header_are_read_in_the_first_format(tmp_path):
     (tmp_path / "codes").write_bytes(b"a b\r\nab </w>\r\n")
     assert Segmenter(tmp_path / "codes").segment("ab abc") == ["ab", "ab@@", "c"]
+
+
+def test_fastbpe_codes_split_as_version_two_does(tmp_path):
+    (tmp_path / "codes").write_text("a b</w> 90\nb c 41\n")
+    assert Segmenter(tmp_path / "codes").segment("ab abcd") == ["ab", "a@@", "bc@@", "d"]

@@ -50,3 +50,13 @@ def test_token_classes_follow_algorithm_1():
     }
     assert table["shares"] == {"source": 40, "common": 20, "target": 40}
     assert table["running_text"]["source"] == {"source": 60, "common": 40, "target": 0}
+
+
+def test_marked_repeats_and_negative_counts_are_read_as_fairseq_reads_them(tmp_path):
+    text = "<unk> 1 #fairseq:overwrite\na -3\nb 2\na 0 #fairseq:overwrite\n"
+    (tmp_path / "dict").write_text(text)
+    dictionary = Dictionary.load(tmp_path / "dict")
+    assert dictionary.encode(["<unk>", "a", "b", "c"]) == [4, 7, 6, UNK, EOS]
+    assert dictionary.decode([5, 7]) == ["a", "a"]
+    dictionary.save(tmp_path / "saved")
+    assert (tmp_path / "saved").read_text() == text

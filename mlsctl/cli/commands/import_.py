@@ -27,12 +27,17 @@ def import_(
         Path | None, typer.Option(metavar="DIR", help="The folder with its dictionaries.")
     ] = None,
     data: Annotated[
-        str | None, typer.Option(help="Or the dataset of this workspace that it was trained on.")
+        str | None,
+        typer.Option(
+            help="Or a dataset, if it was trained on that or lies beside its dictionaries."
+        ),
     ] = None,
     name: Annotated[str | None, typer.Option(help="The run's name.")] = None,
     codes: Annotated[
         list[Path] | None,
-        _of_data_bin(metavar="FILE", help="BPE codes. Give it twice for source and target."),
+        _of_data_bin(
+            metavar="FILE", help="subword-nmt or fastBPE codes. Twice for source and target."
+        ),
     ] = None,
     src: Annotated[str | None, _of_data_bin(metavar="LANG", help="The source language.")] = None,
     tgt: Annotated[str | None, _of_data_bin(metavar="LANG", help="The target language.")] = None,

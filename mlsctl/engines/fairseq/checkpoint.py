@@ -1,12 +1,13 @@
 """Reading a fairseq checkpoint without fairseq, and without running anything that it names."""
 
+import os
 import pickle
 import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import torch
@@ -49,6 +50,29 @@ class Checkpoint:
     weights: Weights
     """In float32, under today's names. A tied matrix is there under each of them."""
     updates: int | None
+
+    @property
+    def data_bin(self) -> PurePath | None:
+        """As fairseq-train was given it. Of several, the first has the dictionaries."""
+        data = self.options.get("data")
+        return PurePath(data.split(os.pathsep)[0]) if data and isinstance(data, str) else None
+
+    def dictionary_folders(self) -> list[Path]:
+        """Where its own dictionaries may be, the surest place first.
+
+        A relative path is not tried from the current folder, whose `data-bin` may be any other.
+        """
+        home = self.path.absolute().parent
+        if self.data_bin is None:
+            return [home]
+        # fairseq-train was started where `--save-dir` leads from.
+        saved = PurePath(str(self.options.get("save_dir") or "")).parts
+        started = (
+            [home.parents[len(saved) - 1]]
+            if saved and home.parts[1:][-len(saved) :] == saved
+            else []
+        )
+        return [home, *(start / self.data_bin for start in (*started, home))]
 
 
 def read_checkpoint(path: Path) -> Checkpoint:

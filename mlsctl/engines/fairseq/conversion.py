@@ -2,6 +2,8 @@
 
 import io
 from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -20,6 +22,24 @@ _VERSIONS = {
     "transformer": {"encoder.version": 3.0, "decoder.version": 3.0},
     "fconv": {"decoder.version": 2.0},
 }
+_ROW_FOR_EACH_TOKEN = (
+    ("encoder.embed_tokens.",),
+    ("decoder.embed_tokens.", "decoder.output_projection.", "decoder.fc3."),
+)
+
+
+def with_ids_of(
+    checkpoint: Checkpoint, own: Sequence[Dictionary], wanted: Sequence[Dictionary]
+) -> Checkpoint:
+    """The same model for dictionaries (source, target) that have its `own` in another order."""
+    weights = dict(checkpoint.weights)
+    for layers, old, new in zip(_ROW_FOR_EACH_TOKEN, own, wanted, strict=True):
+        if old != new:
+            rows = torch.tensor([old.index(symbol) for symbol in new.symbols])
+            for name, tensor in checkpoint.weights.items():
+                if name.startswith(layers) and tensor.shape[:1] == rows.shape:
+                    weights[name] = tensor[rows]
+    return replace(checkpoint, weights=weights)
 
 
 def check_dictionaries(checkpoint: Checkpoint, source: Dictionary, target: Dictionary) -> None:

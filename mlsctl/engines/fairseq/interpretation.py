@@ -8,15 +8,13 @@ from typing import Any, NoReturn
 from mlsctl.data.layout import Vocab
 from mlsctl.engines.fairseq.checkpoint import Checkpoint, known_format
 from mlsctl.engines.fairseq.options import CRITERION, Options, flag
-from mlsctl.engines.settings import TrainingSettings
+from mlsctl.engines.settings import LIMITS, TrainingSettings, check_limits
 from mlsctl.errors import MlsctlError
 from mlsctl.models.fconv import FIRST_POSITION
-from mlsctl.models.settings import format_convolutions
+from mlsctl.models.settings import MAX_LAYERS, ModelSettings, format_convolutions
 from mlsctl.settings import Layer
 
 log = logging.getLogger(__name__)
-
-_MOST_LAYERS = 1000
 
 
 def settings_of(
@@ -31,7 +29,12 @@ def settings_of(
     except (TypeError, ValueError, SyntaxError):
         raise MlsctlError(f"The options in {checkpoint.path} cannot be understood.") from None
     fixed = {"vocab": vocab, "engine": "fairseq", "average": 1}
-    return TrainingSettings.parse(values | fixed, str(checkpoint.path))
+    settings = TrainingSettings.parse(values | fixed, str(checkpoint.path))
+    try:
+        check_limits((key, getattr(settings, key)) for key in ModelSettings.model_fields)
+    except MlsctlError as error:
+        raise MlsctlError(f"{checkpoint.path} is too large a model. {error.cause}") from None
+    return settings
 
 
 def _model(checkpoint: Checkpoint) -> Layer:
@@ -47,7 +50,7 @@ def _model(checkpoint: Checkpoint) -> Layer:
     common = {
         "width": _on_both_sides(checkpoint, "embed_dim"),
         "dropout": options.get("dropout", 0.1),
-        "max_positions": positions,
+        "max_positions": min(positions, LIMITS["max_positions"]),  # No Transformer weight has it.
     }
     return common | (_fconv(checkpoint) if arch.startswith("fconv") else _transformer(checkpoint))
 
@@ -107,7 +110,7 @@ def _literal(source: str) -> Any:
             case ast.BinOp(left, ast.Add(), right):
                 return value(left) + value(right)
             case ast.BinOp(left, ast.Mult(), ast.Constant(int(times))):
-                if len(repeated := value(left)) * times <= _MOST_LAYERS:
+                if len(repeated := value(left)) * times <= MAX_LAYERS:
                     return repeated * times
         return ast.literal_eval(node)
 

@@ -1,6 +1,7 @@
 """`mlsctl import`, which needs no fairseq."""
 
 import copy
+import random
 import shutil
 from argparse import Namespace
 
@@ -8,13 +9,16 @@ import numpy as np
 import pytest
 import torch
 
+from mlsctl.data.dataset import dataset_names, open_dataset
+from mlsctl.data.dictionary import Dictionary
+from mlsctl.data.text import TextSettings
 from mlsctl.engines.fairseq.checkpoint import read_checkpoint
 from mlsctl.engines.fairseq.conversion import weights_from
 from mlsctl.engines.fairseq.interpretation import settings_of
 from mlsctl.errors import MlsctlError
 from mlsctl.models.weights import weights_sha256
 from mlsctl.runs.data_bin import DataBin
-from tests.engines.fairseq.cases import FCONV, agreement, reported_subwords
+from tests.engines.fairseq.cases import FCONV, PRE_NORM, agreement, reported_subwords
 
 LINES = 60
 
@@ -34,6 +38,32 @@ def dictionaries_only(tiny, tmp_path):
     return folder
 
 
+@pytest.fixture
+def alone(tiny, tmp_path):
+    """The checkpoint, far from any dictionary."""
+    (tmp_path / "alone").mkdir()
+    return shutil.copyfile(tiny / "checkpoint.pt", tmp_path / "alone/checkpoint.pt")
+
+
+def codes(tiny):
+    return "--codes", tiny / "codes.de", "--codes", tiny / "codes.en"
+
+
+def shuffle_dictionaries(folder, keep=0):
+    """The same tokens, of which only the `keep` most frequent keep their ids."""
+    for path in folder.glob("dict.*"):
+        lines = path.read_text().splitlines(keepends=True)
+        rest = random.Random(1).sample(lines[keep:], len(lines) - keep)
+        path.write_text("".join(lines[:keep] + rest))
+
+
+def write_test_text(corpora, folder, lines):
+    for lang in ("de", "en"):
+        text = (corpora / f"multi30k/test_2016_flickr.lc.norm.tok.{lang}").read_text().splitlines()
+        (folder / f"test.{lang}").write_text("\n".join(text[:lines]) + "\n")
+    return "--test", folder / "test", "--tokenized", "--lowercase"
+
+
 def saved(state, tmp_path, **options):
     torch.save(state, tmp_path / "changed.pt", **options)
     return tmp_path / "changed.pt"
@@ -49,13 +79,9 @@ def understood(path, tiny, **variant):
 def test_an_import_is_scored_on_true_text_and_decodes_as_fairseq(
     cli, tiny, corpora, dictionaries_only, tmp_path
 ):
-    for lang in ("de", "en"):
-        lines = (corpora / f"multi30k/test_2016_flickr.lc.norm.tok.{lang}").read_text().splitlines()
-        (tmp_path / f"test.{lang}").write_text("\n".join(lines[:LINES]) + "\n")
     run = cli(
         *("import", tiny / "checkpoint.pt", "--data-bin", dictionaries_only, "--src", "de"),
-        *("--codes", tiny / "codes.de", "--codes", tiny / "codes.en", "--lowercase"),
-        *("--test", tmp_path / "test", "--tokenized", "--json"),
+        *(*codes(tiny), *write_test_text(corpora, tmp_path, LINES), "--json"),
     ).json
 
     assert (run["label"], run["alpha"], run["status"]) == ("LS+VS", 0.1, "finished")
@@ -69,7 +95,7 @@ def test_an_import_is_scored_on_true_text_and_decodes_as_fairseq(
 
 
 def test_without_references_there_are_no_scores_and_a_second_import_adds_nothing(cli, tiny):
-    arguments = ("import", tiny / "checkpoint.pt", "--data-bin", tiny / "data-bin")
+    arguments = ("import", tiny / "checkpoint.pt", "--data-bin", tiny / "data-bin", *codes(tiny))
     assert "It has no scores" in cli(*arguments).out
     assert "already imported" in cli(*arguments).err
     [run] = cli("runs", "--json").json
@@ -133,6 +159,7 @@ def test_omegaconf_containers_are_read(fairseq, tiny, tmp_path):
         ({"criterion": "focal"}, "--criterion focal"),
         ({"encoder_layers": 3}, "encoder.layers.3"),
         ({"encoder_layers": 5}, "encoder.layers.4"),
+        ({"encoder_layers": 10**6}, "the limit is 1,000"),
     ],
 )
 def test_what_cannot_be_reproduced_is_refused_by_name(cli, state, tiny, tmp_path, change, named):
@@ -218,3 +245,113 @@ def test_wrong_files_get_one_message(cli, state, tiny, dictionaries_only, tmp_pa
     assert "dictionaries differ" in refusal(tiny / "checkpoint.pt", "--src", "de")
     assert "--data-bin DIR" in cli.refuses("import", tiny / "checkpoint.pt")
     assert not cli.workspace.root.exists()
+
+
+def test_tokens_in_another_order_are_mapped_by_name(
+    cli, tiny, alone, corpora, dictionaries_only, tmp_path
+):
+    shuffle_dictionaries(dictionaries_only)
+    write_test_text(corpora, tmp_path, 20)
+    text = TextSettings(tokenized=True, lowercase=True)
+    both = tiny / "codes.de", tiny / "codes.en"
+    data = DataBin(dictionaries_only, "de", "en", both, text, {"test": tmp_path / "test"})
+    dataset = data.adopt(cli.workspace)
+
+    assert "holds no dictionary" in cli.refuses("import", alone, "--data", dataset.name)
+    # This one names its data-bin, which lies beside it.
+    cli("import", tiny / "checkpoint.pt", "--data", dataset.name, "--name", "mapped")
+    theirs = (tiny / "test.beam5.bpe.en").read_text().splitlines()[:20]
+    assert reported_subwords(cli, "mapped") == theirs
+
+
+@pytest.mark.parametrize("model", [PRE_NORM, FCONV], ids=["transformer", "fconv"])
+def test_mapping_moves_every_row_that_belongs_to_a_token(prepared, tmp_path, model):
+    brief = ["--epochs", 1, "--vocab", "separate", "--set", "max_len_b=3", "--json"]
+    run = prepared("train", *model, *brief).json
+    prepared("export", run["name"], "--to", "fairseq", "-o", tmp_path / "out")
+    state = torch.load(tmp_path / "out/model.pt", weights_only=False)
+    for lang, stack in (("sy", "encoder"), ("en", "decoder")):
+        path = tmp_path / f"out/dict.{lang}.txt"
+        lines = path.read_text().splitlines(keepends=True)
+        path.write_text("".join(lines[1:] + lines[:1]))
+        for name, tensor in state["model"].items():
+            if name.startswith(stack) and len(tensor) == len(lines) + 4:
+                state["model"][name] = torch.cat([tensor[:4], tensor[4:].roll(-1, 0)])
+    imported = prepared("import", saved(state, tmp_path / "out"), "--data", "demo", "--json")
+    assert imported.json["weights_sha256"] == run["weights_sha256"]
+
+
+def test_a_checkpoint_may_name_the_dataset_or_its_data_bin(copy_of_trained, tmp_path):
+    cli = copy_of_trained
+    cli("export", "ls", "--to", "fairseq", "-o", tmp_path / "project/bin")
+    state = torch.load(tmp_path / "project/bin/model.pt", weights_only=False)
+    folder = tmp_path / "project/checkpoints/run"
+    folder.mkdir(parents=True)
+
+    def importing(data):
+        vars(state["args"]).update(data=data, save_dir="checkpoints/run")
+        return cli.run("import", saved(state, folder), "--data", "demo")
+
+    version = open_dataset(cli.workspace, "demo").version
+    assert "holds no dictionary" in importing("gone/demo/0123abcd/shared").err
+    assert importing(f"gone/demo/{version}/shared").code == 0
+    assert "already imported" in importing("bin").err
+    for path in (tmp_path / "project/bin").glob("dict.*"):
+        path.write_text("other" + path.read_text())
+    assert "have other tokens" in importing("bin").err
+
+
+def test_a_data_bin_with_other_ids_is_refused(
+    cli, tiny, alone, corpora, dictionaries_only, tmp_path
+):
+    data = ["--data-bin", dictionaries_only, *codes(tiny), "--src", "de"]
+    text = write_test_text(corpora, tmp_path, 30)
+    swapped = ["--codes", tiny / "codes.en", "--codes", tiny / "codes.de"]
+    backwards = [*data[:2], *swapped, "--src", "en", *text]
+    assert "does not know" in cli.refuses("import", alone, *backwards)
+
+    shuffle_dictionaries(dictionaries_only, keep=300)
+    assert "differ from those in" in cli.refuses("import", tiny / "checkpoint.pt", *data)
+    assert "does not know" in cli.refuses("import", alone, *data, *text)
+    assert cli("runs", "--json").json == []
+    assert not dataset_names(cli.workspace)
+
+
+def test_subwords_need_the_codes_that_made_them(cli, tiny, tmp_path):
+    arguments = ("import", tiny / "checkpoint.pt", "--data-bin", tiny / "data-bin")
+    assert "--codes FILE" in cli.refuses(*arguments)
+    assert "--codes first" in cli.refuses(*arguments, *codes(tiny)[2:], *codes(tiny)[:2])
+    (tmp_path / "codes").write_text("#version: 0.2\nx y\n")
+    assert "cannot come from" in cli.refuses(*arguments, "--codes", tmp_path / "codes")
+    assert not cli.workspace.root.exists()
+
+
+def test_fastbpe_codes_and_marked_dictionaries_translate_alike(cli, tiny, tmp_path):
+    for lang in ("de", "en"):
+        merges = (tiny / f"codes.{lang}").read_text().splitlines()[1:]
+        (tmp_path / f"codes.{lang}").write_text("".join(f"{merge} 7\n" for merge in merges))
+        tokens = (tiny / f"data-bin/dict.{lang}.txt").read_text().split()[::2]
+        lines = [f"{token} {-at}\n" for at, token in enumerate(tokens[:-1])]
+        (tmp_path / f"dict.{lang}.txt").write_text("".join(lines) + "<s> 0 #fairseq:overwrite\n")
+    checkpoint = shutil.copyfile(tiny / "checkpoint.pt", tmp_path / "model.pt")
+    cli("import", checkpoint, "--data-bin", tmp_path, "--src", "de", "--lowercase", "--name", "m")
+    raw = b"Ein Mann mit einem orangefarbenen Hut, der etwas anstarrt.\n"
+    theirs = (tiny / "test.beam5.bpe.en").read_text().splitlines()[0]
+    assert (
+        cli("translate", "m", stdin=raw).out == theirs.replace("@@ ", "").replace(" .", ".") + "\n"
+    )
+
+
+@pytest.mark.slow
+def test_repeated_tokens_get_fairseqs_ids(fairseq, tmp_path):
+    path = tmp_path / "dict.txt"
+    path.write_text(
+        "<unk> 1 #fairseq:overwrite\na -3\nb 2 #fairseq:overwrite\na 0 #fairseq:overwrite\n"
+    )
+    script = (
+        "import sys; from fairseq.data import Dictionary; "
+        "d = Dictionary.load(sys.argv[1]); print(len(d), *map(d.index, ['<unk>', 'a', 'b', 'c']))"
+    )
+    theirs = fairseq.run([fairseq.python, "-c", script, path]).split()
+    ours = Dictionary.load(path)
+    assert [len(ours), *map(ours.index, ["<unk>", "a", "b", "c"])] == list(map(int, theirs))
