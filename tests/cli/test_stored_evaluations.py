@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from mlsctl.decoding.settings import DecodingSettings
+from mlsctl.runs.diagnosis.records import Diagnostics
 from mlsctl.runs.store import Run
 from tests.conftest import QUICK, sets
 from tests.reports.fabrication import rewrite
@@ -26,7 +27,8 @@ def as_in_0_2_0(evaluation, label=None, **decoding):
         given = {key: value for key, value in record["decoding"].items() if value is not None}
         record["decoding"] |= {"max_len_a": 0.0, "max_len_b": 200} | given | decoding
         record["decoding_label"] = label or record["decoding_label"]
-        record["scores"]["ece"]["signature"] = "nrefs:1|unit:subword|align:ter|bins:20|eos:no"
+        ece = record["scores"].get("ece", {})
+        ece["signature"] = "nrefs:1|unit:subword|align:ter|bins:20|eos:no"
         for score in record["scores"].values():
             score["signature"] = re.sub("text:.*", "text:moses", score["signature"])
 
@@ -133,7 +135,7 @@ def test_an_old_default_is_reused_unless_it_cut_a_long_sentence(cli, endless, wo
         for lang in ("de", "en"):
             (cli.home / f"{split}.{lang}").write_text(lines.upper() if lang == "en" else lines)
     places = [word for s in ("train", "valid", "test") for word in (f"--{s}", cli.home / s)]
-    cli("prepare", "own", "--src", "de", "--tgt", "en", *places, "--merges", 5)
+    cli("prepare", "own", "--src", "de", "--tgt", "en", *places, "--merges", 0)
     cli("train", "--name", "old", "--epochs", 1, *QUICK[:-2], *sets("beam=1", "max_len_b=200"))
     run = Run(cli.workspace, "old")
     old = {split: as_in_0_2_0(run.reported(split), "beam1") for split in ("valid", "test")}
@@ -183,6 +185,19 @@ def test_scores_from_an_edited_reference_do_not_outlive_its_repair(released):
     run = Run(released.workspace, "fconv")
     rewrite(run.reported().folder / "evaluation.json", EDITS["test_set"])
     assert "has scores on other text than the 'test'" in released.refuses("show", "fconv")
+
+
+def test_a_sweep_does_not_outlive_a_damaged_evaluation(cli, run):
+    asked = "diagnose", "ls", "--beams", 2, "--no-match", "--json"
+    [point] = cli(*asked).json["runs"][0]["points"]
+    evaluation = run.evaluation(point["evaluation"])
+    assert point["reached_limit"] == evaluation.reached_limit
+    rewrite(evaluation.folder / "evaluation.json", EDITS["test_set"])
+    assert Diagnostics(run).sweep("valid") is None
+    cli("evaluate", "ls", "--split", "valid", "--beam", 2)
+    assert Diagnostics(run).sweep("valid") is None
+    assert Diagnostics(run).evaluation_keys() == set()
+    assert cli(*asked).json["runs"][0]["points"] == [point]
 
 
 def test_damaged_translations_are_made_again(cli, run):

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from mlsctl.errors import DamagedFileError
+from mlsctl.errors import DamagedFileError, MlsctlError
 from mlsctl.files import write_json
 from mlsctl.runs.diagnosis.settings import Point
 from mlsctl.runs.shapes import has_shape, read_record
@@ -139,10 +139,12 @@ class Diagnostics:
         return sorted(path.stem.removeprefix("sweep-") for path in self.folder.glob("sweep-*.json"))
 
     def sweep(self, split: str) -> Sweep | None:
-        return _read(self.folder / f"sweep-{split}.json", Sweep, _sweep)
+        sweep = _read(self.folder / f"sweep-{split}.json", Sweep, _sweep)
+        return sweep if sweep and self._are_intact(sweep.points) else None
 
     def matched(self) -> Matched | None:
-        return _read(self.folder / "matched.json", Matched, _matched)
+        matched = _read(self.folder / "matched.json", Matched, _matched)
+        return matched if matched and self._are_intact(matched.panels.values()) else None
 
     def save(self, record: Sweep | Matched) -> None:
         name = f"sweep-{record.split}" if isinstance(record, Sweep) else "matched"
@@ -159,6 +161,9 @@ class Diagnostics:
 
     def forget(self, key: str, split: str) -> None:
         """Drop what was measured on a damaged evaluation, and on the references beside it."""
+        if key in self.evaluation_keys():
+            for name in (f"sweep-{split}.json", "matched.json"):
+                (self.folder / name).unlink(missing_ok=True)
         stale = rf"({re.escape(key)}|{re.escape(split)}-human)\.(panel|buckets|bert).*"
         for path in self.folder.glob("measures/*.json"):
             if re.fullmatch(stale, path.name):
@@ -169,6 +174,15 @@ class Diagnostics:
         paths = self.folder.glob("measures/*.panel-*.json")
         panels = (_read(path, Panel, dict) or {} for path in paths)
         return {panel["evaluation"] for panel in panels if "evaluation" in panel}
+
+    def _are_intact(self, panels: Iterable[Panel]) -> bool:
+        """Whether the evaluations behind them are, as far as the run still has those."""
+        evaluations = (self.run.evaluation(p["evaluation"]) for p in panels if "evaluation" in p)
+        try:
+            return all(evaluation.record for evaluation in evaluations if evaluation.exists)
+        except MlsctlError as error:
+            log.warning("The diagnosis of %s is left out: %s", self.run.name, error.cause)
+            return False
 
     def _measure_file(self, name: str) -> Path:
         return self.folder / "measures" / f"{name}.json"
