@@ -34,6 +34,12 @@ def reported_evaluation(run: Run, split: str) -> Evaluation:
     raise MlsctlError(f"{run.name} ({run.status}) has no result on '{split}'.", remedy)
 
 
+def _decoding(evaluation: Evaluation) -> str:
+    """A limit that the user set is a setting like any other, whether or not it was reached."""
+    is_set = "max_len" in evaluation.record["decoding_label"]
+    return evaluation.decoding.label if is_set else evaluation.decoding_name
+
+
 def compare_runs(
     baseline: Run,
     run: Run,
@@ -51,12 +57,8 @@ def compare_runs(
     changed = differences(baseline.settings, run.settings)
     context = {
         "data": (baseline.record.data.ref, run.record.data.ref),
-        "decoding": (first.decoding_name, second.decoding_name),
+        "decoding": (_decoding(first), _decoding(second)),
     }
-    if first.record["decoding_label"] == second.record["decoding_label"] and (
-        first.has_first_layout == second.has_first_layout
-    ):
-        del context["decoding"]  # One limit, whether or not both reached it.
     changed |= {key: values for key, values in context.items() if values[0] != values[1]}
     names = metrics or [metric for metric in first.values if metric in second.values]
     pairs, reasons = [], {}

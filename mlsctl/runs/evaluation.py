@@ -108,7 +108,11 @@ class Evaluation:
         if "sha256" in record:
             is_intact = record["sha256"] == _record_sha256(record)
         else:
-            is_intact = self._agrees_with_statistics(record) and self._agrees_with_key(record)
+            is_intact = (
+                "reached_limit" not in record
+                and self._agrees_with_statistics(record)
+                and self._agrees_with_key(record)
+            )
         if not is_intact:
             raise self._damage(_RECORD_FILE, "is damaged or was edited")
         if "sha256" not in record and self._has_other_test_set(record):
@@ -136,11 +140,10 @@ class Evaluation:
 
     @cached_property
     def count_at_limit(self) -> int | None:
-        """The same, but None where it was not stored and takes a dataset that is gone."""
+        """The same, but None where it was not stored and the files that would tell are gone."""
         if "reached_limit" in self.record:
             return self.record["reached_limit"]
-        limits = self._limits(self.decoding)
-        if limits is None:
+        if self._lengths is None or (limits := self._limits(self._lengths)) is None:
             return None
         return sum(length >= limit for length, limit in zip(self._lengths, limits, strict=True))
 
@@ -227,6 +230,12 @@ class Evaluation:
             if self.exists:
                 remove_folder(self.folder)
 
+    @property
+    def has_statistics(self) -> bool:
+        """A published run may keep an evaluation's record alone."""
+        others = (STATISTICS_FILE, _TEXT_FILE, _LINES_FILE)
+        return any((self.folder / name).exists() for name in others)
+
     def check_files(self) -> None:
         for name in self.record["files"]:
             self._intact(name)
@@ -282,8 +291,10 @@ class Evaluation:
     def _agrees_with_statistics(self, record: EvaluationRecord) -> bool:
         from mlsctl.metrics.statistics import Score
 
+        if not self.has_statistics:
+            return True
         statistics, scores = self._statistics(), record["scores"]
-        if "reached_limit" in record or statistics.keys() != scores.keys():
+        if statistics.keys() != scores.keys():
             return False
         ends = [0, *(end for bounds in record["parts"].values() for end in bounds)]
         ends.append(len(statistics["bleu"]) if record["parts"] else 0)
@@ -323,30 +334,33 @@ class Evaluation:
         lengths = self._lengths
         if self.decoding.nbest > 1:
             lengths = [max(len(t.subwords) for t in line.translations) for line in self.lines()]
-        own = self._limits(self.decoding) or []
-        cut = [line for line, limit in enumerate(own) if lengths[line] >= limit]
-        if not cut:
+        [own] = self.decoding.length_limits([0], self._max_positions)  # Alike for every line.
+        if lengths is not None and max(lengths, default=0) < own:
             return False
-        other = self._limits_by_source(decoding)
-        return None if other is None else any(other[line] > own[line] for line in cut)
+        if (other := self._limits_by_source(decoding)) is None:
+            return None
+        roomier = [line for line, limit in enumerate(other) if limit > own]
+        if lengths is None:
+            return None if roomier else False
+        return any(lengths[line] >= own for line in roomier)
 
     @cached_property
-    def _lengths(self) -> list[int]:
+    def _lengths(self) -> list[int] | None:
         """The subwords of each scored translation. Where there is no ECE, they are its words."""
         from mlsctl.metrics.calibration import BINS
 
+        if not self.has_statistics:
+            return None
         statistics = self._statistics()
-        counts = (
-            statistics["ece"][:, :BINS] if "ece" in statistics else statistics["bleu_tok"][:, :1]
-        )
-        return [round(count) for count in counts.sum(axis=1).tolist()]
+        metric, columns = ("ece", BINS) if "ece" in statistics else ("bleu_tok", 1)
+        return [round(count) for count in statistics[metric][:, :columns].sum(axis=1).tolist()]
 
-    def _limits(self, decoding: "DecodingSettings") -> list[int] | None:
+    def _limits(self, lengths: list[int]) -> list[int] | None:
         """Limits that tell which outputs reached theirs, without the dataset where it can."""
-        lowest = decoding.length_limits([0] * len(self._lengths), self._max_positions)
-        if not decoding.max_len_a or max(self._lengths, default=0) < min(lowest, default=1):
-            return lowest
-        return self._limits_by_source(decoding)
+        [lowest] = self.decoding.length_limits([0], self._max_positions)
+        if not self.decoding.max_len_a or max(lengths, default=0) < lowest:
+            return [lowest] * len(lengths)
+        return self._limits_by_source(self.decoding)
 
     def _limits_by_source(self, decoding: "DecodingSettings") -> list[int] | None:
         with suppress(MlsctlError, OSError):

@@ -100,6 +100,16 @@ def test_the_count_of_an_old_evaluation_is_that_of_its_translations(released):
     assert any(counts)
 
 
+def test_a_published_record_without_its_other_files_is_still_read(released):
+    run = Run(released.workspace, "fconv")
+    expected = run.reported().values
+    for name in run.reported().record["files"]:
+        (run.reported().folder / name).unlink()
+    alone = run.find_evaluation("test", run.decoding())
+    assert (alone.values, alone.decoding_name) == (expected, "beam5")
+    assert alone.to_json()["reached_limit"] is None
+
+
 @pytest.fixture
 def endless(monkeypatch):
     """A model that writes until it reaches its limit."""

@@ -14,15 +14,16 @@ def print_diagnosis(diagnosis: Diagnosis) -> None:
     run, sweep, matched = diagnosis.run, diagnosis.sweep, diagnosis.matched
     title = f"{run.name} ({run.record.label})"
     _print_part(title, grids.describe_sweep(sweep), grids.sweep_grids(sweep))
-    _print_at_limit({point_of(panel).label: panel for panel in sweep.points}, sweep.sentences)
+    points = {point_of(panel).label: panel for panel in sweep.points}
+    _print_at_limit(diagnosis, points, sweep.sentences)
     if matched:
         title = f"{run.name}: sampling against beam search"
         _print_part(title, grids.describe_matched(matched), grids.matched_grids(matched))
-        _print_at_limit(matched.panels, matched.sentences)
+        _print_at_limit(diagnosis, matched.panels, matched.sentences)
 
 
-def _print_at_limit(panels: Mapping[str, Panel], sentences: int) -> None:
-    counts = {name: (panel["reached_limit"], sentences) for name, panel in panels.items()}
+def _print_at_limit(diagnosis: Diagnosis, panels: Mapping[str, Panel], sentences: int) -> None:
+    counts = {name: (diagnosis.count_at_limit(panel), sentences) for name, panel in panels.items()}
     print_counted("Outputs that reached the length limit", counts)
     print_line()
 

@@ -25,7 +25,14 @@ class Diagnosis:
 
     def to_json(self) -> dict[str, Any]:
         named = {"name": self.run.name, "label": self.run.record.label}
-        return named | asdict(self.sweep) | {"matched": self.matched and asdict(self.matched)}
+        sweep, matched = asdict(self.sweep), asdict(self.matched) if self.matched else {}
+        compared = (matched.get(name) for name in ("sampled", "searched", "early"))
+        for panel in filter(None, (*sweep["points"], *compared)):
+            panel["reached_limit"] = self.count_at_limit(panel)
+        return named | sweep | {"matched": matched or None}
+
+    def count_at_limit(self, panel: Panel) -> int | None:
+        return self.run.evaluation(panel["evaluation"]).count_at_limit
 
 
 def diagnose(

@@ -29,9 +29,7 @@ class Measurer:
 
     def panel(self, point: Point, checkpoint: str = FINAL) -> Panel:
         name = f"{self._name(point, checkpoint)}.panel-{self.instruments.pronouns_key}"
-        panel = self._store.remembered(name, lambda: self._measure(point, checkpoint))
-        evaluation = self.decodings.evaluate(self.split, point, checkpoint)
-        return panel | {"reached_limit": evaluation.count_at_limit}
+        return self._store.remembered(name, lambda: self._measure(point, checkpoint))
 
     def with_buckets(self, point: Point, checkpoint: str = FINAL) -> Panel:
         name = f"{self._name(point, checkpoint)}.buckets"

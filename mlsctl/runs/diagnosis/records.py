@@ -19,7 +19,7 @@ CLOSE_BLEU = 1.0
 
 Panel = dict[str, Any]
 """Measures as `estimates_json` lays them out. That of a decoding also has the fields of its
-`Point`, its `checkpoint`, its scores, `reached_limit`, and the key of its `evaluation`."""
+`Point`, its `checkpoint`, its scores, and the key of its `evaluation`."""
 
 Record = TypeVar("Record")
 
