@@ -1,15 +1,18 @@
 """Scores that may be compared: one group, test set, decoding and signature."""
 
 import logging
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from statistics import fmean, stdev
 from typing import Any
 
 from mlsctl.errors import MlsctlError
-from mlsctl.reports.groups import Group
+from mlsctl.reports.groups import Group, describe_overlap
 from mlsctl.reports.results import Conditions, Reading, Result
 from mlsctl.reports.systems import System
+from mlsctl.runs.rescoring import comparable_scores
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +43,12 @@ class Seeds:
         return stdev(run.value for run in self.scored) if len(self.scored) > 1 else None
 
     @property
+    def reached_limit(self) -> int | None:
+        """The outputs of all these runs that reached the length limit, where that is known."""
+        counts = [run.reading.reached_limit for run in self.scored]
+        return None if set(counts) <= {None} else sum(filter(None, counts))
+
+    @property
     def results(self) -> list[Result]:
         return [*(run.result for run in self.scored), *(result for result, _ in self.unscored)]
 
@@ -58,6 +67,10 @@ class Column:
     """The test set or signature that tells it from the group's other columns."""
     named_decoding: str = ""
     """Its decoding's label, if the group has an unusual decoding and no title above says so."""
+    readings: Mapping[Result, Reading] = field(default_factory=dict)
+    """Those of the group that have this metric, as `_comparable_readings` gives them."""
+    overlap: int | None = None
+    """The pairs of the whole split that are also in training."""
 
     @property
     def direction(self) -> str:
@@ -65,7 +78,14 @@ class Column:
 
     @property
     def qualifiers(self) -> list[str]:
-        return [*self.group.corpus.caveats, *filter(None, [self.named_decoding, self.distinction])]
+        return [*self.group.corpus.caveats, *self.remarks]
+
+    @property
+    def remarks(self) -> list[str]:
+        """What is said of these scores, beside what is said of the dataset."""
+        leak = describe_overlap(self.overlap, self.split)
+        leak += " (all directions)" if leak and self.part else ""
+        return list(filter(None, [self.named_decoding, self.distinction, leak]))
 
     @property
     def title(self) -> str:
@@ -103,6 +123,7 @@ class Column:
             "test_set_sha256": test_set,
             "decoding": decoding,
             "signature": signature,
+            "overlap": self.overlap,
             "imported": self.group.is_imported,
         }
 
@@ -111,9 +132,10 @@ class Column:
             return result.status
         if self.split not in result.readings:
             return "n/a"
-        if (reading := result.readings[self.split]) is None:
+        if result.readings[self.split] is None:
             return "damaged"
-        if not self.conditions or reading.conditions.get(self.metric) != self.conditions:
+        reading = self.readings.get(result)
+        if not reading or reading.conditions[self.metric] != self.conditions:
             return "n/a"
         try:
             return Scored(result, reading, reading.value(self.metric, self.part))
@@ -122,11 +144,17 @@ class Column:
             return "damaged"
 
 
-def columns_of(group: Group, split: str, metric: str, *, parts: bool = False) -> list[Column]:
-    """Usually one. With `parts`, a multilingual test set adds one for each direction."""
+def columns_of(
+    group: Group, split: str, metric: str, *, parts: bool = False, beside: Sequence[Result] = ()
+) -> list[Column]:
+    """Usually one. With `parts`, a multilingual test set adds one for each direction.
+
+    `beside` are runs of other groups that it will be compared with.
+    """
+    readings = _comparable_readings((*group.results, *beside), split, metric)
     examples: dict[Conditions, Reading] = {}
     for result in group.results:
-        if (reading := result.readings.get(split)) and metric in reading.conditions:
+        if reading := readings.get(result):
             examples.setdefault(reading.conditions[metric], reading)
     if not examples:
         return [Column(group, split, metric, None)]
@@ -137,10 +165,12 @@ def columns_of(group: Group, split: str, metric: str, *, parts: bool = False) ->
             split=split,
             metric=metric,
             conditions=key,
-            decoding=reading.decoding,
+            decoding=reading.chosen_decoding,
             part=part,
             distinction=_distinction(key, examples),
             named_decoding="" if is_usual else key.decoding,
+            readings=readings,
+            overlap=reading.overlap,
         )
         for key, reading in examples.items()
         for part in (None, *(reading.parts if parts else ()))
@@ -153,6 +183,46 @@ def name_decoding_once(columns: Sequence[Column]) -> tuple[str, list[Column]]:
     if len(named) != 1:
         return "", list(columns)
     return named.pop(), [replace(column, named_decoding="") for column in columns]
+
+
+@lru_cache(maxsize=256)  # Each table and claim asks again, and scoring takes seconds.
+def _comparable_readings(
+    results: tuple[Result, ...], split: str, metric: str
+) -> dict[Result, Reading]:
+    """Under one decoding's name and one signature, wherever the translations allow that."""
+    found = {result: result.readings.get(split) for result in results}
+    readings = {result: r for result, r in found.items() if r and metric in r.conditions}
+    # Runs with the same limit stay together when only some of them reached it.
+    names = {
+        reading.evaluation.record["decoding_label"]: reading.conditions[metric].decoding
+        for reading in readings.values()
+        if reading.reached_limit
+    }
+    alike = defaultdict(list)
+    for result, reading in readings.items():
+        if name := names.get(reading.evaluation.record["decoding_label"]):
+            readings[result] = reading.with_decoding_name(name)
+        test_set, decoding, _ = readings[result].conditions[metric]
+        alike[test_set, decoding].append(result)
+    for runs in alike.values():
+        # Release 0.2.0's signatures leave out things that two datasets may differ in.
+        kinds = {(readings[each].conditions[metric], each.run.record.data.sha256) for each in runs}
+        if len(kinds) > 1:
+            readings |= _rescored({result: readings[result] for result in runs}, metric)
+    return readings
+
+
+def _rescored(readings: Mapping[Result, Reading], metric: str) -> dict[Result, Reading]:
+    pairs = [(result.run, reading.evaluation) for result, reading in readings.items()]
+    try:
+        scores = comparable_scores(pairs, metric)
+    except (MlsctlError, OSError) as error:
+        log.warning("Scores with different signatures stay in different columns: %s", error)
+        return {}
+    return {
+        result: reading.with_score(score)
+        for (result, reading), score in zip(readings.items(), scores, strict=True)
+    }
 
 
 def _distinction(conditions: Conditions, found: dict[Conditions, Reading]) -> str:

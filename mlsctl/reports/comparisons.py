@@ -23,7 +23,7 @@ def compare_scored(
         return None
     sides = (baseline, system)
     hashes = [[run.reading.statistics_sha256 for run in side] for side in sides]
-    key = fingerprint([__version__, column.metric, column.part, hashes])
+    key = fingerprint([__version__, column.metric, column.part, column.conditions, hashes])
     path = cache_folder() / "comparisons" / f"{key}.json"
     with suppress(MlsctlError, OSError, KeyError, TypeError):
         kept = read_json(path)
@@ -31,8 +31,7 @@ def compare_scored(
         return Comparison(**kept)
     try:
         first, second = (
-            [run.reading.evaluation.score(column.metric, column.part) for run in side]
-            for side in sides
+            [run.reading.score(column.metric, column.part) for run in side] for side in sides
         )
         comparison = compare(first, second)
     except MlsctlError as error:

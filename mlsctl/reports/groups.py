@@ -64,6 +64,17 @@ class Group:
         by_seed = {result.seed: result for result in newest_first if result.status == "finished"}
         return [by_seed[seed] for seed in sorted(by_seed)]
 
+    def overlap(self, split: str) -> int | None:
+        """The pairs of a split that are also in training, if that is known."""
+        readings = (result.readings.get(split) for result in self.results)
+        return next((reading.overlap for reading in readings if reading), None)
+
+    def title_on(self, split: str) -> str:
+        """The dataset's name with its caveats, for what was measured on this split."""
+        caveats = [*self.corpus.caveats, describe_overlap(self.overlap(split), split)]
+        said = ", ".join(filter(None, caveats))
+        return f"{self.corpus.title} ({said})" if said else self.corpus.title
+
     def alphas(self, systems: Iterable[System]) -> list[float]:
         """The α at which it has a run of one of these variants."""
         wanted = {system.at(0) for system in systems if system.is_smoothed}
@@ -72,6 +83,10 @@ class Group:
     def has_runs_of(self, systems: Iterable[System]) -> bool:
         wanted = {system.at(0) for system in systems}
         return any(system.at(0) in wanted for system in self.by_system)
+
+
+def describe_overlap(overlap: int | None, split: str) -> str:
+    return f"{overlap:,} {split} pair{'s' * (overlap > 1)} in training" if overlap else ""
 
 
 def departures(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:

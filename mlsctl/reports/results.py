@@ -2,12 +2,15 @@
 
 import logging
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.engines.history import TrainRow, ValidRow
 from mlsctl.engines.settings import TrainingSettings
 from mlsctl.errors import MlsctlError
+from mlsctl.metrics.statistics import Score
 from mlsctl.reports.systems import System
 from mlsctl.runs.evaluation import STATISTICS_FILE, Evaluation
 from mlsctl.runs.records import Outcome
@@ -27,7 +30,7 @@ class Conditions(NamedTuple):
 
 @dataclass(frozen=True)
 class Reading:
-    """The evaluation that training made of one split."""
+    """An evaluation of one split."""
 
     evaluation: Evaluation
     values: dict[str, float]
@@ -36,11 +39,16 @@ class Reading:
     decoding: dict[str, Any]
     parts: tuple[str, ...]
     statistics_sha256: str
+    overlap: int | None
+    """The split's pairs that are also in training, if that is known."""
+    reached_limit: int | None
+    rescored: Score | None = None
+    """It stands in for the stored score of its metric."""
 
     @classmethod
-    def of(cls, evaluation: Evaluation) -> "Reading":
+    def of(cls, run: Run, evaluation: Evaluation) -> "Reading":
         record = evaluation.record
-        shared = record["test_set"], record["decoding_label"]
+        shared = record["test_set"], evaluation.decoding_name
         return cls(
             evaluation=evaluation,
             values=evaluation.values,
@@ -51,10 +59,37 @@ class Reading:
             decoding=record["decoding"],
             parts=tuple(record["parts"]),
             statistics_sha256=record["files"].get(STATISTICS_FILE, ""),
+            overlap=run.overlap(record["split"]),
+            reached_limit=evaluation.count_at_limit,
         )
 
+    def with_score(self, score: Score) -> "Reading":
+        conditions = self.conditions[score.metric]._replace(signature=score.signature)
+        return replace(
+            self,
+            values=self.values | {score.metric: score.value},
+            conditions=self.conditions | {score.metric: conditions},
+            rescored=score,
+        )
+
+    def with_decoding_name(self, name: str) -> "Reading":
+        conditions = {key: each._replace(decoding=name) for key, each in self.conditions.items()}
+        return replace(self, conditions=conditions)
+
+    def score(self, metric: str, part: str | None = None) -> Score:
+        if not self.rescored or self.rescored.metric != metric:
+            return self.evaluation.score(metric, part)
+        return self.rescored.part(self.evaluation.parts[part]) if part else self.rescored
+
+    @property
+    def chosen_decoding(self) -> dict[str, Any]:
+        """Without a length limit that nobody set, which release 0.2.0 recorded too."""
+        label = self.evaluation.record["decoding_label"]
+        settings = self.decoding.items()
+        return {key: value for key, value in settings if "max_len" not in key or key in label}
+
     def value(self, metric: str, part: str | None = None) -> float:
-        return self.evaluation.score(metric, part).value if part else self.values[metric]
+        return self.score(metric, part).value if part else self.values[metric]
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,18 +121,18 @@ class Result:
         return [row for row in self.run.history.training() if _is_finite(row.nll)]
 
 
-def read_results(workspace: Workspace) -> list[Result]:
+def read_results(workspace: Workspace, decodings: Mapping[str, DecodingSettings]) -> list[Result]:
     """Oldest first. Each run that cannot be read is left out, with a warning."""
     results = []
     for name in run_names(workspace):
         try:
-            results.append(_read(Run(workspace, name)))
+            results.append(_read(Run(workspace, name), decodings.get(name)))
         except (MlsctlError, OSError) as error:
             log.warning("Leaving out the run %s: %s", name, error)
     return sorted(results, key=lambda result: result.run.record.created)
 
 
-def _read(run: Run) -> Result:
+def _read(run: Run, decoding: DecodingSettings | None) -> Result:
     outcome = run.outcome
     is_finished = outcome.status == "finished"
     reported = outcome.reported if is_finished else {}
@@ -107,13 +142,14 @@ def _read(run: Run) -> Result:
         system=System.of(run.settings),
         status=outcome.status if is_finished else run.status,
         outcome=outcome,
-        readings={split: _reading(run, key) for split, key in reported.items()},
+        readings={split: _reading(run, split, decoding) for split in reported},
     )
 
 
-def _reading(run: Run, key: str) -> Reading | None:
+def _reading(run: Run, split: str, decoding: DecodingSettings | None) -> Reading | None:
     try:
-        return Reading.of(run.evaluation(key))
+        evaluation = run.find_evaluation(split, decoding) if decoding else run.reported(split)
+        return Reading.of(run, evaluation) if evaluation else None
     except (MlsctlError, OSError) as error:
         log.warning("Leaving out a score of the run %s: %s", run.name, error)
         return None

@@ -1,17 +1,19 @@
 """What a report is about: some of a workspace's runs, in groups, and its datasets."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from mlsctl.data.dataset import Dataset, list_datasets
+from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.metrics.statistics import METRICS
 from mlsctl.reports.corpora import Corpus
 from mlsctl.reports.filters import parse_where
 from mlsctl.reports.groups import Group, describe_setup, side_by_side
 from mlsctl.reports.results import Result, read_results
+from mlsctl.runs.diagnosis.settings import DiagnosisSettings
 from mlsctl.runs.identity import group_id
 from mlsctl.runs.records import DataRecord
 from mlsctl.runs.store import Run
@@ -33,6 +35,8 @@ class Selection:
     """What to score instead of each table's own split."""
     published: bool = False
     """Whether tables show the paper's numbers."""
+    diagnoses: Mapping[str, DiagnosisSettings] = field(default_factory=dict)
+    """By run: the part of its diagnosis to show, where that is not all of it."""
 
     @property
     def results(self) -> list[Result]:
@@ -57,12 +61,17 @@ def select(
     metric: str | None = None,
     split: str | None = None,
     published: bool = False,
+    decodings: Mapping[str, DecodingSettings] | None = None,
+    diagnoses: Mapping[str, DiagnosisSettings] | None = None,
 ) -> Selection:
-    """All the workspace's runs, or `runs`, less those that `data` and `where` rule out."""
+    """All the workspace's runs, or `runs`, less those that `data` and `where` rule out.
+
+    A run named in `decodings` is shown with that decoding's scores, in place of its reported ones.
+    """
     if metric is not None and metric not in METRICS:
         raise MlsctlError(f"Unknown metric '{metric}'.", suggest(metric, METRICS))
     matches = parse_where(where)
-    everything = read_results(workspace)
+    everything = read_results(workspace, decodings or {})
     datasets, current = list_datasets(workspace, all_versions=True), list_datasets(workspace)
     known = [*(result.run.record.data for result in everything), *map(DataRecord.of, datasets)]
     wanted = _hashes_of(data, known)
@@ -94,6 +103,7 @@ def select(
         metric=metric or DEFAULT_METRIC,
         split=split,
         published=published,
+        diagnoses=diagnoses or {},
     )
 
 

@@ -15,7 +15,7 @@ from mlsctl.runs.estimate import (
     still_needed,
     warn_of_little_room,
 )
-from mlsctl.studies.members import Corpus, Member, find_corpora, find_members
+from mlsctl.studies.members import Corpus, Member, corpus_key, find_corpora, find_members
 from mlsctl.studies.study import Study
 from mlsctl.workspace import Workspace
 
@@ -56,17 +56,13 @@ def outline(workspace: Workspace, study: Study) -> Outline:
     corpora = find_corpora(workspace, study)
     members = find_members(workspace, study, corpora)
     warn_if_it_may_not_fit(workspace, study, members)
-    distinct = {corpus_name(corpus): corpus for corpus in corpora.values()}
+    distinct = {corpus_key(corpus): corpus for corpus in corpora.values()}
     return Outline(study, list(distinct.values()), list(map(_costed, members)))
 
 
 def warn_if_it_may_not_fit(workspace: Workspace, study: Study, members: Sequence[Member]) -> None:
     needed = sum(map(_disk_still_needed, members))
     warn_of_little_room(f"The study {study.name}", needed, workspace.runs)
-
-
-def corpus_name(corpus: Corpus) -> str:
-    return corpus.ref if isinstance(corpus, Dataset) else corpus.name
 
 
 def training_pairs(corpus: Corpus) -> int | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from mlsctl.reports.published import load_paper
 from mlsctl.reports.report import Report, build_report
 from mlsctl.reports.selection import select
+from mlsctl.studies.diagnosed_plan import DiagnosedPlan
 from mlsctl.studies.reproduce import Results
 from mlsctl.workspace import Workspace
 
@@ -30,6 +31,12 @@ def report_study(workspace: Workspace, results: Results) -> StudyReport | None:
         data=[dataset.ref for dataset in results.datasets],
         metric=wanted.metric,
         published=any(column.recipe in recipes for column in columns),
+        decodings={plan.run.name: plan.decoding for plan in results.plans},
+        diagnoses={
+            plan.run.name: plan.diagnosis
+            for plan in results.plans
+            if isinstance(plan, DiagnosedPlan)
+        },
     )
     report = build_report(selection, wanted.tables, claims=wanted.claims)
     papers = [paper for paper in report.claims if paper.tested().claims]

@@ -1,7 +1,8 @@
 """Carrying out a study: prepare its datasets, then train and evaluate what is not yet done."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +16,16 @@ from mlsctl.runs.plan import Plan
 from mlsctl.runs.store import Run
 from mlsctl.studies.events import Ended
 from mlsctl.studies.local.executor import LocalExecutor
-from mlsctl.studies.members import Corpus, Member, find_corpora, find_members
-from mlsctl.studies.stages import is_done
+from mlsctl.studies.members import (
+    Corpus,
+    Member,
+    corpus_key,
+    find_corpora,
+    find_corpus,
+    find_members,
+    is_combination,
+)
+from mlsctl.studies.stages import is_done, splits_to_decode
 from mlsctl.studies.study import Study
 from mlsctl.studies.tracker import Tracker, tracking
 from mlsctl.workspace import Workspace
@@ -39,6 +48,7 @@ class Attempt:
     member: Member
     ending: Ended
     reused: bool = False
+    """Whether it was trained already."""
 
 
 @dataclass(frozen=True)
@@ -54,10 +64,14 @@ class Results:
         return not self.faults and not self.unfinished
 
     @property
-    def runs(self) -> list[Run]:
-        """Those that are finished."""
+    def plans(self) -> list[Plan]:
+        """Those that are carried out."""
         finished = (each.member for each in self.attempts if each.ending.status == "finished")
-        return [member.plan.run for member in finished if member.plan]
+        return [member.plan for member in finished if member.plan]
+
+    @property
+    def runs(self) -> list[Run]:
+        return [plan.run for plan in self.plans]
 
     @property
     def unfinished(self) -> list[Attempt]:
@@ -79,21 +93,30 @@ def reproduce(
     corpora = find_corpora(workspace, study)
     # A mistyped setting or device should not wait for a download.
     foreseen = find_members(workspace, study, corpora)
-    executor.check({m.configuration.runtime.device for m in foreseen if m.status != "finished"})
+    to_do = [member for member in foreseen if member.status != "finished" or member.needs_decoding]
+    executor.check({member.configuration.runtime.device for member in to_do})
     clear_dead_locks(workspace.locks)  # Those of work that is done would never be taken again.
     faults: dict[str, str] = {}
-    for ref, corpus in corpora.items():
+    for ref, corpus in sorted(corpora.items(), key=lambda item: is_combination(item[1])):
+        if ref and is_combination(corpus):  # What it combines may have been prepared just now.
+            corpus = find_corpus(workspace, ref)
         corpora[ref] = _prepared(workspace, str(ref), corpus, source_folder, faults)
+    _tell_versions_apart(corpora)
     members = find_members(workspace, study, corpora)
     _warn_of_disk(workspace, study, members)
     plans = [member.plan for member in members if member.plan]
+    trained = {plan.run.name for plan in plans if plan.run.status == "finished"}
     endings = _execute(study, plans, executor) if plans else {}
 
     def attempt(member: Member) -> Attempt:
         if member.plan is None:
-            return Attempt(member, Ended("failed", member.error or faults[member.corpus.name]))
-        ending = endings.get(member.plan.run.name)
-        return Attempt(member, ending or Ended("finished"), reused=ending is None)
+            error = member.error or faults[corpus_key(member.corpus)]
+            return Attempt(member, Ended("failed", error))
+        name = member.plan.run.name
+        ending = endings.get(name, Ended("finished"))
+        if ending.status == "finished" and splits_to_decode(member.plan):
+            ending = Ended("interrupted", "Its job was submitted with another decoding.")
+        return Attempt(member, ending, reused=name in trained)
 
     datasets = dict.fromkeys(data for data in corpora.values() if isinstance(data, Dataset))
     return Results(study, list(datasets), list(map(attempt, members)), list(faults.values()))
@@ -106,15 +129,23 @@ def _prepared(
         return corpus
     from mlsctl.data.prepare import prepare
 
-    log.info("Preparing %s.", corpus.name)
+    log.info("Preparing %s.", ref)
     try:
         return prepare(workspace, ref, source_folder=folder)
     except StoppedError:
         raise
     except (MlsctlError, OSError) as error:
-        faults[corpus.name] = f"{corpus.name} could not be prepared. {explained(error)}"
-        log.warning("%s", faults[corpus.name])
+        fault = faults[corpus_key(corpus)] = f"{ref} could not be prepared. {explained(error)}"
+        log.warning("%s", fault)
         return corpus
+
+
+def _tell_versions_apart(corpora: Mapping[str | None, Corpus]) -> None:
+    """Tables head the datasets that share a name with their versions."""
+    names = Counter(corpus.name for corpus in corpora.values())
+    for ref, corpus in corpora.items():
+        if isinstance(corpus, Dataset) and names[corpus.name] > 1 and ref != corpus.ref:
+            log.info("%s is %s.", ref, corpus.ref)
 
 
 def _warn_of_disk(workspace: Workspace, study: Study, members: Sequence[Member]) -> None:
@@ -131,19 +162,10 @@ def _execute(study: Study, plans: Sequence[Plan], executor: Executor) -> dict[st
     for plan in plans:
         (reused if is_done(plan) else left).append(plan)
     log.info("%s: %d run(s) to do, and %d done already.", study.name, len(left), len(reused))
-    _warn_of_other_decoding(plans)
+    if again := sum(
+        plan.run.status == "finished" and bool(splits_to_decode(plan)) for plan in left
+    ):
+        log.info("%d of them are trained already, and are decoded as the study asks.", again)
     with tracking(study.name, left) as tracker:
         executor.execute(left, reused, tracker)
     return tracker.endings
-
-
-def _warn_of_other_decoding(plans: Sequence[Plan]) -> None:
-    finished = (plan for plan in plans if plan.run.status == "finished")
-    if others := [plan for plan in finished if plan.other_decoding()]:
-        log.warning(
-            "%d finished run(s), such as %s, keep the scores of another decoding than %s. "
-            "`mlsctl evaluate` decodes a run again.",
-            len(others),
-            others[0].run.name,
-            others[0].decoding.label,
-        )

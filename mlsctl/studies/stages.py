@@ -1,6 +1,7 @@
 """What is done to each run of a study, wherever it is carried out."""
 
 import traceback
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from mlsctl.engines.signals import interruptible
@@ -12,8 +13,19 @@ if TYPE_CHECKING:
     from mlsctl.runs.plan import Plan
 
 
+def splits_to_decode(plan: "Plan") -> list[str]:
+    """Those on which a finished run has no scores with the plan's decoding."""
+
+    def is_scored(split: str) -> bool:
+        with suppress(MlsctlError, OSError):  # Damage is for this run's worker to report.
+            return plan.run.find_evaluation(split, plan.decoding) is not None
+        return False
+
+    return [split for split in plan.run.outcome.reported if not is_scored(split)]
+
+
 def is_done(plan: "Plan") -> bool:
-    if plan.run.status != "finished":
+    if plan.run.status != "finished" or splits_to_decode(plan):
         return False
     if (settings := _diagnosis_of(plan)) is None:
         return True
@@ -40,9 +52,15 @@ def carry_out(plan: "Plan") -> Ended:
 
 
 def _run_stages(plan: "Plan") -> None:
+    from mlsctl.runs.evaluate import Evaluator
     from mlsctl.runs.train import train
 
     run = train(plan)
+    if splits := splits_to_decode(plan):
+        with run.held():
+            evaluator = Evaluator(run, device=plan.runtime.device, threads=plan.runtime.threads)
+            for split in splits:
+                evaluator.evaluate(split, plan.decoding)
     if settings := _diagnosis_of(plan):
         from mlsctl.runs.diagnosis.diagnose import diagnose
 

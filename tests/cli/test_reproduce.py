@@ -4,7 +4,6 @@ import pytest
 
 from tests.conftest import QUICK
 from tests.loopback import serving
-from tests.reports.fabrication import MLS, Lab
 
 ONE_WORKER = ["--jobs", 1, "--device", "cpu", "--epochs", 1, *QUICK]
 
@@ -43,15 +42,6 @@ def test_a_study_trains_what_is_missing_as_train_would_and_reports_only_its_own_
     cli("remove", runs["MLS"]["name"], "--yes")
     alone = cli("train", "--smoothing", "mls", "--epochs", 4, *QUICK, "--json").json
     assert alone["weights_sha256"] == runs["MLS"]["weights_sha256"]
-
-
-def test_a_reused_run_that_was_decoded_otherwise_is_pointed_out(prepared, monkeypatch):
-    monkeypatch.setattr("mlsctl.reports.page.html.SECTIONS", ())
-    Lab(prepared.workspace).run(MLS, name="masked")
-    (prepared.home / "one.yaml").write_text("variants: MLS")
-    command = ["reproduce", prepared.home / "one.yaml"]
-    assert "another decoding" not in prepared(*command).err
-    assert "another decoding" in " ".join(prepared(*command, "--set", "beam=2").err.split())
 
 
 def test_a_failed_dataset_or_run_does_not_stop_the_others(prepared):

@@ -74,9 +74,10 @@ class Lab:
         nll=2.0,
         signature="",
         source="source",
+        cut=0,
         **settings,
     ):
-        """Runs with equal `errors` and seed have the same translations."""
+        """Runs with equal `errors` and seed have the same translations. `cut` reach the limit."""
         dataset = open_dataset(self.workspace, data)
         plan = plan_run(
             self.workspace, dataset, variant | settings, preset=preset, name=name, existing=[]
@@ -92,7 +93,7 @@ class Lab:
             run.history.append(TrainRow(epoch, 20 * epoch, 9.0, nll / epoch + 0.2, 1e-3, 500, 1.0))
             run.history.append(ValidRow(epoch, 20 * epoch, 9.0, nll / epoch))
         reported = {
-            split: self._evaluate(plan, split, errors, signature, source)
+            split: self._evaluate(plan, split, errors, signature, source, cut)
             for split in ("valid", "test")
         }
         run.update_outcome(status=status, reported=reported, weights_sha256="0" * 64, parameters=9)
@@ -119,8 +120,9 @@ class Lab:
         languages = dict.fromkeys(("de", "ro", "en"), text)
         self.dataset(name, text=languages, directions={"valid": halves, "test": halves}, **changes)
 
-    def _evaluate(self, plan, split, errors, signature, source):
+    def _evaluate(self, plan, split, errors, signature, source, cut):
         translations, scores = outputs(split, errors, plan.settings.seed)
+        translations = [replace(t, reached_limit=at < cut) for at, t in enumerate(translations)]
         description = {
             "split": split,
             "checkpoint": "final",

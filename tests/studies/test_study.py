@@ -141,6 +141,12 @@ def test_a_study_moves_those_it_includes_and_finds_files_beside_itself(members, 
         ("variants: MLS\ndata: demo\nsettings: {epoch: 1}", "Did you mean 'epochs'"),
         ("variants: [MLS, VS]\ndata: demo\nseeds: 9000", "18,000 cells"),
         ("variants: MLS\ndata: demo\ngrids: [{}, {settings: {beam: 1}}]", "only one decoding"),
+        ("variants: MLS\ndata: demo\ngrids: [{}, {settings: {precision: bf16}}]", "'precision'"),
+        ("variants: MLS\ndata: demo\ngrids: [{}, {settings: {snapshots: 2}}]", "'snapshots'"),
+        (
+            "variants: MLS\ndata: demo\ngrids: [{diagnose: true}, {diagnose: {beams: 2}}]",
+            "two ways",
+        ),
     ],
 )
 def test_a_mistake_is_explained(members, write, text, message):

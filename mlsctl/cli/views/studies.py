@@ -6,6 +6,7 @@ from mlsctl.cli.output import print_line
 from mlsctl.cli.views.report import print_report
 from mlsctl.errors import MlsctlError
 from mlsctl.reports.report import Report
+from mlsctl.runs.plan import Plan
 from mlsctl.runs.summary import summarise
 from mlsctl.studies.members import Member
 from mlsctl.studies.reporting import StudyReport
@@ -57,8 +58,16 @@ def _fault(attempt: Attempt) -> str:
     return f"{plan.run.name}: {why}" if plan else why
 
 
+def _summary(plan: Plan) -> dict[str, Any]:
+    """With the scores of the study's decoding, which may not be the run's own."""
+    summary = summarise(plan.run) | {"overlap": plan.run.overlap("test")}
+    if scored := plan.run.find_evaluation("test", plan.decoding):
+        summary |= {**scored.values, "reached_limit": scored.count_at_limit}
+    return summary
+
+
 def _attempt_json(attempt: Attempt) -> dict[str, Any]:
     plan, ending = attempt.member.plan, attempt.ending
-    summary = summarise(plan.run) if plan and ending.status == "finished" else {}
+    summary = _summary(plan) if plan and ending.status == "finished" else {}
     fate = {"status": ending.status, "error": ending.error, "reused": attempt.reused}
     return member_json(attempt.member) | summary | fate

@@ -46,6 +46,7 @@ def _run_json(run: Costed) -> dict[str, Any]:
     estimate = run.estimate
     return member_json(run.member) | {
         "status": run.status,
+        "needs_decoding": run.member.needs_decoding,
         "error": run.member.error,
         "estimated_seconds": estimate and estimate.seconds,
         "estimated_disk_bytes": estimate and estimate.disk_bytes,
@@ -70,6 +71,8 @@ def _totals(outline: Outline) -> dict[str, str]:
     statuses = Counter(run.status for run in outline.runs)
     counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
     totals = {"Runs": f"{len(outline.runs)} ({counts})" if counts else "none"}
+    if again := sum(run.member.needs_decoding for run in outline.runs):
+        totals["To decode"] = f"{again} finished run(s), which have another decoding"
     if presets := dict.fromkeys(run.member.preset for run in outline.runs):
         totals["Preset"] = ", ".join(presets)
     for title, is_prepared in (("Prepared", True), ("To prepare", False)):

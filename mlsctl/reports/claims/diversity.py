@@ -20,8 +20,8 @@ PAPER = "decoding-and-diversity"
 
 Terms = Sequence[tuple[float, Panel | None]]
 """One seed's panels, each with its weight in the effect."""
-Contrast = tuple[Diagnosed, str, str, list[Terms]]
-"""Whose it is, what is subtracted from what, the measure, and the terms of each seed."""
+Contrast = tuple[Diagnosed, str, str, str, list[Terms]]
+"""Whose it is, the split, what is subtracted from what, the measure, and each seed's terms."""
 Contrasts = Callable[[Sequence[Diagnosed]], Iterable[Contrast]]
 
 _SMOOTHING = ((LS_VS, VS), (LS, TRANSFORMER))
@@ -53,7 +53,7 @@ def judge(selection: Selection) -> PaperClaims:
 
 
 def _finding(
-    selection: Selection, owner: Diagnosed, contrast: str, key: str, seeds: list[Terms]
+    selection: Selection, owner: Diagnosed, split: str, contrast: str, key: str, seeds: list[Terms]
 ) -> Finding | None:
     scale = 100 if key in MEASURES and not MEASURES[key].is_percentage else 1
     found = (
@@ -64,14 +64,17 @@ def _finding(
     if not (effects := [effect for effect in found if effect]):
         return None
     effect = over_seeds(effects)
+    cut = [panel.get("reached_limit") for terms in seeds for _, panel in terms if panel]
     return Finding(
-        data=owner.group.corpus.marked_title,
+        data=owner.group.title_on(split),
         contrast=contrast,
         metric=key,
         effect=effect.value,
         interval=effect.interval,
         counts_seed_noise=len(effects) > 1,
         setup=selection.setup_of(owner.group),
+        overlap=owner.group.overlap(split),
+        reached_limit=None if set(cut) == {None} else sum(filter(None, cut)),
     )
 
 
@@ -102,7 +105,8 @@ def _widest_less(
     if (widest := _widest(each.points)) and widest != against:
         sweeps = (run.sweep for run in each.runs)
         seeds: list[Terms] = [[(sign, s.at(widest)), (-sign, s.at(against))] for s in sweeps]
-        yield each, f"{each.system.full_label}: {widest.label} - {against.label}{about}", key, seeds
+        contrast = f"{each.system.full_label}: {widest.label} - {against.label}{about}"
+        yield each, each.runs[0].sweep.split, contrast, key, seeds
 
 
 def _matched(key: str, diagnosed: Sequence[Diagnosed], early: bool = True) -> Iterator[Contrast]:
@@ -120,7 +124,7 @@ def _matched(key: str, diagnosed: Sequence[Diagnosed], early: bool = True) -> It
             about = f", {rarer}" if "{rarer}" in key else ""
             contrast = f"{each.system.full_label}: {search} - {SAMPLED.label}{about}"
             terms: list[Terms] = [[(1, searched(seed)), (-1, seed.sampled)] for seed in seeds]
-            yield each, contrast, key.format(rarer=rarer), terms
+            yield each, seeds[0].split, contrast, key.format(rarer=rarer), terms
 
 
 def _variants(
@@ -147,7 +151,7 @@ def _variants(
             for first, second in _paired_seeds(ours, theirs)
         ]
         contrast = f"{ours.system.label} - {theirs.system.label}, α={ours.system.alpha:g}, {where}"
-        yield ours, contrast + _naming(key, keys), key, seeds
+        yield ours, ours.runs[0].sweep.split, contrast + _naming(key, keys), key, seeds
 
 
 def _paired_seeds(ours: Diagnosed, theirs: Diagnosed) -> list[tuple[DiagnosedRun, DiagnosedRun]]:

@@ -27,13 +27,14 @@ def early_perplexity(selection: Selection) -> Iterator[Finding]:
             effect = fmean(system) - fmean(baseline)
             noise = _welch(baseline, system)
             yield Finding(
-                data=group.corpus.marked_title,
+                data=group.title_on("valid"),
                 contrast=f"{MLS.label} - {LS_VS.label}, α={alpha:g}",
                 metric="perplexity",
                 effect=effect,
                 interval=noise.interval(effect) if noise else None,
                 counts_seed_noise=noise is not None,
                 setup=selection.setup_of(group),
+                overlap=group.overlap("valid"),
             )
 
 

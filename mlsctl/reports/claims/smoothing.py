@@ -7,7 +7,7 @@ from itertools import product
 from mlsctl.metrics.statistics import METRICS
 from mlsctl.reports.claims.perplexity import early_perplexity
 from mlsctl.reports.claims.verdicts import Evidence, Finding, PaperClaims
-from mlsctl.reports.columns import Column, columns_of, name_decoding_once
+from mlsctl.reports.columns import Column, Seeds, columns_of, name_decoding_once
 from mlsctl.reports.comparisons import compare_scored
 from mlsctl.reports.groups import side_by_side
 from mlsctl.reports.published import load_paper
@@ -65,17 +65,20 @@ def _higher_alpha(selection: Selection) -> Iterator[Finding]:
 
 
 def _imbalance(selection: Selection) -> Iterator[Finding]:
+    recipes = (_IMBALANCED, _BALANCED)
+    groups = [group for group in selection.groups if group.corpus.record.recipe in recipes]
+    results = [result for group in groups for result in group.results]
+    split, metric = selection.split or "test", _quality(selection)
     columns = [
-        each for each in _columns(selection, multilingual=True) if each.part == _SMALLER_PART
+        column
+        for group in groups
+        for column in columns_of(group, split, metric, parts=True, beside=results)
+        if column.part == _SMALLER_PART
     ]
     for ours, theirs in product(columns, repeat=2):
-        recipes = ours.group.corpus.record.recipe, theirs.group.corpus.record.recipe
+        found = ours.group.corpus.record.recipe, theirs.group.corpus.record.recipe
         is_alike = len(side_by_side([ours.group, theirs.group])) == 1
-        if (
-            recipes == (_IMBALANCED, _BALANCED)
-            and is_alike
-            and ours.conditions == theirs.conditions
-        ):
+        if found == recipes and is_alike and ours.conditions == theirs.conditions:
             for alpha in ours.group.alphas([MLS]):
                 finding = _finding(selection, ours, MLS.at(alpha), LS_VS.at(alpha), theirs)
                 if finding.effect is not None:
@@ -116,7 +119,8 @@ def _finding(
     decoding, [column] = name_decoding_once([column])
     setup = ", ".join(filter(None, [selection.setup_of(column.group), decoding]))
     baseline_runs = (baseline_column or column).seeds(baseline).scored
-    found = compare_scored(column, baseline_runs, column.seeds(system).scored)
+    runs = column.seeds(system).scored
+    found = compare_scored(column, baseline_runs, runs)
     if found is None:
         return Finding(column.title, contrast, column.metric, setup=setup)
     return Finding(
@@ -128,6 +132,8 @@ def _finding(
         counts_seed_noise=found.counts_seed_noise,
         setup=setup,
         comparison=found.to_json(against, column.test_set),
+        overlap=column.overlap,
+        reached_limit=Seeds([*baseline_runs, *runs], [], []).reached_limit,
     )
 
 

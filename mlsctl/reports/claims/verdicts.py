@@ -7,7 +7,8 @@ from typing import Any, Literal
 from mlsctl.reports.published import Paper, PublishedClaim
 from mlsctl.reports.selection import Selection
 from mlsctl.reports.sheets import Entry, Grid, Sheet, interval_text, signed
-from mlsctl.reports.tables.cells import MISSING, ONE_SEED_MARK
+from mlsctl.reports.tables.cells import LIMIT_MARK, MISSING, ONE_SEED_MARK
+from mlsctl.reports.tables.notes import limit_note
 
 Verdict = Literal["supported", "contradicted", "inconclusive", "not run"]
 
@@ -38,6 +39,10 @@ class Finding:
     """The settings, where they are needed to tell two findings apart."""
     comparison: dict[str, Any] | None = None
     """The test behind the interval, as `Comparison.to_json` gives it."""
+    overlap: int | None = None
+    """The pairs that it was measured on that are also in training."""
+    reached_limit: int | None = None
+    """The outputs of both sides that reached the length limit."""
 
 
 Evidence = Callable[[Selection], Iterable[Finding]]
@@ -105,15 +110,19 @@ class Claim:
 
     def _facts(self, finding: Finding) -> dict[str, Any]:
         keys = ("data", "setup", "contrast", "metric", "effect", "counts_seed_noise")
-        return {key: getattr(finding, key) for key in keys} | {"verdict": self.verdict_on(finding)}
+        counts = ("overlap", "reached_limit")
+        return {key: getattr(finding, key) for key in (*keys, *counts)} | {
+            "verdict": self.verdict_on(finding)
+        }
 
     def _row(self, finding: Finding, setup: str) -> list[Entry]:
         mark = ONE_SEED_MARK if self._is_decided_by_one_seed(finding) else ""
+        cut = LIMIT_MARK if finding.reached_limit else ""
         absent = MISSING if finding.effect is None else "needs 2 seeds"
         return [
             Entry("; ".join(filter(None, [finding.data, setup]))),
             Entry(finding.contrast),
-            Entry(MISSING if finding.effect is None else signed(finding.effect)),
+            Entry(MISSING if finding.effect is None else signed(finding.effect), cut),
             Entry(interval_text(finding.interval) if finding.interval else absent),
             Entry(self.verdict_on(finding), mark),
         ]
@@ -145,7 +154,14 @@ class PaperClaims:
         setups = self._short_setups()
         legend = [f"{short.capitalize()}: {setup}." for setup, short in setups.items()]
         grids = [claim.grid(setups) for claim in self.claims]
-        return Sheet(title, grids, [*legend, _RULE, *one_seed, *self.notes])
+        counts = dict.fromkeys(
+            f"{each.reached_limit:,} in {each.contrast} on {each.data}"
+            for claim in self.claims
+            for each in claim.findings
+            if each.reached_limit
+        )
+        cut = [limit_note(counts)] if counts else []
+        return Sheet(title, grids, [*legend, _RULE, *one_seed, *cut, *self.notes])
 
     def records(self) -> list[dict[str, Any]]:
         return [record for claim in self.claims for record in claim.records()]

@@ -10,7 +10,7 @@ from mlsctl.reports.groups import Group
 from mlsctl.reports.selection import Selection
 from mlsctl.reports.systems import MAIN_SYSTEMS, System
 from mlsctl.runs.diagnosis.records import Diagnostics, Matched, Sweep, point_of
-from mlsctl.runs.diagnosis.settings import Point
+from mlsctl.runs.diagnosis.settings import DiagnosisSettings, Point
 
 log = logging.getLogger(__name__)
 
@@ -62,18 +62,28 @@ def diagnosed_in_group(selection: Selection, group: Group) -> list[Diagnosed]:
         for system in sorted(group.by_system, key=_place)
     }
     splits = {split for each in folders.values() for _, folder in each for split in folder.splits()}
+    asked = selection.diagnoses
+    splits = {asked[r.name].sweep_split for r in group.results if r.name in asked} or splits
     split = selection.split or ("valid" if "valid" in splits else min(splits, default="valid"))
     found = []
     for system, seeds in folders.items():
-        runs = _one_for_each_seed(filter(None, (_read(*each, split) for each in seeds)))
+        read = (_read(seed, folder, split, asked.get(folder.run.name)) for seed, folder in seeds)
+        runs = _one_for_each_seed(filter(None, read))
         found += [Diagnosed(group, system, runs)] if runs else []
     return found
 
 
-def _read(seed: int, folder: Diagnostics, split: str) -> DiagnosedRun | None:
+def _read(
+    seed: int, folder: Diagnostics, split: str, asked: DiagnosisSettings | None
+) -> DiagnosedRun | None:
     try:
         sweep = folder.sweep(split)
-        return DiagnosedRun(folder.run.name, seed, sweep, folder.matched()) if sweep else None
+        if sweep is None:
+            return None
+        matched = folder.matched() if asked is None or asked.match else None
+        return DiagnosedRun(
+            folder.run.name, seed, sweep.only(asked.points) if asked else sweep, matched
+        )
     except (MlsctlError, OSError) as error:
         log.warning("Leaving out the diagnosis of %s: %s", folder.run.name, error)
         return None

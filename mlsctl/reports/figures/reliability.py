@@ -54,7 +54,7 @@ def _pooled_bins(seeds: Seeds) -> list[Bin]:
     statistics = []
     for run in seeds.scored:
         try:
-            statistics.append(run.reading.evaluation.score("ece").statistics)
+            statistics.append(run.reading.score("ece").statistics)
         except MlsctlError as error:
             log.warning("The run %s is not drawn: %s", run.result.name, error)
     bins = reliability(Score("ece", "", np.concatenate(statistics))) if statistics else []

@@ -24,6 +24,7 @@ _SYMBOLS = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "α": r"$\alpha$",
     "†": r"\dag{}",
     "‡": r"\ddag{}",
+    "§": r"\S{}",
     "ß": r"\ss{}",
     "ø": r"\o{}",
     "æ": r"\ae{}",
@@ -36,7 +37,7 @@ _ACCENTS = dict(
         strict=True,
     )
 )
-_MARKS = {"†": r"\dagger", "‡": r"\ddagger"}
+_MARKS = {"†": r"\dagger", "‡": r"\ddagger", "§": r"\mathsection"}
 
 
 def render(parts: Sequence[Reportable]) -> str:

@@ -18,7 +18,7 @@ def diversity(selection: Selection) -> Section | None:
 
 def _title(selection: Selection, model: Diagnosed) -> str:
     group, run = model.group, model.runs[0]
-    about = [group.corpus.marked_title, model.system.full_label, selection.setup_of(group)]
+    about = [group.title_on(run.sweep.split), model.system.full_label, selection.setup_of(group)]
     return "; ".join(filter(None, [*about, f"seed {run.seed}"]))
 
 

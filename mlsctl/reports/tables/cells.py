@@ -9,7 +9,7 @@ from mlsctl.reports.results import Result
 from mlsctl.reports.sheets import Entry
 from mlsctl.reports.tables.power import Power
 
-ONE_SEED_MARK, INCOMPLETE_MARK = "†", "‡"
+ONE_SEED_MARK, INCOMPLETE_MARK, LIMIT_MARK = "†", "‡", "§"
 MISSING = "-"
 
 
@@ -67,7 +67,8 @@ class ScoreCell:
         marks = ""
         if self.test and (stars := self.test.comparison.stars):
             marks = stars if self.test.comparison.counts_seed_noise else stars + ONE_SEED_MARK
-        return Entry(text, marks + (INCOMPLETE_MARK if seeds.unscored else ""))
+        marks += INCOMPLETE_MARK if seeds.unscored else ""
+        return Entry(text, marks + (LIMIT_MARK if seeds.reached_limit else ""))
 
     def record(self) -> dict[str, Any]:
         record = self._summary()
@@ -98,6 +99,7 @@ class ScoreCell:
             "status": self.status,
             "seeds": len(self.seeds.scored),
             "deviation": self.seeds.deviation,
+            "reached_limit": self.seeds.reached_limit,
         }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from mlsctl.metrics.significance import TEST_LABELS
 from mlsctl.reports.columns import Column
 from mlsctl.reports.corpora import CAVEATS, Corpus
-from mlsctl.reports.tables.cells import INCOMPLETE_MARK, ONE_SEED_MARK, ScoreCell
+from mlsctl.reports.tables.cells import INCOMPLETE_MARK, LIMIT_MARK, ONE_SEED_MARK, ScoreCell
 
 Filled = Sequence[tuple[Column, ScoreCell]]
 
@@ -27,6 +27,7 @@ def score_notes(filled: Filled) -> list[str]:
     notes = [
         *_reading_notes([cell for _, cell in filled]),
         *_unscored_notes([cell for _, cell in filled]),
+        *_limit_notes(filled),
         *data_notes(column.group.corpus for column in columns),
         *_signatures(columns),
     ]
@@ -64,6 +65,22 @@ def _unscored_notes(cells: Sequence[ScoreCell]) -> Iterator[str]:
             )
         if not cell.is_possible:
             yield f"{cell.label} cannot be trained with the data and settings where it reads n/a."
+
+
+def _limit_notes(filled: Filled) -> Iterator[str]:
+    """A direction's outputs are counted with those of its whole test set."""
+    counts = dict.fromkeys(
+        f"{count:,} of {cell.seeds.scored[0].result.system.full_label} on {column.test_set}"
+        for column, cell in filled
+        if (count := cell.seeds.reached_limit) and not column.part
+    )
+    if counts:
+        yield limit_note(counts)
+
+
+def limit_note(counts: Iterable[str]) -> str:
+    lead = "Outputs that reached the length limit and may be cut short, summed over seeds"
+    return f"{LIMIT_MARK} {lead}: {'; '.join(counts)}."
 
 
 def _signatures(columns: Sequence[Column]) -> Iterator[str]:

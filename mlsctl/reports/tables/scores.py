@@ -34,7 +34,7 @@ class Lane:
     def of_dataset(cls, column: Column, alpha: float) -> "Lane":
         corpus = column.group.corpus
         detail = ", ".join([column.direction, *corpus.caveats])
-        heading = [corpus.title, detail, *filter(None, [column.named_decoding, column.distinction])]
+        heading = [corpus.title, detail, *column.remarks]
         return cls(column, alpha, heading, column.title)
 
 

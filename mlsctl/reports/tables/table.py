@@ -11,6 +11,7 @@ _HOLM = "Holm's p allows for all the comparisons in this table. Stars follow the
 _FLAT_FACTS = {"data", "direction", "split", "alpha", "decoding", "signature"} | {
     "sample",
     "synthetic",
+    "overlap",
     "imported",
     "published",
     "comparable",

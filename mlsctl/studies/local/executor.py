@@ -44,7 +44,7 @@ class LocalExecutor:
         # Reused runs count too, or a study's threads, and so its weights, would change on resuming.
         sharing = share_machine([*plans, *reused], self.jobs)
         slots = sharing.environments()[: len(plans)]
-        log.info("Training %d at a time, %s.", len(slots), sharing.description)
+        log.info("Running %d at a time, %s.", len(slots), sharing.description)
         with stop_requests() as stop:
             pool = _Pool(plans, tracker, stop)
             try:
