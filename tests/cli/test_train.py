@@ -125,7 +125,7 @@ def test_weight_on_an_empty_class_is_refused(cli, tmp_path):
     for lang in ("xx", "yy"):
         (tmp_path / f"same.{lang}").write_text("".join(f"hello there {n}\n" for n in range(40)))
     splits = [word for s in ("train", "valid", "test") for word in (f"--{s}", tmp_path / "same")]
-    cli("prepare", "same", "--src", "xx", "--tgt", "yy", *splits)
+    cli("prepare", "same", "--src", "xx", "--tgt", "yy", *splits, *sets("drop_overlap=false"))
     assert "target-only tokens" in cli.refuses("train", "--smoothing", "wls")
 
 
