@@ -266,7 +266,7 @@ def test_a_name_cannot_leave_the_workspace(cli, name):
 def test_the_summary_says_which_splits_came_out_of_training(cli):
     assert "held out" not in cli("prepare", "given", *LANGUAGES, *given()).out
     shown = cli("prepare", "drawn", *LANGUAGES, "--train", "train", "--test", "dev").out
-    assert ["held", "out", "4", "for", "valid"] in map(str.split, shown.splitlines())
+    assert ["held", "out", "3", "for", "valid"] in map(str.split, shown.splitlines())
 
 
 def test_a_mistyped_preset_is_refused_at_once(cli):

@@ -75,3 +75,10 @@ def test_a_combination_drops_what_any_of_its_datasets_holds_out(cli):
     assert report["overlap"] == {"valid": NONE, "test": NONE}
     assert cli(*both, *sets("balance=true")).json["dropped"] == {"overlap": 10, "balance": 7}
     assert cli(*both, *KEEP).json["overlap"]["test"]["pairs"] == 5
+
+
+def test_no_test_pair_is_drawn_for_validation(cli):
+    given = "--train", write("train", PAIRS), "--test", write("test", PAIRS[:40])
+    dataset = prepare(cli, *given, *sets("draw.valid=8"))
+    assert dataset.summary["dropped"] == {"overlap": 40}
+    assert set(pairs_of(dataset, "valid", "plain")) < set(PAIRS[40:])

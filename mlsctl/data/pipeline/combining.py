@@ -12,7 +12,7 @@ import numpy as np
 from mlsctl import progress
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.layout import FORMS, SPLITS, Form, Layout
-from mlsctl.data.pipeline.overlap import nothing_unseen, unseen
+from mlsctl.data.pipeline.overlap import HeldOut, nothing_unseen
 from mlsctl.data.pipeline.splits import Pair, SplitWriter
 from mlsctl.data.pipeline.survey import survey
 from mlsctl.data.processing import Processing, Selection, Subwords, added_settings, stored
@@ -99,14 +99,12 @@ class Combination:
         """For each dataset, a flag on each training pair that no dataset holds out."""
         if not self._recipe.drop_overlap:
             return {each: b"\1" * self._size(each, "train") for each in self._members}
-        held_out = [
+        held_out = HeldOut(
             pair for each in self._members for split in each.splits for pair in _stored(each, split)
-        ]
+        )
         flags = {}
         for each in self._members:
-            flags[each] = unseen(
-                islice(_stored(each, "train"), self._size(each, "train")), held_out
-            )
+            flags[each] = held_out.unseen(islice(_stored(each, "train"), self._size(each, "train")))
             if not any(flags[each]):
                 raise nothing_unseen(f" of '{each.name}'")
         return flags

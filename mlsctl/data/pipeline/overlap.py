@@ -32,15 +32,21 @@ def normalized(sentence: str) -> str:
     return _ENTITY.sub("", sentence).translate(_FOLDING) or sentence.replace(" ", "")
 
 
-def unseen(train: Iterable[Pair], held_out: Iterable[Pair]) -> bytes:
-    """A flag for each training pair, set unless it is one of `held_out`, however it is written."""
-    targets: dict[str, set[str]] = {}
-    for source, target in held_out:
-        targets.setdefault(normalized(source), set()).add(normalized(target))
-    return bytes(
-        (known := targets.get(normalized(source))) is None or normalized(target) not in known
-        for source, target in train
-    )
+class HeldOut:
+    """Pairs that must not be trained on, known however they are written."""
+
+    def __init__(self, pairs: Iterable[Pair]) -> None:
+        self._targets: dict[str, set[str]] = {}
+        for source, target in pairs:
+            self._targets.setdefault(normalized(source), set()).add(normalized(target))
+
+    def __contains__(self, pair: Pair) -> bool:
+        targets = self._targets.get(normalized(pair[0])) if self._targets else None
+        return targets is not None and normalized(pair[1]) in targets
+
+    def unseen(self, train: Iterable[Pair]) -> bytes:
+        """A flag for each training pair, set unless it is one of these."""
+        return bytes(pair not in self for pair in train)
 
 
 def nothing_unseen(whose: str = "") -> MlsctlError:

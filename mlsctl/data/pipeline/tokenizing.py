@@ -14,7 +14,7 @@ from mlsctl.data.layout import SIDES, Layout
 from mlsctl.data.pipeline.checks import check_tokenization
 from mlsctl.data.pipeline.drawing import Drawn, Lottery
 from mlsctl.data.pipeline.inputs import Corpus
-from mlsctl.data.pipeline.overlap import nothing_unseen, unseen
+from mlsctl.data.pipeline.overlap import HeldOut, nothing_unseen
 from mlsctl.data.pipeline.splits import Pair, SplitWriter, keep_lines, stored_pairs
 from mlsctl.data.pipeline.survey import survey
 from mlsctl.data.pipeline.workers import map_stream
@@ -87,8 +87,8 @@ class _Tokenizing:
             if split != "train":
                 self._write_scored(split, list(self._tokenized(split)))
         self._write_training()
-        if self._recipe.drop_overlap:  # Last, so that the other splits are the same without it.
-            self._drop_overlap()
+        if self._recipe.drop_overlap and (taken := self._pairs.keys() - self._inputs.keys()):
+            self._drop_repeats_of(taken)
         facts = survey(self._layout, list(self._pairs))
         return {
             "pairs": self._pairs,
@@ -103,11 +103,15 @@ class _Tokenizing:
         given = {*self._inputs, "valid"} if self._valid_every else set(self._inputs)
         sizes = {split: size for split, size in self._recipe.draw if split not in given}
         lottery, valid = Lottery(sizes, self._recipe.seed), []
+        held_out = self._held_out(self._inputs if self._recipe.drop_overlap else ())
         with (
             SplitWriter(self._layout, "train") as train,
             closing(self._tokenized("train")) as pairs,
         ):
             for number, (tokenized, raw) in enumerate(self._cleaned(pairs), 1):
+                if tokenized in held_out:  # Nor may a test pair become one for validation.
+                    self._dropped["overlap"] += 1
+                    continue
                 if self._valid_every and number % self._valid_every == 0:
                     valid.append((tokenized, raw))
                     continue
@@ -142,15 +146,17 @@ class _Tokenizing:
             self._dropped["repeats_drawn"] = repeats
         self._keep_training(keep)
 
-    def _drop_overlap(self) -> None:
-        held_out = (stored_pairs(self._layout, split) for split in self._pairs if split != "train")
-        with progress.task("Looking for test pairs in training"):
-            keep = unseen(stored_pairs(self._layout, "train"), chain.from_iterable(held_out))
+    def _drop_repeats_of(self, splits: Iterable[str]) -> None:
+        """For the splits that came out of training, and so were unknown while it was written."""
+        with progress.task("Looking for held-out pairs in training"):
+            keep = self._held_out(splits).unseen(stored_pairs(self._layout, "train"))
         if dropped := keep.count(False):
-            self._dropped["overlap"] = dropped
-            if dropped == len(keep):
-                raise nothing_unseen()
+            self._dropped["overlap"] += dropped
             self._keep_training(keep)
+
+    def _held_out(self, splits: Iterable[str]) -> HeldOut:
+        pairs = (stored_pairs(self._layout, split) for split in splits if split != "train")
+        return HeldOut(chain.from_iterable(pairs))
 
     def _keep_training(self, keep: bytes) -> None:
         for side in SIDES:
@@ -206,6 +212,8 @@ class _Tokenizing:
 
     def _check_something_is_left(self) -> None:
         if not self._pairs["train"]:
+            if self._dropped["overlap"]:
+                raise nothing_unseen()
             reasons = "".join(f", {count:,} {why}" for why, count in self._dropped.items())
             raise MlsctlError(
                 f"No training pairs are left ({self._read['train']:,} read{reasons}).",
