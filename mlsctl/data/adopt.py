@@ -18,6 +18,7 @@ from mlsctl.data.layout import SIDES, SPLITS, Layout, Side, Vocab
 from mlsctl.data.pipeline.checks import check_tokenization
 from mlsctl.data.pipeline.inputs import Corpus, find_inputs
 from mlsctl.data.pipeline.splits import SplitWriter
+from mlsctl.data.processing import stored
 from mlsctl.data.publishing import publish
 from mlsctl.data.recipe import Recipe
 from mlsctl.data.stages import run_stage
@@ -68,7 +69,7 @@ def adopt_data_bin(
         name=name,
         src=src,
         tgt=tgt,
-        text={lang: text.model_dump() for lang in (src, tgt)},
+        text={lang: stored(text) for lang in (src, tgt)},
         files=stage.files,
         preset=preset,
         stages=[stage.name],
@@ -98,7 +99,7 @@ class _Adoption:
         ]
         references = {split: corpus.identity for split, corpus in self.references.items()}
         files = [[path.name, file_sha256(path)] for path in paths]
-        return [files, self.codes, self.text.model_dump(), references]
+        return [files, self.codes, stored(self.text), references]
 
     def build(self, folder: Path) -> dict[str, Any]:
         layout = replace(self.origin, folder=folder)

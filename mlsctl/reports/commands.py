@@ -50,6 +50,10 @@ def _command(column: Column, settings: TrainingSettings) -> str:
     values: dict[str, Any] = {"smoothing": settings.smoothing, "alpha": settings.alpha}
     values |= departures(settings.model_dump(), defaults.settings.model_dump())
     values |= departures(column.decoding, defaults.decoding.model_dump())
+    # Without --epochs, the length depends on the other settings.
+    unsaid = group.corpus.resolve(group.preset, settings.model_dump(exclude={"epochs"}))
+    if unsaid.settings.epochs != settings.epochs:
+        values["epochs"] = settings.epochs
     if settings.smoothing == "none":
         del values["alpha"]
     words = ["mlsctl", "train", "--data", group.corpus.title]

@@ -1,5 +1,7 @@
 """A dataset as reports see it, whether they know it from a run's record or from the workspace."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +10,7 @@ from mlsctl.data.dataset import Dataset
 from mlsctl.engines.settings import TrainingSettings
 from mlsctl.errors import MlsctlError
 from mlsctl.runs.configuration import Configuration, configure
+from mlsctl.runs.plan import with_default_length
 from mlsctl.runs.records import DataRecord
 from mlsctl.settings import preset_names
 
@@ -53,12 +56,16 @@ class Corpus:
     def defaults(self, preset: str) -> Configuration:
         """What `mlsctl train --preset PRESET` means on this dataset."""
         if preset not in self._defaults:
-            adjustments = self.dataset.train_settings(preset) if self.dataset else {}
-            try:
-                self._defaults[preset] = configure(preset, adjustments)
-            except MlsctlError:  # A recipe's faulty adjustment is for `train` to report.
-                self._defaults[preset] = configure(preset)
+            self._defaults[preset] = self.resolve(preset, {})
         return self._defaults[preset]
+
+    def resolve(self, preset: str, overrides: Mapping[str, Any]) -> Configuration:
+        """What `mlsctl train` would make of these."""
+        if self.dataset and self.dataset.pairs.get("train"):
+            with suppress(MlsctlError):  # A faulty recipe or dataset is for `train` to report.
+                chosen = configure(preset, self.dataset.train_settings(preset), overrides)
+                return with_default_length(chosen, self.dataset)
+        return configure(preset)
 
     def preset_for(self, settings: TrainingSettings, recorded: str | None) -> str:
         """The recorded preset if it is a shipped one, and else the shipped one most like it.

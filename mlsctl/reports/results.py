@@ -42,7 +42,6 @@ class Reading:
     overlap: int | None
     """The split's pairs that are also in training, if that is known."""
     reached_limit: int | None
-    """None for a published record, which comes without its translations."""
     rescored: Score | None = None
     """It stands in for the stored score of its metric."""
 
@@ -61,7 +60,7 @@ class Reading:
             parts=tuple(record["parts"]),
             statistics_sha256=record["files"].get(STATISTICS_FILE, ""),
             overlap=run.overlap(record["split"]),
-            reached_limit=evaluation.count_at_limit if evaluation.text_file.exists() else None,
+            reached_limit=evaluation.count_at_limit,
         )
 
     def with_score(self, score: Score) -> "Reading":

@@ -24,14 +24,16 @@ class Configuration:
 
 def configure(preset: str, *layers: Mapping[str, Any]) -> Configuration:
     """Users see one flat list of keys; each goes to the group that declares it."""
-    values = merge(load_preset(preset), *layers)
+    stack = [load_preset(preset), *layers]
+    values = merge(*stack)
     given = merge(*layers) if preset in preset_names() else values
     known = {key for group in GROUPS for key in group.model_fields}
     if unknown := sorted(values.keys() - known):
         raise MlsctlError(f"Unknown setting '{unknown[0]}'.", suggest(unknown[0], known))
 
     def parse(group: type[Group]) -> Group:
-        parsed = group.parse({key: values[key] for key in group.model_fields if key in values})
+        own = [{key: each[key] for key in group.model_fields if key in each} for each in stack]
+        parsed = group.parse_layers(own)
         check_limits(parsed)
         return parsed
 

@@ -31,6 +31,7 @@ from mlsctl.runs.data_bin import DataBin
 from mlsctl.runs.evaluate import Evaluator
 from mlsctl.runs.identity import imported_run_id
 from mlsctl.runs.records import DataRecord, Outcome, RunRecord
+from mlsctl.runs.removal import keeping_dataset
 from mlsctl.runs.store import OUTCOME_FILE, RECORD_FILE, Run, list_runs
 from mlsctl.workspace import Workspace, check_name
 
@@ -85,7 +86,8 @@ def import_checkpoint(
     run = Run(workspace, name or _name(workspace, record))
     with run.held():
         if not run.exists:
-            _create(run, record, weights, checkpoint.updates)
+            with keeping_dataset(workspace, dataset):
+                _create(run, record, weights, checkpoint.updates)
         elif run.record.id != record.id:
             raise MlsctlError(
                 f"The name {run.name} belongs to another run.",

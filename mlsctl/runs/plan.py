@@ -47,8 +47,9 @@ class Plan:
     def other_decoding(self) -> str | None:
         """The decoding of the run's scores, if not the planned one. A finished run keeps them."""
         reported = self.run.any_reported()
-        label = reported.record["decoding_label"] if reported else None
-        return None if label == self.decoding.label else label
+        if reported is None or reported.has_output_of(self.decoding):
+            return None
+        return reported.decoding.label
 
 
 def plan_run(

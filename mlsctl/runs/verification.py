@@ -12,6 +12,7 @@ from mlsctl import progress
 from mlsctl.data.publishing import data_sha256
 from mlsctl.engines.checkpoints import Checkpoints
 from mlsctl.engines.scoring import scores_as_stored
+from mlsctl.engines.state import saved_position
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.statistics import Score
 from mlsctl.models.weights import load_weights, weights_sha256
@@ -109,6 +110,8 @@ def _record_problems(run: Run) -> Problems:
     was_trained = outcome.weights_sha256 and record.imported_from is None
     if was_trained and len(run.history.validations()) != outcome.epochs:
         yield f"{run.history.path} does not have one validation for each epoch."
+    elif was_trained and run.history.validations() != saved_position(run.folder).validations:
+        yield f"{run.history.path} does not have the validation results that training found."
     if not run.sittings() and was_trained:
         yield f"{run.folder / ENVIRONMENT_FILE} is missing."
 
@@ -119,10 +122,10 @@ def _weight_problems(run: Run) -> Problems:
 
 
 def _checkpoint_problems(run: Run) -> Problems:
-    """They have no recorded hash, so this finds only a file that cannot be loaded."""
+    position = saved_position(run.folder)
     for path in sorted(Checkpoints(run.folder).folder.glob("[!.]*.safetensors")):
         try:
-            load_weights(path)
+            position.load_checkpoint(path)
         except MlsctlError as error:
             if path.exists():  # Training deletes the old ones as it goes.
                 yield str(error)

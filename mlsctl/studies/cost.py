@@ -78,7 +78,7 @@ def training_pairs(corpus: Corpus) -> int | None:
 
 
 def _costed(member: Member) -> Costed:
-    status, settings = member.status, member.configuration.settings
+    status, settings = member.status, (member.plan or member.configuration).settings
     if (size := _size_to_train_on(member)) is None:
         return Costed(member, status, None)
     whole = _estimate(
@@ -92,7 +92,7 @@ def _costed(member: Member) -> Costed:
 def _disk_still_needed(member: Member) -> int:
     if (size := _size_to_train_on(member)) is None:
         return 0
-    chosen = member.configuration
+    chosen = member.plan or member.configuration
     peak = _disk(chosen.settings.model_copy(update=_COSTS_NOTHING), chosen.runtime, size)
     return still_needed(peak, member.plan.run.folder) if member.plan else peak
 

@@ -72,7 +72,11 @@ def is_diagnosed(run: Run, settings: DiagnosisSettings) -> bool:
         return False
     instruments = Instruments.choose(settings, run.record.data.tgt, sweep, device=None)
     needed = "bleu" if settings.bert is None else "bert_accuracy"
-    is_matched = matched is not None and point_of(matched.searched) == settings.matched_search
+    is_matched = (
+        matched is not None
+        and point_of(matched.searched) == settings.matched_search
+        and matched.split == _matched_split(run.dataset(), settings)
+    )
     return (
         (instruments.pronoun_lists, instruments.bert) == (sweep.pronouns, sweep.bert)
         and all(needed in (sweep.at(point) or {}) for point in settings.points)
