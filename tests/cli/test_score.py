@@ -174,7 +174,7 @@ def test_chinese_is_recognised_and_needs_no_segmenter(cli, write, monkeypatch):
     result = cli("score", *files, "--json")
     assert "tok:zh" in first(result)["signatures"]["bleu"]
     assert "bleu_tok" not in first(result)
-    assert "mlsctl[zh]" in result.err
+    assert "pip install 'jieba" in result.err
     assert "--lang zh" in cli("score", *files, "--lang", "en").err
 
 
@@ -281,7 +281,9 @@ def test_a_language_without_pronouns_says_so_and_takes_a_list(cli, write):
 def test_bert_without_its_extra_names_the_extra(cli, write, monkeypatch, ending):
     text = write("text.en", ["one", "two", "three", "four"])
     monkeypatch.setitem(sys.modules, "transformers", None)
-    assert "mlsctl[bert]" in cli.refuses("score", "--ref", text, "--hyp", text, *ending)
+    assert "pip install 'transformers" in cli.refuses(
+        "score", "--ref", text, "--hyp", text, *ending
+    )
 
 
 def segments(*documents):

@@ -6,6 +6,7 @@ from typing import Any
 from rich.filesize import decimal
 
 from mlsctl.cli.output import print_fields, print_line
+from mlsctl.extras import install_command
 
 
 def print_machine(machine: dict[str, Any]) -> None:
@@ -36,7 +37,7 @@ def _versions(machine: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "system", machine["system"]
     yield from ((name, found or "missing") for name, found in machine["versions"].items())
     for extra, found in machine["extras"].items():
-        yield f"extra {extra}", found or f"not installed: pip install 'mlsctl[{extra}]'"
+        yield f"extra {extra}", found or f"not installed: {install_command(extra)}"
 
 
 def _folder(folder: dict[str, Any]) -> str:
