@@ -1,6 +1,8 @@
 """A lock keeps a second process out, and clears itself when its holder dies."""
 
 import errno
+import fcntl
+import os
 import subprocess
 import sys
 import threading
@@ -88,3 +90,16 @@ def test_an_error_releases_the_lock(path):
 def test_looking_creates_nothing(path):
     assert not is_locked(path)
     assert not path.parent.exists()
+
+
+@pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_file_system_without_flock_is_refused(cli, monkeypatch, number):
+    def flock(*_):
+        raise OSError(number, os.strerror(number))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(fcntl, "flock", flock)
+        message = cli.refuses("prepare", "demo")
+    assert "cannot lock files" in message
+    assert "MLSCTL_WORKSPACE" in message
+    assert not any(path.read_bytes() for path in cli.home.rglob("*") if path.is_file())
