@@ -30,11 +30,12 @@ class Served:
 class Request:
     path: str
     range: str | None
+    authorization: str | None
 
 
 class Server(ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, port):
+        super().__init__(("127.0.0.1", port), _Handler)
         self.files = {}
         self.requests = []
 
@@ -48,8 +49,8 @@ class Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def serving():
-    with Server() as server:
+def serving(port=0):
+    with Server(port) as server:
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))
         thread.start()
         try:
@@ -80,12 +81,14 @@ def zip_of(members):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.server.requests.append(Request(self.path, self.headers["Range"]))
+        self.server.requests.append(
+            Request(self.path, self.headers["Range"], self.headers["Authorization"])
+        )
         served = self.server.files.get(self.path)
         if served is None:
             self.send_error(404)
         elif served.statuses:
-            self.send_error(served.statuses.pop(0))
+            self._answer(served.statuses.pop(0), served.headers, b"")
         elif served.redirect:
             self._answer(302, {"Location": served.redirect}, b"")
         else:
@@ -107,7 +110,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._answer(status, headers | served.headers, served.body[start:end])
 
     def _answer(self, status, headers, body):
-        self.send_response(status)
+        self.send_response_only(status)
         for name, value in headers.items():
             self.send_header(name, value)
         with suppress(ConnectionError):  # The client may refuse a file before its end.

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _HASH_BLOCK_BYTES = 1 << 20
 _START_BYTES = 1024
+_HIDDEN = "***"
 _WEB_PAGE = re.compile(rb"<(!doctype\s+html|html|head|body)[\s>]", re.IGNORECASE)
 _SIGNATURES = {
     ".gz": b"\x1f\x8b",
@@ -32,10 +34,26 @@ _SIGNATURES = {
 }
 
 
+class _Unchecked(str):
+    """Text that a message about a mistaken recipe may quote. It may be a malformed address."""
+
+    def __repr__(self) -> str:
+        return f"'{_HIDDEN}'" if re.search("[@?#;]", self) else super().__repr__()
+
+
+def unquotable(value: Any) -> Any:
+    """`value`, such that a refusal of it shows no text that could hold a password or token."""
+    if isinstance(value, dict):
+        return {key: unquotable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [unquotable(item) for item in value]
+    return _Unchecked(value) if isinstance(value, str) else value
+
+
 class Mirror(Settings):
     """One address of a file. Mirrors may be repacked, so each has its own checksums."""
 
-    url: str
+    url: str = Field(repr=False)
     """An http or https address."""
     sha256: str | None = Field(None, pattern="^[0-9a-fA-F]{64}$")
     """The file's SHA-256."""
@@ -54,15 +72,28 @@ class Mirror(Settings):
     @field_validator("url")
     @classmethod
     def _is_web_address(cls, url: str) -> str:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("it should be an http:// or https:// address")
-        return url
+        with suppress(ValueError):  # Its message would quote a part of the address.
+            parts = urlsplit(url)
+            if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+                return url
+        raise ValueError(
+            "it should be an http:// or https:// address, with any / ? # in a password as "
+            "%2F %3F %23"
+        )
+
+    @property
+    def shown_url(self) -> str:
+        """The address for any output: without user, password, parameters, query and fragment."""
+        parts = urlsplit(self.url)
+        _, at, host = parts.netloc.rpartition("@")
+        path = re.sub(";[^/]*", f";{_HIDDEN}", parts.path)
+        query = f"?{_HIDDEN}" if parts.query else ""
+        return f"{parts.scheme}://{_HIDDEN if at else ''}{at}{host}{path}{query}"
 
     @property
     def file_name(self) -> str:
         """The last part of the address, made safe as one file's name."""
-        name = PurePosixPath(unquote(urlsplit(self.url).path)).name
+        name = PurePosixPath(unquote(re.sub(";[^/]*", "", urlsplit(self.url).path))).name
         return re.sub(r"[^\w.+ -]", "_", name)[-60:].lstrip(".") or "download"
 
     @property
@@ -76,6 +107,11 @@ class Download(Settings):
 
     mirrors: tuple[Mirror, ...] = Field(min_length=1)
     """Its addresses, in the order to try them."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_quoting(cls, value: Any) -> Any:
+        return unquotable(value)
 
 
 @dataclass(frozen=True)
@@ -98,11 +134,11 @@ def fetch(download: Download) -> Fetched:
     for mirror in download.mirrors:
         if failures:
             log.warning("%s. Trying the next mirror.", failures[-1])
-        try:
-            with locked(_folder(mirror).with_suffix(".lock"), mirror.file_name, wait=True):
+        with locked(_folder(mirror).with_suffix(".lock"), mirror.file_name, wait=True):
+            try:
                 return _cached(mirror) or _download(mirror)
-        except MlsctlError as failure:
-            failures.append(f"{mirror.url}: {failure.cause.rstrip('.')}")
+            except MlsctlError as failure:
+                failures.append(f"{mirror.shown_url}: {failure.cause.rstrip('.')}")
     name = download.mirrors[0].file_name
     raise MlsctlError(
         "\n  ".join([f"Could not download {name}. Tried:", *failures]),

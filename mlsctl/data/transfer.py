@@ -1,8 +1,14 @@
 """One file over HTTP, continued by range from wherever an earlier attempt stopped."""
 
 import ipaddress
+import logging
+import math
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from email.utils import mktime_tz, parsedate_tz
+from itertools import count
 from pathlib import Path
 
 import httpx
@@ -12,33 +18,54 @@ from mlsctl.data.compression import MAX_BYTES
 from mlsctl.errors import DamagedFileError, MlsctlError
 from mlsctl.files import read_json, write_json, writing_to
 
-ATTEMPTS = 3
+log = logging.getLogger(__name__)
+
+ATTEMPTS = 5
 """How many attempts in a row may fail without getting any further."""
-PAUSE_SECONDS = 0.5
+PAUSE_SECONDS = 1.0
+"""After the first of those. It doubles with each, so a server has 15 s to come back."""
+LONGEST_WAIT_SECONDS = 120
+"""A server whose Retry-After asks for more gives way to the next mirror."""
 TIMEOUT = httpx.Timeout(60, connect=15)
 
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
-_PASSING_ERRORS = (httpx.ReadError, httpx.ReadTimeout, httpx.RemoteProtocolError)
+_PASSING_ERRORS = (httpx.ReadError, httpx.ReadTimeout, httpx.RemoteProtocolError, httpx.WriteError)
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,20})-\d+/(\d{1,20}|\*)")
 
 
 class _Interrupted(MlsctlError):
     """A failure that another attempt may get past."""
 
+    def __init__(self, cause: str, retry_after: int = 0) -> None:
+        super().__init__(cause)
+        self.retry_after = retry_after
+
+
+class _Unreachable(_Interrupted):
+    """No connection was made. That passes only if the server has been there a moment ago."""
+
 
 def transfer(url: str, part: Path, description: str, size: int | None = None) -> None:
     """Complete `part` from `url`. After a failure, it keeps what a later call can continue."""
     furthest, failures = _size(part), 0
-    with _client(url) as client, progress.task(description, size, "bytes", furthest) as task:
-        while True:
+    with (
+        _unlogged(),
+        _client(url) as client,
+        progress.task(description, size, "bytes", furthest) as task,
+    ):
+        for attempt in count():
             try:
-                return _attempt(client, url, part, size, task)
-            except _Interrupted:
+                _attempt(client, url, part, size, task)
+                return
+            except _Interrupted as failure:
                 failures = 0 if _size(part) > furthest else failures + 1
                 furthest = max(furthest, _size(part))
-                if failures == ATTEMPTS:
+                if failures == ATTEMPTS or (attempt == 0 and isinstance(failure, _Unreachable)):
                     raise
-                time.sleep(PAUSE_SECONDS * failures)
+                if failure.retry_after:
+                    log.info("The server asks for a pause of %d s. Waiting.", failure.retry_after)
+                pause = PAUSE_SECONDS * 2 ** (failures - 1) if failures else 0
+                time.sleep(max(pause, failure.retry_after))
 
 
 def complete(part: Path, path: Path) -> None:
@@ -53,6 +80,17 @@ def discard(part: Path) -> None:
     _version_file(part).unlink(missing_ok=True)
 
 
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """httpx logs each address whole, with its password and token."""
+    logger, dropping = logging.getLogger("httpx"), logging.Filter(__name__)
+    logger.addFilter(dropping)
+    try:
+        yield
+    finally:
+        logger.removeFilter(dropping)
+
+
 def _client(url: str) -> httpx.Client:
     try:
         return httpx.Client(
@@ -62,8 +100,10 @@ def _client(url: str) -> httpx.Client:
             timeout=TIMEOUT,
             trust_env=not _is_loopback(httpx.URL(url).host),  # A proxy has another loopback.
         )
-    except (ImportError, ValueError, OSError, httpx.InvalidURL) as error:
-        raise MlsctlError(f"the address or the proxy settings cannot be used ({error})") from None
+    except (ImportError, OSError) as error:
+        raise MlsctlError(f"the proxy or certificate settings cannot be used ({error})") from None
+    except (ValueError, httpx.InvalidURL):  # Their messages may quote a password.
+        raise MlsctlError("the address, or that of the proxy, is malformed") from None
 
 
 def _is_loopback(host: str) -> bool:
@@ -87,8 +127,10 @@ def _attempt(
     except _PASSING_ERRORS as error:
         reason = "timed out" if isinstance(error, httpx.ReadTimeout) else "was cut"
         raise _Interrupted(f"the connection {reason} after {_size(part):,} bytes") from None
+    except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+        raise _Unreachable(f"cannot be reached ({str(error) or type(error).__name__})") from None
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-        raise MlsctlError(f"cannot be reached ({error or type(error).__name__})") from None
+        raise MlsctlError(f"cannot be reached ({str(error) or type(error).__name__})") from None
     # With no length from the server, a cut looks like the end of the file.
     if _size(part) < (total or size or 0):
         raise _Interrupted(f"the connection was cut after {_size(part):,} bytes")
@@ -110,14 +152,32 @@ def _extent(response: httpx.Response, part: Path) -> tuple[int, int | None]:
     if status == httpx.codes.OK:
         length = response.headers.get("Content-Length", "")
         return 0, int(length) if length.isdecimal() else None
-    answer = f"HTTP {status} {response.reason_phrase}".strip()
+    # The server's own phrase may repeat the address.
+    answer = f"HTTP {status} {httpx.codes.get_reason_phrase(status)}".strip()
     if status in (httpx.codes.PARTIAL_CONTENT, httpx.codes.REQUESTED_RANGE_NOT_SATISFIABLE):
         told = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
         if told and int(told[1]) in (0, _size(part)):
             return int(told[1]), None if told[2] == "*" else int(told[2])
         discard(part)
         raise _Interrupted(f"{answer}, without the range that was asked for")
-    raise _Interrupted(answer) if status in _PASSING_STATUSES else MlsctlError(answer)
+    if status not in _PASSING_STATUSES:
+        raise MlsctlError(answer)
+    if (seconds := _retry_after(response)) > LONGEST_WAIT_SECONDS:
+        raise MlsctlError(f"{answer}, and it asks for a pause of {seconds:,} s")
+    raise _Interrupted(answer, seconds)
+
+
+def _retry_after(response: httpx.Response) -> int:
+    """The seconds that the server asks for, as a number or as a date by its own clock."""
+    asked = response.headers.get("Retry-After", "").strip()
+    if re.fullmatch(r"[0-9]{1,20}", asked):
+        return int(asked)
+    then, now = parsedate_tz(asked), parsedate_tz(response.headers.get("Date", ""))
+    try:
+        seconds = mktime_tz(then) - (mktime_tz(now) if now else time.time()) if then else 0
+    except (ValueError, OverflowError):
+        return 0
+    return max(math.ceil(seconds), 0)
 
 
 def _version(response: httpx.Response) -> str:

@@ -1,17 +1,23 @@
 """Downloads against a server on loopback that misbehaves as real ones do."""
 
+import base64
 import gzip
 import hashlib
+import json
+import logging
 import random
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 
 from mlsctl.data import transfer
 from mlsctl.data.download import Download, fetch, find_local
 from mlsctl.errors import MlsctlError
-from tests.loopback import serving, zip_of
+from tests.loopback import serving, tar_of, zip_of
 
 BODY = gzip.compress(random.Random(1).randbytes(5000), mtime=0)
 SHA256 = hashlib.sha256(BODY).hexdigest()
@@ -234,3 +240,118 @@ def test_a_local_copy_that_was_cut_short_is_refused(server, tmp_path):
     (tmp_path / "corpus.gz").write_bytes(BODY[:-1])
     with pytest.raises(MlsctlError, match=r"corpus\.gz is damaged or cut short"):
         find_local(download(server.url("corpus.gz")), tmp_path)
+
+
+def on_pause(monkeypatch, action):
+    """Call `action` with the seconds of each pause, in place of waiting."""
+    monkeypatch.setattr(transfer, "time", SimpleNamespace(sleep=action, time=time.time))
+
+
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"Retry-After": "7"}, 7),
+        (
+            {
+                "Retry-After": "Mon, 01 Jan 2001 00:00:30 GMT",
+                "Date": "Mon, 01 Jan 2001 00:00:00 GMT",
+            },
+            30,
+        ),
+        ({"Retry-After": "Mon, 01 Jan 2001 00:00:30 GMT"}, 0),
+        ({"Retry-After": "Mon, 01 Jan 99999 00:00:30 GMT"}, 0),
+        ({"Retry-After": "soon"}, 0),
+    ],
+)
+def test_a_server_gets_the_pause_that_it_asks_for(server, monkeypatch, headers, seconds):
+    pauses = []
+    on_pause(monkeypatch, pauses.append)
+    assert fetch(download(server.add("a.gz", BODY, statuses=[429], headers=headers))).sha256
+    assert pauses == [seconds]
+
+
+def test_a_server_that_asks_for_a_long_pause_is_left_alone(server, monkeypatch, caplog):
+    on_pause(monkeypatch, pytest.fail)
+    busy = server.add("a.gz", BODY, statuses=[503], headers={"Retry-After": "3600"})
+    assert fetch(download(busy, server.add("b.gz", BODY))).path.name == "b.gz"
+    assert "asks for a pause of 3,600 s" in caplog.text
+
+
+def test_a_server_that_restarts_in_mid_transfer_is_waited_for(monkeypatch):
+    monkeypatch.setattr(transfer, "PAUSE_SECONDS", 1)
+    pauses, restarted = [], []
+
+    def restart(seconds):
+        pauses.append(seconds)
+        if len(pauses) == 1:
+            servers.close()
+        elif len(pauses) == 4:
+            restarted.append(servers.enter_context(serving(first.server_port)))
+            restarted[0].add("corpus.gz", BODY)
+
+    on_pause(monkeypatch, restart)
+    with ExitStack() as servers:
+        first = servers.enter_context(serving())
+        assert fetch(download(first.add("corpus.gz", BODY, cuts=[2000]))).sha256 == SHA256
+    assert pauses == [0, 1, 2, 4]
+    assert ranges(restarted[0]) == ["bytes=2000-"]
+
+
+def test_a_host_that_never_answered_is_not_waited_for(closed_port, monkeypatch):
+    on_pause(monkeypatch, pytest.fail)
+    with pytest.raises(MlsctlError, match="cannot be reached"):
+        fetch(download(f"{closed_port}/corpus.gz"))
+
+
+def private_recipe(cli, download):
+    train, other = (
+        {"download": "corpus", "files": f"{name}.{{lang}}"} for name in ("train", "text")
+    )
+    recipe = {"src": "de", "tgt": "en", "merges": 0, "downloads": {"corpus": download}}
+    path = cli.home / "private.yaml"
+    path.write_text(json.dumps(recipe | {"train": train, "valid": other, "test": other}))
+    return path
+
+
+def test_passwords_and_tokens_are_sent_and_never_shown_or_stored(cli, server, caplog):
+    caplog.set_level(logging.INFO)
+    texts = {"train.de": b"ein Hund\n", "train.en": b"a dog\n"}
+    archive = tar_of(texts | {"text.de": b"eine Katze\n", "text.en": b"a cat\n"})
+    names = [f"{name}.tgz;id=SECRET?token=SECRET" for name in ("gone", "corpus")]
+    mirrors = [server.url(name).replace("//", "//SECRET:SECRET@") + "#SECRET" for name in names]
+    recipe = private_recipe(cli, {"mirrors": mirrors})
+
+    results = [cli.run("prepare", recipe)]
+    server.add(names[1], b"", redirect=server.add("blob?signature=SECRET", archive))
+    results += [
+        cli(command, recipe, *flag)
+        for command in ("prepare", "recipes")
+        for flag in ([], ["--json"])
+    ]
+
+    assert f"http://***@127.0.0.1:{server.server_port}/gone.tgz;***?***: HTTP 404" in results[0].err
+    assert (
+        server.requests[0].authorization == f"Basic {base64.b64encode(b'SECRET:SECRET').decode()}"
+    )
+    assert "SECRET" not in "".join(each.out + each.err for each in results) + caplog.text
+    for path in set(cli.home.rglob("*")) - {recipe}:
+        assert "SECRET" not in path.name
+        assert path.is_dir() or b"SECRET" not in path.read_bytes(), path
+
+
+@pytest.mark.parametrize(
+    "mistaken",
+    [
+        {"mirrors": ["ftp://me:SECRET@localhost/a"]},
+        {"mirrors": ["http://me:SECRET/x@localhost/a"]},
+        {"mirrors": [{"url": ["http://localhost/a?token=SECRET"]}]},
+        {"mirrors": {"url": "http://me:SECRET@localhost/a"}},
+        {"mirrors": "http://localhost/a?token=SECRET"},
+        ["http://me:SECRET@localhost/a"],
+        "http://me:SECRET@localhost/a",
+    ],
+)
+def test_a_refused_address_is_not_quoted(cli, mistaken):
+    message = cli.refuses("recipes", private_recipe(cli, mistaken))
+    assert "downloads.corpus" in message
+    assert "SECRET" not in message

@@ -16,7 +16,10 @@ def recipe_json(recipe: Recipe) -> dict[str, Any]:
         "expected": recipe.expected.model_dump(exclude_none=True),
         "combine": list(recipe.combine),
         "downloads": {
-            key: [mirror.model_dump(exclude_none=True) for mirror in download.mirrors]
+            key: [
+                mirror.model_dump(exclude_none=True) | {"url": mirror.shown_url}
+                for mirror in download.mirrors
+            ]
             for key, download in recipe.used_downloads.items()
         },
         "settings": recipe.all_settings(),
@@ -39,7 +42,7 @@ def print_recipe(recipe: Recipe) -> None:
     for key, download in recipe.used_downloads.items():
         print_line(key, "dim")
         for mirror in download.mirrors:
-            print_line(f"  {mirror.url}{'' if mirror.checksums else ' (no checksum)'}")
+            print_line(f"  {mirror.shown_url}{'' if mirror.checksums else ' (no checksum)'}")
     print_line()
     settings = [(key, json.dumps(value)) for key, value in recipe.all_settings().items()]
     print_fields(settings, title="Settings (change any with --set KEY=VALUE)")
