@@ -11,9 +11,9 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from mlsctl.errors import MlsctlError
+from mlsctl.errors import MlsctlError, StoppedError
 from mlsctl.runs.store import list_runs
-from mlsctl.studies.slurm import commands
+from mlsctl.studies.slurm import commands, executor
 from mlsctl.studies.slurm.resources import Resources
 from tests.conftest import QUICK
 from tests.studies.processes import epochs_done, reproducing, wait_for
@@ -106,6 +106,125 @@ def test_a_refused_submission_leaves_nothing_behind(slurm, prepared):
     assert not [*prepared.home.rglob("*.pkl"), *prepared.workspace.root.glob("slurm/*")]
 
 
+@pytest.mark.slow
+def test_a_users_slurm_variables_neither_hide_nor_change_the_jobs(slurm, prepared, monkeypatch):
+    resources = prepared.home / "cluster.yaml"
+    resources.write_text("partition: main\nsbatch: {exclusive: true, hold: false}")
+    (prepared.home / "one.yaml").write_text("variants: MLS")
+    command = [prepared.home / "one.yaml", "--executor", "slurm", "--epochs", 1, *QUICK]
+    for name, value in {
+        "SQUEUE_PARTITION": "urgent",
+        "SQUEUE_STATES": "FAILED",
+        "SQUEUE_USERS": "nobody",
+        "SBATCH_JOB_NAME": "mine",
+        "SBATCH_PARTITION": "absent",
+        "SBATCH_ARRAY_INX": "5-6",
+    }.items():
+        monkeypatch.setenv(name, value)
+    [found] = prepared("reproduce", *command, "--resources", resources, "--json").json["runs"]
+    assert found["status"] == "finished"
+
+
+# Two clusters, whose jobs wait for ever. A real pair would need an accounting database.
+TWO_CLUSTERS = r"""#!/bin/bash
+cluster=${SLURM_CLUSTERS:-$LOGIN}
+for word; do [[ $word == --clusters=* ]] && cluster=${word#*=} && named=1; done
+[[ $named && $DATABASE == down ]] && echo "error: no database" >&2 && exit 1
+case ${0##*/} in
+    scontrol) echo "ClusterName = $cluster" ;;
+    sinfo) echo "main* (null)" ;;
+    squeue)
+        [[ $named ]] && echo "CLUSTER: $cluster"
+        [[ $SQUEUE_PARTITION ]] || cat "$0.$cluster" 2>/dev/null ;;
+    sbatch)
+        option() { sed -n "s/^#SBATCH --$1=//p" "$2"; }
+        cluster=${SLURM_CLUSTERS:-${SBATCH_CLUSTERS:-$(option clusters "$1")}}
+        name=${SBATCH_JOB_NAME:-$(option job-name "$1")}
+        echo "$name N/A 7 PENDING" >>"${0%/*}/squeue.${cluster:-$LOGIN}"
+        echo "Submitted batch job 7" ;;
+esac
+exit 0
+"""
+
+
+@pytest.fixture
+def submit(prepared, monkeypatch):
+    """Runs a study on `TWO_CLUSTERS` from `here`, and leaves once it is following the jobs."""
+    folder = prepared.home / "bin"
+    folder.mkdir()
+    for name in ("sbatch", "scontrol", "sinfo", "squeue", "srun"):
+        (folder / name).write_text(TWO_CLUSTERS)
+        (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("LOGIN", "here")
+
+    def leave(*_):
+        raise StoppedError("Left.")
+
+    monkeypatch.setattr(executor, "follow", leave)
+    study, resources = prepared.home / "one.yaml", prepared.home / "cluster.yaml"
+    study.write_text("variants: MLS")
+
+    def submit(text=""):
+        resources.write_text(text)
+        return prepared.run("reproduce", study, "--executor", "slurm", "--resources", resources).err
+
+    return submit
+
+
+@pytest.mark.parametrize(
+    ("text", "variables", "cluster"),
+    [
+        ("sbatch: {clusters: there}", {}, "there"),
+        ("sbatch: {cluster: there}", {"SLURM_CLUSTERS": "here"}, "there"),
+        ("", {"SBATCH_CLUSTERS": "there"}, "there"),
+        ("", {"SQUEUE_PARTITION": "other", "SBATCH_JOB_NAME": "mine", "DATABASE": "down"}, "here"),
+    ],
+)
+def test_jobs_are_looked_for_where_they_went(
+    submit, prepared, monkeypatch, text, variables, cluster
+):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert "Submitted 1 job" in submit(text)
+    assert os.environ.items() >= variables.items()
+    assert "Following 1 job" in submit("")
+    [queue] = prepared.home.glob("bin/squeue.*")
+    assert (queue.suffix, len(queue.read_text().splitlines())) == (f".{cluster}", 1)
+    assert list(prepared.home.rglob("*.pkl"))
+
+
+def test_jobs_on_a_cluster_that_cannot_be_asked_are_left_alone(submit, prepared, monkeypatch):
+    submit()
+    files = sorted(prepared.home.glob("*/slurm/**/*"))
+    monkeypatch.setenv("LOGIN", "there")
+    monkeypatch.setenv("DATABASE", "down")
+    assert "Cannot tell what became of the jobs" in submit()
+    assert sorted(prepared.home.glob("*/slurm/**/*")) == files
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "written"),
+    [
+        ("exclusive", "true", ["--exclusive"]),
+        ("exclusive", True, ["--exclusive"]),
+        ("exclusive", "Yes", ["--exclusive"]),
+        ("exclusive", "false", []),
+        ("exclusive", "user", ["--exclusive=user"]),
+        ("nice", "1", ["--nice=1"]),
+        ("kill-on-invalid-dep", "true", ["--kill-on-invalid-dep=yes"]),
+        ("kill-on-invalid-dep", "no", ["--kill-on-invalid-dep=no"]),
+        ("wait-all-nodes", "false", ["--wait-all-nodes=0"]),
+    ],
+)
+def test_booleans_are_written_as_sbatch_reads_them(tmp_path, option, value, written):
+    from submitit.slurm.slurm import _make_sbatch_string
+
+    resources = Resources.parse({"sbatch": {option: value}})
+    script = _make_sbatch_string("true", tmp_path, **resources.for_submitit("USR2"))
+    assert [word for word in script.split() if word.startswith(f"--{option}")] == written
+
+
 def test_resources_become_sbatch_options(tmp_path):
     from submitit.slurm.slurm import _make_sbatch_string
 
@@ -135,6 +254,12 @@ def test_resources_become_sbatch_options(tmp_path):
         ({"partiton": "gpu"}, "Did you mean 'partition'"),
         ({"account": "a\nb"}, "one line"),
         ({"sbatch": {"job-name": "mine"}}, "sets this option itself"),
+        ({"setup": "#SBATCH --clusters=there"}, "under `sbatch`"),
+        ({"sbatch": {"job": "mine"}}, "sets this option itself"),
+        ({"sbatch": {"parsable": "true"}}, "could not follow"),
+        ({"sbatch": {"requeue": "false"}}, "max_requeues"),
+        ({"sbatch": {"clusters": None}}, "take a name"),
+        ({"sbatch": {"exclusive": "a\nb"}}, "'sbatch.exclusive' cannot be .* one line"),
         ({"sbatch": {"--gres": "gpu:1"}}, "long name"),
     ],
 )
@@ -147,5 +272,6 @@ def test_a_mistake_in_the_resources_is_explained(values, message):
     ("partition", "expected"), [(None, False), ("cpu", False), ("a100", True), ("cpu,a100", True)]
 )
 def test_gpus_are_looked_for_in_the_chosen_partition(monkeypatch, partition, expected):
+    monkeypatch.setattr(commands, "local_cluster", lambda: "here")
     monkeypatch.setattr(commands, "_ask", lambda *_: "cpu* (null)\na100 gpu:a100:4(S:0-1)\n")
-    assert commands.has_gpus(partition) == expected
+    assert commands.has_gpus(partition, "here") == expected

@@ -11,7 +11,7 @@ from shlex import quote
 from mlsctl.extras import require_extra
 from mlsctl.locks import locked
 from mlsctl.runs.plan import Plan
-from mlsctl.studies.slurm.commands import SlurmError, has_gpus, queued_jobs
+from mlsctl.studies.slurm.commands import SlurmError, has_gpus, local_cluster, queued_jobs
 from mlsctl.studies.slurm.following import Job, follow
 from mlsctl.studies.slurm.resources import Resources
 from mlsctl.studies.slurm.submission import new_submission, recorded_submissions
@@ -32,7 +32,9 @@ class SlurmExecutor:
     def check(self, devices: Collection[str]) -> None:
         """Only the nodes can tell whether they have the devices."""
         require_extra("slurm", "Slurm")
-        has_gpus(self.resources.partition)  # Any question shows whether Slurm answers.
+        has_gpus(
+            self.resources.chosen_partition, self._cluster()
+        )  # Any question shows whether Slurm answers.
 
     def execute(self, plans: Sequence[Plan], reused: Sequence[Plan], tracker: Tracker) -> None:
         workspace = [*plans, *reused][0].run.workspace
@@ -52,13 +54,16 @@ class SlurmExecutor:
     def _home(self) -> Path:
         return self.resources.folder or cache_folder() / "slurm"
 
+    def _cluster(self) -> str:
+        return self.resources.chosen_clusters or local_cluster()
+
     def _sole_submitter(self, workspace: Workspace) -> AbstractContextManager[None]:
         return locked(workspace.lock_file("slurm", "queue"), "This workspace's queue", wait=True)
 
     def _find_queued(self, workspace: Workspace, plans: Sequence[Plan]) -> list[Job]:
         """The jobs that these runs have already. Submissions that are over are cleared away."""
-        submissions = recorded_submissions(workspace, self._home)
-        queue = queued_jobs([submission.name for submission in submissions])
+        submissions = recorded_submissions(workspace, self._home, self._cluster())
+        queue = queued_jobs({submission.name: submission.cluster for submission in submissions})
         wanted = {plan.run.name: plan for plan in plans}
         jobs = []
         for submission in submissions:
@@ -76,7 +81,8 @@ class SlurmExecutor:
         from mlsctl.studies.slurm.job import run_job
 
         resources = self._resources_for(plans[0])
-        submission = new_submission(workspace, self._home, [plan.run.name for plan in plans])
+        runs = [plan.run.name for plan in plans]
+        submission = new_submission(workspace, self._home, runs, self._cluster())
         # The run replaces the batch script. Under srun, a pre-emption may kill it as it saves.
         executor = submitit.SlurmExecutor(submission.folder, python=f"exec {quote(sys.executable)}")
         executor.update_parameters(
@@ -88,7 +94,7 @@ class SlurmExecutor:
             wckey=None,
         )
         try:
-            with executor.batch():
+            with resources.sbatch_environment(submission.name), executor.batch():
                 for index, plan in enumerate(plans):
                     executor.submit(run_job, plan, submission, index, resources.max_requeues)
         except (FailedJobError, FailedSubmissionError) as error:
@@ -100,7 +106,7 @@ class SlurmExecutor:
     def _resources_for(self, plan: Plan) -> Resources:
         resources = self.resources
         is_open = not resources.names_gpus and plan.runtime.device != "cpu"
-        if is_open and has_gpus(resources.partition):
+        if is_open and has_gpus(resources.chosen_partition, self._cluster()):
             return resources.model_copy(update={"gpus": plan.runtime.devices})
         return resources
 

@@ -9,7 +9,7 @@ from mlsctl.engines.signals import stop_requests
 from mlsctl.errors import StoppedError
 from mlsctl.runs.plan import Plan
 from mlsctl.studies.events import Advanced, Ended
-from mlsctl.studies.slurm.commands import SlurmError, queued_jobs
+from mlsctl.studies.slurm.commands import SlurmError, local_cluster, queued_jobs
 from mlsctl.studies.slurm.submission import Submission
 from mlsctl.studies.stages import is_done
 from mlsctl.studies.tracker import Tracker
@@ -33,12 +33,16 @@ class Job:
 def follow(jobs: Sequence[Job], tracker: Tracker) -> None:
     log.info("The jobs go on if you leave, and the same command follows them again.")
     follower, started = _Follower(jobs, tracker), time.monotonic()
+    here = local_cluster()  # Asked now, so that Ctrl-C need not wait for Slurm.
     with stop_requests() as stop:
         while follower.poll():
             # A long study should not keep a cluster's controller busy.
             pause = min(max((time.monotonic() - started) / 20, _SHORTEST_PAUSE), _LONGEST_PAUSE)
             if stop.wait(pause):
-                cancel = "; ".join(f"scancel --name {name}" for name in follower.names)
+                cancel = "; ".join(
+                    f"scancel --name {name}" + ("" if cluster == here else f" --clusters {cluster}")
+                    for name, cluster in follower.clusters.items()
+                )
                 raise StoppedError("The jobs go on without you.", f"To end them: {cancel}")
 
 
@@ -48,15 +52,16 @@ class _Follower:
         self._missed: set[tuple[str, int]] = set()
 
     @property
-    def names(self) -> list[str]:
-        return sorted({name for name, _ in self._jobs})
+    def clusters(self) -> dict[str, str]:
+        """Where each array that has jobs left was sent."""
+        return {job.submission.name: job.submission.cluster for job in self._jobs.values()}
 
     def poll(self) -> bool:
         """Pass on each job's news, and say whether any job is left."""
         try:
-            queue = queued_jobs(self.names)
+            queue = queued_jobs(self.clusters)
         except SlurmError as error:
-            log.warning("%s Trying again.", error)
+            log.warning("%s Trying again.", error.cause)
             return True
         for key, job in list(self._jobs.items()):
             name, news = job.plan.run.name, job.submission.news(job.index)

@@ -1,6 +1,6 @@
 """One job array, and the record by which a later command finds it again.
 
-The workspace holds only the array's name and its runs. submitit's pickles and scripts, and the
+The workspace holds only the array's name, cluster and runs. submitit's pickles and scripts, and the
 logs, are full of absolute paths, so they live in a folder outside it.
 """
 
@@ -24,6 +24,8 @@ class Submission:
     """The name of its jobs. It is chosen and recorded first, so no job is ever unaccounted for."""
     runs: tuple[str, ...]
     """In the order of the array."""
+    cluster: str
+    """Where it was sent. Several clusters can share a workspace."""
     record: Path
     folder: Path
 
@@ -55,23 +57,27 @@ class Submission:
         return self.folder / f"{index}.json"
 
 
-def new_submission(workspace: Workspace, home: Path, runs: Sequence[str]) -> Submission:
+def new_submission(
+    workspace: Workspace, home: Path, runs: Sequence[str], cluster: str
+) -> Submission:
     name = f"mlsctl-{secrets.token_hex(4)}"
     record = _records(workspace) / f"{name}.json"
-    write_json(record, {"runs": list(runs)})
-    return Submission(name, tuple(runs), record, home / name)
+    write_json(record, {"runs": list(runs), "cluster": cluster})
+    return Submission(name, tuple(runs), cluster, record, home / name)
 
 
-def recorded_submissions(workspace: Workspace, home: Path) -> list[Submission]:
+def recorded_submissions(workspace: Workspace, home: Path, cluster: str) -> list[Submission]:
+    """`cluster` is for a record that names none."""
     return [
-        Submission(record.stem, _recorded_runs(record), record, home / record.stem)
+        Submission(record.stem, *_recorded(record, cluster), record, home / record.stem)
         for record in sorted(_records(workspace).glob("mlsctl-*.json"))
     ]
 
 
-def _recorded_runs(record: Path) -> tuple[str, ...]:
+def _recorded(record: Path, cluster: str) -> tuple[tuple[str, ...], str]:
     try:
-        return tuple(read_json(record)["runs"])
+        fields = read_json(record)
+        return tuple(fields["runs"]), str(fields.get("cluster", cluster))
     except (DamagedFileError, KeyError, TypeError):
         remedy = f"Run `scancel --name {record.stem}`, then delete the file."
         raise DamagedFileError(f"{record} is damaged.", remedy) from None
