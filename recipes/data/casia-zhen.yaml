@@ -1,5 +1,5 @@
 # The corpus has no official split, and Masked Label Smoothing names neither its seed nor its
-# segmenter, so its figures cannot be matched exactly. Words are found by jieba: mlsctl[zh].
+# segmenter, so its figures cannot be matched exactly. Words are found by jieba, the extra zh.
 description: CASIA2015, Chinese to English; 1.05M pairs
 source: The Institute of Automation, Chinese Academy of Sciences, through CWMT.
 terms: For research; CWMT may ask for registration.
