@@ -116,6 +116,9 @@ class Column:
 
     def to_json(self) -> dict[str, Any]:
         test_set, decoding, signature = self.conditions or (None, None, None)
+        scored = (run for system in self.group.by_system for run in self.seeds(system).scored)
+        if len(labels := {run.reading.evaluation.record["decoding_label"] for run in scored}) == 1:
+            [decoding] = labels  # With its length limit, since all have the same.
         return {
             **self.group.corpus.to_json(),
             "direction": self.direction,

@@ -76,7 +76,7 @@ def test_chinese_is_split_into_words_and_joined_again():
 
 def test_a_missing_chinese_segmenter_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "jieba", None)
-    with pytest.raises(MlsctlError, match=r"mlsctl\[zh\]"):
+    with pytest.raises(MlsctlError, match=r"pip install 'jieba"):
         processor("zh").tokenize("中文")
 
 

@@ -101,7 +101,7 @@ def test_preparing(cli, fault):
     with serving() as server:
         text = "".join(f"das Haus {n} ist rot\tthe house {n} is red\n" for n in range(60))
         (cli.home / "own.yaml").write_text(
-            "{src: de, tgt: en, merges: 10, train: [{download: all}],"
+            "{src: de, tgt: en, merges: 10, drop_overlap: false, train: [{download: all}],"
             " valid: [{download: all}], test: [{download: all}],"
             f" downloads: {{all: {{mirrors: ['{server.add('all.tsv', text.encode())}']}}}}}}"
         )

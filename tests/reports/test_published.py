@@ -72,4 +72,7 @@ def test_runs_are_reported_without_their_dataset(cli, lab):
     lab.run(LS_VS), lab.run(MLS)
     with_data = table(cli, 3, "--published")["blocks"]
     shutil.rmtree(cli.workspace.datasets)
-    assert table(cli, 3, "--published")["blocks"] == with_data
+    without = table(cli, 3, "--published")["blocks"]
+    assert [block["columns"] for block in without] == [block["columns"] for block in with_data]
+    # Only the dataset can tell that these epochs are its default.
+    assert without[0]["settings"] == with_data[0]["settings"] | {"epochs": 14}
