@@ -16,8 +16,8 @@ from benchmarks.command import Parser, exit_with
 from benchmarks.machine import describe_machine
 from benchmarks.results import Result, results_markdown, write_report
 from benchmarks.rows import decoding, loss, preparing, study, training
-from mlsctl.engines.fairseq.environment import find_python
-from mlsctl.models.devices import default_threads, set_up_process
+from mlsctl.models.devices import default_threads, set_threads
+from mlsctl.training.fairseq.install import find_python
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ def main() -> None:
         sentences=arguments.sentences,
         study_updates=arguments.study_updates,
     )
-    set_up_process(bench.threads)
+    set_threads(bench.threads)
     machine, stem = describe_machine(torch.device("cpu"), bench.threads), bench.folder / "results"
     results: list[Result] = []
     for row in arguments.rows or ROWS:

@@ -10,9 +10,9 @@ from typing import Any
 
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.prepare import prepare
-from mlsctl.engines.job import Job
 from mlsctl.runs.plan import plan_run
 from mlsctl.runs.train import job_for
+from mlsctl.training.job import Job
 from mlsctl.workspace import Workspace
 
 RECIPE = "multi30k-deen"

@@ -9,8 +9,8 @@ from typing import TypeVar
 
 from benchmarks.bench import RECIPE, Bench
 from benchmarks.processes import run, run_fairseq, worker_command
+from mlsctl.data.corpora import find_inputs
 from mlsctl.data.layout import Vocab
-from mlsctl.data.pipeline.inputs import find_inputs
 from mlsctl.data.recipe import load_recipe
 from mlsctl.files import write_text
 

@@ -10,9 +10,9 @@ from typing import Any
 import torch
 
 from mlsctl import __version__
-from mlsctl.engines.fairseq.environment import fairseq_versions
 from mlsctl.errors import MlsctlError
 from mlsctl.models.devices import device_name
+from mlsctl.training.fairseq.install import fairseq_versions
 
 _LIBRARIES = ("torch", "ctranslate2", "sacremoses", "subword-nmt")
 

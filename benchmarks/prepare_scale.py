@@ -22,8 +22,8 @@ import numpy as np
 import psutil
 
 from mlsctl import progress
+from mlsctl.cli import data  # noqa: F401 (it adds the commands)
 from mlsctl.cli.app import app
-from mlsctl.cli.main import load_commands
 
 LANGUAGES = ("de", "en")
 LEXICON_SIZE, ZIPF_EXPONENT, ZIPF_OFFSET = 500_000, 1.2, 2.7
@@ -117,7 +117,6 @@ class EndAfterFirstUpdate(progress.Display):
 
 
 def train_one_update() -> None:
-    load_commands()
     with progress.shown_on(EndAfterFirstUpdate()):
         app(["train", "--smoothing", "mls", "--preset", "tiny"], standalone_mode=False)
     raise SystemExit("Training ended without telling of an update.")

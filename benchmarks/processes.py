@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mlsctl.engines.fairseq import environment
 from mlsctl.errors import MlsctlError
+from mlsctl.training.fairseq import install
 
 Command = Sequence[object]
 
@@ -37,11 +37,11 @@ def run_mlsctl(arguments: Command, workspace: Path, threads: int) -> str:
 
 
 def run_fairseq(tool: str, arguments: Command, threads: int) -> str:
-    return run([*environment.launcher(environment.find_python(), tool), *arguments], threads)
+    return run([*install.launcher(install.find_python(), tool), *arguments], threads)
 
 
 def worker_command(name: str, *arguments: object, in_fairseq: bool = False) -> list[str]:
-    python = environment.find_python() if in_fairseq else sys.executable
+    python = install.find_python() if in_fairseq else sys.executable
     words = python, "-W", "ignore", "-m", f"benchmarks.workers.{name}", *arguments
     return [str(word) for word in words]
 
@@ -69,5 +69,5 @@ def started(command: Sequence[str], threads: int) -> Iterator[Callable[..., Any]
 
 def _variables(threads: int, **more: object) -> dict[str, str]:
     more |= {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
-    more |= {"PYTHONPATH": f"{_ROOT}:{environment.PLUGIN}"}
-    return environment.child_variables() | {name: str(value) for name, value in more.items()}
+    more |= {"PYTHONPATH": f"{_ROOT}:{install.PLUGIN}"}
+    return install.child_variables() | {name: str(value) for name, value in more.items()}

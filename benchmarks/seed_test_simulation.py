@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from mlsctl.metrics.base import Score
 from mlsctl.metrics.resampling import LEVEL
 from mlsctl.metrics.significance import compare, randomisation_p_value, seeds_needed
-from mlsctl.metrics.statistics import Score
 
 TRIALS = 2000
 SEED_DEVIATIONS = (0.1, 0.2, 0.3, 0.4)

@@ -3,6 +3,7 @@
 import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 NOT_ALLOWED = (errno.EACCES, errno.EPERM, errno.EROFS)
@@ -13,6 +14,16 @@ _OS_REMEDIES: dict[int | None, str] = {
     errno.EFBIG: "Raise the limit on a file's size (ulimit -f), then run the same command again.",
     errno.EROFS: "Make it writable, then run the same command again.",
 }
+
+_REQUIREMENTS = {
+    "bert": "transformers>=4.50",
+    "ctranslate2": "ctranslate2>=4.5",
+    "slurm": "submitit>=1.5",
+    "tensorboard": "tensorboard>=2.18",
+    "zh": "jieba>=0.42",
+}
+EXTRAS = {extra: requirement.partition(">=")[0] for extra, requirement in _REQUIREMENTS.items()}
+"""The package that each one installs."""
 
 
 class MlsctlError(Exception):
@@ -55,3 +66,16 @@ def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
     if nearest := get_close_matches(word, known, n=1):
         return f"Did you mean '{nearest[0]}'?"
     return otherwise or (f"Choose from: {', '.join(known)}." if known else "")
+
+
+def install_command(extra: str) -> str:
+    """It names the package itself: mlsctl is not on PyPI, where anyone could take its name."""
+    return f"pip install '{_REQUIREMENTS[extra]}'"
+
+
+def require_extra(extra: str, needed_by: str) -> None:
+    if find_spec(EXTRAS[extra]) is None:
+        raise MlsctlError(
+            f"{needed_by} needs the package {EXTRAS[extra]}.",
+            f"Install it with: {install_command(extra)}",
+        )

@@ -1,17 +1,92 @@
-"""What all settings share: frozen types, layers that override one another, and clear errors."""
+"""What all settings share: YAML, frozen types, overrides and clear errors."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, get_args
 
+import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.files import shipped, shipped_names
-from mlsctl.yaml_text import MAX_DEPTH, is_yaml_file, load_yaml, parse_yaml
 
-Layer = dict[str, Any]
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 20
+_NULLS = ("", "~", "null")
+
+Overrides = dict[str, Any]
 """Settings as a user wrote them, before their types are applied."""
+
+
+# YAML's own guesses read `no` (Norwegian) as false, `7e-4` as text and `1:1:0` as 3660.
+def is_yaml_file(name: str) -> bool:
+    """Whether a name is a path, where it could also be that of something shipped."""
+    return name.lower().endswith((".yaml", ".yml"))
+
+
+def load_yaml(path: Path) -> dict[str, Any]:
+    """Read a file of `key: value` settings."""
+    if path.is_dir():
+        raise MlsctlError(f"{path} is a folder, not a YAML file.")
+    if not path.is_file():
+        raise MlsctlError(f"{path}: no such file.")
+    if path.stat().st_size > MAX_BYTES:
+        raise MlsctlError(f"{path} is over the {MAX_BYTES:,} bytes allowed for a YAML file.")
+    content = parse_yaml(path.read_bytes(), str(path))
+    if not isinstance(content, dict | None):
+        raise MlsctlError(f"{path} does not hold settings.", "Write one `key: value` a line.")
+    return content or {}
+
+
+def parse_yaml(text: str | bytes, origin: str) -> Any:
+    """Dictionaries, lists, strings and None. Bytes may be UTF-8, or UTF-16 with a mark."""
+    try:
+        events = yaml.parse(text, Loader=yaml.BaseLoader)
+        documents = [
+            _build(next(events), events, origin, depth=0)
+            for event in events
+            if isinstance(event, yaml.DocumentStartEvent)
+        ]
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise MlsctlError(f"{origin}, line {line}: not valid YAML: {error.problem}.") from None
+    except (yaml.YAMLError, ValueError, OverflowError):
+        raise MlsctlError(f"{origin} is not readable text.", "Save it as UTF-8.") from None
+    if len(documents) > 1:
+        raise MlsctlError(f"{origin} holds several YAML documents.", "Remove the `---` line.")
+    return documents[0] if documents else None
+
+
+def _build(event: Any, events: Iterator[Any], origin: str, depth: int) -> Any:
+    """The value that `event` opens, consuming the events inside it."""
+    if depth > MAX_DEPTH:
+        raise _fault(origin, event, f"nested more than {MAX_DEPTH} levels deep.")
+    if isinstance(event, yaml.AliasEvent):  # A few lines of aliases can expand to gigabytes.
+        raise _fault(origin, event, "YAML aliases are not read.", "Write the value out.")
+    if isinstance(event, yaml.ScalarEvent):
+        if "\0" in event.value:
+            remedy = "Put a Windows path in single quotes, or write it with /."
+            raise _fault(origin, event, "\\0 in double quotes is a NUL character.", remedy)
+        return None if event.style is None and event.value in _NULLS else event.value
+    if isinstance(event, yaml.SequenceStartEvent):
+        return [_build(item, events, origin, depth + 1) for item in _until_end(events)]
+    mapping: dict[str, Any] = {}
+    for key in _until_end(events):
+        if not isinstance(key, yaml.ScalarEvent):
+            raise _fault(origin, key, "a key must be plain text.")
+        if key.value in mapping:
+            raise _fault(origin, key, f"'{key.value}' is set twice.", "Keep one.")
+        mapping[key.value] = _build(next(events), events, origin, depth + 1)
+    return mapping
+
+
+def _until_end(events: Iterator[Any]) -> Iterator[Any]:
+    while not isinstance(event := next(events), yaml.CollectionEndEvent):
+        yield event
+
+
+def _fault(origin: str, event: Any, cause: str, remedy: str = "") -> MlsctlError:
+    return MlsctlError(f"{origin}, line {event.start_mark.line + 1}: {cause}", remedy)
 
 
 class Settings(BaseModel):
@@ -55,9 +130,9 @@ class Settings(BaseModel):
                 layers = kept
 
 
-def merge(*layers: Mapping[str, Any]) -> Layer:
+def merge(*layers: Mapping[str, Any]) -> Overrides:
     """Later layers win. Groups merge key by key; lists are replaced whole."""
-    merged: Layer = {}
+    merged: Overrides = {}
     for layer in layers:
         for key, value in layer.items():
             both_groups = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
@@ -69,7 +144,7 @@ def preset_names() -> list[str]:
     return shipped_names("presets")
 
 
-def load_preset(name: str) -> Layer:
+def load_preset(name: str) -> Overrides:
     """A shipped preset by its name, or a user's by the path of its YAML file."""
     if name in preset_names():
         return load_yaml(shipped("presets") / f"{name}.yaml")
@@ -78,9 +153,9 @@ def load_preset(name: str) -> Layer:
     raise MlsctlError(f"There is no preset '{name}'.", suggest(name, preset_names()))
 
 
-def parse_assignments(assignments: Iterable[str], flag: str = "--set") -> Layer:
+def parse_assignments(assignments: Iterable[str], flag: str = "--set") -> Overrides:
     """Read `key=value` and `group.key=value`. A value in [] or {} is YAML."""
-    values: Layer = {}
+    values: Overrides = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not key or not equals or key.count(".") >= MAX_DEPTH:
@@ -92,7 +167,7 @@ def parse_assignments(assignments: Iterable[str], flag: str = "--set") -> Layer:
     return merge(*(_nest(key.split("."), value) for key, value in values.items()))
 
 
-def user_layer(config: Path | None, assignments: Iterable[str], **flags: Any) -> Layer:
+def user_layer(config: Path | None, assignments: Iterable[str], **flags: Any) -> Overrides:
     """What a command line says: `--config`, then `--set` and the flags that were given."""
     assigned = parse_assignments(assignments)
     given = {key: value for key, value in flags.items() if value is not None}
@@ -101,7 +176,7 @@ def user_layer(config: Path | None, assignments: Iterable[str], **flags: Any) ->
     return merge(load_yaml(config) if config else {}, assigned, given)
 
 
-def take_text(values: Layer, key: str) -> str | None:
+def take_text(values: Overrides, key: str) -> str | None:
     """Remove from `values` a name that picks what the other settings apply to."""
     value = values.pop(key, None)
     if not isinstance(value, str | None):
@@ -114,7 +189,7 @@ def listed(value: Any) -> Any:
     return [] if value is None else value if isinstance(value, list | tuple) else [value]
 
 
-def _nest(path: list[str], value: Any) -> Layer:
+def _nest(path: list[str], value: Any) -> Overrides:
     return {path[0]: _nest(path[1:], value) if path[1:] else value}
 
 

@@ -127,7 +127,7 @@ class _FusedLoss(torch.autograd.Function):
             gradients = _Gradients(hidden, weight, bias is not None, -alpha * prior)
 
         products = hidden.new_empty(min(chunk_rows, len(hidden)), len(weight))
-        normalisers, gold_logits = hidden.new_empty((2, len(hidden)), dtype=exact)
+        normalizers, gold_logits = hidden.new_empty((2, len(hidden)), dtype=exact)
         for start in range(0, len(hidden), chunk_rows):
             rows = slice(start, start + chunk_rows)
             gold = target[rows, None]
@@ -135,13 +135,13 @@ class _FusedLoss(torch.autograd.Function):
             if bias is not None:
                 logits += bias
             gold_logits[rows] = logits.gather(1, gold).squeeze(1)
-            normalisers[rows] = _softmax_in_place(logits)
+            normalizers[rows] = _softmax_in_place(logits)
             if gradients:
                 residual = logits.scatter_add_(1, gold, logits.new_full(gold.shape, alpha - 1))
                 gradients.add_chunk(rows, residual)
 
         prior_logits = hidden.to(exact) @ prior_row + (0 if bias is None else bias @ prior)
-        nll = (normalisers - gold_logits).sum()
+        nll = (normalizers - gold_logits).sum()
         smoothed = nll + alpha * (gold_logits - prior_logits).sum()
         if gradients:
             ctx.save_for_backward(*gradients.totals(-alpha * prior_row))

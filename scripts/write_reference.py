@@ -9,11 +9,10 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 from typer.main import get_command
 
-from mlsctl.cli.app import app
-from mlsctl.cli.main import load_commands
+from mlsctl.cli.main import app
 from mlsctl.data.recipe import Recipe
 from mlsctl.decoding.settings import DecodingSettings
-from mlsctl.engines.settings import Runtime, TrainingSettings
+from mlsctl.training.settings import Runtime, TrainingSettings
 
 SETTINGS = {
     "Settings that make a run what it is": TrainingSettings,
@@ -24,7 +23,6 @@ SETTINGS = {
 
 
 def reference() -> str:
-    load_commands()
     lines = ["# Reference", "", "Generated from the code by `make reference`.", "", "## Commands"]
     lines += describe_commands(get_command(app), "mlsctl")
     for title, model in SETTINGS.items():

@@ -15,7 +15,7 @@ from typing import Any
 
 from PIL import Image
 
-from mlsctl.files import written_aside
+from mlsctl.files import atomic_write
 from mlsctl.metrics.diversity.measures import MEASURES
 from mlsctl.reports.diversity.diagnosed import diagnosed_in
 from mlsctl.reports.figures.registry import write_figure
@@ -60,7 +60,7 @@ def add_record(run: Path) -> None:
     if missing := [name for name in RECORDED if not (run / name).is_file()]:
         sys.exit(f"{run} is not a finished, diagnosed run: it has no {missing[0]}.")
     if not record.exists():
-        with written_aside(record) as scratch, tarfile.open(scratch, "w:xz") as archive:
+        with atomic_write(record) as scratch, tarfile.open(scratch, "w:xz") as archive:
             for name in RECORDED:
                 archive.add(run / name, f"runs/{run.name}/{name}", filter=_without_owner)
 

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mlsctl.errors import MlsctlError
-from mlsctl.extras import EXTRAS, require_extra
+from mlsctl.errors import EXTRAS, MlsctlError, require_extra
 
 ROOT = Path(__file__).parents[1]
 DECLARED = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]

@@ -15,12 +15,12 @@ from mlsctl.errors import DamagedFileError, MlsctlError
 def test_a_file_changes_only_when_its_writer_ends_well(tmp_path):
     path = tmp_path / "new" / "a.txt"
     files.write_text(path, "old")
-    with pytest.raises(KeyboardInterrupt), files.written_aside(path) as scratch:
+    with pytest.raises(KeyboardInterrupt), files.atomic_write(path) as scratch:
         scratch.write_text("half")
         raise KeyboardInterrupt
     assert path.read_text() == "old"
 
-    with files.written_aside(path) as scratch:
+    with files.atomic_write(path) as scratch:
         scratch.write_text("new")
         assert path.read_text() == "old"
     assert path.read_text() == "new"
@@ -28,7 +28,7 @@ def test_a_file_changes_only_when_its_writer_ends_well(tmp_path):
 
 
 def test_a_folder_appears_whole_and_is_removed_whole(tmp_path):
-    with files.written_aside(tmp_path / "run") as scratch:
+    with files.atomic_write(tmp_path / "run") as scratch:
         files.write_text(scratch / "inner" / "a.txt", "text")
         assert not (tmp_path / "run").exists()
     assert (tmp_path / "run" / "inner" / "a.txt").read_text() == "text"

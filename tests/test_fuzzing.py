@@ -11,19 +11,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlsctl.data.dataset import open_dataset
-from mlsctl.data.formats.parallel import read_pairs
-from mlsctl.data.formats.source import ReadOptions, Source
 from mlsctl.data.indexed import IndexedFile, write_indexed
+from mlsctl.data.readers.parallel import read_pairs
+from mlsctl.data.readers.source import ReadOptions, Source
 from mlsctl.data.recipe import Recipe, load_recipe
 from mlsctl.errors import MlsctlError
-from mlsctl.metrics.systems.generate_log import parse_generate_log
-from mlsctl.metrics.systems.reading import read_text_file
+from mlsctl.metrics.systems.files import parse_generate_log, read_text_file
 from mlsctl.reports.filters import parse_where
-from mlsctl.runs.configuration import GROUPS
 from mlsctl.runs.plan import plan_run
 from mlsctl.settings import parse_assignments
 from mlsctl.studies.grid import Grid, changes_from
 from mlsctl.studies.study import load_study
+from mlsctl.training.settings import GROUPS
 
 
 def made_of(*pieces, most=12):

@@ -9,9 +9,9 @@ import threading
 
 import pytest
 
-from mlsctl import locks
+from mlsctl import files as locks
 from mlsctl.errors import BusyError
-from mlsctl.locks import clear_dead_locks, is_locked, locked
+from mlsctl.files import clear_dead_locks, is_locked, locked
 from tests.reliability.disks import Disk
 
 HOLDS = (

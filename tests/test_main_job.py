@@ -2,7 +2,7 @@
 
 import pytest
 
-from mlsctl.data.reading import read_lines
+from mlsctl.data.readers.lines import read_lines
 from tests.conftest import sets
 from tests.data.test_recipes import local_recipe, sgm, text
 from tests.loopback import serving

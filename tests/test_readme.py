@@ -9,11 +9,10 @@ import pytest
 import yaml
 from typer.main import get_command
 
-from mlsctl.cli.app import app
-from mlsctl.cli.main import load_commands
+from mlsctl.cli.main import app
 from mlsctl.data.dataset import dataset_names
 from mlsctl.data.recipe import load_recipe, recipe_names
-from mlsctl.data.synthetic.corpus import generate_pairs
+from mlsctl.data.synthetic import generate_pairs
 from mlsctl.runs.store import run_names
 from tests.conftest import QUICK, sets
 
@@ -57,7 +56,6 @@ class Reader:
     def __init__(self, cli):
         self.cli, self.dataset = cli, "demo"
         Path("tiny.yaml").write_text(yaml.safe_dump(dict(each.split("=") for each in TINY)))
-        load_commands()
 
     def follow(self, arguments):
         command = arguments[0]
@@ -152,7 +150,7 @@ def _write(name, lines):
 @pytest.fixture
 def offline(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("mlsctl.data.pipeline.inputs.fetch", lambda _: pytest.fail("it downloads"))
+    monkeypatch.setattr("mlsctl.data.corpora.fetch", lambda _: pytest.fail("it downloads"))
 
 
 @pytest.mark.slow

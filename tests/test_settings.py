@@ -10,10 +10,9 @@ from pydantic import Field, ValidationError
 from mlsctl.data.recipe import load_recipe
 from mlsctl.errors import MlsctlError
 from mlsctl.files import fingerprint
-from mlsctl.settings import Settings, merge, parse_assignments, user_layer
-from mlsctl.studies.slurm.resources import Resources
+from mlsctl.settings import Settings, merge, parse_assignments, parse_yaml, user_layer
+from mlsctl.studies.slurm import Resources
 from mlsctl.studies.study import load_study
-from mlsctl.yaml_text import parse_yaml
 
 
 class Cleaning(Settings):

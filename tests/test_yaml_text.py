@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlsctl.errors import MlsctlError
-from mlsctl.yaml_text import MAX_BYTES, load_yaml, parse_yaml
+from mlsctl.settings import MAX_BYTES, load_yaml, parse_yaml
 
 
 @pytest.mark.parametrize("value", ["no", "on", "7e-4", "1:1:0", "010", "2016-01-01", ".inf"])

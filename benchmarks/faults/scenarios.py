@@ -10,7 +10,7 @@ from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
-from mlsctl.data.synthetic.corpus import generate_pairs
+from mlsctl.data.synthetic import generate_pairs
 
 # Enough for `prepare` to start its worker processes.
 _DOWNLOADED_PAIRS = {"train": 13_000, "valid": 20, "test": 20}

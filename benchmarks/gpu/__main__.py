@@ -20,9 +20,9 @@ from benchmarks.gpu.eager import EagerTrainer
 from benchmarks.machine import describe_machine
 from benchmarks.results import Result, markdown_table, results_markdown, verdict, write_report
 from benchmarks.rows.training import Race
-from mlsctl.engines.fairseq import engine as fairseq
 from mlsctl.errors import MlsctlError
-from mlsctl.models.devices import choose_device, default_threads, set_up_process
+from mlsctl.models.devices import choose_device, default_threads, set_threads
+from mlsctl.training.fairseq import engine as fairseq
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ def main(words: Sequence[str] | None = None) -> int:
     device = choose_device(arguments.device)
     if device.type not in MATRIX_SIDE:
         raise MlsctlError(f"This cannot time a device of type {device.type}.", "Use cuda or cpu.")
-    set_up_process()
+    set_threads()
     arguments.work.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=arguments.work) as folder:
         checks, result = measure(arguments, Path(folder))

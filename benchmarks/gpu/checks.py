@@ -15,12 +15,12 @@ from benchmarks.results import verdict
 from mlsctl.data.dataset import Dataset
 from mlsctl.decoding.decode import decode
 from mlsctl.decoding.settings import DecodingSettings
-from mlsctl.engines.loop import load_corpus
-from mlsctl.engines.native.learner import Learner
-from mlsctl.engines.team import Team
-from mlsctl.models.build import load_model
 from mlsctl.models.devices import default_threads
+from mlsctl.models.weights import load_model
 from mlsctl.runs.store import Run
+from mlsctl.training.distributed import ProcessGroup
+from mlsctl.training.native import NativeEngine
+from mlsctl.training.trainer import load_corpus
 from mlsctl.workspace import Workspace
 
 # Relative differences in the loss and in the gradient. bfloat16 has 8 bits, so 0.4% a rounding.
@@ -76,7 +76,10 @@ class Checker:
         settings = {"smoothing": "mls", "dropout": 0, "batch_tokens": BATCH_TOKENS}
         runtime |= {"device": device, "precision": precision}
         job = new_job(self.folder / "steps", self.dataset, self.preset, **settings, **runtime)
-        corpus, learner = load_corpus(job, "train"), Learner(job, Team(torch.device(device)))
+        corpus, learner = (
+            load_corpus(job, "train"),
+            NativeEngine(job, ProcessGroup(torch.device(device))),
+        )
         totals = learner.update(corpus, corpus.updates(1, ACCUMULATE)[0], 0)
         moments = sorted(learner.optimizer_tensors().items())
         first = [tensor.cpu().flatten() for name, tensor in moments if name.endswith(".exp_avg")]
@@ -94,7 +97,7 @@ class Checker:
     def _beam_search(self, run: Run) -> Iterator[Check]:
         settings, decoding = run.settings, DecodingSettings(max_len_b=LONGEST)
         model = load_model(settings, *self.dataset.dictionaries(settings.vocab), run.model_file)
-        test, _ = self.dataset.binarised("test", settings.vocab)
+        test, _ = self.dataset.binarized("test", settings.vocab)
         sources = [test[line].tolist() for line in range(len(test))]
         expected, found = (
             decode(model.to(device), sources, decoding, max_positions=settings.max_positions)

@@ -7,13 +7,13 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from mlsctl.data.dictionary import EOS, PAD
-from mlsctl.engines.batches import Corpus, Pairs
-from mlsctl.engines.job import Job
-from mlsctl.engines.native.optimizer import learning_rate
-from mlsctl.engines.prior import smoothing_prior
 from mlsctl.models.attention import kernels_for_changing_shapes
 from mlsctl.models.settings import ModelSettings
 from mlsctl.models.transformer import sinusoids
+from mlsctl.training.batching import BatchedSplit, Indices
+from mlsctl.training.job import Job
+from mlsctl.training.optim import learning_rate
+from mlsctl.training.priors import smoothing_prior
 
 
 class PlainTransformer(nn.Module):
@@ -57,7 +57,7 @@ class EagerTrainer:
     def __init__(self, job: Job) -> None:
         settings = self._settings = job.settings
         self._device, self._bf16 = torch.device(job.runtime.device), job.runtime.precision == "bf16"
-        self._sides = job.dataset.binarised("train", settings.vocab)
+        self._sides = job.dataset.binarized("train", settings.vocab)
         self._prior = smoothing_prior(job.dataset, settings).to(self._device)
         self.model = PlainTransformer(settings, len(self._prior)).to(self._device)
         self._optimizer = torch.optim.AdamW(
@@ -66,7 +66,7 @@ class EagerTrainer:
             weight_decay=settings.weight_decay,
         )
 
-    def update(self, corpus: Corpus, batches: Sequence[Pairs], updates_done: int) -> float:
+    def update(self, corpus: BatchedSplit, batches: Sequence[Indices], updates_done: int) -> float:
         self._optimizer.zero_grad()
         tokens, total = corpus.count_tokens(*batches), torch.zeros((), device=self._device)
         for pairs in batches:
@@ -77,7 +77,7 @@ class EagerTrainer:
         self._optimizer.step()
         return total.item()
 
-    def _loss(self, pairs: Pairs) -> Tensor:
+    def _loss(self, pairs: Indices) -> Tensor:
         source, target = (
             pad_sequence([torch.tensor(side[line].tolist()) for line in pairs], True, PAD)
             for side in self._sides

@@ -11,8 +11,8 @@ from benchmarks.results import Result
 from benchmarks.timing import alternate, seconds_for
 from mlsctl.decoding.decode import decode
 from mlsctl.decoding.settings import DecodingSettings
-from mlsctl.models.build import load_model
-from mlsctl.models.devices import set_up_process
+from mlsctl.models.devices import set_threads
+from mlsctl.models.weights import load_model
 from mlsctl.runs.exporting import FAIRSEQ_FILE, export_run
 from mlsctl.runs.plan import plan_run
 from mlsctl.runs.store import Run
@@ -37,7 +37,7 @@ Translate = Callable[[Sentences], Sentences]
 
 def measure(bench: Bench) -> list[Result]:
     run = _trained_run(bench)
-    test, _ = bench.dataset.binarised("test", run.settings.vocab)
+    test, _ = bench.dataset.binarized("test", run.settings.vocab)
     sources = [test[line].tolist() for line in range(min(len(test), bench.sentences))]
     with bench.scratch() as folder:
         export_run(run, "fairseq", folder / "fairseq")
@@ -108,7 +108,7 @@ def _mlsctl(run: Run, threads: int) -> Translate:
     settings = DecodingSettings(beam=BEAM, max_len_b=LONGEST)
 
     def translate(sources: Sentences) -> Sentences:
-        set_up_process(threads)  # CTranslate2 changes this process's number of OpenMP threads.
+        set_threads(threads)  # CTranslate2 changes this process's number of OpenMP threads.
         found = decode(model, sources, settings, max_positions=run.settings.max_positions)
         return [list(best.tokens[:-1]) for best, *_ in found]
 

@@ -14,11 +14,10 @@ from benchmarks.by_hand import ByHand
 from benchmarks.processes import run, run_fairseq, run_mlsctl, worker_command
 from benchmarks.results import Result
 from benchmarks.timing import alternate, seconds_for
-from mlsctl.engines.fairseq.invocation import train_arguments
-from mlsctl.engines.fairseq.plugin import PRIOR_FILE, write_prior
-from mlsctl.engines.job import Job
 from mlsctl.files import write_text
 from mlsctl.runs.store import list_runs
+from mlsctl.training.fairseq.to_fairseq import PRIOR_FILE, train_arguments, write_prior
+from mlsctl.training.job import Job
 from mlsctl.workspace import Workspace
 
 ROUNDS = 1

@@ -13,22 +13,22 @@ from benchmarks.arithmetic import matrix_rate, training_flops, wait_for
 from benchmarks.bench import Bench, new_job
 from benchmarks.results import Result
 from benchmarks.timing import alternate, seconds_for
-from mlsctl.engines.batches import Corpus, Pairs
-from mlsctl.engines.fairseq import engine as fairseq
-from mlsctl.engines.job import Job
-from mlsctl.engines.loop import load_corpus
-from mlsctl.engines.native.learner import Learner
-from mlsctl.engines.team import Team
+from mlsctl.training.batching import BatchedSplit, Indices
+from mlsctl.training.distributed import ProcessGroup
+from mlsctl.training.fairseq import engine as fairseq
+from mlsctl.training.job import Job
+from mlsctl.training.native import NativeEngine
+from mlsctl.training.trainer import load_corpus
 
 ROUNDS = 5
 UPDATES_A_ROUND = {"tiny": 8, "small": 4, "base": 2}
 TARGETS = {"tiny": 2.0, "small": 1.6, "base": 1.25}
 
-Update = Sequence[Pairs]
+Update = Sequence[Indices]
 
 
 class Trainer(Protocol):
-    def update(self, corpus: Corpus, batches: Update, updates_done: int) -> object: ...
+    def update(self, corpus: BatchedSplit, batches: Update, updates_done: int) -> object: ...
 
 
 def measure(bench: Bench, preset: str) -> list[Result]:
@@ -58,7 +58,7 @@ class Race:
         )
         dtype = torch.bfloat16 if job.runtime.precision == "bf16" else torch.float32
         contenders: Mapping[str, Callable[[], float]] = {
-            "mlsctl": self._contender(Learner(job, Team(device)), corpus, updates),
+            "mlsctl": self._contender(NativeEngine(job, ProcessGroup(device)), corpus, updates),
             peer: self._contender(theirs, corpus, updates),
             "GFLOP/s": lambda: matrix_rate(device, dtype),
         }
@@ -80,7 +80,7 @@ class Race:
         )
 
     def _contender(
-        self, trainer: Trainer, corpus: Corpus, updates: Sequence[Update]
+        self, trainer: Trainer, corpus: BatchedSplit, updates: Sequence[Update]
     ) -> Callable[[], float]:
         remaining = enumerate(updates)
 
@@ -100,7 +100,7 @@ class Race:
         dataset, settings = self.job.dataset, self.job.settings
         pairs = np.concatenate(list(chain.from_iterable(updates)))
         source, target = (
-            side.lengths[pairs] for side in dataset.binarised("train", settings.vocab)
+            side.lengths[pairs] for side in dataset.binarized("train", settings.vocab)
         )
         vocabulary = len(dataset.dictionaries(settings.vocab)[1])
         return training_flops(settings, vocabulary, source, target) / int(target.sum())

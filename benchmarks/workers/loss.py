@@ -18,10 +18,10 @@ Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 def mlsctl_loss(vocabulary: int) -> Loss:
-    from mlsctl.models.devices import set_up_process
+    from mlsctl.models.devices import set_threads
     from mlsctl.smoothing import masked_prior, smoothed_loss
 
-    set_up_process()
+    set_threads()
     prior = masked_prior(torch.arange(vocabulary) % 3 > 0).float()
     return lambda hidden, weight, gold: smoothed_loss(hidden, weight, gold, prior, ALPHA).smoothed
 

@@ -10,7 +10,7 @@ from typer.core import TyperGroup
 from mlsctl import __version__
 
 
-class Panel(StrEnum):
+class HelpPanel(StrEnum):
     """The sections of `mlsctl --help`."""
 
     START = "Start here"
@@ -26,7 +26,7 @@ class _Commands(TyperGroup):
 
     def list_commands(self, ctx: Any) -> list[str]:
         def position(name: str) -> int:
-            return list(Panel).index(Panel(vars(self.commands[name])["rich_help_panel"]))
+            return list(HelpPanel).index(HelpPanel(vars(self.commands[name])["rich_help_panel"]))
 
         return sorted(sorted(self.commands), key=position)
 

@@ -1,8 +1,12 @@
 """Results go to standard output, everything else to standard error. Text is never markup."""
 
 import json
+import os
+import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from rich import box
 from rich.cells import cell_len
@@ -10,15 +14,38 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from mlsctl.cli.streams import STANDARD_OUTPUT
 from mlsctl.errors import MlsctlError
 from mlsctl.files import writing_to
+
+STANDARD_OUTPUT = "standard output"
 
 stdout = Console(markup=False, highlight=False, emoji=False)
 stderr = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 _PIPED_WIDTH = 1000
 _COLUMN_GAP = 2
+
+
+@contextmanager
+def checking_output() -> Iterator[None]:
+    """Python would flush only as it exits, where an error gets no message of ours."""
+    try:
+        yield
+    finally:
+        if sys.stdout is not None:
+            _flush()
+
+
+def _flush() -> None:
+    try:
+        with writing_to(STANDARD_OUTPUT):
+            sys.stdout.flush()
+    except OSError as error:
+        # The text stays in the buffer, and would fail once more at the exit.
+        with suppress(OSError), Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):  # The reader has had enough, as `head` does.
+            raise
 
 
 def print_json(result: object) -> None:

@@ -10,9 +10,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, BinaryIO, cast
 
-from mlsctl.data.compression import check_expansion, read_blocks, reporting_damage
-from mlsctl.data.formats.source import Source
-from mlsctl.data.reading import open_file
+from mlsctl.data.readers.lines import check_expansion, open_file, read_blocks, reporting_damage
+from mlsctl.data.readers.source import Source
 from mlsctl.errors import MlsctlError
 
 MAX_MEMBERS = 100_000

@@ -8,10 +8,9 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from mlsctl.data.classes import load_classes
-from mlsctl.data.dictionary import Dictionary
+from mlsctl.data.cache import changed_files, has_hash
+from mlsctl.data.dictionary import Dictionary, load_classes
 from mlsctl.data.layout import SIDES, Form, Layout, Side, Vocab
-from mlsctl.data.stages import changed_files, has_hash
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
 from mlsctl.files import fingerprint, read_json
 from mlsctl.workspace import Workspace, check_name
@@ -138,12 +137,12 @@ class Dataset(Description):
         source, target = map(Dictionary.load, paths)
         return source, target
 
-    def binarised(self, split: str, vocab: Vocab) -> tuple["IndexedFile", "IndexedFile"]:
+    def binarized(self, split: str, vocab: Vocab) -> tuple["IndexedFile", "IndexedFile"]:
         from mlsctl.data.indexed import IndexedFile
 
         self._check_vocab(vocab)
         self._check_split(split)
-        prefixes = [self.layout.binarised(vocab, split, side) for side in SIDES]
+        prefixes = [self.layout.binarized(vocab, split, side) for side in SIDES]
         for prefix, suffix in product(prefixes, (".idx", ".bin")):
             self._checked(prefix.with_name(prefix.name + suffix))
         source, target = map(IndexedFile, prefixes)

@@ -1,11 +1,13 @@
-"""Subwords and their ids, in fairseq's order and file layout."""
+"""Subwords and their ids in fairseq's layout, and the class of each in a joint dictionary."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
+from enum import IntEnum
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from mlsctl.errors import MlsctlError
+from mlsctl.data.layout import Side
+from mlsctl.errors import DamagedFileError, MlsctlError
 from mlsctl.files import write_text
 
 BOS, PAD, EOS, UNK = 0, 1, 2, 3
@@ -16,8 +18,10 @@ _FILLER = re.compile(r"madeupword[0-9]{4}")
 _OVERWRITE = " #fairseq:overwrite"
 _ENTRY = re.compile(rf"(.+) ([-+]?[0-9]{{1,18}})({_OVERWRITE})?")
 
+_EXAMPLES = 10
 
-def is_filler(symbol: str) -> bool:
+
+def is_vocabulary_padding(symbol: str) -> bool:
     """Fillers pad a dictionary to a size that matrix hardware likes. They are never text."""
     return _FILLER.fullmatch(symbol) is not None
 
@@ -94,3 +98,71 @@ def _parse_entry(line: bytes, place: str) -> tuple[str, int, bool]:
     if entry is None:
         raise MlsctlError(f"{place}: expected a token, a space and its count.")
     return entry[1], int(entry[2]), bool(entry[3])
+
+
+class TokenClass(IntEnum):
+    SOURCE = 0
+    COMMON = 1
+    TARGET = 2
+    FILLER = 3
+
+    @property
+    def label(self) -> str:
+        return self.name.lower()
+
+
+TEXT_CLASSES = (TokenClass.SOURCE, TokenClass.COMMON, TokenClass.TARGET)
+
+
+def classify(joint: Dictionary, source: Container[str], target: Container[str]) -> list[TokenClass]:
+    """A token that reaches the count threshold only with both sides summed is a target token."""
+
+    def class_of(symbol: str) -> TokenClass:
+        if symbol in SPECIALS:
+            return TokenClass.COMMON
+        if is_vocabulary_padding(symbol):
+            return TokenClass.FILLER
+        if symbol in source:
+            return TokenClass.COMMON if symbol in target else TokenClass.SOURCE
+        return TokenClass.TARGET
+
+    return [class_of(symbol) for symbol in joint.symbols]
+
+
+def describe_classes(
+    joint: Dictionary, classes: Sequence[TokenClass], occurrences: Mapping[Side, Sequence[int]]
+) -> dict[str, Any]:
+    """Table 2, which counts neither special tokens nor fillers. Shares are percentages.
+
+    `occurrences` has, for each side, how often each entry of `joint` occurs in its training text.
+    """
+    members = {
+        kind.label: [at for at in range(len(SPECIALS), len(joint)) if classes[at] is kind]
+        for kind in TEXT_CLASSES
+    }
+    sizes = {label: len(ids) for label, ids in members.items()}
+    return {
+        **sizes,
+        "shares": _shares(sizes),
+        "running_text": {
+            side: _shares({label: sum(counts[at] for at in ids) for label, ids in members.items()})
+            for side, counts in occurrences.items()
+        },
+        "examples": {label: joint.decode(ids[:_EXAMPLES]) for label, ids in members.items()},
+    }
+
+
+def save_classes(path: Path, classes: Sequence[TokenClass]) -> None:
+    write_text(path, "".join(f"{kind.label}\n" for kind in classes))
+
+
+def load_classes(path: Path) -> list[TokenClass]:
+    try:
+        return [TokenClass[label.upper()] for label in path.read_text("ascii").split()]
+    except (KeyError, ValueError):
+        raise DamagedFileError(f"{path} is damaged.", "Prepare the dataset again.") from None
+
+
+def _shares(counts: dict[str, int]) -> dict[str, float]:
+    total = max(sum(counts.values()), 1)
+    return {label: 100 * count / total for label, count in counts.items()}

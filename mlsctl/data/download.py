@@ -14,8 +14,7 @@ from pydantic import Field, PositiveInt, field_validator, model_validator
 from mlsctl import progress
 from mlsctl.data.archives import check_whole
 from mlsctl.errors import DamagedFileError, MlsctlError
-from mlsctl.files import fingerprint, read_json, write_json
-from mlsctl.locks import clear_dead_locks, locked
+from mlsctl.files import clear_dead_locks, fingerprint, locked, read_json, write_json
 from mlsctl.settings import Settings
 from mlsctl.workspace import cache_folder
 
@@ -189,7 +188,11 @@ def _cached(mirror: Mirror) -> Fetched | None:
 
 
 def _download(mirror: Mirror) -> Fetched:
-    from mlsctl.data.transfer import complete, discard, transfer  # httpx is slow to import.
+    from mlsctl.data.transfer import (
+        complete,
+        discard,
+        transfer,  # httpx is slow to import.
+    )
 
     part, path = _folder(mirror).with_suffix(".part"), _folder(mirror) / mirror.file_name
     continued = part.exists()

@@ -1,15 +1,22 @@
-"""Which language a code or a name stands for, and which one a text's script suggests."""
+"""Language codes and scripts, and the words of Chinese, which is written without spaces."""
 
+import logging
 import re
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from functools import cache
 
+from mlsctl.errors import require_extra
 from mlsctl.files import shipped
-from mlsctl.yaml_text import load_yaml
+from mlsctl.settings import load_yaml
 
 _HAN = re.compile("[\u3400-\u9fff]")
 _KANA = re.compile("[\u3040-\u30ff]")
 _LINES_SAMPLED = 200
+
+# Han characters, and the punctuation that is set among them with no spaces.
+_UNSPACED = "\u2018-\u201d\u3000-\u303f\u3400-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff"
+_NEEDLESS_SPACE = re.compile(f"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])")
 
 
 @cache
@@ -36,3 +43,20 @@ def unspaced_language(lines: Sequence[str]) -> str | None:
 
 def is_unannounced_chinese(lines: Sequence[str], lang: str) -> bool:
     return unspaced_language(lines) == "zh" and base_language(lang) not in ("zh", "ja")
+
+
+def word_splitter() -> Callable[[str], str]:
+    """A function that puts spaces between the words that jieba finds."""
+    require_extra("zh", "Splitting Chinese text into words")
+    with warnings.catch_warnings(action="ignore"):  # jieba predates today's Python.
+        import jieba
+    jieba.setLogLevel(logging.WARNING)
+    splitter = jieba.Tokenizer()
+    # Left to itself, jieba would load whatever cache it finds in the shared temporary folder.
+    splitter.FREQ, splitter.total = splitter.gen_pfdict(splitter.get_dict_file())
+    splitter.initialized = True
+    return lambda text: " ".join(splitter.cut(text))
+
+
+def remove_spaces(text: str) -> str:
+    return _NEEDLESS_SPACE.sub("", text)

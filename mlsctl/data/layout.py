@@ -7,6 +7,7 @@ from typing import Literal
 Side = Literal["source", "target"]
 Vocab = Literal["shared", "separate"]
 Form = Literal["plain", "tokenized"]
+Pair = tuple[str, str]
 
 SPLITS = ("train", "valid", "test")
 """A dataset may have further test sets, under names of the user's."""
@@ -38,7 +39,7 @@ class Layout:
     def dictionary(self, vocab: Vocab, side: Side) -> Path:
         return self.folder / vocab / f"dict.{self.lang(side)}.txt"
 
-    def binarised(self, vocab: Vocab, split: str, side: Side) -> Path:
+    def binarized(self, vocab: Vocab, split: str, side: Side) -> Path:
         """The prefix of a `.bin` and an `.idx` file."""
         return self.folder / vocab / f"{split}.{self.src}-{self.tgt}.{self.lang(side)}"
 

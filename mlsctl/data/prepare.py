@@ -2,37 +2,105 @@
 
 import json
 import logging
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from mlsctl.data.binarize import binarize
+from mlsctl.data.cache import Stage, run_stage
+from mlsctl.data.combine import Combination, check_settings
+from mlsctl.data.corpora import Corpus, InputFile, find_inputs
 from mlsctl.data.dataset import Dataset, Description, dataset_names, open_dataset, versions_in
-from mlsctl.data.layout import Layout
-from mlsctl.data.pipeline import provenance
-from mlsctl.data.pipeline.binarizing import binarize
-from mlsctl.data.pipeline.checks import check_unknown_rates
-from mlsctl.data.pipeline.codes import given_codes, make_codes
-from mlsctl.data.pipeline.combining import Combination, check_settings
-from mlsctl.data.pipeline.inputs import find_inputs
-from mlsctl.data.pipeline.overlap import count_overlap, normalized
-from mlsctl.data.pipeline.splits import Pair, stored_pairs
-from mlsctl.data.pipeline.tokenizing import tokenize_corpus
-from mlsctl.data.processing import stored
+from mlsctl.data.layout import SPLITS, Layout, Pair
+from mlsctl.data.overlap import count_overlap, normalized
 from mlsctl.data.publishing import publish, version_of
-from mlsctl.data.recipe import Recipe, load_recipe, recipe_names
-from mlsctl.data.stages import Stage, run_stage
+from mlsctl.data.recipe import Recipe, load_recipe, recipe_names, stored
+from mlsctl.data.splits import stored_pairs
+from mlsctl.data.subwords import given_codes, make_codes
+from mlsctl.data.text import check_unknown_rates
+from mlsctl.data.tokenize import tokenize_corpus
 from mlsctl.data.versions import VersionMatcher
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.files import fingerprint
-from mlsctl.settings import Layer, load_preset
+from mlsctl.settings import Overrides, load_preset
 from mlsctl.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
+_COUNTED = {
+    "raw": "pairs in the training files",
+    "non_empty": "pairs with text on both sides",
+    "train": "training pairs",
+    "valid": "validation pairs",
+    "test": "test pairs",
+}
+
 Files = dict[str, Path]
+
+
+def counts_of(summary: dict[str, Any], pairs: dict[str, int]) -> dict[str, int]:
+    """What a recipe's `expected` is compared with."""
+    raw = summary["read"]["train"]
+    return {**pairs, "raw": raw, "non_empty": raw - summary["dropped"].get("empty", 0)}
+
+
+def count_warnings(recipe: Recipe, counts: dict[str, int]) -> list[str]:
+    differences = [
+        f"{counts[key]:,} {_COUNTED[key]} (expected {expected:,})"
+        for key, expected in recipe.expected
+        if expected not in (None, counts[key])
+    ]
+    return (
+        [f"The counts differ from the recipe's: {'; '.join(differences)}."] if differences else []
+    )
+
+
+def changed_settings(recipe: Recipe, original: Recipe, summary: dict[str, Any]) -> list[str]:
+    """Dropping the overlap is a change only where there was some."""
+    ours, theirs = recipe.all_settings(), original.all_settings()
+    idle = [] if summary["dropped"].get("overlap") else ["drop_overlap"]
+    return [key for key in ours if ours[key] != theirs[key] and key not in idle]
+
+
+def addresses(recipe: Recipe, original: Recipe | None) -> str | None:
+    """What tells a user's downloads from others of the same name, where no SHA-256 does."""
+    own = {
+        key: [mirror.model_dump(exclude_none=True) for mirror in download.mirrors]
+        for key, download in recipe.used_downloads.items()
+        if not (original and original.downloads.get(key) == download)
+        and not all(mirror.sha256 for mirror in download.mirrors)
+    }
+    return fingerprint(own) if own else None
+
+
+def is_original_corpus(
+    recipe: Recipe, original: Recipe, inputs: dict[str, list[Corpus]], counts: dict[str, int]
+) -> bool:
+    if (recipe.src, recipe.tgt, recipe.limit) != (original.src, original.tgt, original.limit):
+        return False
+    same_parts = all(recipe.splits.get(split) == original.splits.get(split) for split in SPLITS)
+    files = [file for split in SPLITS for corpus in inputs.get(split, []) for file in corpus.files]
+    if same_parts and all(_has_known_checksum(file, original) for file in files):
+        return True
+    expected = {key: count for key, count in original.expected if count}
+    matches = {key for key, count in expected.items() if counts[key] == count}
+    return bool(matches - {"valid", "test"}) and matches >= expected.keys() & {"valid", "test"}
+
+
+def is_original_combination(recipe: Recipe, original: Recipe, members: Sequence[Dataset]) -> bool:
+    same_members = sorted(str(member.recipe) for member in members) == sorted(original.combine)
+    return same_members and recipe.limit == original.limit
+
+
+def _has_known_checksum(file: InputFile, original: Recipe) -> bool:
+    seen = {file.sha256}
+    if file.fetched and file.fetched.verified:
+        seen.update(file.fetched.mirror.checksums.values())
+    mirrors = [mirror for download in original.downloads.values() for mirror in download.mirrors]
+    return any(seen & set(mirror.checksums.values()) for mirror in mirrors)
 
 
 def prepare(
@@ -40,7 +108,7 @@ def prepare(
     name_or_path: str,
     *,
     source_folder: Path | None = None,
-    overrides: Layer | None = None,
+    overrides: Overrides | None = None,
 ) -> Dataset:
     """Make the dataset that a recipe describes, and make it the current one of its name.
 
@@ -66,7 +134,7 @@ def prepare(
 
 
 def prepared_from(
-    workspace: Workspace, name_or_path: str, overrides: Layer | None = None
+    workspace: Workspace, name_or_path: str, overrides: Overrides | None = None
 ) -> Dataset | None:
     """The version that `prepare` would give, if it exists. Nothing is downloaded or written.
 
@@ -79,7 +147,9 @@ def prepared_from(
     return _first_match(workspace, older_first, load)
 
 
-def _load(name_or_path: str, overrides: Layer, folder: Path | None, base: Layer | None) -> Recipe:
+def _load(
+    name_or_path: str, overrides: Overrides, folder: Path | None, base: Overrides | None
+) -> Recipe:
     recipe = load_recipe(name_or_path, overrides, base)
     if "train" in overrides and folder is None:
         return _without_downloads(recipe, keep=overrides.keys())
@@ -100,7 +170,7 @@ def _versions(workspace: Workspace, name: str) -> tuple[list[Dataset], list[str]
 
 
 def _first_match(
-    workspace: Workspace, versions: list[Dataset], load: Callable[[Layer | None], Recipe]
+    workspace: Workspace, versions: list[Dataset], load: Callable[[Overrides | None], Recipe]
 ) -> Dataset | None:
     matcher = VersionMatcher(workspace, _original(load(None)))
     return next((each for each in versions if matcher.gives(load(each.base or {}), each)), None)
@@ -141,16 +211,14 @@ def _from_corpus(
     text = tokenize_corpus(workspace, recipe, inputs)
     settings = {lang: stored(recipe.text_settings(lang)) for lang in languages}
     description, files = _finish(workspace, recipe, text, Layout(text.folder, *languages), settings)
-    counts = provenance.counts_of(description.summary, description.pairs)
-    changed = provenance.changed_settings(recipe, original, description.summary) if original else []
+    counts = counts_of(description.summary, description.pairs)
+    changed = changed_settings(recipe, original, description.summary) if original else []
     return replace(
         description,
-        is_sample=bool(
-            original and not provenance.is_original_corpus(recipe, original, inputs, counts)
-        ),
+        is_sample=bool(original and not is_original_corpus(recipe, original, inputs, counts)),
         is_synthetic=recipe.generate is not None and not recipe.train,
         changed_settings=changed,
-        addresses=provenance.addresses(recipe, original),
+        addresses=addresses(recipe, original),
         inputs=[
             {"split": split, **identity}
             for split, corpora in inputs.items()
@@ -182,8 +250,8 @@ def _from_datasets(
     text = combination.join(workspace)
     layout = Layout(text.folder, combination.src, combination.tgt)
     description, files = _finish(workspace, recipe, text, layout, combination.text_settings())
-    is_other = original and not provenance.is_original_combination(recipe, original, members)
-    changed = provenance.changed_settings(recipe, original, description.summary) if original else []
+    is_other = original and not is_original_combination(recipe, original, members)
+    changed = changed_settings(recipe, original, description.summary) if original else []
     return replace(
         description,
         is_sample=bool(is_other) or any(member.is_sample for member in members),
@@ -230,7 +298,7 @@ def _finish(
     pairs = {split: ids.facts["pairs"][split] for split in text.facts["pairs"]}
     warnings = [
         *check_unknown_rates(summary["unknown_rate"]["shared"]),
-        *provenance.count_warnings(recipe, provenance.counts_of(summary, pairs)),
+        *count_warnings(recipe, counts_of(summary, pairs)),
     ]
     _warn(warnings)
     description = Description(

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from mlsctl.data.cache import remove_stage
 from mlsctl.data.dataset import (
     CURRENT,
     RECORD,
@@ -16,19 +17,18 @@ from mlsctl.data.dataset import (
     version_name,
     versions_in,
 )
-from mlsctl.data.stages import remove_stage
 from mlsctl.data.text import TextSettings
 from mlsctl.errors import DamagedFileError
 from mlsctl.files import (
+    atomic_write,
     fingerprint,
     link_or_copy,
+    locked,
     read_json,
     remove_folder,
     remove_partials,
     write_json,
-    written_aside,
 )
-from mlsctl.locks import locked
 from mlsctl.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def publish(workspace: Workspace, description: Description, files: Mapping[str, 
             remove_folder(folder)
         if not folder.exists():
             _announce_first_version(folder)
-            with written_aside(folder) as scratch:
+            with atomic_write(folder) as scratch:
                 for file in description.files:
                     link_or_copy(files[file], scratch / file)
                 write_json(scratch / RECORD, record)

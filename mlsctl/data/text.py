@@ -1,14 +1,16 @@
-"""From raw text to tokens and back, one language at a time."""
+"""From raw text to tokens and back, and noticing text that is not what its settings say."""
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
-from mlsctl.data import chinese
-from mlsctl.data.languages import base_language
+from mlsctl.data import languages
+from mlsctl.data.languages import base_language, is_unannounced_chinese, unspaced_language
+from mlsctl.errors import MlsctlError
 from mlsctl.settings import Settings
 
 Step = Callable[[str], str]
@@ -17,6 +19,10 @@ CEDILLA_LETTERS, COMMA_LETTERS = "ŞşŢţ", "ȘșȚț"
 
 _MOSES_ESCAPE = re.compile(r"(?:^| )&(?:apos|quot|amp|lt|gt|#91|#93|#124);")
 _FINAL_STOP = re.compile(r"(?<=[^ .])\.$")
+
+_ENOUGH_LINES = 20
+_MOST_UNKNOWN_PERCENT = 5
+_LONGEST_MEAN_CHINESE_WORD = 6  # characters, with the space after it
 
 
 class TextSettings(Settings):
@@ -60,7 +66,7 @@ class TextProcessor:
 
     def detokenize(self, tokenized: str) -> str:
         plain = self._detokenizer.detokenize(tokenized.split(), unescape=self.settings.escape)
-        return chinese.remove_spaces(plain) if self._language == "zh" else plain
+        return languages.remove_spaces(plain) if self._language == "zh" else plain
 
     def corpus_tokens(self, line: str) -> str:
         """The tokens of a line of the corpus, which is never tokenised twice."""
@@ -115,7 +121,7 @@ class TextProcessor:
             Normalizer(language) if settings.normalize_punctuation else None,
             _remove_non_printing if settings.remove_non_printing else None,
             _fold_cedillas if self._folds_cedillas else None,
-            chinese.word_splitter() if language == "zh" else None,
+            languages.word_splitter() if language == "zh" else None,
             tokenizer,
             _split_final_stop if settings.split_final_stop else None,
             str.lower if settings.lowercase and not settings.lowercase_first else None,
@@ -170,3 +176,78 @@ def _fold_cedillas(text: str) -> str:
 
 def _split_final_stop(tokenized: str) -> str:
     return _FINAL_STOP.sub(" .", tokenized) if tokenized.endswith(".") else tokenized
+
+
+def check_tokenization(
+    lines: Sequence[str], name: str, lang: str, settings: TextSettings
+) -> list[str]:
+    """Warnings about the first lines of a file. Tokenising escaped text again is refused."""
+    warnings = []
+    if is_unannounced_chinese(lines, lang):
+        warnings.append(
+            f"{Path(name).name} looks Chinese, but is read as '{lang}'. "
+            "Only under the code zh is it split into words and scored as Chinese."
+        )
+    if settings.tokenized is None:
+        warnings += _check_raw(lines, name, lang)
+    if settings.tokenized and len(lines) >= _ENOUGH_LINES:
+        warnings += _check_tokenized(lines, Path(name).name, lang, settings)
+    return warnings
+
+
+def check_unknown_rates(rates: Mapping[str, Mapping[str, float]]) -> list[str]:
+    """A warning if the dictionary leaves out much of the training text of either side."""
+    worst = max(splits["train"] for splits in rates.values())
+    if worst <= _MOST_UNKNOWN_PERCENT:
+        return []
+    return [
+        f"{worst:.0f}% of one side's training text is unknown: the count threshold suits a larger "
+        "corpus. Use fewer --merges, or --set min_count=1."
+    ]
+
+
+def _check_raw(lines: Sequence[str], name: str, lang: str) -> list[str]:
+    options = f"--tokenized, or for this language alone --set languages.{lang}.tokenized=true"
+    escaped = [number for number, line in enumerate(lines, 1) if has_moses_escapes(line)]
+    seems_tokenized = looks_tokenized(lines)
+    if seems_tokenized and escaped:
+        raise MlsctlError(
+            f"{name} is tokenised already: sentence {escaped[0]} has Moses' entities. "
+            "Tokenising it again would split them and inflate every score.",
+            f"Add {options}. If it really is raw text, add --set tokenized=false.",
+        )
+    if seems_tokenized or any(lines[number - 1].endswith(" .") for number in escaped):
+        return [f"{Path(name).name} looks tokenised already. If it is, add {options}."]
+    return []
+
+
+def _check_tokenized(
+    lines: Sequence[str], name: str, lang: str, settings: TextSettings
+) -> list[str]:
+    warnings, text = [], " ".join(lines)
+    if sign := _sign_of_raw_text(lines):
+        warnings.append(
+            f"{name} is taken as tokenised, but {sign}. To tokenise one language or the test sets "
+            f"only, add --set languages.{lang}.tokenized=false or --set test_text.tokenized=false."
+        )
+    elif settings.escape and lacks_moses_escapes(lines):
+        warnings.append(
+            "The text has quotes that are not written as Moses' entities. Add --set escape=false, "
+            "so that `translate` leaves those of its input alone too."
+        )
+    is_caseless = base_language(lang) in ("zh", "ja", "ko")
+    if text.islower() and not settings.lowercase and not is_caseless:
+        warnings.append(
+            "The text has no capitals. Add --set lowercase=true, so that `translate` "
+            "lower-cases its input too."
+        )
+    return warnings
+
+
+def _sign_of_raw_text(lines: Sequence[str]) -> str:
+    if unspaced_language(lines):
+        text = " ".join(lines)
+        is_unsplit = len(text) > _LONGEST_MEAN_CHINESE_WORD * len(text.split())
+        return "its words are not split" if is_unsplit else ""
+    is_attached = not looks_tokenized(lines) and any(line.endswith(".") for line in lines)
+    return "its full stops are not split off" if is_attached else ""

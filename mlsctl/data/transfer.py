@@ -14,7 +14,7 @@ from pathlib import Path
 import httpx
 
 from mlsctl import __version__, progress
-from mlsctl.data.compression import MAX_BYTES
+from mlsctl.data.readers.lines import MAX_BYTES
 from mlsctl.errors import DamagedFileError, MlsctlError
 from mlsctl.files import read_json, write_json, writing_to
 

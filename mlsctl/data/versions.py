@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mlsctl.data.compression import SUFFIXES
+from mlsctl.data import prepare
+from mlsctl.data.cache import stage_name
+from mlsctl.data.combine import Combination, check_settings
+from mlsctl.data.corpora import find_inputs
 from mlsctl.data.dataset import Dataset, open_dataset
 from mlsctl.data.download import Download
-from mlsctl.data.pipeline import provenance
-from mlsctl.data.pipeline.codes import given_codes
-from mlsctl.data.pipeline.combining import Combination, check_settings
-from mlsctl.data.pipeline.inputs import find_inputs
-from mlsctl.data.pipeline.tokenizing import text_key
+from mlsctl.data.readers.lines import SUFFIXES
 from mlsctl.data.recipe import Part, Recipe
-from mlsctl.data.stages import stage_name
+from mlsctl.data.subwords import given_codes
+from mlsctl.data.tokenize import text_key
 from mlsctl.errors import MlsctlError
 from mlsctl.files import fingerprint
 from mlsctl.workspace import Workspace
@@ -49,7 +49,7 @@ class VersionMatcher:
 
     def _has_corpus(self, recipe: Recipe, dataset: Dataset) -> bool:
         """The first stage's name covers the inputs' hashes, and how they were read."""
-        if dataset.addresses not in (None, provenance.addresses(recipe, self._original)):
+        if dataset.addresses not in (None, prepare.addresses(recipe, self._original)):
             return False
         local = self._local_identities(recipe)
         if not recipe.train:

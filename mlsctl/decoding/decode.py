@@ -12,14 +12,13 @@ from torch.nn.utils.rnn import pad_sequence
 
 from mlsctl import progress
 from mlsctl.data.dictionary import BOS, EOS, PAD
-from mlsctl.decoding.hypothesis import Hypothesis, Prefixes
-from mlsctl.decoding.projection import projection
+from mlsctl.decoding.beam import beam_search
 from mlsctl.decoding.sampling import sample
-from mlsctl.decoding.search import beam_search
+from mlsctl.decoding.search import Hypothesis, SearchState, projection
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError
 from mlsctl.models.base import TranslationModel
-from mlsctl.models.lanes import most_lanes, side_by_side
+from mlsctl.models.devices import max_workers, parallel_map
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +50,7 @@ def decode(
     results = [[_EMPTY] * settings.nbest for _ in sources]
     with (
         progress.task(description, sum(map(len, batches)), "sentences") as task,
-        side_by_side(decoder.within_memory, batches, decoder.device, decoder.abandon) as decoded,
+        parallel_map(decoder.within_memory, batches, decoder.device, decoder.abandon) as decoded,
     ):
         for lines, found in zip(batches, decoded, strict=True):
             for line, hypotheses in zip(lines, found, strict=True):
@@ -111,12 +110,12 @@ class _BatchDecoder:
         drawn = sample(self._prefixes(repeated, width=1), settings, streams)
         return [drawn[start : start + count] for start in range(0, len(drawn), count)]
 
-    def _prefixes(self, lines: list[int], width: int) -> Prefixes:
+    def _prefixes(self, lines: list[int], width: int) -> SearchState:
         sentences = [torch.tensor(self._sources[line]) for line in lines]
         source = pad_sequence(sentences, True, PAD).to(self.device)
         lengths = [len(sentence) for sentence in sentences]
         limits = source.new_tensor(self._settings.length_limits(lengths, self._max_positions))
-        return Prefixes(self._model.start_decoding(source), self._project, limits, width)
+        return SearchState(self._model.start_decoding(source), self._project, limits, width)
 
     def _project(self, hidden: Tensor) -> Tensor:
         if self._is_abandoned:
@@ -141,7 +140,7 @@ def _cut_to_fit(
 def _batch_tokens(device: torch.device) -> int:
     if device.type != "cpu":
         return _GPU_BATCH_TOKENS
-    return min(_CPU_BATCH_TOKENS, _CPU_TOKENS_AT_ONCE // most_lanes(device))
+    return min(_CPU_BATCH_TOKENS, _CPU_TOKENS_AT_ONCE // max_workers(device))
 
 
 def _batches(

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from mlsctl.data.dictionary import EOS
-from mlsctl.decoding.hypothesis import Hypothesis, Prefixes
+from mlsctl.decoding.search import Hypothesis, SearchState
 from mlsctl.decoding.settings import DecodingSettings
 
 
 def sample(
-    prefixes: Prefixes, settings: DecodingSettings, streams: Sequence[np.random.Generator]
+    prefixes: SearchState, settings: DecodingSettings, streams: Sequence[np.random.Generator]
 ) -> list[Hypothesis]:
     """One translation for each row of `prefixes`, whose width is 1."""
     finished: dict[int, Hypothesis] = {}

@@ -1,85 +1,120 @@
-"""Beam search that chooses what fairseq's does."""
+"""The state of a search, which beam search and sampling share."""
 
-import math
-from typing import NamedTuple
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from mlsctl.data.dictionary import EOS
-from mlsctl.decoding.hypothesis import Hypothesis, Prefixes
+from mlsctl.data.dictionary import EOS, PAD
+from mlsctl.models.base import DecoderState
 
-_GROUP_SIZE = 16  # Or what of it divides the vocabulary, whose size is usually a multiple of 8.
+Projection = Callable[[Tensor], Tensor]
+"""From hidden states (rows, width) to logits (rows, vocabulary)."""
 
-
-class _Candidates(NamedTuple):
-    """One-token extensions of a sentence's prefixes, best first. Each is (sentences, count)."""
-
-    rows: Tensor
-    tokens: Tensor
-    log_probs: Tensor
-    totals: Tensor
-
-    def select(self, columns: Tensor) -> "_Candidates":
-        return _Candidates(*(field.gather(1, columns) for field in self))
+_USUAL_ROWS = 256
 
 
-def beam_search(prefixes: Prefixes, length_penalty: float) -> list[list[Hypothesis]]:
-    """Each sentence's finished hypotheses, best first. A sentence ends once it has a beam full."""
-    width = prefixes.width
-    finished: list[list[Hypothesis]] = [[] for _ in prefixes.sentences]
-    totals = prefixes.log_probs.new_zeros(len(finished), width)
-    totals[:, 1:] = -torch.inf  # The rows start out alike, so only the first may be extended.
-    while prefixes.sentences:
-        candidates = _best_candidates(prefixes.next_log_probs(), totals)
-        _collect_endings(candidates, prefixes, finished, length_penalty)
-        live = [
-            index
-            for index, limit in enumerate(prefixes.limits.tolist())
-            if len(finished[prefixes.sentences[index]]) < width and prefixes.length < limit
+def projection(weight: Tensor, bias: Tensor | None) -> Projection:
+    is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    if is_x86 and weight.device.type == "cpu" and weight.dtype == torch.float32:
+        with suppress(AttributeError, RuntimeError):
+            return _packed(weight, bias)
+    return partial(functional.linear, weight=weight, bias=bias)
+
+
+def _packed(weight: Tensor, bias: Tensor | None) -> Projection:
+    """In oneDNN's layout, where torch's own product would rearrange the weight at every step.
+
+    These are the operators that `torch.compile` uses. torch does not promise to keep them.
+    """
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
+
+    def project(hidden: Tensor) -> Tensor:
+        logits: Tensor = torch.ops.mkldnn._linear_pointwise(hidden, packed, bias, "none", [], "")
+        return logits
+
+    project(weight[:1])  # So that it fails now, if at all.
+    return project
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    tokens: list[int]
+    """Ends with the end mark."""
+    log_probs: list[float]
+    """The model's own, for each token: neither tempered nor renormalised."""
+    score: float
+    reached_limit: bool = False
+    """The length limit ended it, so it may be cut short."""
+
+
+class SearchState:
+    """The unfinished hypotheses of a batch: `width` consecutive rows for each live sentence."""
+
+    def __init__(
+        self, decoder: DecoderState, project: Projection, limits: Tensor, width: int
+    ) -> None:
+        """`limits` (sentences,) is how many tokens each may have before its end mark."""
+        self._decoder, self._project = decoder, project
+        self.width = width
+        self.limits = limits
+        self.sentences = list(range(len(limits)))
+        """Where each live sentence is in the batch."""
+        self.tokens = limits.new_full((len(limits) * width, 1), EOS)  # The decoder's start symbol.
+        self.log_probs = torch.zeros(len(self.tokens), 0, device=limits.device)
+
+    @property
+    def length(self) -> int:
+        return self.log_probs.size(1)
+
+    def next_log_probs(self) -> Tensor:
+        """(rows, vocabulary), with -inf for what may not come next."""
+        log_probs = self._predict(self.tokens[:, -1]) if self.length else self._predict_first()
+        if (at_limit := self.limits <= self.length).any():
+            rows = at_limit.repeat_interleave(self.width)
+            log_probs[rows, :EOS] = log_probs[rows, EOS + 1 :] = -torch.inf
+        return log_probs
+
+    def _predict(self, tokens: Tensor) -> Tensor:
+        logits = self._project(self._decoder.step(tokens)).float()
+        log_probs = torch.log_softmax(logits, 1, out=logits)
+        log_probs[:, PAD] = -torch.inf
+        return log_probs
+
+    def _predict_first(self) -> Tensor:
+        """A sentence's rows start out alike, so one is computed for all."""
+        log_probs = self._predict(self.tokens[:: self.width, -1])
+        log_probs[:, EOS] = -torch.inf
+        rows = torch.arange(len(self.tokens), device=log_probs.device) // self.width
+        self._decoder.keep(rows)
+        return log_probs.index_select(0, rows)
+
+    def finish(
+        self, rows: Tensor, end_log_probs: Tensor, length_penalty: float
+    ) -> list[Hypothesis]:
+        """These rows, with the end mark as their next token."""
+        log_probs = torch.cat([self.log_probs[rows], end_log_probs[:, None]], dim=1)
+        scores = log_probs.sum(1) / log_probs.size(1) ** length_penalty
+        at_limit = self.limits[rows // self.width] <= self.length
+        columns = self.tokens[rows, 1:], log_probs, scores, at_limit
+        return [
+            Hypothesis([*tokens, EOS], *rest)
+            for tokens, *rest in zip(*(column.tolist() for column in columns), strict=True)
         ]
-        endings_last = (candidates.tokens == EOS).int().argsort(dim=1, stable=True)
-        chosen = candidates.select(endings_last[:, :width])
-        prefixes.extend(chosen.rows, chosen.tokens, chosen.log_probs, live)
-        totals = chosen.totals[live]
-    return [sorted(found, key=lambda hypothesis: -hypothesis.score) for found in finished]
 
-
-def _best_candidates(log_probs: Tensor, totals: Tensor) -> _Candidates:
-    """Twice the width, so that a beam full remains even if every prefix ends here."""
-    sentences, width = totals.shape
-    # A sentence's best extensions are among the best of each of its rows.
-    best, tokens = _largest(log_probs, min(2 * width, log_probs.size(1)))
-    rows = torch.arange(len(best), device=best.device)[:, None].expand_as(best)
-    fields = rows, tokens, best, best + totals.reshape(-1, 1)
-    candidates = _Candidates(*(field.reshape(sentences, -1) for field in fields))
-    return candidates.select(candidates.totals.topk(2 * width).indices)
-
-
-def _largest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """`topk` of each row. That is slow, so it is shown only the groups with the largest maxima."""
-    group_size = math.gcd(values.size(1), _GROUP_SIZE)
-    groups = values.size(1) // group_size
-    maxima = values.view(len(values), group_size, groups).amax(1)
-    best_groups = maxima.topk(min(count, groups), sorted=False).indices
-    members = torch.arange(0, values.size(1), groups, device=values.device)
-    columns = (best_groups[:, :, None] + members).flatten(1)
-    best, places = values.gather(1, columns).topk(count)
-    return best, columns.gather(1, places)
-
-
-def _collect_endings(
-    candidates: _Candidates,
-    prefixes: Prefixes,
-    finished: list[list[Hypothesis]],
-    length_penalty: float,
-) -> None:
-    """An end mark finishes a hypothesis only if it ranks within the beam."""
-    ends = (candidates.tokens == EOS) & (candidates.totals != -torch.inf)
-    ends[:, prefixes.width :] = False
-    rows = candidates.rows[ends]
-    hypotheses = prefixes.finish(rows, candidates.log_probs[ends], length_penalty)
-    for row, hypothesis in zip(rows.tolist(), hypotheses, strict=True):
-        found = finished[prefixes.sentences[row // prefixes.width]]
-        if len(found) < prefixes.width:
-            found.append(hypothesis)
+    def extend(self, rows: Tensor, tokens: Tensor, log_probs: Tensor, live: list[int]) -> None:
+        """Continue `rows` with `tokens`, all (sentences, width), for the `live` sentences only."""
+        remaining = None
+        if len(live) < len(self.sentences):
+            remaining = torch.tensor(live, dtype=torch.long, device=rows.device)
+            rows, tokens, log_probs = rows[remaining], tokens[remaining], log_probs[remaining]
+            self.limits = self.limits[remaining]
+            self.sentences = [self.sentences[index] for index in live]
+        rows = rows.flatten()
+        self.tokens = torch.cat([self.tokens[rows], tokens.reshape(-1, 1)], dim=1)
+        self.log_probs = torch.cat([self.log_probs[rows], log_probs.reshape(-1, 1)], dim=1)
+        self._decoder.keep(rows, remaining)

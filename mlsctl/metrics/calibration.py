@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlsctl.errors import MlsctlError
-from mlsctl.metrics.alignment import label_tokens
-from mlsctl.metrics.statistics import Array, Score, tokens_hash
+from mlsctl.metrics.base import Array, Score, tokens_hash
+from mlsctl.metrics.ter import label_tokens
 
 BINS = 20
 METHOD = f"align:ter|bins:{BINS}|eos:no"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mlsctl.metrics.statistics import Array
+from mlsctl.metrics.base import Array
 
 SEED = 12345  # sacreBLEU's, so that both tools draw the same resamples.
 BOOTSTRAP_RESAMPLES = 1000

@@ -10,7 +10,7 @@ from sacrebleu import BLEU, CHRF
 
 from mlsctl.data.languages import base_language
 from mlsctl.errors import MlsctlError, suggest
-from mlsctl.metrics.statistics import (
+from mlsctl.metrics.base import (
     TEXT_METRICS,
     Array,
     Score,

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from mlsctl.metrics.base import Array, Score, value_of
 from mlsctl.metrics.resampling import LEVEL
-from mlsctl.metrics.statistics import Array, Score, value_of
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ import numpy as np
 
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics import seeds
+from mlsctl.metrics.base import Array, Score, value_of
 from mlsctl.metrics.resampling import bootstrap_totals, central_interval, random_subset_totals
-from mlsctl.metrics.statistics import Array, Score, value_of
 
 OneSeedTest = Literal["randomisation", "sacrebleu-bootstrap"]
 SEED_TEST = "welch-seeds-and-test-set"

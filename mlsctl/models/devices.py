@@ -1,24 +1,23 @@
-"""Choosing a device, and setting the process up to compute on it."""
+"""Choosing a device, and dividing a CPU's threads among batches."""
 
-import ctypes
-import mmap
 import os
 import platform
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
-from pathlib import Path
+from typing import TypeVar
 
-import psutil
 import torch
 
 from mlsctl.errors import MlsctlError
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX, _MADV_HUGEPAGE = -1, -4, -8, 14
-_HUGE_PAGED_BYTES = 2**33
-_OVERCOMMIT_FILE, _NEVER_OVERCOMMIT = Path("/proc/sys/vm/overcommit_memory"), "2"
 _TORCH_THREADS = torch.get_num_threads()  # Before anything here changes it.
+
+_MOST_LANES = 4  # With more, they would wait for Python's lock.
+
+Work = TypeVar("Work")
+Result = TypeVar("Result")
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -58,10 +57,8 @@ def default_threads() -> int:
     return min(_TORCH_THREADS, len(allowed)) if allowed else _TORCH_THREADS
 
 
-def set_up_process(threads: int | None = None) -> None:
+def set_threads(threads: int | None = None) -> None:
     torch.set_num_threads(threads or default_threads())
-    if platform.libc_ver()[0] == "glibc":
-        _reuse_memory()
 
 
 @contextmanager
@@ -78,29 +75,36 @@ def repeatable_kernels(wanted: bool) -> Iterator[None]:
         torch.use_deterministic_algorithms(False)
 
 
-@cache
-def _reuse_memory() -> None:
-    """By default every large tensor gets fresh, small pages, which are slow to touch."""
-    libc = ctypes.CDLL(None)
-    libc.mallopt(_M_MMAP_MAX, 0)
-    libc.mallopt(_M_ARENA_MAX, 1)
-    libc.mallopt(_M_TRIM_THRESHOLD, -1)
-    if not _are_addresses_free():
+# A step is many small operations, which threads share badly. A batch for each keeps them all busy.
+def max_workers(device: torch.device) -> int:
+    return min(torch.get_num_threads(), _MOST_LANES) if device.type == "cpu" else 1
+
+
+@contextmanager
+def parallel_map(
+    compute: Callable[[Work], Result],
+    batches: Sequence[Work],
+    device: torch.device,
+    abandon: Callable[[], None] = lambda: None,
+) -> Iterator[Iterator[Result]]:
+    """The results in order, with torch's threads divided among the batches in progress.
+
+    A signal reaches only this thread, so where `compute` is slow, `abandon` must make it end.
+    """
+    threads = torch.get_num_threads()
+    lanes = min(max_workers(device), len(batches))
+    if lanes <= 1:
+        yield map(compute, batches)
         return
-    # The heap grows by this much and keeps it, in huge pages. Until used, it is only addresses.
-    size = ctypes.c_size_t(min(_HUGE_PAGED_BYTES, psutil.virtual_memory().total // 2))
-    libc.malloc.restype = ctypes.c_void_p
-    if address := libc.malloc(size):
-        libc.madvise(ctypes.c_void_p(address - address % mmap.PAGESIZE), size, _MADV_HUGEPAGE)
-        libc.free(ctypes.c_void_p(address))
-
-
-def _are_addresses_free() -> bool:
-    """Clusters often count memory that was asked for and never used, by process or by machine."""
-    limits = (psutil.Process().rlimit(kind)[0] for kind in (psutil.RLIMIT_AS, psutil.RLIMIT_DATA))
-    if any(limit != psutil.RLIM_INFINITY for limit in limits):
-        return False
+    pool = ThreadPoolExecutor(lanes, initializer=_use_threads, initargs=(threads // lanes,))
     try:
-        return _OVERCOMMIT_FILE.read_text().strip() != _NEVER_OVERCOMMIT
-    except OSError:
-        return False
+        yield pool.map(compute, batches)
+    finally:
+        abandon()
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)
+
+
+def _use_threads(count: int) -> None:
+    torch.get_num_threads()  # A thread's first call resets its count, so it has to come first.
+    torch.set_num_threads(count)

@@ -1,7 +1,10 @@
 """The convolutional sequence-to-sequence model, as fairseq defines and initialises it."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,19 +13,84 @@ from torch.nn import functional
 from mlsctl.data.dictionary import PAD
 from mlsctl.models.base import DecoderState, TranslationModel
 from mlsctl.models.dropout import Dropout
-from mlsctl.models.fconv_layers import (
-    SQRT_HALF,
-    Fixed,
-    GatedConvolution,
-    Linear,
-    Source,
-    SourceAttention,
-    WeightNormalised,
-)
 from mlsctl.models.settings import ModelSettings, parse_convolutions
+
+SQRT_HALF = math.sqrt(0.5)
+"""Keeps the variance of a sum of two terms that of each."""
+
+Fixed = Mapping[nn.Module, Tensor]
+"""Matrices that were normalised beforehand, since they do not change during a search."""
 
 FIRST_POSITION = PAD + 1
 """The table of positions has this many rows more than a sentence may have subwords."""
+
+
+class WeightNormalized(nn.Module):
+    """A map whose weights are a direction `weight_v` and a length `weight_g` for each output."""
+
+    def __init__(self, shape: tuple[int, ...], output_axis: int, variance: float) -> None:
+        super().__init__()
+        self._input_axes = [axis for axis in range(len(shape)) if axis != output_axis]
+        direction = torch.randn(shape) * math.sqrt(variance)
+        self.bias = nn.Parameter(torch.zeros(shape[output_axis]))
+        self.weight_g = nn.Parameter(self._length(direction))
+        self.weight_v = nn.Parameter(direction)
+
+    def matrix(self) -> Tensor:
+        """(outputs, inputs)."""
+        return self.weight_v * (self.weight_g / self._length(self.weight_v))
+
+    def forward(self, x: Tensor, fixed: Fixed | None = None) -> Tensor:
+        return functional.linear(x, fixed[self] if fixed else self.matrix(), self.bias)
+
+    def _length(self, direction: Tensor) -> Tensor:
+        return torch.linalg.vector_norm(direction, dim=self._input_axes, keepdim=True)
+
+
+class Linear(WeightNormalized):
+    def __init__(self, inputs: int, outputs: int, dropout: float = 0.0) -> None:
+        super().__init__((outputs, inputs), 0, (1 - dropout) / inputs)
+
+
+class GatedConvolution(WeightNormalized):
+    """A convolution to twice the channels, of which one half gates the other."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int, dropout: float) -> None:
+        super().__init__((kernel, inputs, 2 * outputs), 2, 4 * (1 - dropout) / (kernel * inputs))
+        self.kernel = kernel
+
+    def matrix(self) -> Tensor:
+        return super().matrix().flatten(0, 1).T
+
+    def forward(self, x: Tensor, fixed: Fixed | None = None) -> Tensor:
+        """It adds no padding, so the result is `kernel - 1` positions shorter."""
+        length = x.size(1) - self.kernel + 1
+        windows = torch.cat([x[:, start : start + length] for start in range(self.kernel)], dim=2)
+        return functional.glu(super().forward(windows, fixed))
+
+
+class EncoderOutput(NamedTuple):
+    """The encoded source, as every decoder layer attends to it."""
+
+    keys: Tensor  # (sentences, length, width)
+    values: Tensor  # (sentences, length, width), times the root of the sentence's length.
+    is_padding: Tensor  # (sentences, 1, length)
+
+
+class SourceAttention(nn.Module):
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+        self.in_projection = Linear(channels, width)
+        self.out_projection = Linear(width, channels)
+
+    def forward(
+        self, x: Tensor, embedded: Tensor, source: EncoderOutput, fixed: Fixed | None
+    ) -> Tensor:
+        queries = (self.in_projection(x, fixed) + embedded) * SQRT_HALF
+        # In a search, a sentence's hypotheses become its queries, and share its keys.
+        scores = queries.reshape(len(source.keys), -1, queries.size(2)) @ source.keys.mT
+        context = scores.masked_fill(source.is_padding, -torch.inf).softmax(2) @ source.values
+        return (self.out_projection(context.view_as(queries), fixed) + x) * SQRT_HALF
 
 
 class FConv(TranslationModel):
@@ -80,7 +148,7 @@ class Encoder(_Stack):
         # Every decoder layer sends it a gradient through both the keys and the values.
         self._gradient_scale = 1 / (2 * len(parse_convolutions(settings.decoder_convolutions)))
 
-    def forward(self, source: Tensor) -> Source:
+    def forward(self, source: Tensor) -> EncoderOutput:
         is_padding = (source == PAD)[:, :, None]
         embedded = self.embed(source)
         x = self.fc1(embedded)
@@ -92,7 +160,7 @@ class Encoder(_Stack):
         if keys.requires_grad:
             keys.register_hook(lambda gradient: gradient * self._gradient_scale)
         lengths = (~is_padding).sum(1, keepdim=True, dtype=embedded.dtype)
-        return Source(keys, (keys + embedded) * (SQRT_HALF * lengths.sqrt()), is_padding.mT)
+        return EncoderOutput(keys, (keys + embedded) * (SQRT_HALF * lengths.sqrt()), is_padding.mT)
 
 
 @dataclass
@@ -127,7 +195,7 @@ class Decoder(_Stack):
         else:
             self.fc3 = Linear(settings.output_width, vocabulary_size, settings.dropout)
 
-    def forward(self, tokens: Tensor, source: Source, memory: _Memory) -> Tensor:
+    def forward(self, tokens: Tensor, source: EncoderOutput, memory: _Memory) -> Tensor:
         """Read `tokens` (batch, length), which follow those in `memory`."""
         fixed = memory.fixed
         embedded = self.embed(tokens, memory.position)
@@ -142,9 +210,9 @@ class Decoder(_Stack):
 
 
 class _CachedDecoder(DecoderState):
-    def __init__(self, decoder: Decoder, source: Source) -> None:
+    def __init__(self, decoder: Decoder, source: EncoderOutput) -> None:
         self._decoder, self._source = decoder, source
-        layers = [layer for layer in decoder.modules() if isinstance(layer, WeightNormalised)]
+        layers = [layer for layer in decoder.modules() if isinstance(layer, WeightNormalized)]
         self._memory = _Memory({each: each.matrix() for each in layers if each is not decoder.fc3})
 
     def step(self, tokens: Tensor) -> Tensor:
@@ -153,7 +221,7 @@ class _CachedDecoder(DecoderState):
     def keep(self, rows: Tensor, sentences: Tensor | None = None) -> None:
         self._memory.inputs = {layer: x[rows] for layer, x in self._memory.inputs.items()}
         if sentences is not None:
-            self._source = Source(*(part[sentences] for part in self._source))
+            self._source = EncoderOutput(*(part[sentences] for part in self._source))
 
 
 def _embedding(rows: int, width: int) -> nn.Embedding:

@@ -45,7 +45,7 @@ class Packed:
         return torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf)
 
 
-class Grid:
+class AttentionLayout:
     """Moves packed tokens into attention's layout and back, each way in a single copy."""
 
     def __init__(self, packed: Packed, heads: int) -> None:

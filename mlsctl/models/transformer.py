@@ -10,11 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mlsctl.data.dictionary import PAD
-from mlsctl.models.attention import Attention
+from mlsctl.models.attention import Attention, Backpointers, SourceCache, TargetCache
 from mlsctl.models.base import DecoderState, TranslationModel
-from mlsctl.models.cache import Ancestry, SourceCache, TargetCache
 from mlsctl.models.dropout import Dropout
-from mlsctl.models.packing import Grid, Packed
+from mlsctl.models.packing import AttentionLayout, Packed
 from mlsctl.models.settings import ModelSettings
 
 Attend = Callable[[Tensor], Tensor]
@@ -38,7 +37,7 @@ class Transformer(TranslationModel):
         return target.padded(self.hidden_states(Packed.of_padded(source), target))
 
     def hidden_states(self, source: Packed, previous: Packed) -> Tensor:
-        source_grid = Grid(source, self.encoder.heads)
+        source_grid = AttentionLayout(source, self.encoder.heads)
         return self.decoder(previous, source, source_grid, self.encoder(source, source_grid))
 
     def output_layer(self) -> tuple[Tensor, None]:
@@ -46,7 +45,7 @@ class Transformer(TranslationModel):
 
     def start_decoding(self, source: Tensor) -> DecoderState:
         packed = Packed.of_padded(source)
-        grid = Grid(packed, self.encoder.heads)
+        grid = AttentionLayout(packed, self.encoder.heads)
         return _CachedDecoder(self.decoder, packed, grid, self.encoder(packed, grid))
 
 
@@ -85,7 +84,7 @@ class Encoder(_Stack):
         super().__init__(settings, vocabulary_size)
         self.layers = nn.ModuleList(EncoderLayer(settings) for _ in range(settings.encoder_layers))
 
-    def forward(self, source: Packed, grid: Grid) -> Tensor:
+    def forward(self, source: Packed, grid: AttentionLayout) -> Tensor:
         """(tokens, width)."""
         x = self.embed(source.tokens, source.positions)
         mask = source.mask(source, x.dtype)
@@ -102,9 +101,12 @@ class Decoder(_Stack):
         nn.init.normal_(self.output_projection.weight, std=settings.width**-0.5)
 
     def forward(
-        self, previous: Packed, source: Packed, source_grid: Grid, encoded: Tensor
+        self, previous: Packed, source: Packed, source_grid: AttentionLayout, encoded: Tensor
     ) -> Tensor:
-        x, grid = self.embed(previous.tokens, previous.positions), Grid(previous, self.heads)
+        x, grid = (
+            self.embed(previous.tokens, previous.positions),
+            AttentionLayout(previous, self.heads),
+        )
         own_mask = previous.mask(previous, x.dtype, causal=True)
         source_mask = previous.mask(source, x.dtype)
         for layer, keys, values in self.reading(encoded, source_grid):
@@ -116,7 +118,7 @@ class Decoder(_Stack):
         return self.layer_norm(x)
 
     def reading(
-        self, encoded: Tensor, grid: Grid
+        self, encoded: Tensor, grid: AttentionLayout
     ) -> Iterator[tuple["DecoderLayer", Tensor, Tensor]]:
         """Each layer, with its keys and values for the source."""
         for layer in cast(Iterable[DecoderLayer], self.layers):
@@ -125,13 +127,18 @@ class Decoder(_Stack):
             yield layer, keys, values
 
 
-def _attend_to_self(attention: Attention, grid: Grid, mask: Tensor, x: Tensor) -> Tensor:
+def _attend_to_self(attention: Attention, grid: AttentionLayout, mask: Tensor, x: Tensor) -> Tensor:
     projected = functional.linear(x, *attention.query_key_value())
     return grid.collect(attention(*grid.spread(projected, parts=3), mask))
 
 
 def _attend_to_source(
-    attention: Attention, grid: Grid, keys: Tensor, values: Tensor, mask: Tensor, x: Tensor
+    attention: Attention,
+    grid: AttentionLayout,
+    keys: Tensor,
+    values: Tensor,
+    mask: Tensor,
+    x: Tensor,
 ) -> Tensor:
     (queries,) = grid.spread(attention.q_proj(x), parts=1)
     return grid.collect(attention(queries, keys, values, mask))
@@ -182,10 +189,12 @@ class DecoderLayer(_Layer):
 
 
 class _CachedDecoder(DecoderState):
-    def __init__(self, decoder: Decoder, source: Packed, grid: Grid, encoded: Tensor) -> None:
+    def __init__(
+        self, decoder: Decoder, source: Packed, grid: AttentionLayout, encoded: Tensor
+    ) -> None:
         mask = source.mask(source, encoded.dtype)[:, :, :1]
         self._decoder, self._position = decoder, 0
-        self._ancestry = Ancestry(decoder.heads)
+        self._ancestry = Backpointers(decoder.heads)
         self._layers = [
             (
                 layer,

@@ -1,8 +1,8 @@
-"""Weights as named tensors: saving, loading, averaging and hashing them."""
+"""A model's weights: initialising, saving, loading, averaging and hashing them."""
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,13 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
+from mlsctl.data.dictionary import Dictionary
 from mlsctl.errors import DamagedFileError, MlsctlError
-from mlsctl.files import fingerprint, written_aside
+from mlsctl.files import atomic_write, fingerprint
+from mlsctl.models.base import TranslationModel
+from mlsctl.models.fconv import FConv
+from mlsctl.models.settings import ModelSettings
+from mlsctl.models.transformer import Transformer
 
 Weights = dict[str, Tensor]
 Notes = dict[str, Any]
@@ -42,7 +47,7 @@ def save_weights(path: Path, weights: Mapping[str, Tensor], notes: Notes | None 
     sha256 = weights_sha256(on_cpu)
     notes = {**(notes or {}), "weights_sha256": sha256}
     metadata = {_NOTES: json.dumps(notes | {"sha256": fingerprint(notes)})}
-    with written_aside(path) as scratch:
+    with atomic_write(path) as scratch:
         # Written by Python, so that a full disk is an OSError like any other.
         scratch.write_bytes(save(on_cpu, metadata))
     return sha256
@@ -99,3 +104,23 @@ def weights_sha256(weights: Mapping[str, Tensor]) -> str:
         digest.update(f"{name}{tuple(tensor.shape)}".encode())
         digest.update(tensor.float().cpu().numpy().ravel().astype("<f4", copy=False).data)
     return digest.hexdigest()
+
+
+def build_model(settings: ModelSettings, source: Sized, target: Sized) -> TranslationModel:
+    """A model on the CPU for these dictionaries, initialised from torch's global generator."""
+    family = FConv if settings.arch == "fconv" else Transformer
+    return family(settings, len(source), len(target))
+
+
+def load_model(
+    settings: ModelSettings,
+    source: Dictionary,
+    target: Dictionary,
+    path: Path,
+    sha256: str | None = None,
+) -> TranslationModel:
+    """A model on the CPU with the weights in `path`, ready to decode. They must have `sha256`."""
+    weights = load_weights(path, sha256)
+    model = build_model(settings, source, target)
+    assign_weights(model, weights)
+    return model.eval()

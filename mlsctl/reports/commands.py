@@ -4,12 +4,12 @@ import shlex
 from collections.abc import Container, Iterable
 from typing import Any
 
-from mlsctl.engines.settings import TrainingSettings
 from mlsctl.errors import MlsctlError
 from mlsctl.reports.columns import Column
 from mlsctl.reports.groups import Group, departures
 from mlsctl.reports.systems import System
 from mlsctl.runs.identity import format_value, run_id
+from mlsctl.training.settings import TrainingSettings
 
 _FLAGS = ("smoothing", "alpha", "betas", "vocab", "seed", "epochs", "engine")
 

@@ -5,14 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from mlsctl.data.classes import TEXT_CLASSES
 from mlsctl.data.dataset import Dataset
-from mlsctl.engines.settings import TrainingSettings
+from mlsctl.data.dictionary import TEXT_CLASSES
 from mlsctl.errors import MlsctlError
-from mlsctl.runs.configuration import Configuration, configure
 from mlsctl.runs.plan import with_default_length
 from mlsctl.runs.records import DataRecord
 from mlsctl.settings import preset_names
+from mlsctl.training.settings import Configuration, TrainingSettings, configure
 
 CAVEATS = {
     "synthetic": "generated text, so its numbers say nothing about real languages",

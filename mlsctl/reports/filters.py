@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from mlsctl.decoding.settings import DecodingSettings
-from mlsctl.engines.settings import TrainingSettings
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.reports.results import Result
+from mlsctl.training.settings import TrainingSettings
 
 Condition = Callable[[Result], bool]
 

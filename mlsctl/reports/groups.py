@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from mlsctl.engines.settings import TrainingSettings
 from mlsctl.reports.corpora import Corpus
 from mlsctl.reports.results import Result
 from mlsctl.reports.systems import System
-from mlsctl.runs.configuration import Configuration
 from mlsctl.runs.identity import VARIED_IN_A_GROUP, format_value
 from mlsctl.settings import preset_names
+from mlsctl.training.settings import Configuration, TrainingSettings
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from mlsctl.files import shipped
-from mlsctl.settings import Settings
-from mlsctl.yaml_text import load_yaml
+from mlsctl.settings import Settings, load_yaml
 
 MLS_PAPER = "masked-label-smoothing"
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from mlsctl.decoding.settings import DecodingSettings
-from mlsctl.engines.history import TrainRow, ValidRow
-from mlsctl.engines.settings import TrainingSettings
 from mlsctl.errors import MlsctlError
-from mlsctl.metrics.statistics import Score
+from mlsctl.metrics.base import Score
 from mlsctl.reports.systems import System
 from mlsctl.runs.evaluation import STATISTICS_FILE, Evaluation
 from mlsctl.runs.records import Outcome
 from mlsctl.runs.store import Run, run_names
+from mlsctl.training.history import TrainRow, ValidRow
+from mlsctl.training.settings import TrainingSettings
 from mlsctl.workspace import Workspace
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from functools import cached_property
 from mlsctl.data.dataset import Dataset, list_datasets
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError, suggest
-from mlsctl.metrics.statistics import METRICS
+from mlsctl.metrics.base import METRICS
 from mlsctl.reports.corpora import Corpus
 from mlsctl.reports.filters import parse_where
 from mlsctl.reports.groups import Group, describe_setup, side_by_side

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from mlsctl.engines.variants import LABELS, RECOMMENDED_BETAS, Betas, Variant, format_betas
+from mlsctl.training.settings import LABELS, RECOMMENDED_BETAS, Betas, Variant, format_betas
 
 DEFAULT_ALPHA: float = Variant.model_fields["alpha"].default
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from mlsctl.errors import MlsctlError, suggest
+from mlsctl.metrics.base import Score
 from mlsctl.metrics.significance import Comparison, OneSeedTest, compare
-from mlsctl.metrics.statistics import Score
 from mlsctl.runs.evaluation import Evaluation
 from mlsctl.runs.identity import differences
 from mlsctl.runs.rescoring import comparable_scores

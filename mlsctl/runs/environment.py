@@ -1,25 +1,31 @@
-"""The versions and hardware that a run is trained with. Weights repeat only if these do."""
+"""The versions and hardware of this machine and of a run. Weights repeat only if these do."""
 
 import logging
+import os
 import platform
+import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 from typing import Any
 
+import psutil
 import torch
 
 from mlsctl import __version__
-from mlsctl.engines.fairseq.environment import fairseq_versions
-from mlsctl.engines.settings import Runtime, check_limits
-from mlsctl.engines.team import torchrun_size
-from mlsctl.errors import MlsctlError
-from mlsctl.files import write_json
+from mlsctl.errors import EXTRAS, MlsctlError
+from mlsctl.files import nearest_existing, write_json
 from mlsctl.models.devices import choose_device, default_threads, device_name, has_bf16
 from mlsctl.runs.identity import format_value
-from mlsctl.runs.records import Sitting
+from mlsctl.runs.records import Attempt
 from mlsctl.runs.store import ENVIRONMENT_FILE, Run
+from mlsctl.training.distributed import torchrun_world_size
+from mlsctl.training.fairseq import install
+from mlsctl.training.fairseq.install import fairseq_versions
+from mlsctl.training.settings import Runtime, check_limits
+from mlsctl.workspace import Workspace, cache_folder
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +55,8 @@ def settle_runtime(run: Run, asked: Runtime) -> Runtime:
     device = choose_device(asked.device)
     given = asked.model_dump(exclude_unset=True, exclude_none=True)
     chosen: dict[str, Any] = _reusable_choices(run, device) | given | {"device": str(device)}
-    devices = chosen["devices"] = torchrun_size() or chosen.get("devices", 1)
-    if not torchrun_size() and devices > _room_for_processes(device):
+    devices = chosen["devices"] = torchrun_world_size() or chosen.get("devices", 1)
+    if not torchrun_world_size() and devices > _room_for_processes(device):
         raise MlsctlError(
             f"There are not {devices} {device.type} devices here.", "Lower --devices."
         )
@@ -60,7 +66,7 @@ def settle_runtime(run: Run, asked: Runtime) -> Runtime:
     return Runtime.parse(chosen)
 
 
-def recorded_runtime(sitting: Sitting, device: str | None = None) -> dict[str, Any]:
+def recorded_runtime(sitting: Attempt, device: str | None = None) -> dict[str, Any]:
     """The choices of a sitting, less those that this machine, or `device`, cannot follow."""
     choices = sitting["runtime"]
     here = choose_device(device) if device else _present_or_best(choices["device"])
@@ -75,8 +81,8 @@ def recorded_runtime(sitting: Sitting, device: str | None = None) -> dict[str, A
 
 
 def record_environment(run: Run, runtime: Runtime) -> None:
-    earlier = run.sittings()
-    current: Sitting = {
+    earlier = run.attempts()
+    current: Attempt = {
         "versions": {"mlsctl": __version__, "python": platform.python_version()}
         | {library: version(library) for library in LIBRARIES}
         | (fairseq_versions() if run.settings.engine == "fairseq" else {}),
@@ -96,14 +102,14 @@ def record_environment(run: Run, runtime: Runtime) -> None:
     write_json(run.folder / ENVIRONMENT_FILE, {"sittings": [*earlier, {**current, **started}]})
 
 
-def changes_between(before: Sequence[Sitting], after: Sequence[Sitting]) -> list[Change]:
+def changes_between(before: Sequence[Attempt], after: Sequence[Attempt]) -> list[Change]:
     """The versions, hardware and choices that can change the weights, where they differ."""
     old, new = _conditions(before), _conditions(after)
     changes = (Change(key, old.get(key, [None]), new.get(key, [None])) for key in new | old)
     return [each for each in changes if each.before != each.after or len(each.before) > 1]
 
 
-def _conditions(sittings: Sequence[Sitting]) -> dict[str, list[Any]]:
+def _conditions(sittings: Sequence[Attempt]) -> dict[str, list[Any]]:
     """The values that each has had, in order."""
     found: dict[str, list[Any]] = {}
     for sitting in sittings:
@@ -124,7 +130,7 @@ def _present_or_best(name: str) -> torch.device:
 
 
 def _reusable_choices(run: Run, device: torch.device) -> dict[str, Any]:
-    if not (earlier := run.sittings()):
+    if not (earlier := run.attempts()):
         return {}
     choices = earlier[-1]["runtime"]
     same_hardware = earlier[-1]["hardware"] == device_name(device)
@@ -141,3 +147,62 @@ def _room_for_processes(device: torch.device) -> float:
     if device.type == "cuda":
         return torch.cuda.device_count() - (device.index or 0)
     return float("inf") if device.type == "cpu" else 1
+
+
+def describe_machine(workspace: Workspace) -> dict[str, Any]:
+    """It writes nothing. The version of an extra that is not installed is None."""
+    return {
+        "versions": {"mlsctl": __version__, "python": platform.python_version()}
+        | {library: _installed(library) for library in LIBRARIES},
+        "extras": {extra: _installed(library) for extra, library in EXTRAS.items()},
+        "system": platform.platform(),
+        "devices": [_describe_device(device) for device in _devices()],
+        "default_device": str(choose_device()),
+        "threads": default_threads(),
+        "workspace": _describe_folder(workspace.root),
+        "cache": _describe_folder(cache_folder()),
+        "fairseq": _describe_fairseq(),
+    }
+
+
+def _installed(library: str) -> str | None:
+    try:
+        return version(library)
+    except PackageNotFoundError:
+        return None
+
+
+def _devices() -> list[torch.device]:
+    names = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    return [torch.device(name) for name in names + ["mps"] * torch.backends.mps.is_available()]
+
+
+def _describe_device(device: torch.device) -> dict[str, Any]:
+    is_cuda = device.type == "cuda"
+    return {
+        "device": str(device),
+        "name": device_name(device),
+        "memory_bytes": torch.cuda.get_device_properties(device).total_memory
+        if is_cuda
+        else psutil.virtual_memory().total,
+        "bf16": has_bf16(device),
+    }
+
+
+def _describe_folder(folder: Path) -> dict[str, Any]:
+    folder = folder.absolute()
+    nearest = nearest_existing(folder)
+    return {
+        "path": str(folder),
+        "exists": folder.is_dir(),
+        "writable": nearest.is_dir() and os.access(nearest, os.W_OK),
+        "free_bytes": shutil.disk_usage(nearest).free,
+    }
+
+
+def _describe_fairseq() -> dict[str, Any]:
+    try:
+        python = install.find_python()
+        return {"ready": True, "path": str(python), **asdict(install.examine(python))}
+    except MlsctlError as error:
+        return {"ready": False, "problem": str(error)}

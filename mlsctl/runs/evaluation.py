@@ -13,14 +13,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
-from mlsctl.files import file_sha256, fingerprint, remove_folder, write_json, written_aside
-from mlsctl.runs.records import EvaluationRecord
-from mlsctl.runs.shapes import read_record
+from mlsctl.files import atomic_write, file_sha256, fingerprint, remove_folder, write_json
+from mlsctl.runs.records import EvaluationRecord, read_record
 
 if TYPE_CHECKING:
     from mlsctl.data.dataset import Dataset
     from mlsctl.decoding.settings import DecodingSettings
-    from mlsctl.metrics.statistics import Array, Score
+    from mlsctl.metrics.base import Array, Score
     from mlsctl.runs.store import Run
 
 FINAL = "final"
@@ -170,7 +169,7 @@ class Evaluation:
 
     def score(self, metric: str, part: str | None = None) -> "Score":
         """A score with the per-sentence statistics that significance tests resample."""
-        from mlsctl.metrics.statistics import Score
+        from mlsctl.metrics.base import Score
 
         if metric not in self.values:
             raise MlsctlError(f"There is no metric '{metric}'.", suggest(metric, self.values))
@@ -219,7 +218,7 @@ class Evaluation:
             metric: {"value": score.value, "signature": score.signature}
             for metric, score in scores.items()
         }
-        with written_aside(self.folder) as folder:
+        with atomic_write(self.folder) as folder:
             folder.mkdir()
             for name, content in contents.items():
                 (folder / name).write_bytes(content)
@@ -289,7 +288,7 @@ class Evaluation:
         return "sha256" not in self.record
 
     def _agrees_with_statistics(self, record: EvaluationRecord) -> bool:
-        from mlsctl.metrics.statistics import Score
+        from mlsctl.metrics.base import Score
 
         if not self.has_statistics:
             return True
@@ -365,7 +364,7 @@ class Evaluation:
     def _limits_by_source(self, decoding: "DecodingSettings") -> list[int] | None:
         with suppress(MlsctlError, OSError):
             vocab = self.run.record.settings["vocab"]
-            source, _ = self.run.dataset().binarised(self.record["split"], vocab)
+            source, _ = self.run.dataset().binarized(self.record["split"], vocab)
             lengths = [len(source[line]) for line in range(len(source))]
             return decoding.length_limits(lengths, self._max_positions)
         return None

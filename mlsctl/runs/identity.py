@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from mlsctl.engines.settings import TrainingSettings
-from mlsctl.engines.variants import Variant, format_betas
 from mlsctl.files import fingerprint
+from mlsctl.training.settings import TrainingSettings, Variant, format_betas
 
 # What varies between the runs of one table.
 VARIED_IN_A_GROUP = frozenset({*Variant.model_fields, "seed"})

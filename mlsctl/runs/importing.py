@@ -13,26 +13,29 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from mlsctl.data.bpe import MARKER, merged_subwords
+from mlsctl.data.data_bin import DataBin
 from mlsctl.data.dataset import Dataset
-from mlsctl.data.dictionary import PAD, SPECIALS, Dictionary, is_filler
+from mlsctl.data.dictionary import PAD, SPECIALS, Dictionary, is_vocabulary_padding
 from mlsctl.data.indexed import IndexedFile, Integers
 from mlsctl.data.layout import SIDES, VOCABS, Layout, Vocab
-from mlsctl.decoding.settings import DecodingSettings
-from mlsctl.engines.fairseq.checkpoint import Checkpoint, read_checkpoint
-from mlsctl.engines.fairseq.conversion import check_dictionaries, weights_from, with_ids_of
-from mlsctl.engines.fairseq.interpretation import settings_of
-from mlsctl.engines.settings import TrainingSettings
 from mlsctl.errors import MlsctlError
-from mlsctl.files import write_json, written_aside
+from mlsctl.files import atomic_write, write_json
 from mlsctl.models.base import TranslationModel
-from mlsctl.models.build import build_model
-from mlsctl.models.weights import Weights, assign_weights, save_weights, weights_sha256
-from mlsctl.runs.data_bin import DataBin
-from mlsctl.runs.evaluate import Evaluator
+from mlsctl.models.weights import Weights, assign_weights, build_model, save_weights, weights_sha256
+from mlsctl.runs.evaluate import evaluate
 from mlsctl.runs.identity import imported_run_id
 from mlsctl.runs.records import DataRecord, Outcome, RunRecord
 from mlsctl.runs.removal import keeping_dataset
 from mlsctl.runs.store import OUTCOME_FILE, RECORD_FILE, Run, list_runs
+from mlsctl.training.fairseq.checkpoint import (
+    FairseqCheckpoint,
+    check_dictionaries,
+    read_checkpoint,
+    weights_from,
+    with_ids_of,
+)
+from mlsctl.training.fairseq.from_fairseq import settings_of
+from mlsctl.training.settings import TrainingSettings
 from mlsctl.workspace import Workspace, check_name
 
 log = logging.getLogger(__name__)
@@ -84,7 +87,7 @@ def import_checkpoint(
 
     record = _record(checkpoint, settings, weights, dataset)
     run = Run(workspace, name or _name(workspace, record))
-    with run.held():
+    with run.lock():
         if not run.exists:
             with keeping_dataset(workspace, dataset):
                 _create(run, record, weights, checkpoint.updates)
@@ -100,7 +103,7 @@ def import_checkpoint(
     return run
 
 
-def _check_direction(checkpoint: Checkpoint, data: DataBin | Dataset) -> None:
+def _check_direction(checkpoint: FairseqCheckpoint, data: DataBin | Dataset) -> None:
     """With a joint dictionary, nothing else would show that the model translates the other way."""
     if checkpoint.options.get("source_lang") == data.tgt:
         raise MlsctlError(
@@ -109,7 +112,7 @@ def _check_direction(checkpoint: Checkpoint, data: DataBin | Dataset) -> None:
         )
 
 
-def _own_dictionaries(checkpoint: Checkpoint, data: DataBin | Dataset) -> DataBin | None:
+def _own_dictionaries(checkpoint: FairseqCheckpoint, data: DataBin | Dataset) -> DataBin | None:
     """A checkpoint holds none. They are those of its sizes beside it, or where it was trained."""
     src = str(checkpoint.options.get("source_lang") or data.src)
     tgt = str(checkpoint.options.get("target_lang") or data.tgt)
@@ -121,7 +124,7 @@ def _own_dictionaries(checkpoint: Checkpoint, data: DataBin | Dataset) -> DataBi
     return None
 
 
-def _check_order(checkpoint: Checkpoint, data: DataBin) -> None:
+def _check_order(checkpoint: FairseqCheckpoint, data: DataBin) -> None:
     own = _own_dictionaries(checkpoint, data)
     if own and own.dictionaries() != data.dictionaries():
         raise MlsctlError(
@@ -132,7 +135,9 @@ def _check_order(checkpoint: Checkpoint, data: DataBin) -> None:
         )
 
 
-def _fit_to_dataset(checkpoint: Checkpoint, dataset: Dataset) -> tuple[Checkpoint, Vocab]:
+def _fit_to_dataset(
+    checkpoint: FairseqCheckpoint, dataset: Dataset
+) -> tuple[FairseqCheckpoint, Vocab]:
     """The model with the ids of one of the dataset's vocabularies, and which that is."""
     held = [vocab for vocab in VOCABS if dataset.layout.dictionary(vocab, "target").exists()]
     # A dataset's version is a hash of its files, so this holds wherever the workspace was then.
@@ -170,7 +175,9 @@ def _has_same_tokens(first: Dictionary, second: Dictionary) -> bool:
 def _check_subwords(dictionaries: Sequence[Dictionary], codes: Sequence[Path | None]) -> None:
     """Text that is split otherwise than in training becomes unknown or unfamiliar tokens."""
     for side, dictionary, own_codes in zip(SIDES, dictionaries, codes, strict=True):
-        tokens = [each for each in dictionary.symbols[len(SPECIALS) :] if not is_filler(each)]
+        tokens = [
+            each for each in dictionary.symbols[len(SPECIALS) :] if not is_vocabulary_padding(each)
+        ]
         if own_codes:
             is_joint = dictionaries[0] == dictionaries[1]
             made = merged_subwords(filter(None, codes if is_joint else [own_codes]))
@@ -196,7 +203,7 @@ def _check_subwords(dictionaries: Sequence[Dictionary], codes: Sequence[Path | N
 
 
 def _check_predictions(
-    checkpoint: Checkpoint,
+    checkpoint: FairseqCheckpoint,
     settings: TrainingSettings,
     weights: Weights,
     dictionaries: Sequence[Dictionary],
@@ -207,7 +214,7 @@ def _check_predictions(
         return
     pairs = []
     for split in ("valid", "test"):
-        prefixes = [layout.binarised(settings.vocab, split, side) for side in SIDES]
+        prefixes = [layout.binarized(settings.vocab, split, side) for side in SIDES]
         if Path(f"{prefixes[0]}.idx").is_file():
             source, target = map(IndexedFile, prefixes)
             step = max(len(source) // _SAMPLED_PAIRS, 1)
@@ -252,7 +259,7 @@ def _preference_for_references(
 
 
 def _record(
-    checkpoint: Checkpoint, settings: TrainingSettings, weights: Weights, dataset: Dataset
+    checkpoint: FairseqCheckpoint, settings: TrainingSettings, weights: Weights, dataset: Dataset
 ) -> RunRecord:
     return RunRecord(
         id=imported_run_id(settings, dataset.sha256, weights_sha256(weights)),
@@ -278,13 +285,12 @@ def _create(run: Run, record: RunRecord, weights: Weights, updates: int | None) 
         parameters=sum(tensor.numel() for tensor in weights.values()),
         updates=updates or None,
     )
-    with written_aside(run.folder) as folder:
+    with atomic_write(run.folder) as folder:
         write_json(folder / RECORD_FILE, asdict(record))
         write_json(folder / OUTCOME_FILE, asdict(outcome))
         save_weights(folder / run.model_file.name, weights)
 
 
 def _score(run: Run, dataset: Dataset, device: str | None) -> None:
-    evaluator = Evaluator(run, device=device)
-    keys = {split: evaluator.evaluate(split, DecodingSettings()).key for split in dataset.splits}
+    keys = {split: evaluate(run, split, device=device).key for split in dataset.splits}
     run.update_outcome(status="finished", reported=keys)

@@ -10,11 +10,10 @@ from typing import Any
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.layout import Vocab
 from mlsctl.decoding.settings import DecodingSettings
-from mlsctl.engines.settings import Runtime, TrainingSettings
 from mlsctl.errors import MlsctlError
-from mlsctl.runs.configuration import Configuration, configure
 from mlsctl.runs.identity import derive_name, differences, format_value, run_id
 from mlsctl.runs.store import Run, list_runs
+from mlsctl.training.settings import Configuration, Runtime, TrainingSettings, configure
 from mlsctl.workspace import Workspace, check_name
 
 log = logging.getLogger(__name__)
@@ -158,9 +157,11 @@ def _updates_per_epoch(settings: TrainingSettings, dataset: Dataset) -> int:
 @cache
 def _count_batches(dataset: Dataset, vocab: Vocab, batch_tokens: int, longest: int) -> int:
     """The seed only orders pairs of equal lengths, so it does not change the count."""
-    from mlsctl.engines.batches import Corpus
+    from mlsctl.training.batching import BatchedSplit
 
-    return len(Corpus(*dataset.binarised("train", vocab), batch_tokens, longest, seed=1).batches)
+    return len(
+        BatchedSplit(*dataset.binarized("train", vocab), batch_tokens, longest, seed=1).batches
+    )
 
 
 @cache

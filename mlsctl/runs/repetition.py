@@ -6,18 +6,18 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from mlsctl.decoding.settings import DecodingSettings
-from mlsctl.engines.checkpoints import Checkpoints
-from mlsctl.engines.settings import Runtime, TrainingSettings
-from mlsctl.engines.state import final_micro_batch_tokens
 from mlsctl.errors import DamagedFileError, MlsctlError
 from mlsctl.runs.environment import Change, changes_between, recorded_runtime
 from mlsctl.runs.plan import Plan, check_name_is_free
-from mlsctl.runs.records import Sitting
+from mlsctl.runs.records import Attempt
 from mlsctl.runs.store import Run
-from mlsctl.runs.summary import summarise
+from mlsctl.runs.summary import summarize
 from mlsctl.runs.train import train
 from mlsctl.runs.translator import check_record
 from mlsctl.runs.verification import data_problems
+from mlsctl.training.checkpoints import Checkpoints
+from mlsctl.training.settings import Runtime, TrainingSettings
+from mlsctl.training.trainer import final_micro_batch_tokens
 from mlsctl.workspace import check_name
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ class Repetition:
     @property
     def differences(self) -> list[Change]:
         """The versions, hardware and choices of the two that were not the same throughout."""
-        changes = changes_between(self.original.sittings(), self.repeat.sittings())
+        changes = changes_between(self.original.attempts(), self.repeat.attempts())
         if not self.identical and all(change.key != "micro_batch_tokens" for change in changes):
             changes += self._split_for_memory()
         return changes
@@ -44,8 +44,8 @@ class Repetition:
         return {
             "identical": self.identical,
             "differences": [asdict(change) for change in self.differences],
-            "original": summarise(self.original),
-            "repeat": summarise(self.repeat),
+            "original": summarize(self.original),
+            "repeat": summarize(self.repeat),
         }
 
     def _split_for_memory(self) -> list[Change]:
@@ -76,7 +76,7 @@ def rerun(
         dataset=run.dataset(),
         preset=run.record.preset or "",
         settings=run.settings,
-        runtime=_runtime(repeat.sittings() or run.sittings(), overrides or {}),
+        runtime=_runtime(repeat.attempts() or run.attempts(), overrides or {}),
         decoding=_decoding(run),
         from_scratch=True,
     )
@@ -103,7 +103,7 @@ def _check_can_repeat(run: Run) -> None:
     check_record(run)
 
 
-def _runtime(sittings: list[Sitting], overrides: Mapping[str, Any]) -> Runtime:
+def _runtime(sittings: list[Attempt], overrides: Mapping[str, Any]) -> Runtime:
     for key in overrides:
         if key in TrainingSettings.model_fields or key in DecodingSettings.model_fields:
             raise MlsctlError(

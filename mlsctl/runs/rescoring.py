@@ -5,7 +5,7 @@ from functools import cache
 
 from mlsctl.errors import MlsctlError
 from mlsctl.files import fingerprint
-from mlsctl.metrics.statistics import Score, signature_fields
+from mlsctl.metrics.base import Score, signature_fields
 from mlsctl.runs.evaluation import Evaluation, split_sha256
 from mlsctl.runs.store import Run
 
@@ -46,7 +46,7 @@ def _meaning(evaluation: Evaluation, metric: str) -> tuple[str, str]:
 @cache
 def _scored_again(evaluation: Evaluation, record_sha256: str) -> dict[str, Score]:
     """The hash is for the cache: a damaged evaluation is made again under the same key."""
-    from mlsctl.engines.scoring import score_translations
+    from mlsctl.training.scoring import score_translations
 
     run, split = evaluation.run, evaluation.record["split"]
     try:

@@ -1,26 +1,33 @@
 """The runs of a workspace: one folder each."""
 
 import logging
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
-from mlsctl.files import remove_folder, remove_partials, write_json
-from mlsctl.locks import is_locked, locked
+from mlsctl.files import is_locked, locked, remove_folder, remove_partials, write_json
 from mlsctl.runs.evaluation import FINAL, Evaluation, evaluation_key, settings_in_key
-from mlsctl.runs.records import DataRecord, Environment, Outcome, RunRecord, Sitting, Status
-from mlsctl.runs.shapes import read_record
+from mlsctl.runs.records import (
+    Attempt,
+    DataRecord,
+    Environment,
+    Outcome,
+    RunRecord,
+    Status,
+    read_record,
+)
 from mlsctl.workspace import Workspace
 
 if TYPE_CHECKING:
     from mlsctl.data.dataset import Dataset
     from mlsctl.decoding.settings import DecodingSettings
-    from mlsctl.engines.history import History
-    from mlsctl.engines.settings import TrainingSettings
+    from mlsctl.training.history import History
+    from mlsctl.training.settings import TrainingSettings
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +40,7 @@ ENVIRONMENT_FILE = "environment.json"
 class Run:
     workspace: Workspace
     name: str
+    _lock_holders: set[int] = field(default_factory=set, init=False, compare=False, repr=False)
 
     @cached_property
     def folder(self) -> Path:
@@ -53,7 +61,7 @@ class Run:
 
     @cached_property
     def settings(self) -> "TrainingSettings":
-        from mlsctl.engines.settings import TrainingSettings
+        from mlsctl.training.settings import TrainingSettings
 
         return TrainingSettings.parse(self.record.settings, str(self.folder / RECORD_FILE))
 
@@ -71,7 +79,7 @@ class Run:
 
     @property
     def history(self) -> "History":
-        from mlsctl.engines.history import History
+        from mlsctl.training.history import History
 
         return History(self.folder)
 
@@ -88,7 +96,7 @@ class Run:
                 data = DataRecord.of(self.dataset())
         return data.overlap.get(split) if data.sha256 == self.record.data.sha256 else None
 
-    def sittings(self) -> list[Sitting]:
+    def attempts(self) -> list[Attempt]:
         """Versions and hardware: at the start of training, and at each resume that changed them."""
         path = self.folder / ENVIRONMENT_FILE
         return read_record(path, Environment)["sittings"] if path.exists() else []
@@ -142,14 +150,21 @@ class Run:
         return DecodingSettings.parse(limits | changes)
 
     @contextmanager
-    def held(self, *, wait: bool = False) -> Iterator[None]:
-        """Be the only process that writes to this run."""
+    def lock(self, *, wait: bool = False) -> Iterator[None]:
+        """Be the only one who writes to this run. A stage that holds it may call another."""
+        if threading.get_ident() in self._lock_holders:
+            yield
+            return
         with locked(self._lock_file, f"The run {self.name}", wait=wait):
             remove_partials(self.folder)
-            yield
+            self._lock_holders.add(threading.get_ident())
+            try:
+                yield
+            finally:
+                self._lock_holders.clear()
 
     def remove(self) -> None:
-        with self.held():
+        with self.lock():
             remove_folder(self.folder)
 
     @property

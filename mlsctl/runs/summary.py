@@ -10,7 +10,7 @@ from mlsctl.runs.store import Run
 log = logging.getLogger(__name__)
 
 
-def summarise(run: Run) -> dict[str, Any]:
+def summarize(run: Run) -> dict[str, Any]:
     """What it is and how it went. The scores are those reported on the test set."""
     record, outcome = run.record, dict(vars(run.outcome))
     test_key = outcome.pop("reported").get("test")
@@ -35,7 +35,7 @@ def summarise(run: Run) -> dict[str, Any]:
 def describe(run: Run) -> dict[str, Any]:
     """The summary, with everything else that the run's folder records."""
     reported = run.outcome.reported.values()
-    return summarise(run) | {
+    return summarize(run) | {
         "overlap": run.overlap("test"),
         "id": run.record.id,
         "continues": run.record.continues,
@@ -46,7 +46,7 @@ def describe(run: Run) -> dict[str, Any]:
             evaluation.to_json() | {"reported": evaluation.key in reported}
             for evaluation in run.evaluations()
         ],
-        "environment": run.sittings(),
+        "environment": run.attempts(),
     }
 
 

@@ -10,17 +10,17 @@ from mlsctl.data.dataset import Dataset
 from mlsctl.data.dictionary import Dictionary
 from mlsctl.data.text import TextProcessor, looks_tokenized
 from mlsctl.decoding.decode import decode, written_tokens
-from mlsctl.decoding.hypothesis import Hypothesis
+from mlsctl.decoding.search import Hypothesis
 from mlsctl.decoding.settings import DecodingSettings
-from mlsctl.engines.checkpoints import Checkpoints, ranked_epochs
-from mlsctl.engines.state import saved_position
 from mlsctl.errors import DamagedFileError, MlsctlError
 from mlsctl.models.base import TranslationModel
-from mlsctl.models.build import load_model
-from mlsctl.models.devices import choose_device, set_up_process
+from mlsctl.models.devices import choose_device, set_threads
+from mlsctl.models.weights import load_model
 from mlsctl.runs.evaluation import FINAL, Translation
 from mlsctl.runs.identity import imported_run_id, run_id
 from mlsctl.runs.store import OUTCOME_FILE, RECORD_FILE, Run
+from mlsctl.training.checkpoints import Checkpoints, ranked_epochs
+from mlsctl.training.trainer import saved_position
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ class Translator:
         self._dataset, self._batch_size = run.dataset(), batch_size
         self._max_positions, self._decoding = run.settings.max_positions, run.decoding()
         self._detokenize = self._dataset.processor("target").detokenize
-        set_up_process(threads)
+        set_threads(threads)
         self._model, self._source, self._target = load_checkpoint(run, self._dataset, checkpoint)
         self._model.to(choose_device(device))
 

@@ -10,15 +10,15 @@ import numpy as np
 
 from mlsctl import progress
 from mlsctl.data.publishing import data_sha256
-from mlsctl.engines.checkpoints import Checkpoints
-from mlsctl.engines.scoring import scores_as_stored
-from mlsctl.engines.state import saved_position
 from mlsctl.errors import MlsctlError
-from mlsctl.metrics.statistics import Score
+from mlsctl.metrics.base import Score
 from mlsctl.models.weights import load_weights, weights_sha256
 from mlsctl.runs.evaluation import Evaluation, split_sha256
 from mlsctl.runs.identity import imported_run_id, run_id
 from mlsctl.runs.store import ENVIRONMENT_FILE, OUTCOME_FILE, RECORD_FILE, Run
+from mlsctl.training.checkpoints import Checkpoints
+from mlsctl.training.scoring import scores_as_stored
+from mlsctl.training.trainer import saved_position
 
 # Counts are whole numbers. ECE sums probabilities, whose last digits depend on the machine.
 _TOLERANCE = 1e-9
@@ -112,7 +112,7 @@ def _record_problems(run: Run) -> Problems:
         yield f"{run.history.path} does not have one validation for each epoch."
     elif was_trained and run.history.validations() != saved_position(run.folder).validations:
         yield f"{run.history.path} does not have the validation results that training found."
-    if not run.sittings() and was_trained:
+    if not run.attempts() and was_trained:
         yield f"{run.folder / ENVIRONMENT_FILE} is missing."
 
 

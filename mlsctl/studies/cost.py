@@ -7,16 +7,16 @@ from functools import cache
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.layout import Vocab
 from mlsctl.data.recipe import Recipe, load_recipe, recipe_names
-from mlsctl.runs.estimate import (
+from mlsctl.runs.cost import (
     CorpusSize,
-    Estimate,
+    Cost,
     disk_for_size,
     estimate_for_size,
     still_needed,
     warn_of_little_room,
 )
-from mlsctl.studies.members import Corpus, Member, corpus_key, find_corpora, find_members
 from mlsctl.studies.study import Study
+from mlsctl.studies.trials import DatasetOrRecipe, Trial, corpus_key, find_corpora, find_trials
 from mlsctl.workspace import Workspace
 
 # Guesses, for a corpus that is known only by its recipe.
@@ -30,16 +30,16 @@ _estimate, _disk = cache(estimate_for_size), cache(disk_for_size)
 
 @dataclass(frozen=True)
 class Costed:
-    member: Member
+    member: Trial
     status: str
-    estimate: Estimate | None
+    estimate: Cost | None
     """Of what is left to do: none for a finished run, or if its recipe states no size."""
 
 
 @dataclass(frozen=True)
 class Outline:
     study: Study
-    corpora: list[Corpus]
+    corpora: list[DatasetOrRecipe]
     runs: list[Costed]
 
     @property
@@ -54,18 +54,18 @@ class Outline:
 
 def outline(workspace: Workspace, study: Study) -> Outline:
     corpora = find_corpora(workspace, study)
-    members = find_members(workspace, study, corpora)
+    members = find_trials(workspace, study, corpora)
     warn_if_it_may_not_fit(workspace, study, members)
     distinct = {corpus_key(corpus): corpus for corpus in corpora.values()}
     return Outline(study, list(distinct.values()), list(map(_costed, members)))
 
 
-def warn_if_it_may_not_fit(workspace: Workspace, study: Study, members: Sequence[Member]) -> None:
+def warn_if_it_may_not_fit(workspace: Workspace, study: Study, members: Sequence[Trial]) -> None:
     needed = sum(map(_disk_still_needed, members))
     warn_of_little_room(f"The study {study.name}", needed, workspace.runs)
 
 
-def training_pairs(corpus: Corpus) -> int | None:
+def training_pairs(corpus: DatasetOrRecipe) -> int | None:
     """As counted, or else as its recipe expects."""
     if isinstance(corpus, Dataset):
         return corpus.pairs.get("train")
@@ -77,7 +77,7 @@ def training_pairs(corpus: Corpus) -> int | None:
     return min(filter(None, [stated, corpus.limit.train]), default=None)
 
 
-def _costed(member: Member) -> Costed:
+def _costed(member: Trial) -> Costed:
     status, settings = member.status, (member.plan or member.configuration).settings
     if (size := _size_to_train_on(member)) is None:
         return Costed(member, status, None)
@@ -86,10 +86,10 @@ def _costed(member: Member) -> Costed:
     )
     epochs_done = len(member.plan.run.history.validations()) if member.plan else 0
     seconds = whole.seconds * (1 - epochs_done / settings.epochs)
-    return Costed(member, status, Estimate(whole.parameters, seconds, whole.disk_bytes))
+    return Costed(member, status, Cost(whole.parameters, seconds, whole.disk_bytes))
 
 
-def _disk_still_needed(member: Member) -> int:
+def _disk_still_needed(member: Trial) -> int:
     if (size := _size_to_train_on(member)) is None:
         return 0
     chosen = member.plan or member.configuration
@@ -97,7 +97,7 @@ def _disk_still_needed(member: Member) -> int:
     return still_needed(peak, member.plan.run.folder) if member.plan else peak
 
 
-def _size_to_train_on(member: Member) -> CorpusSize | None:
+def _size_to_train_on(member: Trial) -> CorpusSize | None:
     if member.error or member.status == "finished":
         return None
     corpus, vocab = member.corpus, member.configuration.settings.vocab

@@ -8,11 +8,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from mlsctl.engines.variants import LABELS, Betas, parse_betas
 from mlsctl.errors import MlsctlError
 from mlsctl.models.settings import Probability
 from mlsctl.runs.diagnosis.settings import DiagnosisSettings
-from mlsctl.settings import Layer, Settings, listed, merge
+from mlsctl.settings import Overrides, Settings, listed, merge
+from mlsctl.training.settings import LABELS, Betas, parse_betas
 
 MAX_RUNS = 10_000
 
@@ -42,7 +42,7 @@ def _seeds(written: Any) -> Any:
     return list(range(1, int(written) + 1))
 
 
-def _leaves_axes_alone(settings: Layer) -> Layer:
+def _leaves_axes_alone(settings: Overrides) -> Overrides:
     for key in sorted(settings.keys() & _AXES.keys()):
         raise ValueError(f"'{key}' is chosen by the study's `{_AXES[key]}`")
     return settings
@@ -50,7 +50,7 @@ def _leaves_axes_alone(settings: Layer) -> Layer:
 
 def _switched(written: Any) -> Any:
     """`true` stands for the default settings, and `false` for none."""
-    switches: dict[str, Layer | None] = {"true": {}, "false": None}
+    switches: dict[str, Overrides | None] = {"true": {}, "false": None}
     return switches.get(str(written).lower(), written)
 
 
@@ -58,12 +58,12 @@ _Listed = BeforeValidator(listed)
 
 
 @dataclass(frozen=True)
-class Cell:
+class GridPoint:
     """One point of a grid. Several cells may turn out to be the same run."""
 
     data: str | None
     preset: str | None
-    overrides: Layer
+    overrides: Overrides
     diagnosis: DiagnosisSettings | None = None
 
 
@@ -81,25 +81,25 @@ class Grid(Settings):
     seeds: Annotated[tuple[int, ...], BeforeValidator(_seeds)] = ()
     """How many seeds, counting from 1, or a list of them."""
     preset: str | None = None
-    settings: Annotated[Layer, AfterValidator(_leaves_axes_alone)] = Field(default_factory=dict)
+    settings: Annotated[Overrides, AfterValidator(_leaves_axes_alone)] = Field(default_factory=dict)
     """Anything else that `mlsctl train --set` takes."""
     diagnose: Annotated[DiagnosisSettings | None, BeforeValidator(_switched)] = None
     """`true`, or some options of `mlsctl diagnose`, to diagnose each run once it is trained."""
 
-    def written(self, keys: set[str] | None = None) -> Layer:
+    def written(self, keys: set[str] | None = None) -> Overrides:
         """The keys that were given, or those of them that are among `keys`."""
         return self.model_dump(exclude_unset=True, include=keys)
 
     def with_changes(self, changes: "Grid") -> "Grid":
         return Grid.parse(merge(self.written(), changes.written()))
 
-    def cells(self) -> Iterator[Cell]:
+    def cells(self) -> Iterator[GridPoint]:
         for data, label, alpha, betas, seed in product(*self._axes()):
             smoothing, vocab = _VARIANTS[label]
             point = {"smoothing": smoothing, "vocab": vocab, "alpha": alpha, "seed": seed}
             given = {key: value for key, value in point.items() if value is not None}
             weights = {"betas": betas if smoothing == "wls" else None}
-            yield Cell(data, self.preset, self.settings | given | weights, self.diagnose)
+            yield GridPoint(data, self.preset, self.settings | given | weights, self.diagnose)
 
     @property
     def size(self) -> int:
@@ -111,7 +111,7 @@ class Grid(Settings):
 
 
 def changes_from(
-    settings: Layer,
+    settings: Overrides,
     *,
     data: Sequence[str] = (),
     preset: str | None = None,

@@ -6,8 +6,8 @@ from pathlib import Path
 from mlsctl.reports.published import load_paper
 from mlsctl.reports.report import Report, build_report
 from mlsctl.reports.selection import select
-from mlsctl.studies.diagnosed_plan import DiagnosedPlan
 from mlsctl.studies.reproduce import Results
+from mlsctl.studies.trials import DiagnosedPlan
 from mlsctl.workspace import Workspace
 
 

@@ -11,23 +11,23 @@ from typing import Protocol
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.recipe import Recipe
 from mlsctl.errors import MlsctlError, StoppedError, explained
-from mlsctl.locks import clear_dead_locks
+from mlsctl.files import clear_dead_locks
 from mlsctl.runs.plan import Plan
 from mlsctl.runs.store import Run
-from mlsctl.studies.events import Ended
 from mlsctl.studies.local.executor import LocalExecutor
-from mlsctl.studies.members import (
-    Corpus,
-    Member,
+from mlsctl.studies.monitor import Ended, Monitor, monitoring
+from mlsctl.studies.study import Study
+from mlsctl.studies.trials import (
+    DatasetOrRecipe,
+    Trial,
     corpus_key,
     find_corpora,
     find_corpus,
-    find_members,
+    find_trials,
     is_combination,
+    is_done,
+    splits_to_decode,
 )
-from mlsctl.studies.stages import is_done, splits_to_decode
-from mlsctl.studies.study import Study
-from mlsctl.studies.tracker import Tracker, tracking
 from mlsctl.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -37,15 +37,15 @@ class Executor(Protocol):
     def check(self, devices: Collection[str]) -> None:
         """Refuse, before any data is prepared, if it could not train on these devices."""
 
-    def execute(self, plans: Sequence[Plan], reused: Sequence[Plan], tracker: Tracker) -> None:
+    def execute(self, plans: Sequence[Plan], reused: Sequence[Plan], tracker: Monitor) -> None:
         """Carry out `plans`, if any, and tell `tracker` how each ends. `reused` are done."""
 
 
 @dataclass(frozen=True)
-class Attempt:
+class TrialResult:
     """How one of the study's runs fared."""
 
-    member: Member
+    member: Trial
     ending: Ended
     reused: bool = False
     """Whether it was trained already."""
@@ -55,7 +55,7 @@ class Attempt:
 class Results:
     study: Study
     datasets: list[Dataset]
-    attempts: list[Attempt]
+    attempts: list[TrialResult]
     faults: list[str]
     """Why each missing dataset could not be prepared."""
 
@@ -74,7 +74,7 @@ class Results:
         return [plan.run for plan in self.plans]
 
     @property
-    def unfinished(self) -> list[Attempt]:
+    def unfinished(self) -> list[TrialResult]:
         return [attempt for attempt in self.attempts if attempt.ending.status != "finished"]
 
 
@@ -92,7 +92,7 @@ def reproduce(
     executor = executor or LocalExecutor()
     corpora = find_corpora(workspace, study)
     # A mistyped setting or device should not wait for a download.
-    foreseen = find_members(workspace, study, corpora)
+    foreseen = find_trials(workspace, study, corpora)
     to_do = [member for member in foreseen if member.status != "finished" or member.needs_decoding]
     executor.check({member.configuration.runtime.device for member in to_do})
     clear_dead_locks(workspace.locks)  # Those of work that is done would never be taken again.
@@ -102,29 +102,33 @@ def reproduce(
             corpus = find_corpus(workspace, ref)
         corpora[ref] = _prepared(workspace, str(ref), corpus, source_folder, faults)
     _tell_versions_apart(corpora)
-    members = find_members(workspace, study, corpora)
+    members = find_trials(workspace, study, corpora)
     _warn_of_disk(workspace, study, members)
     plans = [member.plan for member in members if member.plan]
     trained = {plan.run.name for plan in plans if plan.run.status == "finished"}
     endings = _execute(study, plans, executor) if plans else {}
 
-    def attempt(member: Member) -> Attempt:
+    def attempt(member: Trial) -> TrialResult:
         if member.plan is None:
             error = member.error or faults[corpus_key(member.corpus)]
-            return Attempt(member, Ended("failed", error))
+            return TrialResult(member, Ended("failed", error))
         name = member.plan.run.name
         ending = endings.get(name, Ended("finished"))
         if ending.status == "finished" and splits_to_decode(member.plan):
             ending = Ended("interrupted", "Its job was submitted with another decoding.")
-        return Attempt(member, ending, reused=name in trained)
+        return TrialResult(member, ending, reused=name in trained)
 
     datasets = dict.fromkeys(data for data in corpora.values() if isinstance(data, Dataset))
     return Results(study, list(datasets), list(map(attempt, members)), list(faults.values()))
 
 
 def _prepared(
-    workspace: Workspace, ref: str, corpus: Corpus, folder: Path | None, faults: dict[str, str]
-) -> Corpus:
+    workspace: Workspace,
+    ref: str,
+    corpus: DatasetOrRecipe,
+    folder: Path | None,
+    faults: dict[str, str],
+) -> DatasetOrRecipe:
     if not isinstance(corpus, Recipe):
         return corpus
     from mlsctl.data.prepare import prepare
@@ -140,7 +144,7 @@ def _prepared(
         return corpus
 
 
-def _tell_versions_apart(corpora: Mapping[str | None, Corpus]) -> None:
+def _tell_versions_apart(corpora: Mapping[str | None, DatasetOrRecipe]) -> None:
     """Tables head the datasets that share a name with their versions."""
     names = Counter(corpus.name for corpus in corpora.values())
     for ref, corpus in corpora.items():
@@ -148,7 +152,7 @@ def _tell_versions_apart(corpora: Mapping[str | None, Corpus]) -> None:
             log.info("%s is %s.", ref, corpus.ref)
 
 
-def _warn_of_disk(workspace: Workspace, study: Study, members: Sequence[Member]) -> None:
+def _warn_of_disk(workspace: Workspace, study: Study, members: Sequence[Trial]) -> None:
     if to_train := [member for member in members if member.plan and member.status != "finished"]:
         from mlsctl.studies.cost import warn_if_it_may_not_fit  # It needs torch.
 
@@ -166,6 +170,6 @@ def _execute(study: Study, plans: Sequence[Plan], executor: Executor) -> dict[st
         plan.run.status == "finished" and bool(splits_to_decode(plan)) for plan in left
     ):
         log.info("%d of them are trained already, and are decoded as the study asks.", again)
-    with tracking(study.name, left) as tracker:
+    with monitoring(study.name, left) as tracker:
         executor.execute(left, reused, tracker)
     return tracker.endings

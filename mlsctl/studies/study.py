@@ -8,12 +8,11 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.files import shipped, shipped_names
-from mlsctl.metrics.statistics import METRICS
+from mlsctl.metrics.base import METRICS
 from mlsctl.reports.tables.registry import TABLES
-from mlsctl.settings import Settings, listed
+from mlsctl.settings import Settings, is_yaml_file, listed, load_yaml
 from mlsctl.studies.grid import Grid
 from mlsctl.workspace import check_name
-from mlsctl.yaml_text import is_yaml_file, load_yaml
 
 # The keys with which a study moves the ones that it includes, as the command line's flags do.
 _PASSED_DOWN = {"data", "preset", "seeds", "settings"}
@@ -26,7 +25,7 @@ def _metric(name: str) -> str:
     return name
 
 
-class Contents(Settings):
+class ReportSettings(Settings):
     """What is printed when a study ends. The HTML page has all that its runs allow."""
 
     tables: Annotated[tuple[_TableNumber, ...], BeforeValidator(listed)] = ()
@@ -36,9 +35,9 @@ class Contents(Settings):
     metric: Annotated[str, AfterValidator(_metric)] | None = None
     """What the tables compare. By default the paper's, bleu_compound."""
 
-    def joined(self, other: "Contents") -> "Contents":
+    def joined(self, other: "ReportSettings") -> "ReportSettings":
         tables, claims = tuple(sorted({*self.tables, *other.tables})), self.claims or other.claims
-        return Contents(tables=tables, claims=claims, metric=self.metric or other.metric)
+        return ReportSettings(tables=tables, claims=claims, metric=self.metric or other.metric)
 
 
 class StudyFile(Grid):
@@ -48,7 +47,7 @@ class StudyFile(Grid):
     include: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
     """Other studies, by name or file, whose runs and reports this one takes in."""
     grids: tuple[Grid, ...] = ()
-    report: Contents | None = None
+    report: ReportSettings | None = None
     """By default, what the included studies report, or else Table 3."""
 
 
@@ -57,7 +56,7 @@ class Study:
     name: str
     description: str
     grids: tuple[Grid, ...]
-    report: Contents
+    report: ReportSettings
 
     def with_changes(self, changes: Grid) -> "Study":
         """The same study on other data, say, or with more seeds."""
@@ -108,7 +107,7 @@ def _assemble(file: StudyFile, path: Path, included: list[Study]) -> Study:
     if not own and (unused := top.model_fields_set - _PASSED_DOWN):
         raise MlsctlError(f"{path}: '{min(unused)}' belongs to no grid.", "Add `variants`.")
     changes = Grid.parse(top.written(_PASSED_DOWN))
-    report = file.report or Contents(tables=() if included else (3,))
+    report = file.report or ReportSettings(tables=() if included else (3,))
     grids: list[Grid] = []
     for study in included:
         grids += [grid for grid in study.with_changes(changes).grids if grid not in grids]

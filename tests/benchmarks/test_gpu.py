@@ -6,7 +6,7 @@ from unittest import mock
 from benchmarks import arithmetic, timing
 from benchmarks.gpu import checks
 from benchmarks.gpu.__main__ import main
-from mlsctl.engines.fairseq.environment import PYTHON_VARIABLE
+from mlsctl.training.fairseq.install import PYTHON_VARIABLE
 from mlsctl.workspace import Workspace
 from tests.conftest import Cli
 

@@ -10,8 +10,8 @@ from benchmarks import timing
 from benchmarks.arithmetic import training_flops
 from benchmarks.gpu.eager import PlainTransformer
 from benchmarks.results import Result
-from mlsctl.models.build import build_model
 from mlsctl.models.settings import ModelSettings
+from mlsctl.models.weights import build_model
 
 MODEL = ModelSettings(encoder_layers=2, decoder_layers=3, width=16, ffn_width=24, heads=2)
 

@@ -21,7 +21,7 @@ def cli_with_small_corpus(prepared, monkeypatch):
 def test_the_demo_fills_table_3_in_its_own_workspace_and_a_second_call_reuses_it(
     cli_with_small_corpus, monkeypatch
 ):
-    monkeypatch.setattr("mlsctl.studies.local.machine.available_cores", lambda: 1)
+    monkeypatch.setattr("mlsctl.studies.local.executor.available_cores", lambda: 1)
     cli = cli_with_small_corpus
     shown = cli("demo", *SMALL).out
     assert shown.index("Table 2") < shown.index("Table 3") < shown.index("report.html")

@@ -8,9 +8,9 @@ import sys
 import pytest
 import torch
 
-from mlsctl.engines import loop
 from mlsctl.models.weights import load_weights
 from mlsctl.runs.store import Run
+from mlsctl.training import trainer
 from tests.conftest import QUICK, sets
 
 # A key's bias has no gradient but rounding, which Adam's usual epsilon would blow up into a step.
@@ -25,7 +25,7 @@ TRAIN = [
 
 def assert_same_training(cli):
     one, two = (Run(cli.workspace, name) for name in ("one", "two"))
-    assert two.sittings()[0]["runtime"]["devices"] == 2
+    assert two.attempts()[0]["runtime"]["devices"] == 2
     torch.testing.assert_close(load_weights(two.model_file), load_weights(one.model_file))
     assert [row.tokens for row in two.history.training()] == [
         row.tokens for row in one.history.training()
@@ -42,8 +42,8 @@ def test_two_cpu_processes_match_one(prepared):
 
 def test_a_failure_gets_the_leaders_message_and_no_other(prepared, monkeypatch, capfd):
     # Only the leader is patched, so the follower is the first to see the loss.
-    monkeypatch.setattr(loop, "_SECONDS_BETWEEN_READINGS", math.inf)
-    monkeypatch.setattr(loop, "LOG_EVERY_UPDATES", 1000)
+    monkeypatch.setattr(trainer, "_SECONDS_BETWEEN_READINGS", math.inf)
+    monkeypatch.setattr(trainer, "LOG_EVERY_UPDATES", 1000)
     diverging = sets("lr=1e30", "batch_tokens=256", "accumulate=1")
     message = prepared.refuses("train", *QUICK, *diverging, "--device", "cpu", "--devices", 2)
     assert "stopped being a number at update" in message

@@ -6,8 +6,8 @@ import pytest
 from sacrebleu import corpus_bleu
 
 from mlsctl.data.dataset import open_dataset
-from mlsctl.metrics.diversity.bert import BertClassifier
 from mlsctl.metrics.diversity.buckets import compare_buckets
+from mlsctl.metrics.diversity.discriminators import BertClassifier
 from mlsctl.runs.diagnosis.diagnose import is_diagnosed
 from mlsctl.runs.diagnosis.records import Diagnostics
 from mlsctl.runs.diagnosis.settings import DiagnosisSettings

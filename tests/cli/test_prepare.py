@@ -8,11 +8,12 @@ from xml.sax.saxutils import escape
 
 import pytest
 
+from mlsctl import processes
+from mlsctl.data import splits, tokenize
 from mlsctl.data.bpe import join_subwords
 from mlsctl.data.dataset import open_dataset
-from mlsctl.data.pipeline import survey, tokenizing, workers
 from mlsctl.data.prepare import prepare as prepare_from_python
-from mlsctl.data.synthetic.corpus import generate_pairs
+from mlsctl.data.synthetic import generate_pairs
 from mlsctl.errors import MlsctlError
 
 PAIRS = [*generate_pairs({"train": 79}, seed=1)["train"], ('[4] Café, "A&B"', "It's <b> A&B.")]
@@ -103,9 +104,9 @@ def test_every_form_gives_the_clean_files_dataset(cli, tmp_path, form):
 def test_many_cores_give_what_one_does(cli, monkeypatch):
     alone = prepare(cli, *given())
     cli.home /= "parallel"
-    monkeypatch.setattr(workers, "available_cores", lambda: 2)
-    monkeypatch.setattr(tokenizing, "_CHUNK_PAIRS", 7)
-    monkeypatch.setattr(survey, "_LARGE_BYTES", 0)
+    monkeypatch.setattr(processes, "available_cores", lambda: 2)
+    monkeypatch.setattr(tokenize, "_CHUNK_PAIRS", 7)
+    monkeypatch.setattr(splits, "_LARGE_BYTES", 0)
     assert prepare(cli, *given()).ref == alone.ref
 
 
@@ -130,7 +131,7 @@ def test_cleaning_counts_each_reason_and_spares_test_sets(cli):
     dataset = prepare(cli, *given([*PAIRS, *odd, ("a b c", "a")], odd), *limits)
     assert dataset.summary["dropped"] == {"empty": 1, "too_long": 1, "ratio": 1, "long_word": 1}
     assert dataset.pairs == {"train": 81, "valid": 4, "test": 4}
-    assert dataset.binarised("test", "shared")[0].lengths[0] == 1
+    assert dataset.binarized("test", "shared")[0].lengths[0] == 1
 
 
 def test_cleaning_after_bpe_keeps_text_ids_and_counts_in_step(cli):
@@ -142,7 +143,7 @@ def test_cleaning_after_bpe_keeps_text_ids_and_counts_in_step(cli):
     assert dataset.pairs == {"train": 40, "valid": 40, "test": 82}
     assert pairs_of(dataset, "valid") == PAIRS[1::2]
     assert len(pairs_of(dataset, "valid", "plain")) == 40
-    dictionary, ids = dataset.dictionaries("shared")[0], dataset.binarised("train", "shared")[0]
+    dictionary, ids = dataset.dictionaries("shared")[0], dataset.binarized("train", "shared")[0]
     assert "ж@@" not in dictionary
     decoded = [join_subwords(dictionary.decode(ids[at][:-1])) for at in range(len(ids))]
     assert decoded == [source for source, _ in PAIRS[::2]]
@@ -160,7 +161,7 @@ def test_strange_line_breaks_and_reserved_strings_stay_text(cli):
     lines = ["a\rb c\u2028d e\x85f .", "x@@ @@ <unk> </s> <pad> madeupword0000 ."] * 2
     pairs = [(line, line) for line in lines]
     dataset = prepare(cli, *given(pairs, pairs), "--tokenized")
-    dictionary, ids = dataset.dictionaries("shared")[1], dataset.binarised("test", "shared")[1]
+    dictionary, ids = dataset.dictionaries("shared")[1], dataset.binarized("test", "shared")[1]
     decoded = [join_subwords(dictionary.decode(ids[at][:-1])) for at in range(len(ids))]
     assert decoded == [" ".join(line.split()) for line in lines]
     assert len(pairs_of(dataset, "test", "plain")) == 4

@@ -5,7 +5,7 @@ import pytest
 from mlsctl.data.dataset import open_dataset
 from mlsctl.runs.store import Run
 from mlsctl.studies.local.executor import LocalExecutor
-from mlsctl.studies.stages import carry_out
+from mlsctl.studies.trials import run_trial
 from tests.conftest import QUICK
 from tests.reports.fabrication import cells, only_column
 
@@ -18,7 +18,7 @@ def _without_workers_and_figures(monkeypatch):
 
     def execute(self, plans, reused, tracker):
         for plan in plans:
-            tracker.hear(plan.run.name, carry_out(plan))
+            tracker.on_event(plan.run.name, run_trial(plan))
 
     monkeypatch.setattr(LocalExecutor, "execute", execute)
     monkeypatch.setattr("mlsctl.reports.page.results.FIGURES", {})
@@ -161,7 +161,7 @@ def test_a_finished_run_does_not_stand_in_for_another_precision(copy_of_trained)
         study = f"variants: MLS\nsettings: {{precision: {precision}}}"
         return reproduce(copy_of_trained, study, "--dry-run", epochs=4).json["runs"][0]["status"]
 
-    used = Run(copy_of_trained.workspace, "mls").sittings()[0]["runtime"]["precision"]
+    used = Run(copy_of_trained.workspace, "mls").attempts()[0]["runtime"]["precision"]
     assert status(used) == "finished"
     assert status({"fp32": "bf16", "bf16": "fp32"}[used]) == "failed"
 

@@ -4,9 +4,9 @@ import signal
 import pytest
 
 from mlsctl import __version__
-from mlsctl.engines.native.learner import Learner
 from mlsctl.runs.repetition import rerun
 from mlsctl.runs.store import Run, run_names
+from mlsctl.training.native import NativeEngine
 from tests.compatibility.formats import FORMATS, Released, contents
 from tests.compatibility.write_workspace import TRAIN
 from tests.conftest import sets
@@ -27,14 +27,14 @@ def test_a_stopped_rerun_resumes_with_the_recorded_choices_and_changes_nothing_e
     monkeypatch.setattr("mlsctl.runs.environment.default_threads", lambda: 2)
     cli(*SHORT, 1, "--name", "short", *sets("threads=1", "micro_batch_tokens=100"))
     original = Run(cli.workspace, "short")
-    before, table_before, real = contents(original.folder), table(cli, 3), Learner.update
+    before, table_before, real = contents(original.folder), table(cli, 3), NativeEngine.update
 
     def signalling(*arguments):
         os.kill(os.getpid(), signal.SIGTERM)
         return real(*arguments)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Learner, "update", signalling)
+        patch.setattr(NativeEngine, "update", signalling)
         assert cli.run("rerun", "short").code == 130
     assert table(cli, 3) == table_before
 
@@ -42,7 +42,7 @@ def test_a_stopped_rerun_resumes_with_the_recorded_choices_and_changes_nothing_e
     assert "Continuing from update 1." in resumed.err
     assert (resumed.json["identical"], resumed.json["differences"]) == (True, [])
     repeat = Run(cli.workspace, resumed.json["repeat"]["name"])
-    assert repeat.sittings()[0]["runtime"] == original.sittings()[0]["runtime"]
+    assert repeat.attempts()[0]["runtime"] == original.attempts()[0]["runtime"]
     assert contents(repeat.folder).keys() == before.keys()
     assert contents(original.folder) == before
     assert table(cli, 3) == table_before

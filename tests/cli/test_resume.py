@@ -11,11 +11,11 @@ from dataclasses import replace
 import pytest
 import torch
 
-from mlsctl.engines.checkpoints import Checkpoints
-from mlsctl.engines.history import TrainRow
-from mlsctl.engines.native.learner import Learner, Objective
 from mlsctl.models.weights import load_weights
 from mlsctl.runs.store import Run
+from mlsctl.training.checkpoints import Checkpoints
+from mlsctl.training.history import TrainRow
+from mlsctl.training.native import Criterion, NativeEngine
 from tests.conftest import QUICK, sets
 from tests.reliability.test_damaged_weights import flip_bit
 
@@ -36,7 +36,7 @@ def unbroken(prepared):
 
 
 def stop_at(cli, update, number=signal.SIGINT):
-    real = Learner.update
+    real = NativeEngine.update
 
     def signalling(self, corpus, batches, updates_done):
         if updates_done == update:
@@ -44,7 +44,7 @@ def stop_at(cli, update, number=signal.SIGINT):
         return real(self, corpus, batches, updates_done)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Learner, "update", signalling)
+        patch.setattr(NativeEngine, "update", signalling)
         return cli.run(*TRAIN, "--name", "broken")
 
 
@@ -177,14 +177,14 @@ def test_a_resume_keeps_its_threads_unless_told_otherwise(prepared):
 def test_running_out_of_memory_splits_the_batch_and_skips_nothing(prepared, monkeypatch):
     command = ["train", *QUICK, *sets("max_updates=4", "average=1", "adam_eps=1e-4")]
     prepared(*command, "--name", "roomy")
-    real = Objective.forward
+    real = Criterion.forward
 
     def cramped(self, batch):
         if batch.previous.sentences.numel() > (200 if self.model.training else 50):
             raise torch.OutOfMemoryError("CUDA out of memory")
         return real(self, batch)
 
-    monkeypatch.setattr(Objective, "forward", cramped)
+    monkeypatch.setattr(Criterion, "forward", cramped)
     assert "Out of memory" in prepared(*command, "--name", "cramped").err
     roomy, split = (
         load_weights(Run(prepared.workspace, n).model_file) for n in ("roomy", "cramped")

@@ -215,7 +215,7 @@ def test_a_file_past_a_limit_is_refused_before_its_end(
 
 
 def test_many_long_lines_are_refused(cli, ref, hyp, monkeypatch):
-    monkeypatch.setattr("mlsctl.metrics.systems.reading.MAX_CHARACTERS", 50)
+    monkeypatch.setattr("mlsctl.metrics.systems.files.MAX_CHARACTERS", 50)
     assert "limit of 50 characters" in cli.refuses("score", *ref, *hyp)
 
 

@@ -114,16 +114,16 @@ def test_a_published_record_without_its_other_files_is_still_read(released):
 def endless(monkeypatch):
     """A model that writes until it reaches its limit."""
     from mlsctl.data.dictionary import BOS, EOS
-    from mlsctl.decoding.hypothesis import Prefixes
+    from mlsctl.decoding.search import SearchState
 
-    predict = Prefixes._predict
+    predict = SearchState._predict
 
     def never_ending(self, tokens):
         log_probs = predict(self, tokens)
         log_probs[:, [BOS, EOS]] = -1e4
         return log_probs
 
-    monkeypatch.setattr(Prefixes, "_predict", never_ending)
+    monkeypatch.setattr(SearchState, "_predict", never_ending)
 
 
 def test_the_count_stands_beside_every_score(cli, run, endless):

@@ -4,13 +4,13 @@ import pytest
 import sacrebleu
 import torch
 
-from mlsctl.data.classes import TokenClass
 from mlsctl.data.dataset import open_dataset
-from mlsctl.engines.checkpoints import Checkpoints
-from mlsctl.engines.prior import smoothing_prior
-from mlsctl.engines.variants import Variant
+from mlsctl.data.dictionary import TokenClass
 from mlsctl.models.weights import load_weights
 from mlsctl.runs.store import Run
+from mlsctl.training.checkpoints import Checkpoints
+from mlsctl.training.priors import smoothing_prior
+from mlsctl.training.settings import Variant
 from tests.conftest import QUICK, sets
 
 
@@ -150,10 +150,10 @@ def test_overlong_pairs_are_left_out_and_counted(prepared):
 
 
 def test_a_loss_that_is_not_a_number_fails_the_run_and_keeps_the_last_state(prepared, monkeypatch):
-    from mlsctl.engines.native import optimizer
+    from mlsctl.training import optim
 
-    rate = optimizer.learning_rate
-    monkeypatch.setattr(optimizer, "learning_rate", lambda s, n: 1e30 if n == 14 else rate(s, n))
+    rate = optim.learning_rate
+    monkeypatch.setattr(optim, "learning_rate", lambda s, n: 1e30 if n == 14 else rate(s, n))
     command = ["train", *QUICK, "--name", "run"]
     assert "stopped being a number" in prepared.refuses(*command)
     assert prepared("show", "run", "--json").json["status"] == "failed"

@@ -18,11 +18,9 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 from typer.main import get_command
 
-from mlsctl.cli.app import app
-from mlsctl.cli.main import load_commands
-from mlsctl.data.processing import Processing
-from mlsctl.data.recipe import Recipe
-from mlsctl.engines.settings import TrainingSettings
+from mlsctl.cli.main import app
+from mlsctl.data.recipe import Processing, Recipe
+from mlsctl.training.settings import TrainingSettings
 from tests.compatibility.formats import DIAGNOSE
 from tests.compatibility.write_workspace import TRAIN
 
@@ -40,7 +38,6 @@ def pinned():
 
 
 def commands():
-    load_commands()
     return dict(_commands(get_command(app), "mlsctl"))
 
 

@@ -15,8 +15,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
 
-from mlsctl.data.synthetic.corpus import generate_pairs
-from mlsctl.engines.native.learner import Learner
+from mlsctl.data.synthetic import generate_pairs
+from mlsctl.training.native import NativeEngine
 from tests.conftest import Cli, sets
 
 # Without dropout, a later release that resumes differs from this one only by rounding.
@@ -131,14 +131,14 @@ def _write_text(folder):
 
 
 def _interrupt(cli, *arguments):
-    real = Learner.update
+    real = NativeEngine.update
 
     def signalling(self, corpus, batches, updates_done):
         if updates_done + 1 == _STOP_AFTER_UPDATE:
             os.kill(os.getpid(), signal.SIGTERM)
         return real(self, corpus, batches, updates_done)
 
-    with mock.patch.object(Learner, "update", signalling):
+    with mock.patch.object(NativeEngine, "update", signalling):
         assert cli.run(*arguments).code == 130
 
 

@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from mlsctl.data.adopt import adopt_data_bin
+from mlsctl.data.data_bin import adopt_data_bin
 from mlsctl.data.prepare import prepare
 from mlsctl.data.text import TextSettings
 from mlsctl.errors import MlsctlError

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from mlsctl.data import archives
 from mlsctl.data.archives import member
-from mlsctl.data.formats.parallel import read_pairs
+from mlsctl.data.readers.parallel import read_pairs
 from mlsctl.errors import MlsctlError
 from tests.loopback import tar_of, zip_of
 

@@ -7,10 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from subword_nmt.learn_bpe import learn_bpe
 
-from mlsctl.data.bpe import Segmenter, join_subwords
-from mlsctl.data.dictionary import SPECIALS, is_filler
-from mlsctl.data.pipeline.merges import learn_merges
-from mlsctl.data.reading import read_lines
+from mlsctl.data.bpe import Segmenter, join_subwords, learn_merges
+from mlsctl.data.dictionary import SPECIALS, is_vocabulary_padding
+from mlsctl.data.readers.lines import read_lines
 from mlsctl.errors import MlsctlError
 
 RESERVED = [*SPECIALS, "madeupword0000", "@@", "a@@", "@", "@@@", "</w>", "a</w>b"]
@@ -51,7 +50,7 @@ def test_text_that_looks_reserved_stays_text(segmenters, words):
     for segmenter in segmenters:
         subwords = segmenter.segment(" ".join(words))
         assert join_subwords(subwords) == " ".join(words)
-        assert not [each for each in subwords if each in SPECIALS or is_filler(each)]
+        assert not [each for each in subwords if each in SPECIALS or is_vocabulary_padding(each)]
 
 
 def test_a_hypothesis_may_stop_inside_a_word():

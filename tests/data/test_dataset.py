@@ -6,12 +6,12 @@ import threading
 
 import pytest
 
-from mlsctl.data import stages as stage_cache
+from mlsctl.data import cache as stage_cache
+from mlsctl.data.cache import run_stage
 from mlsctl.data.dataset import list_datasets, open_dataset
 from mlsctl.data.dictionary import EOS
 from mlsctl.data.prepare import prepare
 from mlsctl.data.publishing import remove_dataset
-from mlsctl.data.stages import run_stage
 from mlsctl.errors import MlsctlError
 from mlsctl.files import file_sha256, read_json, write_json
 from mlsctl.workspace import Workspace
@@ -36,7 +36,7 @@ def test_ids_are_the_stored_text_through_the_stored_codes(workspace, vocab):
     dataset = demo(workspace, min_count=3)
     assert dataset.splits == ("valid", "test")
     for split in dataset.pairs:
-        sides = ("source", "target"), dataset.dictionaries(vocab), dataset.binarised(split, vocab)
+        sides = ("source", "target"), dataset.dictionaries(vocab), dataset.binarized(split, vocab)
         for side, dictionary, ids in zip(*sides, strict=True):
             segment, lines = (
                 dataset.segmenter(side).segment,
@@ -158,8 +158,8 @@ def test_opening_datasets_imports_nothing_heavy():
 
 READERS = {
     "shared/dict.sy.txt": lambda data: data.dictionaries("shared"),
-    "separate/train.sy-en.en.bin": lambda data: data.binarised("train", "separate"),
-    "shared/test.sy-en.sy.idx": lambda data: data.binarised("test", "shared"),
+    "separate/train.sy-en.en.bin": lambda data: data.binarized("train", "separate"),
+    "shared/test.sy-en.sy.idx": lambda data: data.binarized("test", "shared"),
     "shared/valid.sy-en.en.bin": lambda data: data.bin_folder("shared"),
     "codes.sy": lambda data: data.segmenter("source"),
     "text/test.plain.en": lambda data: data.sentences("test", "target", "plain"),

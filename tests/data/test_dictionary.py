@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlsctl.data.classes import classify, describe_classes
-from mlsctl.data.dictionary import EOS, SPECIALS, UNK, Dictionary
+from mlsctl.data.dictionary import EOS, SPECIALS, UNK, Dictionary, classify, describe_classes
 from mlsctl.errors import MlsctlError
 
 

@@ -7,7 +7,7 @@ from subword_nmt.apply_bpe import BPE
 
 from mlsctl.data.prepare import prepare
 from mlsctl.workspace import Workspace
-from tests.engines.fairseq.conftest import fairseq  # noqa: F401
+from tests.training.fairseq.conftest import fairseq  # noqa: F401
 
 
 @pytest.mark.slow

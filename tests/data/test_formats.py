@@ -16,8 +16,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mlsctl.data.formats.parallel import read_pairs
-from mlsctl.data.formats.source import ReadOptions, Source
+from mlsctl.data.readers.parallel import read_pairs
+from mlsctl.data.readers.source import ReadOptions, Source
 from mlsctl.errors import MlsctlError
 
 PAIRS = [

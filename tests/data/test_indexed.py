@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from mlsctl.data.dictionary import Dictionary
 from mlsctl.data.indexed import IndexedFile, write_indexed
-from mlsctl.data.reading import read_lines
+from mlsctl.data.readers.lines import read_lines
 from mlsctl.errors import DamagedFileError
 
 SENTENCES = [[5, 6, 2], [2], [65_000, 2]]

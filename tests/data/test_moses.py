@@ -10,7 +10,7 @@ from sacremoses import MosesPunctNormalizer, MosesTokenizer
 
 from mlsctl.data import moses
 from mlsctl.data.moses import Normalizer, Tokenizer
-from mlsctl.data.reading import read_lines
+from mlsctl.data.readers.lines import read_lines
 
 REAL_TEXT = [
     ("en", "wmt16-ro-en/newstest2016.en"),

@@ -3,8 +3,8 @@
 import pytest
 
 from mlsctl.data.dataset import open_dataset
-from mlsctl.data.pipeline.overlap import normalized
-from mlsctl.data.synthetic.corpus import generate_pairs
+from mlsctl.data.overlap import normalized
+from mlsctl.data.synthetic import generate_pairs
 from tests.cli.test_prepare import KEEP, LANGUAGES, pairs_of, prepare, write
 from tests.conftest import sets
 

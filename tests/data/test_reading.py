@@ -14,8 +14,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlsctl.data import compression
-from mlsctl.data.reading import (
+from mlsctl.data.readers import lines as compression
+from mlsctl.data.readers.lines import (
     MAX_LINE_CHARACTERS,
     aligned,
     arriving_lines,

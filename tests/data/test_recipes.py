@@ -8,9 +8,9 @@ from itertools import islice
 import pytest
 
 from mlsctl.data.dataset import open_dataset
-from mlsctl.data.reading import read_lines
+from mlsctl.data.readers.lines import read_lines
 from mlsctl.data.recipe import list_recipes, load_recipe
-from mlsctl.data.synthetic.corpus import generate_pairs
+from mlsctl.data.synthetic import generate_pairs
 from mlsctl.errors import MlsctlError
 from tests.loopback import serving, tar_of, zip_of
 

@@ -3,7 +3,7 @@
 import pytest
 
 from mlsctl.data.prepare import prepare
-from mlsctl.data.reading import read_lines
+from mlsctl.data.readers.lines import read_lines
 from mlsctl.data.recipe import load_recipe
 from mlsctl.data.text import TextProcessor
 from mlsctl.workspace import Workspace

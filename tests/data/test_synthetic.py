@@ -5,8 +5,7 @@ from collections import Counter
 
 import pytest
 
-from mlsctl.data.synthetic.corpus import generate_pairs
-from mlsctl.data.synthetic.lexicon import load_lexicon
+from mlsctl.data.synthetic import generate_pairs, load_lexicon
 from mlsctl.files import fingerprint
 
 COUNTS = {"train": 3000, "valid": 200, "test": 300}

@@ -3,7 +3,7 @@ from importlib.metadata import version
 
 import pytest
 
-from mlsctl.data.reading import read_lines
+from mlsctl.data.readers.lines import read_lines
 from mlsctl.data.text import TextProcessor, TextSettings, looks_tokenized
 from mlsctl.errors import MlsctlError
 

@@ -4,12 +4,12 @@ import shutil
 
 import pytest
 
-from mlsctl.data import processing
+from mlsctl.data import binarize, subwords
+from mlsctl.data import recipe as processing
 from mlsctl.data import recipe as recipes
 from mlsctl.data.dataset import open_dataset
-from mlsctl.data.pipeline import binarizing, codes
 from mlsctl.data.prepare import prepare, prepared_from
-from mlsctl.data.synthetic.corpus import generate_pairs
+from mlsctl.data.synthetic import generate_pairs
 from tests.cli.test_prepare import write
 from tests.compatibility.formats import FORMATS, Released
 
@@ -132,7 +132,7 @@ def test_a_shipped_recipe_has_the_version_that_0_2_0_gave(cli):
 def test_a_new_setting_changes_no_version_or_stage_until_it_is_used(cli, monkeypatch):
     before = prepare(cli.workspace, "mine.yaml")
 
-    class Subwords(processing.Subwords):
+    class Subwords(processing.SubwordSettings):
         novel: int = 3
 
     class Processing(Subwords, processing.Processing):
@@ -141,8 +141,8 @@ def test_a_new_setting_changes_no_version_or_stage_until_it_is_used(cli, monkeyp
     class Recipe(Processing, recipes.Recipe):
         pass
 
-    for module in (codes, binarizing):
-        monkeypatch.setattr(module, "Subwords", Subwords)
+    for module in (subwords, binarize):
+        monkeypatch.setattr(module, "SubwordSettings", Subwords)
     monkeypatch.setattr(processing, "Processing", Processing)
     monkeypatch.setattr(recipes, "Recipe", Recipe)
     assert prepare(cli.workspace, "mine.yaml", overrides={"novel": 3}) == before

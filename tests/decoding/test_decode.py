@@ -9,10 +9,10 @@ from scipy.stats import chisquare
 
 from mlsctl.data.dictionary import EOS, PAD
 from mlsctl.decoding.decode import decode
-from mlsctl.decoding.hypothesis import Prefixes
+from mlsctl.decoding.search import SearchState
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError
-from mlsctl.models.cache import TargetCache
+from mlsctl.models.attention import TargetCache
 from mlsctl.models.settings import ModelSettings
 from mlsctl.models.transformer import Transformer
 
@@ -68,7 +68,7 @@ def test_batches_side_by_side_give_the_same_and_leave_the_threads_alone(model, s
 
 
 def test_ctrl_c_does_not_wait_for_the_batches_in_progress(model, monkeypatch):
-    real, steps, once = Prefixes.next_log_probs, [], threading.Lock()
+    real, steps, once = SearchState.next_log_probs, [], threading.Lock()
 
     def endless(self):
         if self.length == 2 and once.acquire(blocking=False):
@@ -79,7 +79,7 @@ def test_ctrl_c_does_not_wait_for_the_batches_in_progress(model, monkeypatch):
         log_probs[:, EOS] = -torch.inf
         return log_probs
 
-    monkeypatch.setattr(Prefixes, "next_log_probs", endless)
+    monkeypatch.setattr(SearchState, "next_log_probs", endless)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     monkeypatch.setattr(torch, "set_num_threads", lambda count: None)
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # A job may ignore it.

@@ -1,6 +1,6 @@
 import pytest
 
-from mlsctl.data.reading import read_lines
+from mlsctl.data.readers.lines import read_lines
 
 
 @pytest.fixture(scope="session")

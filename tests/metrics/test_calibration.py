@@ -3,9 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mlsctl.errors import MlsctlError
-from mlsctl.metrics.alignment import label_tokens
 from mlsctl.metrics.calibration import Bin, calibration_score, reliability
-from mlsctl.metrics.edit_distance import EditTable, match_masks
+from mlsctl.metrics.ter import EditTable, label_tokens, match_masks
 
 WORDS = st.lists(st.sampled_from("abcde"), max_size=80)
 

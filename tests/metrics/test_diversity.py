@@ -7,18 +7,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from mlsctl.data.classes import TokenClass
+from mlsctl.data.dictionary import TokenClass
 from mlsctl.errors import MlsctlError
-from mlsctl.metrics.diversity.bert import BertClassifier
 from mlsctl.metrics.diversity.buckets import compare_buckets
-from mlsctl.metrics.diversity.discriminators import split_lines
-from mlsctl.metrics.diversity.distances import length_l1, ngram_l1
+from mlsctl.metrics.diversity.discriminators import BertClassifier, split_lines
 from mlsctl.metrics.diversity.estimates import estimate_in, rate
-from mlsctl.metrics.diversity.measures import MEASURES
+from mlsctl.metrics.diversity.measures import (
+    MEASURES,
+    is_copy,
+    length_l1,
+    ngram_l1,
+    punctuation_rate,
+    words_of,
+)
 from mlsctl.metrics.diversity.panel import DiversityPanel, training_baselines
 from mlsctl.metrics.diversity.pronouns import PronounErrors, female_share, load_pronouns
-from mlsctl.metrics.diversity.rates import is_copy, punctuation_rate
-from mlsctl.metrics.diversity.words import words_of
 from mlsctl.metrics.scores import split_compounds
 
 RELEASED = "mls-paper-outputs/ro-en.{}.en"

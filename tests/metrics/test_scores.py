@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from sacrebleu.metrics import BLEU, CHRF
 
 from mlsctl.errors import MlsctlError
+from mlsctl.metrics.base import value_of
 from mlsctl.metrics.scores import Texts, score_corpus, split_compounds
-from mlsctl.metrics.statistics import value_of
 
 SENTENCE = st.lists(st.sampled_from(["a", "The", "the", "cat,", "well-fed", "é", "."]), max_size=8)
 TRIPLES = st.lists(st.tuples(*[SENTENCE.map(" ".join)] * 3), min_size=1, max_size=4)

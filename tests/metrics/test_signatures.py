@@ -11,9 +11,9 @@ from sacrebleu import BLEU
 
 from mlsctl.data.dataset import open_dataset
 from mlsctl.data.text import TextProcessor
-from mlsctl.engines.scoring import reference_texts, score_translations, scores_as_stored
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.systems.scoring import score_files
+from mlsctl.training.scoring import reference_texts, score_translations, scores_as_stored
 from tests.conftest import Cli, sets
 
 # Each is treated differently by some tokeniser, language or setting.

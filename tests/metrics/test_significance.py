@@ -7,9 +7,9 @@ from scipy import stats
 
 from benchmarks.seed_test_simulation import SEED_DEVIATIONS, World, one_seed_test, rejections
 from mlsctl.errors import MlsctlError
+from mlsctl.metrics.base import Score
 from mlsctl.metrics.scores import Scorer, Texts
 from mlsctl.metrics.significance import compare, holm, seeds_needed
-from mlsctl.metrics.statistics import Score
 
 
 def run(*matched):

@@ -3,9 +3,9 @@ import random
 import pytest
 from sacrebleu import BLEU, corpus_bleu
 
-from mlsctl.metrics.diversity.buckets import compare_buckets
-from mlsctl.metrics.diversity.summaries import (
+from mlsctl.metrics.diversity.buckets import (
     bleu_estimate,
+    compare_buckets,
     good_sentences,
     rare_word_f1,
     short_sentence_bleu,

@@ -3,7 +3,7 @@ import resource
 
 import pytest
 
-from mlsctl.models import devices
+from mlsctl import processes
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="The heap is tuned only with glibc.")
@@ -24,7 +24,7 @@ def test_no_heap_is_reserved_where_unused_addresses_count(
         return (2**34 if kind == limited else resource.RLIM_INFINITY), resource.RLIM_INFINITY
 
     monkeypatch.setattr("psutil.Process.rlimit", limits)
-    monkeypatch.setattr(devices, "_OVERCOMMIT_FILE", tmp_path / "overcommit")
+    monkeypatch.setattr(processes, "_OVERCOMMIT_FILE", tmp_path / "overcommit")
     if overcommit:
         (tmp_path / "overcommit").write_text(f"{overcommit}\n")
-    assert devices._are_addresses_free() == is_free
+    assert processes._are_addresses_free() == is_free

@@ -4,11 +4,10 @@ import pytest
 import torch
 
 from mlsctl.data.dictionary import EOS, PAD
-from mlsctl.engines.settings import TrainingSettings
 from mlsctl.errors import MlsctlError
-from mlsctl.models.build import build_model
 from mlsctl.models.settings import ModelSettings
-from mlsctl.runs.configuration import configure
+from mlsctl.models.weights import build_model
+from mlsctl.training.settings import TrainingSettings, configure
 from tests.conftest import sets
 
 LAYERS = "12:3,16:2,16:5,20:1"

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 import torch
 
-from mlsctl.engines.checkpoints import Checkpoints
 from mlsctl.errors import DamagedFileError
 from mlsctl.models.weights import load_notes, load_weights, save_weights
 from mlsctl.runs.store import Run
 from mlsctl.runs.translator import find_checkpoint
+from mlsctl.training.checkpoints import Checkpoints
 from tests.conftest import QUICK
 from tests.reports.fabrication import rewrite
 

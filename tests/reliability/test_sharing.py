@@ -8,11 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from benchmarks.faults.contents import contents
-from mlsctl import locks
+from mlsctl import files
 from mlsctl.data.dataset import open_dataset
 from mlsctl.data.prepare import prepare
 from mlsctl.errors import BusyError, MlsctlError
-from mlsctl.runs import create, removal, train
+from mlsctl.runs import removal, train
+from mlsctl.runs import train as create
 from mlsctl.runs.plan import plan_run
 from mlsctl.runs.removal import find_removable, remove
 from mlsctl.runs.store import Run
@@ -21,10 +22,10 @@ from tests.conftest import QUICK, sets
 
 @pytest.mark.parametrize("command", ["evaluate ls --beam 2", "diagnose ls", "remove ls --yes"])
 def test_a_run_that_is_held_is_refused_and_left_alone(copy_of_trained, command, monkeypatch):
-    monkeypatch.setattr(locks, "_GRACE_SECONDS", 0.01)
+    monkeypatch.setattr(files, "_GRACE_SECONDS", 0.01)
     run = Run(copy_of_trained.workspace, "ls")
     before = contents(run.folder)
-    with run.held():
+    with run.lock():
         assert "The run ls is in use by process" in copy_of_trained.refuses(*command.split())
     assert contents(run.folder) == before
 
@@ -79,7 +80,7 @@ def test_a_run_whose_folder_is_being_made_keeps_its_dataset(prepared, monkeypatc
         refused.append(error)
         write_json(*arguments)
 
-    monkeypatch.setattr(locks, "_GRACE_SECONDS", 0.01)
+    monkeypatch.setattr(files, "_GRACE_SECONDS", 0.01)
     monkeypatch.setattr(create, "write_json", removing_first)
     prepared("train", "--epochs", 1, *QUICK)
     assert refused
@@ -96,8 +97,8 @@ def test_no_run_is_made_between_the_last_check_and_the_deletion(prepared, monkey
         is_waiting.wait()
         remove_dataset(*arguments)
 
-    monkeypatch.setattr(locks, "_GRACE_SECONDS", 0.01)
-    monkeypatch.setattr(locks.log, "info", lambda *_: is_waiting.set())
+    monkeypatch.setattr(files, "_GRACE_SECONDS", 0.01)
+    monkeypatch.setattr(files.log, "info", lambda *_: is_waiting.set())
     monkeypatch.setattr(removal, "remove_dataset", starting_a_run_first)
     with ThreadPoolExecutor() as pool:
         remove(prepared.workspace, dataset)

@@ -7,11 +7,11 @@ from itertools import count
 import psutil
 import pytest
 
-from mlsctl.engines import loop
-from mlsctl.engines.native.learner import Learner
-from mlsctl.engines.signals import interruptible
+from mlsctl.processes import interruptible
 from mlsctl.runs.store import Run, list_runs
 from mlsctl.runs.translator import Translator
+from mlsctl.training import trainer
+from mlsctl.training.native import NativeEngine
 from tests.conftest import QUICK, sets
 from tests.studies.processes import epochs_done, reproducing, wait_for
 
@@ -26,8 +26,8 @@ def assert_as_trained(cli, trained):
 
 def test_the_clock_saves_within_an_epoch(prepared, trained, monkeypatch):
     """Each update takes four minutes here, so by default the third is saved."""
-    updates, real = count(), Learner.update
-    clock = type("Clock", (), {"now": 0, "perf_counter": loop.time.perf_counter})
+    updates, real = count(), NativeEngine.update
+    clock = type("Clock", (), {"now": 0, "perf_counter": trainer.time.perf_counter})
 
     def slow(*arguments):
         if next(updates) == 5:
@@ -37,8 +37,8 @@ def test_the_clock_saves_within_an_epoch(prepared, trained, monkeypatch):
 
     clock.monotonic = lambda: clock.now
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
-        patch.setattr(loop, "time", clock)
-        patch.setattr(Learner, "update", slow)
+        patch.setattr(trainer, "time", clock)
+        patch.setattr(NativeEngine, "update", slow)
         prepared.run(*LS)
     assert not Run(prepared.workspace, "ls").history.validations()
     assert "Continuing from update 3." in prepared(*LS).err

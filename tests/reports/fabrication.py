@@ -7,13 +7,13 @@ from functools import cache
 
 from mlsctl.data.dataset import Description, open_dataset
 from mlsctl.data.publishing import publish
-from mlsctl.engines.history import TrainRow, ValidRow
 from mlsctl.files import fingerprint, read_json, write_json
 from mlsctl.metrics.calibration import calibration_score
 from mlsctl.metrics.scores import Scorer, Texts
-from mlsctl.runs.create import create_run
 from mlsctl.runs.evaluation import Line, Translation
 from mlsctl.runs.plan import plan_run
+from mlsctl.runs.train import create_run
+from mlsctl.training.history import TrainRow, ValidRow
 from mlsctl.workspace import Workspace
 
 SENTENCES = 60

@@ -207,7 +207,7 @@ def test_failed_and_unfinished_runs_are_shown_as_such(cli, lab):
     lab.run(MLS, status="failed"), lab.run(VS, status="running")
     alive = lab.run(LS, status="running")
 
-    with alive.held():
+    with alive.lock():
         found, text = table(cli, 3), cli("report", "--table", 3).out
 
     statuses = [cell["status"] for cell in only_column(found)["cells"]]

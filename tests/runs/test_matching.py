@@ -3,7 +3,7 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlsctl.runs.diagnosis.matching import nearest
+from mlsctl.runs.diagnosis.diagnose import nearest
 from mlsctl.runs.diagnosis.records import Gap
 
 scores = st.floats(0, 100)

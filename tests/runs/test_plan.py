@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from mlsctl.data.dataset import open_dataset
-from mlsctl.engines.settings import LIMITS, Runtime, TrainingSettings
 from mlsctl.runs.plan import plan_run
+from mlsctl.training.settings import LIMITS, Runtime, TrainingSettings
 from tests.conftest import sets
 
 SMALL = sets("encoder_layers=1", "decoder_layers=1", "width=16", "ffn_width=16", "max_len_b=3")

@@ -1,14 +1,13 @@
 from mlsctl.runs.diagnosis.records import Diagnostics
 from mlsctl.runs.diagnosis.settings import DiagnosisSettings
 from mlsctl.runs.store import Run
-from mlsctl.studies.members import find_corpora, find_members
-from mlsctl.studies.stages import carry_out, is_done
 from mlsctl.studies.study import load_study
+from mlsctl.studies.trials import find_corpora, find_trials, is_done, run_trial
 from tests.conftest import QUICK
 
 
 def members_of(workspace, study):
-    return find_members(workspace, study, find_corpora(workspace, study))
+    return find_trials(workspace, study, find_corpora(workspace, study))
 
 
 def test_the_shipped_study_trains_convolutional_models_with_snapshots(cli):
@@ -37,7 +36,7 @@ def test_a_finished_run_is_done_only_once_it_is_diagnosed(copy_of_trained, tmp_p
     members = members_of(workspace, load_study(str(tmp_path / "study.yaml")))
     plans = {member.plan.run.name: member.plan for member in members}
     assert {name: is_done(plan) for name, plan in plans.items()} == {"ls": True, "mls": False}
-    assert carry_out(plans["mls"]).status == "finished"
+    assert run_trial(plans["mls"]).status == "finished"
     assert is_done(plans["mls"])
     sweep = Diagnostics(Run(workspace, "mls")).sweep("valid")
     assert [point["beam"] for point in sweep.points] == [2]

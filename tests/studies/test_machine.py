@@ -1,8 +1,8 @@
 import pytest
 
-from mlsctl.engines.settings import Runtime
-from mlsctl.studies.local import machine
-from mlsctl.studies.local.machine import Machine, share
+from mlsctl.studies.local import executor
+from mlsctl.studies.local.executor import Machine, share
+from mlsctl.training.settings import Runtime
 
 GB = 10**9
 CPUS = Machine(cores=8, memory_bytes=100 * GB)
@@ -63,7 +63,7 @@ def test_a_device_that_cannot_be_divided_takes_one_run_at_a_time():
 
 
 def test_a_containers_limits_count(monkeypatch, tmp_path):
-    monkeypatch.setattr(machine, "_CONTROL_GROUP", tmp_path)
+    monkeypatch.setattr(executor, "_CONTROL_GROUP", tmp_path)
     (tmp_path / "cpu.max").write_text("50000 100000\n")
     (tmp_path / "memory.max").write_text("123456\n")
     assert Machine.here({"cpu"}) == Machine(cores=1, memory_bytes=123456)

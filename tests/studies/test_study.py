@@ -2,12 +2,12 @@
 
 import pytest
 
-from mlsctl.engines.variants import format_betas
 from mlsctl.errors import MlsctlError
 from mlsctl.reports.published import load_paper
 from mlsctl.studies.grid import changes_from
-from mlsctl.studies.members import find_corpora, find_members
 from mlsctl.studies.study import load_study, study_names
+from mlsctl.studies.trials import find_corpora, find_trials
+from mlsctl.training.settings import format_betas
 from mlsctl.workspace import Workspace
 
 
@@ -15,7 +15,7 @@ from mlsctl.workspace import Workspace
 def members(tmp_path):
     def of(study):
         workspace = Workspace(tmp_path / "experiments")
-        return find_members(workspace, study, find_corpora(workspace, study))
+        return find_trials(workspace, study, find_corpora(workspace, study))
 
     return of
 

@@ -5,8 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from mlsctl import progress
-from mlsctl.studies.events import Advanced, Ended
-from mlsctl.studies.tracker import Tracker
+from mlsctl.studies.monitor import Advanced, Ended, Monitor
 
 
 class Followed:
@@ -19,14 +18,14 @@ class Followed:
             for name in "abcd"
         ]
         self.whole = progress.Task("study", total=1)
-        self.tracker = Tracker(plans, self.whole)
+        self.tracker = Monitor(plans, self.whole)
         self.now = progress.time.monotonic()
         monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: self.now))
 
     def train(self, name, start, end, seconds):
-        self.tracker.hear(name, Advanced("Training", start, ""))
+        self.tracker.on_event(name, Advanced("Training", start, ""))
         self.now += seconds
-        self.tracker.hear(name, Advanced("Training", end, ""))
+        self.tracker.on_event(name, Advanced("Training", end, ""))
 
 
 @pytest.fixture
@@ -38,7 +37,7 @@ def study(monkeypatch):
 
 def test_the_time_left_follows_the_pace_so_far(study):
     study.train("a", 0, 0.9, seconds=10_000)
-    study.tracker.hear("a", Ended("finished"))
+    study.tracker.on_event("a", Ended("finished"))
     assert study.whole.done == 0.25
     assert study.whole.seconds_left == pytest.approx(30_000, rel=0.01)
 
@@ -52,8 +51,8 @@ def test_work_from_before_a_resume_is_done_but_sets_no_pace(study):
 
 
 def test_runs_that_fail_or_need_no_training_set_no_pace(study):
-    study.tracker.hear("a", Ended("finished"))
+    study.tracker.on_event("a", Ended("finished"))
     study.train("b", 0, 0.1, seconds=1000)
-    study.tracker.hear("b", Ended("failed", "It diverged."))
+    study.tracker.on_event("b", Ended("failed", "It diverged."))
     assert study.whole.done == 0.5
     assert study.whole.seconds_left == pytest.approx(20_000, rel=0.01)

@@ -1,19 +1,30 @@
-"""Tables and claims on the terminal."""
+"""A report on the terminal, or in the files that were asked for."""
 
+import json
+import os
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import combinations, zip_longest
+from pathlib import Path
 
 from rich import box
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from mlsctl.cli.output import print_line, stdout
+from mlsctl.cli.output import print_line, print_note, stdout
+from mlsctl.errors import MlsctlError
+from mlsctl.files import write_text
+from mlsctl.reports.formats.registry import FORMATS
+from mlsctl.reports.report import Report
+from mlsctl.reports.selection import Selection
 from mlsctl.reports.sheets import COMMANDS_HEADING, Entry, Grid, Reportable
 
 _WIDEST_TEXT = 100
 _GAP = _INDENT = "  "
+
+_FORMS_BY_ENDING = {".md": "markdown", ".tex": "latex", ".csv": "csv", ".json": "json"}
+_NOTHING = "There is nothing to report yet. Start with `mlsctl demo` or `mlsctl prepare`."
 
 
 def print_report(parts: Sequence[Reportable]) -> None:
@@ -123,3 +134,68 @@ def _wrap(text: str, width: int) -> list[str]:
     return textwrap.wrap(
         text, width, subsequent_indent=_INDENT, break_long_words=False, break_on_hyphens=False
     )
+
+
+def check_outputs(outputs: Mapping[str, Path | None]) -> None:
+    """Refuse what could not all be written. `outputs` has the file of each option, if any."""
+    files = [(option, _file(path)) for option, path in outputs.items() if path]
+    for (option, path), (other_option, other) in combinations(files, 2):
+        if _collide(path, other):
+            raise MlsctlError(
+                f"{option} and {other_option} would both write to {other}.",
+                "Give each a file of its own.",
+            )
+
+
+def write_files(
+    selection: Selection, figure: str | None, figure_file: Path | None, page: Path | None
+) -> list[Path]:
+    """Write the figure and the page, if they are asked for, and return their paths."""
+    written = []
+    if figure and figure_file:
+        from mlsctl.reports.figures.registry import write_figure
+
+        written.append(write_figure(selection, figure, _file(figure_file)))
+    if page:
+        from mlsctl.reports.page.html import write_html
+
+        written.append(write_html(selection, _file(page)))
+    for path in written:
+        print_note(f"Wrote {path}")
+    return written
+
+
+def deliver(report: Report, form: str | None, output: Path | None, files: Sequence[Path]) -> None:
+    form = form or _FORMS_BY_ENDING.get(output.suffix.lower() if output else "", "text")
+    if output:
+        write_text(_file(output), _render(report, form, files))
+        print_note(f"Wrote {output}")
+    elif form != "text":
+        print(_render(report, form, files), end="")
+    elif report.parts:
+        print_report(report.parts)
+    else:
+        print_line(_NOTHING)
+
+
+def _render(report: Report, form: str, files: Sequence[Path]) -> str:
+    if form == "json":
+        result = report.to_json() | {"files": [str(path) for path in files]}
+        return json.dumps(result, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+    return report_text(report.parts) if form == "text" else FORMATS[form](report.parts)
+
+
+def _collide(first: Path, second: Path) -> bool:
+    """Whether they are one file, or one would have to be the other's folder."""
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    # Files that do not exist yet cannot be asked, and macOS takes two cases for one name.
+    one, other = (Path(os.path.realpath(path).casefold()) for path in (first, second))
+    return one.is_relative_to(other) or other.is_relative_to(one)
+
+
+def _file(path: Path) -> Path:
+    """Writing aside and renaming would replace a device or a pipe, and cannot replace a folder."""
+    if path.exists() and not path.is_file():
+        raise MlsctlError(f"{path} is not an ordinary file.", "Name a file to write.")
+    return Path(os.path.realpath(path)) if path.is_symlink() else path

@@ -9,7 +9,7 @@ from mlsctl.runs.evaluation import Evaluation
 from mlsctl.runs.store import Run
 
 if TYPE_CHECKING:
-    from mlsctl.engines.settings import TrainingSettings
+    from mlsctl.training.settings import TrainingSettings
 
 _LISTED_METRICS = ("bleu", "bleu_compound")
 _EPOCHS_SHOWN = 10
@@ -124,7 +124,7 @@ def _facts(run: Run) -> Iterator[tuple[str, str]]:
     if outcome.weights_sha256:
         yield "Model", describe_model(run)
         yield "Weights", outcome.weights_sha256
-    for sitting in run.sittings():
+    for sitting in run.attempts():
         runtime, versions = sitting["runtime"], sitting["versions"]
         how = f"{runtime['threads']} thread(s), {runtime['precision']}, torch {versions['torch']}"
         yield "Trained on", f"{runtime['devices']} x {sitting['hardware']}, {how}"
@@ -140,7 +140,7 @@ def describe_model(run: Run) -> str:
 
 
 def _print_validations(run: Run) -> None:
-    from mlsctl.engines.history import perplexity
+    from mlsctl.training.history import perplexity
 
     averaged, all_rows = run.outcome.averaged_epochs, run.history.validations()
     has_bleu = any(row.bleu is not None for row in all_rows)

@@ -1,19 +1,32 @@
-"""What `reproduce` and `demo` print: a study's outline, or its report."""
+"""What `reproduce` and `demo` print: a study's outline, its report, and what to try next."""
 
+import os
+import shlex
+import shutil
+import sys
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from mlsctl.cli.output import print_line
+from rich.filesize import decimal
+
+from mlsctl.cli.output import print_fields, print_line, print_table
 from mlsctl.cli.views.report import print_report
+from mlsctl.data.dataset import Dataset
 from mlsctl.errors import MlsctlError
+from mlsctl.progress import duration
 from mlsctl.reports.report import Report
 from mlsctl.runs.plan import Plan
-from mlsctl.runs.summary import summarise
-from mlsctl.studies.members import Member
+from mlsctl.runs.summary import summarize
+from mlsctl.studies.cost import Costed, Outline, training_pairs
 from mlsctl.studies.reporting import StudyReport
-from mlsctl.studies.reproduce import Attempt, Results
+from mlsctl.studies.reproduce import Results, TrialResult
+from mlsctl.studies.trials import Trial
+from mlsctl.training.settings import format_betas
 
 
-def member_json(member: Member) -> dict[str, Any]:
+def member_json(member: Trial) -> dict[str, Any]:
     """A run has no name until its dataset is prepared."""
     settings = member.configuration.settings
     return {
@@ -53,21 +66,139 @@ def refuse_unfinished(results: Results) -> None:
     raise MlsctlError("\n".join(lines), "The same command tries them again.")
 
 
-def _fault(attempt: Attempt) -> str:
+def _fault(attempt: TrialResult) -> str:
     plan, why = attempt.member.plan, attempt.ending.error or "It was stopped."
     return f"{plan.run.name}: {why}" if plan else why
 
 
 def _summary(plan: Plan) -> dict[str, Any]:
     """With the scores of the study's decoding, which may not be the run's own."""
-    summary = summarise(plan.run) | {"overlap": plan.run.overlap("test")}
+    summary = summarize(plan.run) | {"overlap": plan.run.overlap("test")}
     if scored := plan.run.find_evaluation("test", plan.decoding):
         summary |= {**scored.values, "reached_limit": scored.count_at_limit}
     return summary
 
 
-def _attempt_json(attempt: Attempt) -> dict[str, Any]:
+def _attempt_json(attempt: TrialResult) -> dict[str, Any]:
     plan, ending = attempt.member.plan, attempt.ending
     summary = _summary(plan) if plan and ending.status == "finished" else {}
     fate = {"status": ending.status, "error": ending.error, "reused": attempt.reused}
     return member_json(attempt.member) | summary | fate
+
+
+def outline_json(outline: Outline) -> dict[str, Any]:
+    return {
+        "study": outline.study.name,
+        "datasets": [
+            {
+                "name": corpus.name,
+                "prepared": isinstance(corpus, Dataset),
+                "training_pairs": training_pairs(corpus),
+            }
+            for corpus in outline.corpora
+        ],
+        "runs": [_run_json(run) for run in outline.runs],
+        "estimated_seconds": outline.seconds,
+        "estimated_disk_bytes": outline.disk_bytes,
+    }
+
+
+def print_outline(outline: Outline) -> None:
+    print_line(outline.study.name, "bold")
+    if outline.study.description:
+        print_line(outline.study.description)
+    if outline.runs:
+        print_line()
+        header = ["Data", "Variant", "Status", "α", "Seed", "Time", "Disk"]
+        print_table(header, map(_row, outline.runs), left=3)
+    print_line()
+    print_fields(_totals(outline).items())
+
+
+def _run_json(run: Costed) -> dict[str, Any]:
+    estimate = run.estimate
+    return member_json(run.member) | {
+        "status": run.status,
+        "needs_decoding": run.member.needs_decoding,
+        "error": run.member.error,
+        "estimated_seconds": estimate and estimate.seconds,
+        "estimated_disk_bytes": estimate and estimate.disk_bytes,
+    }
+
+
+def _row(run: Costed) -> list[str]:
+    settings, estimate = run.member.configuration.settings, run.estimate
+    betas = f" {format_betas(settings.betas)}" if settings.betas else ""
+    return [
+        run.member.corpus.name,
+        settings.label + betas,
+        run.status,
+        f"{settings.alpha:g}" if settings.alpha else "-",
+        str(settings.seed),
+        duration(estimate.seconds) if estimate else "-",
+        decimal(estimate.disk_bytes) if estimate else "-",
+    ]
+
+
+def _totals(outline: Outline) -> dict[str, str]:
+    statuses = Counter(run.status for run in outline.runs)
+    counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
+    totals = {"Runs": f"{len(outline.runs)} ({counts})" if counts else "none"}
+    if again := sum(run.member.needs_decoding for run in outline.runs):
+        totals["To decode"] = f"{again} finished run(s), which have another decoding"
+    if presets := dict.fromkeys(run.member.preset for run in outline.runs):
+        totals["Preset"] = ", ".join(presets)
+    for title, is_prepared in (("Prepared", True), ("To prepare", False)):
+        if names := [c.name for c in outline.corpora if isinstance(c, Dataset) == is_prepared]:
+            totals[title] = ", ".join(names)
+    if outline.seconds:
+        totals["Time"] = f"about {duration(outline.seconds)} of training here, one run at a time"
+        totals["Disk"] = f"up to {decimal(outline.disk_bytes)}, beside the datasets"
+    if unknown := sum(run.status == "new" and not run.estimate for run in outline.runs):
+        totals["Not counted"] = f"{unknown} run(s) whose recipe states no size"
+    if errors := dict.fromkeys(run.member.error for run in outline.runs if run.member.error):
+        totals["Cannot run"] = " ".join(errors)
+    return totals
+
+
+def next_steps(results: Results, assignments: Sequence[str]) -> dict[str, str]:
+    """What each command is for, and the command."""
+    runs = {run.record.label: run for run in results.runs}
+    baseline, mls = runs["LS+VS"], runs["MLS"]
+    sentence = min(mls.dataset().sentences("test", "source", "plain"), key=len)
+    same_settings = [word for assignment in assignments for word in ("--set", assignment)]
+    more_seeds = [] if any(text.startswith("seed=") for text in assignments) else ["--seeds", "3"]
+
+    def command(*arguments: str) -> str:
+        place = shlex.quote(str(mls.workspace.root))
+        return f"MLSCTL_WORKSPACE={place} {shlex.join([*_program(), *arguments])}"
+
+    return {
+        "Is the difference real?": command("compare", baseline.name, mls.name),
+        "Translate": f"echo {shlex.quote(sentence)} | {command('translate', mls.name)}",
+        "The table as LaTeX": command("report", "--table", "3", "--format", "latex"),
+        "Count seed noise too": command("reproduce", "demo", *more_seeds, *same_settings),
+        "What the real paper takes": shlex.join(
+            [*_program(), "reproduce", "mls-paper", "--dry-run"]
+        ),
+    }
+
+
+def print_next_steps(steps: Mapping[str, str]) -> None:
+    if steps:
+        print_line()
+        print_line("Try next", "bold")
+    for purpose, command in steps.items():
+        print_line(f"  # {purpose}", "dim")
+        print_line(f"  {command}")
+
+
+def _program() -> list[str]:
+    """`make demo` runs an mlsctl that is not on the PATH."""
+    script = Path(sys.executable).with_name("mlsctl")
+    if not script.exists():
+        return [sys.executable, "-m", "mlsctl"]
+    on_path = shutil.which("mlsctl")
+    if on_path and script.samefile(on_path):
+        return ["mlsctl"]
+    return [os.path.relpath(script) if Path.cwd() in script.parent.parents else str(script)]

@@ -6,11 +6,11 @@ from rich.filesize import decimal
 
 from mlsctl.cli.output import print_fields, print_json, print_line, print_warning
 from mlsctl.cli.views.runs import describe_model, print_evaluations, print_settings
-from mlsctl.engines.job import Job
 from mlsctl.progress import duration
 from mlsctl.runs.plan import Plan
 from mlsctl.runs.store import Run
 from mlsctl.runs.summary import describe
+from mlsctl.training.job import Job
 
 
 def show_trained(run: Run, as_json: bool) -> None:
@@ -33,7 +33,7 @@ def warn_of_other_decoding(plan: Plan) -> None:
 
 
 def show_plan(plan: Plan, as_json: bool) -> None:
-    from mlsctl.runs.estimate import estimate_run
+    from mlsctl.runs.cost import estimate_run
     from mlsctl.runs.train import job_for, warn_of_cost
 
     job = job_for(plan)
@@ -82,6 +82,6 @@ def show_plan(plan: Plan, as_json: bool) -> None:
 
 
 def _fairseq_commands(job: Job) -> tuple[list[str] | None, list[str]]:
-    from mlsctl.engines.fairseq.engine import command, preparation
+    from mlsctl.training.fairseq.engine import command, preparation
 
     return preparation(job), command(job)

@@ -1,6 +1,25 @@
-"""The names of the panel's measures. It imports nothing, so that reports can use it freely."""
+"""The measures of diversity that count words: L1 distances, punctuation, copies and leakage."""
 
+import html
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
+
+import numpy as np
+
+from mlsctl.data.dictionary import TokenClass
+from mlsctl.metrics.base import Array
+from mlsctl.metrics.diversity.estimates import Estimate, rate
+from mlsctl.metrics.resampling import SEED, central_interval
+
+Words = Sequence[str]
+
+_MOSES_ENTITY = re.compile(r"&(?:amp|lt|gt|apos|quot|#91|#93|#124);")
+
+PUNCTUATION = frozenset([".", ",", "?", "!", '"', "'", "...", "!!!", "?!", "!?", ";", ":"])
+
+HALVINGS = 100
 
 
 class Measure(NamedTuple):
@@ -24,3 +43,74 @@ MEASURES = {
     "leakage_tokens": Measure("Source-only tokens", True),
     "leakage_sentences": Measure("Sentences with one", True),
 }
+
+
+def words_of(line: str, *, lowercase: bool = False) -> list[str]:
+    """Escapes are undone, so that it does not matter whether a tokeniser made them."""
+    line = _MOSES_ENTITY.sub(lambda entity: html.unescape(entity[0]), line)
+    return (line.lower() if lowercase else line).split()
+
+
+def ngrams(words: Words, order: int) -> Iterator[tuple[str, ...]]:
+    return zip(*(words[start:] for start in range(order)), strict=False)
+
+
+def punctuation_rate(outputs: Sequence[Words]) -> Estimate:
+    marks = [sum(word in PUNCTUATION for word in words) for words in outputs]
+    return rate(marks, [len(words) for words in outputs])
+
+
+def copy_rate(outputs: Sequence[Words], sources: Sequence[Words]) -> Estimate:
+    return rate([is_copy(*pair) for pair in zip(outputs, sources, strict=True)])
+
+
+def is_copy(output: Words, source: Words) -> bool:
+    """Whether the source has over half of the output's words, punctuation and numbers aside."""
+    words = [word for word in output if any(map(str.isalpha, word))]
+    return 2 * (Counter(words) & Counter(source)).total() > len(words)
+
+
+def leakage(token_classes: Sequence[Sequence[int]]) -> dict[str, Estimate]:
+    """How much output is of the source class, given the `TokenClass` of each emitted subword."""
+    leaked = [list(classes).count(TokenClass.SOURCE) for classes in token_classes]
+    return {
+        "leakage_tokens": rate(leaked, [len(classes) for classes in token_classes]),
+        "leakage_sentences": rate([count > 0 for count in leaked]),
+    }
+
+
+# The outputs of one half of the sentences are set against the references of the other half. Human
+# text against itself then gives the distance that chance alone makes at that size.
+def ngram_l1(outputs: Sequence[Words], references: Sequence[Words], order: int) -> Estimate:
+    return _between_halves([ngrams(words, order) for words in (*outputs, *references)])
+
+
+def length_l1(outputs: Sequence[Words], references: Sequence[Words]) -> Estimate:
+    return _between_halves([[len(words)] for words in (*outputs, *references)])
+
+
+def _between_halves(sentences: Sequence[Iterable[Hashable]]) -> Estimate:
+    """The mean and spread over seeded halvings. Outputs come first, then as many references."""
+    ids: dict[Hashable, int] = {}
+    rows = [[ids.setdefault(item, len(ids)) for item in items] for items in sentences]
+    size = len(rows) // 2
+    outputs, references = _Histograms(rows[:size], len(ids)), _Histograms(rows[size:], len(ids))
+    generator, distances = np.random.default_rng(SEED), []
+    for _ in range(HALVINGS):
+        half = generator.permutation(size) < size // 2
+        first, second = outputs.of(half), references.of(~half)
+        if first.any() and second.any():
+            distances.append(np.abs(first / first.sum() - second / second.sum()).sum())
+    if not distances:
+        return Estimate()
+    return Estimate(float(np.mean(distances)), central_interval(np.array(distances)))
+
+
+class _Histograms:
+    def __init__(self, rows: Sequence[Sequence[int]], kinds: int) -> None:
+        self._kinds = kinds
+        self._items = np.array([item for row in rows for item in row], dtype=np.intp)
+        self._lengths = np.array([len(row) for row in rows], dtype=np.intp)
+
+    def of(self, chosen: Array) -> Array:
+        return np.bincount(self._items[chosen.repeat(self._lengths)], minlength=self._kinds)

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
-from mlsctl.metrics.diversity import discriminators, distances, rates
+from mlsctl.metrics.diversity import discriminators, measures
 from mlsctl.metrics.diversity.discriminators import Classifier, tfidf_classifier
 from mlsctl.metrics.diversity.estimates import Estimate, estimates_json, rate
+from mlsctl.metrics.diversity.measures import Words, words_of
 from mlsctl.metrics.diversity.pronouns import PronounErrors, Pronouns, female_share
-from mlsctl.metrics.diversity.words import Words, words_of
 from mlsctl.metrics.scores import require_same_length
 
 TokenClasses = Sequence[Sequence[int]]
@@ -70,18 +70,18 @@ class DiversityPanel:
     ) -> dict[str, Estimate]:
         references = self._references
         estimates = {
-            "unigram_l1": distances.ngram_l1(outputs, references, 1),
-            "fivegram_l1": distances.ngram_l1(outputs, references, 5),
-            "length_l1": distances.length_l1(outputs, references),
-            "punctuation_rate": rates.punctuation_rate(outputs),
+            "unigram_l1": measures.ngram_l1(outputs, references, 1),
+            "fivegram_l1": measures.ngram_l1(outputs, references, 5),
+            "length_l1": measures.length_l1(outputs, references),
+            "punctuation_rate": measures.punctuation_rate(outputs),
         }
         if self._sources is not None:
-            estimates["copy_rate"] = rates.copy_rate(outputs, self._sources)
+            estimates["copy_rate"] = measures.copy_rate(outputs, self._sources)
         if self._pronouns:
             estimates["female_share"] = female_share(outputs, self._pronouns)
         for key, classify in self._classifiers.items():
             estimates[key] = discriminators.accuracy(outputs, references, self._split, classify)
-        return estimates if token_classes is None else estimates | rates.leakage(token_classes)
+        return estimates if token_classes is None else estimates | measures.leakage(token_classes)
 
     def _words(self, lines: Sequence[str]) -> list[Words]:
         return [words_of(line, lowercase=self._lowercase) for line in lines]
@@ -96,7 +96,7 @@ def training_baselines(
     gendered: list[int] = []
     stream = iter(pairs)
     while chunk := [(words_of(a), words_of(b)) for a, b in islice(stream, _CHUNK)]:
-        copies += [rates.is_copy(target, source) for source, target in chunk]
+        copies += [measures.is_copy(target, source) for source, target in chunk]
         if pronouns:
             counts = pronouns.count([target for _, target in chunk])
             female += counts[:, : len(pronouns.female)].sum(axis=1).tolist()

@@ -10,11 +10,10 @@ from pydantic import field_validator, model_validator
 
 from mlsctl.data.languages import base_language
 from mlsctl.files import shipped
+from mlsctl.metrics.base import Array
 from mlsctl.metrics.diversity.estimates import Estimate, rate
-from mlsctl.metrics.diversity.words import Words
-from mlsctl.metrics.statistics import Array
-from mlsctl.settings import Settings
-from mlsctl.yaml_text import load_yaml
+from mlsctl.metrics.diversity.measures import Words
+from mlsctl.settings import Settings, load_yaml
 
 log = logging.getLogger(__name__)
 

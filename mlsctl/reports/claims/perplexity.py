@@ -7,12 +7,12 @@ import math
 from collections.abc import Iterator, Sequence
 from statistics import fmean, variance
 
-from mlsctl.engines.history import perplexity
 from mlsctl.metrics.seeds import Uncertainty
 from mlsctl.reports.claims.verdicts import Finding
 from mlsctl.reports.groups import Group
 from mlsctl.reports.selection import Selection
 from mlsctl.reports.systems import DEFAULT_ALPHA, LS_VS, MLS, System
+from mlsctl.training.history import perplexity
 
 
 def early_perplexity(selection: Selection) -> Iterator[Finding]:

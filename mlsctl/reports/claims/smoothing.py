@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import product
 
-from mlsctl.metrics.statistics import METRICS
+from mlsctl.metrics.base import METRICS
 from mlsctl.reports.claims.perplexity import early_perplexity
 from mlsctl.reports.claims.verdicts import Evidence, Finding, PaperClaims
 from mlsctl.reports.columns import Column, Seeds, columns_of, name_decoding_once

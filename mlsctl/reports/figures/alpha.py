@@ -3,7 +3,7 @@
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mlsctl.metrics.statistics import METRICS
+from mlsctl.metrics.base import METRICS
 from mlsctl.reports.columns import Column, columns_of
 from mlsctl.reports.figures.canvas import Chart, add_legend, look_of, panels, set_title
 from mlsctl.reports.selection import Selection

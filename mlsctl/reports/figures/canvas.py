@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 
 from mlsctl.reports.selection import Selection
 from mlsctl.reports.systems import System
@@ -104,3 +104,17 @@ def add_legend(figure: Figure, columns: int = 4) -> None:
     figure.legend(
         handles.values(), handles, loc="outside lower center", ncols=columns, columnspacing=1.2
     )
+
+
+def rows_of(
+    subjects: Sequence[Subject], size: tuple[float, float], most: int
+) -> tuple[Figure, list[tuple[Subject, SubFigure]]]:
+    """A row of `size` inches for each subject."""
+    if len(subjects) > most:
+        log.warning(
+            "Drawing the first %d of %d rows. Choose with --data or --where.", most, len(subjects)
+        )
+    shown = subjects[:most]
+    figure = Figure(figsize=(size[0], size[1] * len(shown)), layout="constrained")
+    rows = figure.subfigures(len(shown), squeeze=False)
+    return figure, list(zip(shown, rows.flat, strict=True))

@@ -12,8 +12,7 @@ from matplotlib.lines import Line2D
 
 from mlsctl.metrics.diversity.estimates import estimate_in
 from mlsctl.reports.diversity.diagnosed import NEEDS, Diagnosed, diagnosed_in_group
-from mlsctl.reports.figures.canvas import BLACK, GREY, Chart, look_of
-from mlsctl.reports.figures.rows import rows_of
+from mlsctl.reports.figures.canvas import BLACK, GREY, Chart, look_of, rows_of
 from mlsctl.reports.selection import Selection
 from mlsctl.runs.diagnosis.records import Sweep
 from mlsctl.runs.diagnosis.settings import DEFAULT_LENGTH_PENALTY, GREEDY, Point

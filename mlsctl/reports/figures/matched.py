@@ -11,8 +11,7 @@ from matplotlib.patches import Patch
 from mlsctl.metrics.diversity.estimates import MIN_CASES, estimate_in
 from mlsctl.reports.diversity.diagnosed import NEEDS, Diagnosed, diagnosed_in
 from mlsctl.reports.diversity.grids import ANALYSES, Analysis, pronoun_cases
-from mlsctl.reports.figures.canvas import BLACK, BLUE, ORANGE, SKY, Chart
-from mlsctl.reports.figures.rows import rows_of
+from mlsctl.reports.figures.canvas import BLACK, BLUE, ORANGE, SKY, Chart, rows_of
 from mlsctl.reports.selection import Selection
 from mlsctl.reports.sheets import signed
 from mlsctl.runs.diagnosis.records import Matched, Panel

@@ -8,12 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
-from mlsctl.engines.history import Row, perplexity
 from mlsctl.reports.figures.canvas import Chart, add_legend, look_of, panels, set_title
 from mlsctl.reports.groups import Group
 from mlsctl.reports.results import Result
 from mlsctl.reports.selection import Selection
 from mlsctl.reports.systems import LS_VS, MLS, VS
+from mlsctl.training.history import Row, perplexity
 
 EARLY_EPOCHS = 3
 

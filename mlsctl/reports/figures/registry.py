@@ -8,7 +8,7 @@ from typing import Any
 import matplotlib
 
 from mlsctl.errors import MlsctlError, suggest
-from mlsctl.files import written_aside
+from mlsctl.files import atomic_write
 from mlsctl.reports.figures import (
     alpha,
     diversity,
@@ -63,6 +63,6 @@ def write_figure(selection: Selection, name: str, path: Path) -> Path:
     image = render_figure(selection, name, kind)
     if image is None:
         raise MlsctlError(f"The figure '{name}' needs {FIGURES[name].needs}, and there is none.")
-    with written_aside(path) as scratch:
+    with atomic_write(path) as scratch:
         scratch.write_bytes(image)
     return path

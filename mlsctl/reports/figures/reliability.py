@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mlsctl.errors import MlsctlError
+from mlsctl.metrics.base import Score
 from mlsctl.metrics.calibration import Bin, reliability
-from mlsctl.metrics.statistics import Score
 from mlsctl.reports.columns import Column, Seeds, columns_of
 from mlsctl.reports.figures.canvas import GREY, Chart, look_of, panels, set_title
 from mlsctl.reports.selection import Selection

@@ -74,7 +74,7 @@ def _machines(result: Result) -> Iterator[str]:
         lines = {
             f"{sitting['hardware']}, {sitting['runtime']['precision']}; "
             + ", ".join(f"{name} {version}" for name, version in sitting["versions"].items())
-            for sitting in result.run.sittings()
+            for sitting in result.run.attempts()
         }
     except (MlsctlError, OSError) as error:
         log.warning("Leaving out the versions and hardware of %s: %s", result.name, error)

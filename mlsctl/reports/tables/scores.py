@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mlsctl import progress
+from mlsctl.metrics.base import METRICS
 from mlsctl.metrics.significance import holm
-from mlsctl.metrics.statistics import METRICS
 from mlsctl.reports.columns import Column, Seeds, columns_of, name_decoding_once
 from mlsctl.reports.commands import can_train, train_commands
 from mlsctl.reports.comparisons import compare_scored

@@ -1,21 +1,165 @@
 """The measures of a run's decodings of one split. Each is made once, and then read back."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
-from mlsctl.metrics.diversity import discriminators, summaries
+from mlsctl import progress
+from mlsctl.data.dataset import Dataset
+from mlsctl.data.dictionary import Dictionary
+from mlsctl.data.layout import Side, Vocab
+from mlsctl.errors import MlsctlError
+from mlsctl.files import file_sha256, fingerprint
+from mlsctl.metrics.diversity import buckets as summaries
+from mlsctl.metrics.diversity import discriminators
 from mlsctl.metrics.diversity.buckets import compare_buckets
-from mlsctl.metrics.diversity.discriminators import Classifier
+from mlsctl.metrics.diversity.discriminators import BertClassifier, Classifier, default_model
 from mlsctl.metrics.diversity.estimates import estimates_json
+from mlsctl.metrics.diversity.measures import words_of
 from mlsctl.metrics.diversity.panel import DiversityPanel, training_baselines
-from mlsctl.metrics.diversity.words import words_of
-from mlsctl.runs.diagnosis.decodings import Decodings
-from mlsctl.runs.diagnosis.instruments import Instruments
-from mlsctl.runs.diagnosis.records import Diagnostics, Panel
-from mlsctl.runs.diagnosis.settings import Point
-from mlsctl.runs.diagnosis.texts import DatasetTexts, count_words
-from mlsctl.runs.evaluation import FINAL
+from mlsctl.metrics.diversity.pronouns import Pronouns, load_pronouns
+from mlsctl.runs.diagnosis.records import Diagnostics, Panel, Sweep
+from mlsctl.runs.diagnosis.settings import DiagnosisSettings, Point
+from mlsctl.runs.evaluation import FINAL, Evaluation
+from mlsctl.runs.store import Run
+
+_KEY_LENGTH = 8
+
+_PAIRS_A_STEP = 10_000
+
+
+class Decodings:
+    """For a caller that holds the run. It imports torch only when something is to be decoded."""
+
+    def __init__(
+        self, run: Run, *, device: str | None, threads: int | None, batch_size: int | None
+    ) -> None:
+        self.run = run
+        self._device, self._threads, self._batch_size = device, threads, batch_size
+        self._found: dict[tuple[str, Point, str], Evaluation] = {}
+
+    def evaluate(self, split: str, point: Point, checkpoint: str = FINAL) -> Evaluation:
+        if (asked := (split, point, checkpoint)) not in self._found:
+            decoding = self.run.decoding(**point.changes)
+            stored = self.run.find_evaluation(split, decoding, checkpoint)
+        from mlsctl.runs.evaluate import evaluate
+
+        return evaluate(
+            self.run,
+            split,
+            self.run.decoding(**point.changes),
+            checkpoint=checkpoint,
+            device=self._device,
+            threads=self._threads,
+            batch_size=self._batch_size,
+        )
+
+
+@dataclass(frozen=True)
+class DiversityConfig:
+    pronouns: Pronouns | None
+    bert: dict[str, str] | None
+    """As `Sweep.bert`. Results that are stored for it are shown even without a classifier."""
+    classifier: BertClassifier | None = None
+
+    @classmethod
+    def choose(
+        cls, settings: DiagnosisSettings, lang: str, earlier: Sweep | None, device: str | None
+    ) -> "DiversityConfig":
+        """What the settings name, or else what the earlier sweep used."""
+        pronouns: Pronouns | None
+        if settings.pronouns is None and earlier and earlier.pronouns:
+            pronouns = Pronouns.parse(earlier.pronouns)
+        else:
+            pronouns = load_pronouns(lang, settings.pronouns)
+        if settings.bert is None:
+            return cls(pronouns, earlier.bert if earlier else None)
+        model = settings.bert or default_model(lang)
+        return cls(pronouns, _describe(model), BertClassifier(model, _torch_device(device)))
+
+    @property
+    def pronoun_lists(self) -> dict[str, list[str]] | None:
+        return self.pronouns.model_dump(mode="json") if self.pronouns else None
+
+    @property
+    def pronouns_key(self) -> str:
+        return fingerprint(self.pronoun_lists)[:_KEY_LENGTH]
+
+
+def _describe(model: str) -> dict[str, str]:
+    """A folder is known by what it holds, since it may be moved or trained again."""
+    folder = Path(model)
+    if not folder.is_dir():
+        return {"model": model, "key": fingerprint(model)[:_KEY_LENGTH]}
+    files = {path.name: file_sha256(path) for path in folder.iterdir() if path.is_file()}
+    return {"model": folder.resolve().name, "key": fingerprint(files)[:_KEY_LENGTH]}
+
+
+def _torch_device(name: str | None) -> str | None:
+    if name is None:
+        return None
+    from mlsctl.models.devices import choose_device
+
+    return str(choose_device(name))
+
+
+def count_words(lines: Iterable[str]) -> Counter[str]:
+    return Counter(word for line in lines for word in line.split())
+
+
+@dataclass(frozen=True)
+class DatasetTexts:
+    dataset: Dataset
+    vocab: Vocab
+
+    def lines(self, split: str, side: Side) -> list[str]:
+        return list(self.dataset.sentences(split, side, "tokenized"))
+
+    @cached_property
+    def has_training_text(self) -> bool:
+        """That of an imported model has none."""
+        try:
+            self.dataset.sentences("train", "target", "tokenized")
+        except MlsctlError:
+            return False
+        return True
+
+    def training_pairs(self) -> Iterator[tuple[str, str]]:
+        sources = self.dataset.sentences("train", "source", "tokenized")
+        return zip(sources, self._training_targets("Reading the training text"), strict=True)
+
+    @cached_property
+    def word_frequencies(self) -> Counter[str] | None:
+        if not self.has_training_text:
+            return None
+        return count_words(self._training_targets("Counting the training words"))
+
+    def output_classes(self, outputs: Iterable[Sequence[str]]) -> list[list[int]] | None:
+        """The class of each subword, or None where no source-only token can be written."""
+        return self._classes_of(self._dictionary.encode(subwords) for subwords in outputs)
+
+    def reference_classes(self, split: str) -> list[list[int]] | None:
+        _, target = self.dataset.binarized(split, self.vocab)
+        return self._classes_of(target[line].tolist() for line in range(len(target)))
+
+    def _classes_of(self, sentences: Iterable[list[int]]) -> list[list[int]] | None:
+        if self.vocab != "shared" or not self.dataset.vocabulary:
+            return None
+        classes = self.dataset.token_classes()
+        return [classes[ids[:-1]].tolist() for ids in sentences]
+
+    @cached_property
+    def _dictionary(self) -> Dictionary:
+        return self.dataset.dictionaries(self.vocab)[1]
+
+    def _training_targets(self, description: str) -> Iterator[str]:
+        with progress.task(description, self.dataset.pairs["train"], "pairs") as task:
+            for done, line in enumerate(self.dataset.sentences("train", "target", "tokenized")):
+                if done % _PAIRS_A_STEP == 0:
+                    task.update(done)
+                yield line
 
 
 @dataclass(frozen=True)
@@ -25,7 +169,7 @@ class Measurer:
     split: str
     decodings: Decodings
     texts: DatasetTexts
-    instruments: Instruments
+    instruments: DiversityConfig
 
     def panel(self, point: Point, checkpoint: str = FINAL) -> Panel:
         name = f"{self._name(point, checkpoint)}.panel-{self.instruments.pronouns_key}"

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from mlsctl.errors import DamagedFileError, MlsctlError
 from mlsctl.files import write_json
 from mlsctl.runs.diagnosis.settings import Point
-from mlsctl.runs.shapes import has_shape, read_record
+from mlsctl.runs.records import has_shape, read_record
 from mlsctl.runs.store import Run
 
 log = logging.getLogger(__name__)

@@ -15,8 +15,8 @@ from queue import SimpleQueue
 from typing import BinaryIO
 
 from mlsctl import progress
-from mlsctl.studies.events import Event, Relay, Warned
-from mlsctl.studies.stages import carry_out
+from mlsctl.studies.monitor import Event, Relay, Warned
+from mlsctl.studies.trials import run_trial
 
 _SECONDS_BETWEEN_EVENTS = 0.5
 
@@ -45,7 +45,7 @@ def serve() -> None:
     logger.propagate = False
     with progress.shown_on(Relay(send, _SECONDS_BETWEEN_EVENTS)):
         while True:
-            send(carry_out(pickle.loads(plans.get())))
+            send(run_trial(pickle.loads(plans.get())))
 
 
 def _private_streams() -> tuple[BinaryIO, BinaryIO]:

@@ -1,0 +1,154 @@
+"""The commands on data: `prepare`, `recipes` and `vocab`."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from mlsctl.cli.app import ConfigOption, EncodingOption, HelpPanel, JsonFlag, SetOption, app
+from mlsctl.cli.output import print_json, print_note
+from mlsctl.errors import MlsctlError
+from mlsctl.workspace import Workspace
+
+_NAMED_PREFIX = re.compile(r"([\w-]+)=(.+)")
+
+
+def _prefixes(flag: str, text: str) -> Any:
+    return typer.Option(flag, metavar="PREFIX", help=text)
+
+
+@app.command(rich_help_panel=HelpPanel.DATA)
+def prepare(
+    recipe: Annotated[
+        str,
+        typer.Argument(
+            metavar="NAME", help="A recipe's name, a YAML file, or a new name for your own text."
+        ),
+    ],
+    source_folder: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="DIR", help="The recipe's downloads are in this folder."),
+    ] = None,
+    train: Annotated[
+        list[str] | None,
+        _prefixes("--train", "PREFIX.LANG files, or a TSV, CSV, JSONL or TMX file. Repeatable."),
+    ] = None,
+    valid: Annotated[
+        list[str] | None, _prefixes("--valid", "Likewise. Drawn from training if left out.")
+    ] = None,
+    test: Annotated[
+        list[str] | None,
+        _prefixes("--test", "Likewise. Repeat it, as PREFIX or NAME=PREFIX, for more test sets."),
+    ] = None,
+    src: Annotated[str | None, typer.Option(metavar="LANG", help="The source language.")] = None,
+    tgt: Annotated[str | None, typer.Option(metavar="LANG", help="The target language.")] = None,
+    tokenized: Annotated[
+        bool, typer.Option("--tokenized", help="The text is tokenised already.")
+    ] = False,
+    merges: Annotated[
+        int | None, typer.Option(metavar="N", help="BPE merges for each language.")
+    ] = None,
+    encoding: EncodingOption = None,
+    combine: Annotated[
+        list[str] | None,
+        typer.Option(metavar="DATASET", help="Join datasets with one target language. Repeatable."),
+    ] = None,
+    assignments: SetOption = None,
+    config: ConfigOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Make a dataset: download, tokenise, learn BPE and binarise.
+
+    `mlsctl recipes` lists the recipes, and `mlsctl recipes NAME` shows one's settings.
+    """
+    from mlsctl.cli.views.data import dataset_json, print_dataset
+    from mlsctl.data.prepare import prepare as prepare_dataset
+    from mlsctl.settings import merge, user_layer
+
+    tests = test or []
+    overrides = user_layer(
+        config,
+        assignments or [],
+        train=train or None,
+        valid=valid or None,
+        test=_main_test(tests[0]) if tests else None,
+        more_tests=_named(tests[1:]) or None,
+        src=src,
+        tgt=tgt,
+        tokenized=tokenized or None,
+        merges=merges,
+        combine=combine or None,
+    )
+    if encoding:
+        overrides = merge(overrides, {"read": {"encoding": encoding}})
+    dataset = prepare_dataset(
+        Workspace.default(), recipe, source_folder=source_folder, overrides=overrides
+    )
+    if as_json:
+        print_json(dataset_json(dataset))
+    else:
+        print_dataset(dataset)
+
+
+def _main_test(test: str) -> list[str]:
+    if not (spelled := _NAMED_PREFIX.fullmatch(test)):
+        return [test]
+    name, prefix = spelled.groups()
+    if name != "test":
+        print_note(f"The first --test is the one that reports use, so '{name}' is called 'test'.")
+    return [prefix]
+
+
+def _named(tests: list[str]) -> dict[str, str]:
+    """Further test sets, each called as it says or after its file."""
+    named: dict[str, str] = {}
+    for test in tests:
+        spelled = _NAMED_PREFIX.fullmatch(test)
+        name, prefix = spelled.groups() if spelled else (Path(test).name.split(".")[0], test)
+        if name in ("test", *named):
+            raise MlsctlError(f"Two test sets are called '{name}'.", "Give --test NAME=PREFIX.")
+        named[name] = prefix
+    return named
+
+
+@app.command(rich_help_panel=HelpPanel.DATA)
+def recipes(
+    name: Annotated[
+        str | None,
+        typer.Argument(metavar="NAME", help="Show this recipe, or YAML file, in full."),
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """List the corpora that `prepare` knows, or show one's source, terms and settings."""
+    from mlsctl.cli.views.data import print_recipe, print_recipes, recipe_json
+    from mlsctl.data.recipe import list_recipes, load_recipe
+
+    if name and as_json:
+        print_json(recipe_json(load_recipe(name)))
+    elif name:
+        print_recipe(load_recipe(name))
+    elif as_json:
+        print_json([recipe_json(recipe) for recipe in list_recipes()])
+    else:
+        print_recipes(list_recipes())
+
+
+@app.command(rich_help_panel=HelpPanel.DATA)
+def vocab(
+    name: Annotated[
+        str | None,
+        typer.Argument(metavar="DATASET", help="May be left out when the workspace has one."),
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Count a dataset's source, common and target tokens."""
+    from mlsctl.cli.views.data import print_vocabulary
+    from mlsctl.data.dataset import open_dataset
+
+    dataset = open_dataset(Workspace.default(), name, option="`mlsctl vocab DATASET`")
+    dataset.check_has_classes()
+    if as_json:
+        print_json({"name": dataset.name, "version": dataset.version, **dataset.vocabulary})
+    else:
+        print_vocabulary(dataset)

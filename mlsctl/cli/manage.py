@@ -1,0 +1,166 @@
+"""The commands that look after a workspace and its machine."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from mlsctl.cli.app import HelpPanel, JsonFlag, RunArgument, app
+from mlsctl.cli.output import print_json, print_line, print_note
+from mlsctl.errors import MlsctlError
+from mlsctl.workspace import Workspace
+
+
+@app.command(rich_help_panel=HelpPanel.MANAGE)
+def runs(
+    data: Annotated[str | None, typer.Option(help="Only the runs on this dataset.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """List the runs, with their status and test scores."""
+    from mlsctl.cli.views.runs import print_runs
+    from mlsctl.runs.store import list_runs
+    from mlsctl.runs.summary import summarize
+
+    workspace = Workspace.default()
+    summaries = [
+        summarize(run)
+        for run in list_runs(workspace)
+        if data in (None, run.record.data.name, run.record.data.ref)
+    ]
+    if as_json:
+        print_json(summaries)
+    elif summaries:
+        print_runs(summaries)
+    else:
+        where = f"on {data} in {workspace.root}" if data else f"in {workspace.root}"
+        print_note(f"There are no runs {where}. `mlsctl train` makes one.")
+
+
+@app.command(rich_help_panel=HelpPanel.MANAGE)
+def show(name: RunArgument, as_json: JsonFlag = False) -> None:
+    """Show a run: its settings, training curve, scores and hardware."""
+    from mlsctl.cli.views.runs import print_run
+    from mlsctl.runs.store import find_run
+    from mlsctl.runs.summary import describe
+
+    run = find_run(Workspace.default(), name)
+    if as_json:
+        print_json(describe(run))
+    else:
+        print_run(run)
+
+
+@app.command(rich_help_panel=HelpPanel.MANAGE)
+def verify(name: RunArgument, as_json: JsonFlag = False) -> None:
+    """Check the hashes of a run's data, weights and translations, and score them again.
+
+    It changes nothing, and exits with 1 if a check fails.
+    """
+    from mlsctl.runs.store import find_run
+
+    run = find_run(Workspace.default(), name)
+
+    from mlsctl.cli.views.manage import print_verification
+    from mlsctl.runs.verification import verify as verify_run
+
+    found = verify_run(run)
+    if as_json:
+        print_json(found.to_json())
+    else:
+        print_verification(found)
+    if failed := sum(not check.passed for check in found.checks):
+        raise MlsctlError(f"{run.name} failed {failed} of {len(found.checks)} check(s).")
+
+
+@app.command(rich_help_panel=HelpPanel.MANAGE)
+def rerun(
+    original: RunArgument,
+    name: Annotated[
+        str | None, typer.Option(help="The name of the repeat. By default rerun-RUN.")
+    ] = None,
+    device: Annotated[
+        str | None, typer.Option(help="cpu, cuda, cuda:N or mps. By default the recorded one.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="Change how it is carried out, such as threads. Repeatable.",
+        ),
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Train a run again from its record, and say whether the weights are identical.
+
+    The repeat is a run of its own, which tables do not count. The same command again resumes it.
+    """
+    from mlsctl.runs.store import find_run
+    from mlsctl.settings import user_layer
+
+    run = find_run(Workspace.default(), original)
+    overrides = user_layer(None, assignments or [], device=device)
+
+    from mlsctl.cli.views.manage import print_repetition
+    from mlsctl.runs.repetition import rerun as repeat_run
+    from mlsctl.training.distributed import is_torchrun_worker
+
+    repetition = repeat_run(run, overrides, name=name)
+    if is_torchrun_worker():
+        return
+    if as_json:
+        print_json(repetition.to_json())
+    else:
+        print_repetition(repetition)
+
+
+@app.command(rich_help_panel=HelpPanel.MANAGE)
+def remove(
+    names: Annotated[
+        list[str],
+        typer.Argument(metavar="NAME", help="Runs, datasets, or versions as DATASET@VERSION."),
+    ],
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Delete runs, or datasets that no run uses."""
+    from mlsctl.runs import removal
+    from mlsctl.runs.store import Run
+
+    workspace = Workspace.default()
+    removal.finish_killed_removals(workspace)
+    things = removal.find_removable(workspace, names)
+    described = [
+        ("run", thing.name) if isinstance(thing, Run) else ("dataset", thing.ref)
+        for thing in things
+    ]
+    if not yes:
+        _confirm(", ".join(f"the {kind} {name}" for kind, name in described))
+    for thing, (kind, name) in zip(things, described, strict=True):
+        removal.remove(workspace, thing)
+        if not as_json:
+            print_line(f"Removed the {kind} {name}.")
+    if as_json:
+        print_json({"removed": [{"kind": kind, "name": name} for kind, name in described]})
+
+
+def _confirm(what: str) -> None:
+    print(f"Delete {what}? [y/N] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline()
+    if not sys.stdin.isatty():
+        print(file=sys.stderr)
+    if answer.strip().lower() not in ("y", "yes"):
+        raise MlsctlError("Nothing was removed.", "" if answer else "In a script, add --yes.")
+
+
+@app.command(rich_help_panel=HelpPanel.MANAGE)
+def doctor(as_json: JsonFlag = False) -> None:
+    """Show the devices, versions, free disk and fairseq environment that mlsctl finds here."""
+    from mlsctl.cli.views.manage import print_machine
+    from mlsctl.runs.environment import describe_machine
+
+    machine = describe_machine(Workspace.default())
+    if as_json:
+        print_json(machine)
+    else:
+        print_machine(machine)

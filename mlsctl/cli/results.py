@@ -1,0 +1,288 @@
+"""The commands that give results: `compare`, `score`, `report` and `diagnose`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from mlsctl.cli.app import (
+    DeviceOption,
+    EncodingOption,
+    HelpPanel,
+    JsonFlag,
+    SignificanceTestOption,
+    SplitOption,
+    app,
+)
+from mlsctl.cli.options import (
+    BatchSizeOption,
+    BertCommand,
+    BertOption,
+    LengthPenaltyOption,
+    PronounsOption,
+)
+from mlsctl.cli.output import print_json, print_line
+from mlsctl.errors import MlsctlError
+from mlsctl.workspace import Workspace
+
+
+@app.command(rich_help_panel=HelpPanel.RESULTS)
+def compare(
+    names: Annotated[
+        list[str], typer.Argument(metavar="RUN", help="The baseline, then one run or more.")
+    ],
+    split: SplitOption = "test",
+    metric: Annotated[list[str] | None, typer.Option(help="Only this metric. Repeatable.")] = None,
+    test: SignificanceTestOption = "randomisation",
+    as_json: JsonFlag = False,
+) -> None:
+    """Test runs against the first, and show what differs in their settings."""
+    from mlsctl.cli.views.comparison import show_comparisons
+    from mlsctl.runs.comparison import compare_runs
+    from mlsctl.runs.store import find_run
+
+    if len(names) < 2:
+        raise MlsctlError("A comparison needs two runs or more.", "`mlsctl runs` lists them.")
+    baseline, *others = (find_run(Workspace.default(), name) for name in names)
+    results = [compare_runs(baseline, run, split, metrics=metric, test=test) for run in others]
+    show_comparisons(baseline, results, split, as_json)
+
+
+@app.command(rich_help_panel=HelpPanel.RESULTS, cls=BertCommand)
+def score(
+    references: Annotated[
+        list[Path],
+        typer.Option("--ref", metavar="FILE", help="A reference: text or .sgm. Repeatable."),
+    ],
+    hypotheses: Annotated[
+        list[Path],
+        typer.Option(
+            "--hyp",
+            metavar="FILE",
+            help="A system's output: text, .sgm or a fairseq-generate log. "
+            "Repeatable: later ones are tested against the first.",
+        ),
+    ],
+    source: Annotated[
+        Path | None,
+        typer.Option("--src", metavar="FILE", help="The source sentences, for the copy rate."),
+    ] = None,
+    lang: Annotated[
+        str | None,
+        typer.Option(
+            metavar="CODE",
+            help="The target language. By default told from the reference, or else en.",
+        ),
+    ] = None,
+    tokenized: Annotated[
+        bool, typer.Option("--tokenized", help="References and outputs are tokenised already.")
+    ] = False,
+    remove_bpe: Annotated[
+        bool, typer.Option("--remove-bpe", help="Join subwords (@@) for every score but ECE.")
+    ] = False,
+    lowercase: Annotated[bool, typer.Option("--lowercase", help="Ignore case.")] = False,
+    confidences: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--confidence",
+            metavar="FILE",
+            help="The probability of each token of a --hyp, for ECE. One file for each.",
+        ),
+    ] = None,
+    test: SignificanceTestOption = "randomisation",
+    diversity: Annotated[
+        bool, typer.Option("--diversity", help="Add the diversity and gender measures.")
+    ] = False,
+    bert: BertOption = None,
+    pronouns: PronounsOption = None,
+    encoding: EncodingOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Score any system's files, and test whether systems differ."""
+    from mlsctl.cli.views.scores import print_scored_files, scored_files_json
+    from mlsctl.metrics.systems.scoring import DiversityOptions, score_files
+
+    wants_panel = diversity or bert is not None or pronouns is not None
+    result = score_files(
+        hypotheses,
+        references,
+        source=source,
+        confidences=confidences or (),
+        lang=lang,
+        tokenized=tokenized,
+        remove_bpe=remove_bpe,
+        lowercase=lowercase,
+        encoding=encoding,
+        test=test,
+        diversity=DiversityOptions(bert, pronouns) if wants_panel else None,
+    )
+    if as_json:
+        print_json(scored_files_json(result))
+    else:
+        print_scored_files(result)
+
+
+class ReportFormat(StrEnum):
+    TEXT = "text"
+    MARKDOWN = "markdown"
+    LATEX = "latex"
+    CSV = "csv"
+
+
+def _option(panel: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, rich_help_panel=panel, show_default=False, **more)
+
+
+_WHAT, _WHICH, _HOW = "What to report", "From which runs", "In what form"
+
+
+@app.command(rich_help_panel=HelpPanel.RESULTS)
+def report(
+    tables: Annotated[
+        list[int] | None,
+        _option(_WHAT, "--table", metavar="1..6", help="One of the paper's tables. Repeatable."),
+    ] = None,
+    figure: Annotated[
+        str | None,
+        _option(_WHAT, metavar="NAME", help="Draw a figure, such as venn, alpha or diversity."),
+    ] = None,
+    claims: Annotated[
+        bool, _option(_WHAT, "--claims", help="Judge each published claim by the runs.")
+    ] = False,
+    html: Annotated[
+        Path | None, _option(_WHAT, metavar="FILE", help="Write everything as one page.")
+    ] = None,
+    published: Annotated[
+        bool, _option(_WHAT, "--published", help="Show the paper's numbers too.")
+    ] = False,
+    metric: Annotated[
+        str | None,
+        _option(_WHAT, help="bleu_compound (the paper's, and the default), bleu, chrf and so on."),
+    ] = None,
+    split: Annotated[
+        str | None, _option(_WHAT, help="valid, or a further test set, for every table.")
+    ] = None,
+    data: Annotated[
+        list[str] | None, _option(_WHICH, metavar="NAME", help="Only this dataset. Repeatable.")
+    ] = None,
+    where: Annotated[
+        list[str] | None,
+        _option(_WHICH, metavar="KEY=VALUE", help="Any setting, preset or name. Repeatable."),
+    ] = None,
+    form: Annotated[
+        ReportFormat | None,
+        _option(_HOW, "--format", help="By default text, or as --output is named."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        _option(_HOW, metavar="FILE", help="Write to a file. A figure can be .png, .svg or .pdf."),
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Tables, figures and claims from the runs that exist. By default, all that has results."""
+    from mlsctl.cli.views.report import check_outputs, deliver, write_files
+    from mlsctl.reports.report import build_report, report_of_results
+    from mlsctl.reports.selection import select
+
+    if as_json and form:
+        raise MlsctlError("--json and --format each choose the output's form.", "Keep one.")
+    is_printed = bool(tables or claims) or not (figure or html)
+    if output and figure and is_printed:
+        raise MlsctlError("--output names one file.", "Ask for the figure in a command of its own.")
+    if not is_printed and (form or (output and not figure)):
+        raise MlsctlError(
+            f"{'--format' if form else '--output'} is for tables and claims.",
+            "Add --table or --claims. A figure's format is the ending of its --output.",
+        )
+    figure_file = (output or Path(f"{figure}.png")) if figure else None
+    text_file = None if figure else output
+    check_outputs({"--figure": figure_file, "--html": html, "--output": text_file})
+    selection = select(
+        Workspace.default(),
+        data=data or [],
+        where=where or [],
+        metric=metric,
+        split=split,
+        published=published,
+    )
+    if is_printed and not (tables or claims):
+        result = report_of_results(selection)
+    else:
+        result = build_report(selection, tables or [], claims=claims)
+    files = write_files(selection, figure, figure_file, html)
+    if is_printed or as_json:
+        deliver(result, "json" if as_json else form, text_file, files)
+
+
+@app.command(rich_help_panel=HelpPanel.RESULTS, cls=BertCommand)
+def diagnose(
+    names: Annotated[
+        list[str], typer.Argument(metavar="RUN", help="Runs' names, or enough of their starts.")
+    ],
+    temperatures: Annotated[
+        str | None,
+        typer.Option(
+            metavar="T,T,...",
+            help="Sample at these temperatures. 0 is greedy.",
+            rich_help_panel="Decoding",
+        ),
+    ] = None,
+    beams: Annotated[
+        str | None,
+        typer.Option(
+            metavar="B,B,...", help="Search with these beam widths.", rich_help_panel="Decoding"
+        ),
+    ] = None,
+    length_penalty: LengthPenaltyOption = None,
+    split: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="What to measure on. By default the sweep takes valid, "
+            "and the comparison at matched BLEU takes test.",
+        ),
+    ] = None,
+    match: Annotated[
+        bool, typer.Option(help="Compare sampling with beam search at matched BLEU.")
+    ] = True,
+    bert: BertOption = None,
+    pronouns: PronounsOption = None,
+    batch_size: BatchSizeOption = None,
+    device: DeviceOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Sweep sampling and beam search, and measure diversity and gender bias.
+
+    Without --temperatures or --beams: temperatures 0 to 1 by 0.1, and beams 1 to 10.
+    """
+    from mlsctl.cli.views.diagnosis import print_diagnosis
+    from mlsctl.runs.diagnosis.diagnose import check_can_diagnose
+    from mlsctl.runs.diagnosis.diagnose import diagnose as diagnose_run
+    from mlsctl.runs.diagnosis.settings import DiagnosisSettings
+    from mlsctl.runs.store import find_run
+    from mlsctl.settings import user_layer
+
+    settings = DiagnosisSettings.parse(
+        user_layer(
+            None,
+            [],
+            temperatures=temperatures,
+            beams=beams,
+            length_penalty=length_penalty,
+            split=split,
+            match=match,
+            bert=bert,
+            pronouns=pronouns,
+        )
+    )
+    runs = list(dict.fromkeys(find_run(Workspace.default(), name) for name in names))
+    for run in runs:
+        check_can_diagnose(run, settings)
+    found = (diagnose_run(run, settings, device=device, batch_size=batch_size) for run in runs)
+    if as_json:
+        print_json({"runs": [diagnosis.to_json() for diagnosis in found]})
+        return
+    for diagnosis in found:
+        print_diagnosis(diagnosis)
+    print_line("Figures: mlsctl report --figure diversity (or pronouns, matched-bleu)", "dim")

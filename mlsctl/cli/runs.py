@@ -1,0 +1,221 @@
+"""The commands that compute with a model: `train`, `translate` and `evaluate`."""
+
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mlsctl.cli import options
+from mlsctl.cli.app import (
+    BetasOption,
+    ConfigOption,
+    DataOption,
+    DeviceOption,
+    EncodingOption,
+    HelpPanel,
+    JsonFlag,
+    RunArgument,
+    SetOption,
+    SplitOption,
+    app,
+)
+from mlsctl.cli.output import STANDARD_OUTPUT, print_json
+from mlsctl.files import writing_to
+from mlsctl.workspace import Workspace
+
+if TYPE_CHECKING:
+    from mlsctl.runs.evaluation import Translation
+
+
+@app.command(rich_help_panel=HelpPanel.RUNS)
+def train(
+    data: DataOption = None,
+    smoothing: Annotated[
+        str | None, typer.Option(metavar="none|ls|wls|mls", help="By default ls.")
+    ] = None,
+    alpha: Annotated[float | None, typer.Option(help="How much to smooth. By default 0.1.")] = None,
+    betas: BetasOption = None,
+    vocab: Annotated[
+        str | None, typer.Option(metavar="shared|separate", help="By default shared.")
+    ] = None,
+    preset: Annotated[
+        str | None,
+        typer.Option(help="A model and optimiser, such as tiny or base. By default the recipe's."),
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="By default 1.")] = None,
+    epochs: Annotated[
+        int | None, typer.Option(help="By default the preset's, or enough for twice the warm-up.")
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(help="The run's name. By default made from its settings.")
+    ] = None,
+    engine: Annotated[
+        str | None, typer.Option(metavar="native|fairseq", help="By default native.")
+    ] = None,
+    device: DeviceOption = None,
+    devices: Annotated[
+        int | None, typer.Option(help="GPUs, or CPU processes, that share each update.")
+    ] = None,
+    assignments: SetOption = None,
+    config: ConfigOption = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the run and its cost, and write nothing.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Train a model, average its last checkpoints, decode and score.
+
+    The same command again resumes the run, or says that it is done.
+    """
+    from mlsctl.cli.views.training import show_plan, show_trained, warn_of_other_decoding
+    from mlsctl.data.dataset import open_dataset
+    from mlsctl.runs.plan import plan_run
+    from mlsctl.settings import take_text, user_layer
+
+    overrides = user_layer(
+        config,
+        assignments or [],
+        data=data,
+        preset=preset,
+        name=name,
+        smoothing=smoothing,
+        alpha=alpha,
+        betas=betas,
+        vocab=vocab,
+        seed=seed,
+        epochs=epochs,
+        engine=engine,
+        device=device,
+        devices=devices,
+    )
+    data, preset, name = (take_text(overrides, key) for key in ("data", "preset", "name"))
+    workspace = Workspace.default()
+    plan = plan_run(workspace, open_dataset(workspace, data), overrides, preset=preset, name=name)
+    if dry_run:
+        show_plan(plan, as_json)
+        return
+
+    from mlsctl.runs.train import train as train_run
+    from mlsctl.training.distributed import is_torchrun_worker
+
+    run = train_run(plan)
+    if not is_torchrun_worker():
+        warn_of_other_decoding(plan)
+        show_trained(run, as_json)
+
+
+@app.command(rich_help_panel=HelpPanel.RUNS)
+def translate(
+    name: RunArgument,
+    checkpoint: options.CheckpointOption = "final",
+    lang: Annotated[
+        str | None, typer.Option(help="The input's language, if the model reads several.")
+    ] = None,
+    tokenized: Annotated[
+        bool, typer.Option("--tokenized", help="The input is tokenised already.")
+    ] = False,
+    encoding: EncodingOption = None,
+    beam: options.BeamOption = None,
+    length_penalty: options.LengthPenaltyOption = None,
+    temperature: options.TemperatureOption = None,
+    top_k: options.TopKOption = None,
+    top_p: options.TopPOption = None,
+    seed: options.SamplingSeedOption = None,
+    nbest: options.NbestOption = None,
+    batch_size: options.BatchSizeOption = None,
+    device: DeviceOption = None,
+    assignments: SetOption = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print a JSON object a line, with token probabilities.")
+    ] = False,
+) -> None:
+    """Translate standard input, line for line.
+
+    With --nbest above 1, each translation is a row of: line number, score, text.
+    """
+    from mlsctl.data.readers.lines import arriving_lines
+    from mlsctl.runs.store import find_run
+
+    run = find_run(Workspace.default(), name)
+    decoding = options.decoding_from(
+        run,
+        assignments,
+        beam=beam,
+        length_penalty=length_penalty,
+        temperature=temperature,
+        top_k=top_k,
+        top_p=top_p,
+        sampling_seed=seed,
+        nbest=nbest,
+    )
+
+    from mlsctl.runs.translator import LINES_AT_A_TIME, Translator
+
+    chunks = arriving_lines(sys.stdin.buffer, "standard input", encoding, LINES_AT_A_TIME)
+    translator = Translator(run, checkpoint, device=device, batch_size=batch_size)
+    results = translator.translate_chunks(chunks, decoding, lang=lang, tokenized=tokenized)
+    for number, translations in enumerate(results, start=1):
+        with writing_to(STANDARD_OUTPUT):
+            for row in _rows(number, translations, decoding.nbest, as_json):
+                sys.stdout.buffer.write(f"{row}\n".encode())
+            sys.stdout.buffer.flush()
+
+
+def _rows(
+    number: int, translations: list["Translation"], nbest: int, as_json: bool
+) -> Iterator[str]:
+    if as_json:
+        record = {"line": number, "translations": [asdict(each) for each in translations]}
+        yield json.dumps(record, ensure_ascii=False)
+    elif nbest == 1:
+        yield translations[0].text
+    else:
+        yield from (f"{number}\t{each.score:.4f}\t{each.text}" for each in translations)
+
+
+@app.command(rich_help_panel=HelpPanel.RUNS)
+def evaluate(
+    name: RunArgument,
+    split: SplitOption = "test",
+    checkpoint: options.CheckpointOption = "final",
+    beam: options.BeamOption = None,
+    length_penalty: options.LengthPenaltyOption = None,
+    temperature: options.TemperatureOption = None,
+    top_k: options.TopKOption = None,
+    top_p: options.TopPOption = None,
+    seed: options.SamplingSeedOption = None,
+    nbest: options.NbestOption = None,
+    batch_size: options.BatchSizeOption = None,
+    device: DeviceOption = None,
+    assignments: SetOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Decode and score a run again, in another way. Earlier results stay."""
+    from mlsctl.cli.views.runs import print_evaluation
+    from mlsctl.runs.store import find_run
+
+    run = find_run(Workspace.default(), name)
+    decoding = options.decoding_from(
+        run,
+        assignments,
+        beam=beam,
+        length_penalty=length_penalty,
+        temperature=temperature,
+        top_k=top_k,
+        top_p=top_p,
+        sampling_seed=seed,
+        nbest=nbest,
+    )
+
+    from mlsctl.runs.evaluate import evaluate as evaluate_run
+
+    evaluation = evaluate_run(
+        run, split, decoding, checkpoint=checkpoint, device=device, batch_size=batch_size
+    )
+    if as_json:
+        print_json({"name": run.name, **evaluation.to_json()})
+    else:
+        print_evaluation(run, evaluation)

@@ -1,0 +1,206 @@
+"""The commands that work with other toolkits: `import`, `export`, `plugin` and `setup`."""
+
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
+
+import typer
+
+from mlsctl.cli.app import (
+    BetasOption,
+    DataOption,
+    DeviceOption,
+    HelpPanel,
+    JsonFlag,
+    RunArgument,
+    app,
+)
+from mlsctl.cli.options import CheckpointOption
+from mlsctl.cli.output import print_json, print_line
+from mlsctl.errors import MlsctlError
+from mlsctl.workspace import Workspace
+
+
+def _of_data_bin(*names: str, metavar: str | None = None, help: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="With --data-bin")
+
+
+def _of_variant(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel="If the file does not tell")
+
+
+@app.command("import", rich_help_panel=HelpPanel.FAIRSEQ)
+def import_(
+    checkpoint: Annotated[
+        Path, typer.Argument(metavar="CHECKPOINT", help="A Transformer or fconv of fairseq's.")
+    ],
+    data_bin: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The folder with its dictionaries.")
+    ] = None,
+    data: Annotated[
+        str | None,
+        typer.Option(
+            help="Or a dataset, if it was trained on that or lies beside its dictionaries."
+        ),
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="The run's name.")] = None,
+    codes: Annotated[
+        list[Path] | None,
+        _of_data_bin(
+            metavar="FILE", help="subword-nmt or fastBPE codes. Twice for source and target."
+        ),
+    ] = None,
+    src: Annotated[str | None, _of_data_bin(metavar="LANG", help="The source language.")] = None,
+    tgt: Annotated[str | None, _of_data_bin(metavar="LANG", help="The target language.")] = None,
+    valid: Annotated[
+        str | None, _of_data_bin(metavar="PREFIX", help="PREFIX.LANG files to score it on.")
+    ] = None,
+    test: Annotated[str | None, _of_data_bin(metavar="PREFIX", help="Likewise.")] = None,
+    tokenized: Annotated[
+        bool, _of_data_bin("--tokenized", help="Those files are tokenised, or split by BPE.")
+    ] = False,
+    lowercase: Annotated[
+        bool, _of_data_bin("--lowercase", help="The model reads and writes lower case.")
+    ] = False,
+    assignments: Annotated[
+        list[str] | None,
+        _of_data_bin("--set", metavar="KEY=VALUE", help="How its text was tokenised. Repeatable."),
+    ] = None,
+    smoothing: Annotated[str | None, _of_variant("none|ls|wls|mls", "Its smoothing.")] = None,
+    alpha: Annotated[float | None, _of_variant("FLOAT", "How much it smoothed.")] = None,
+    betas: Annotated[str | None, _of_variant("T,C,S", "WLS's weights.")] = None,
+    device: DeviceOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Make a run of a fairseq checkpoint. It needs no fairseq, and runs no code from the file.
+
+    The run translates. It is scored where --valid or --test gives the true text.
+    """
+    from mlsctl.cli.views.toolkits import show_imported
+    from mlsctl.data.data_bin import DataBin
+    from mlsctl.data.dataset import open_dataset
+    from mlsctl.data.text import TextSettings
+    from mlsctl.settings import user_layer
+
+    workspace = Workspace.default()
+    text = user_layer(
+        None, assignments or [], tokenized=tokenized or None, lowercase=lowercase or None
+    )
+    references = {split: prefix for split, prefix in (("valid", valid), ("test", test)) if prefix}
+    if (data_bin is None) == (data is None):
+        raise MlsctlError("Say what the model was trained on.", "Give --data-bin DIR or --data.")
+    if data and (codes or src or tgt or references or text):
+        raise MlsctlError(
+            f"The dataset {data} has its own languages, codes, text settings and references.",
+            "Leave those options out, or use --data-bin.",
+        )
+    trained_on = (
+        DataBin(data_bin, src or "", tgt or "", codes or (), TextSettings.parse(text), references)
+        if data_bin
+        else open_dataset(workspace, data)
+    )
+
+    from mlsctl.runs.importing import import_checkpoint
+
+    variant = {"smoothing": smoothing, "alpha": alpha, "betas": betas}
+    run = import_checkpoint(
+        workspace, checkpoint, trained_on, name=name, variant=variant, device=device
+    )
+    show_imported(run, as_json)
+
+
+class Toolkit(StrEnum):
+    FAIRSEQ = "fairseq"
+    CTRANSLATE2 = "ctranslate2"
+
+
+@app.command(rich_help_panel=HelpPanel.FAIRSEQ)
+def export(
+    name: RunArgument,
+    to: Annotated[Toolkit, typer.Option(help="The toolkit that is to load it.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="DIR", help="A new folder. By default RUN-TOOLKIT."),
+    ] = None,
+    checkpoint: CheckpointOption = "final",
+    as_json: JsonFlag = False,
+) -> None:
+    """Write a run's model for another toolkit, with its BPE codes and dictionaries."""
+    from mlsctl.runs.store import find_run
+
+    run = find_run(Workspace.default(), name)
+
+    from mlsctl.cli.views.toolkits import show_exported
+    from mlsctl.runs.exporting import export_run
+
+    folder = output or Path(f"{run.name}-{to}")
+    show_exported(folder, export_run(run, to.value, folder, checkpoint), as_json)
+
+
+@app.command(rich_help_panel=HelpPanel.FAIRSEQ)
+def plugin(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write both.")],
+    data: DataOption = None,
+    data_bin: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Or your own, with a joint dictionary and train split."),
+    ] = None,
+    src: Annotated[str, typer.Option(metavar="LANG", help="Its source language.")] = "",
+    tgt: Annotated[str, typer.Option(metavar="LANG", help="Its target language.")] = "",
+    smoothing: Annotated[str, typer.Option(metavar="ls|wls|mls", help="The prior.")] = "mls",
+    betas: BetasOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write the criterion plug-in and a smoothing prior, for your own fairseq-train."""
+    from mlsctl.cli.views.toolkits import show_plugin
+    from mlsctl.data.data_bin import DataBin
+    from mlsctl.data.dataset import open_dataset
+    from mlsctl.training.fairseq.to_fairseq import write_plugin
+    from mlsctl.training.settings import Variant
+
+    variant = Variant.parse({"smoothing": smoothing, "betas": betas})
+    if data_bin and data:
+        raise MlsctlError("--data and --data-bin both say what the prior is for.", "Keep one.")
+    if data_bin:
+        with TemporaryDirectory(prefix="mlsctl-") as scratch:
+            dataset = DataBin(data_bin, src, tgt).with_languages().adopt(Workspace(Path(scratch)))
+            options = write_plugin(folder, dataset, variant)
+    else:
+        dataset = open_dataset(Workspace.default(), data)
+        options = write_plugin(folder, dataset, variant)
+    show_plugin(data_bin or dataset.bin_folder(variant.vocab), options, as_json)
+
+
+class Installable(StrEnum):
+    FAIRSEQ = "fairseq"
+
+
+class Installer(StrEnum):
+    CONDA = "conda"
+    PIP = "pip"
+
+
+@app.command(rich_help_panel=HelpPanel.FAIRSEQ)
+def setup(
+    toolkit: Annotated[Installable, typer.Argument(metavar="fairseq", help="What to set up.")],
+    installer: Annotated[
+        Installer | None,
+        typer.Option("--with", help="By default conda, if there is micromamba, mamba or conda."),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Build it again.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Build fairseq's own environment, for `train --engine fairseq`.
+
+    It goes in the user's cache. MLSCTL_FAIRSEQ_PYTHON names an existing one instead.
+    """
+    from mlsctl.training.fairseq.install import find_python, set_up
+
+    found = set_up(installer.value if installer else None, force=force)
+    if as_json:
+        print_json({"path": str(find_python()), **asdict(found)})
+    else:
+        print_line(f"{toolkit} {found.fairseq} (Python {found.python}, torch {found.torch}) is in")
+        print_line(str(find_python()))

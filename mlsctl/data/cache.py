@@ -1,0 +1,120 @@
+"""The cache of preparation's stages: work with the same inputs and settings is done once."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mlsctl.errors import DamagedFileError
+from mlsctl.files import (
+    atomic_write,
+    file_sha256,
+    fingerprint,
+    locked,
+    read_json,
+    remove_folder,
+    remove_partials,
+    write_json,
+)
+from mlsctl.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+_RECORD = "stage.json"
+# The last release that changed what a stage makes. Stages' names are part of a dataset's version,
+# so with another value every dataset is prepared anew, beside the old one.
+_UNCHANGED_SINCE = "0.1.0"
+_CLOCK_TICK_NS = 50_000_000
+_HASHES: dict[tuple[int, ...], str] = {}
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A finished stage: the files that it made, with their hashes, and what it found."""
+
+    name: str
+    folder: Path
+    files: dict[str, str]
+    facts: dict[str, Any]
+
+    def hashes(self, *prefixes: str) -> dict[str, str]:
+        return {name: sha256 for name, sha256 in self.files.items() if name.startswith(prefixes)}
+
+
+def run_stage(
+    workspace: Workspace, kind: str, inputs: object, build: Callable[[Path], dict[str, Any]]
+) -> Stage:
+    """The stage for `inputs`. Unless it is cached, `build` fills a folder and returns its facts."""
+    name = stage_name(kind, inputs)
+    folder = _home(workspace, name) / "done"
+    with _lock(workspace, name):
+        remove_partials(folder.parent)
+        if stage := _intact(name, folder):
+            log.info("Reusing the stage '%s': its inputs and settings are unchanged.", kind)
+            return stage
+        with atomic_write(folder) as scratch:
+            scratch.mkdir()
+            facts = build(scratch)
+            write_json(scratch / _RECORD, {"files": hash_files(scratch), "facts": facts})
+        return Stage(name, folder, **read_json(folder / _RECORD))
+
+
+def stage_name(kind: str, inputs: object) -> str:
+    return f"{kind}-{fingerprint([_UNCHANGED_SINCE, inputs])[:16]}"
+
+
+def remove_stage(workspace: Workspace, name: str) -> None:
+    with _lock(workspace, name):
+        if _home(workspace, name).exists():
+            remove_folder(_home(workspace, name))
+
+
+def hash_files(folder: Path) -> dict[str, str]:
+    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): file_sha256(path) for path in paths}
+
+
+def changed_files(folder: Path, hashes: Mapping[str, str]) -> list[str]:
+    return [name for name, sha256 in hashes.items() if not has_hash(folder / name, sha256)]
+
+
+def has_hash(path: Path, sha256: str) -> bool:
+    """A process reads each file once, and again only if the file has changed since."""
+    if not path.is_file():
+        return False
+    status = path.stat()
+    # Unlike the modification time, the change time cannot be set back.
+    state = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    if state in _HASHES:
+        return _HASHES[state] == sha256
+    is_settled = time.time_ns() - status.st_ctime_ns > _CLOCK_TICK_NS
+    found = file_sha256(path)
+    if is_settled:  # Or else a write within the same tick would leave the state as it is.
+        _HASHES[state] = found
+    return found == sha256
+
+
+def _intact(name: str, folder: Path) -> Stage | None:
+    """The cached stage, if there is one. A damaged one is removed."""
+    if not folder.exists():
+        return None
+    try:
+        stage = Stage(name, folder, **read_json(folder / _RECORD))
+        if not changed_files(folder, stage.files):
+            return stage
+    except (DamagedFileError, TypeError, AttributeError):
+        pass
+    log.warning("%s is damaged, and is made again.", folder)
+    remove_folder(folder)
+    return None
+
+
+def _home(workspace: Workspace, name: str) -> Path:
+    return workspace.root / "stages" / Path(name).name
+
+
+def _lock(workspace: Workspace, name: str) -> AbstractContextManager[None]:
+    return locked(workspace.lock_file("stage", name), "A stage of this dataset", wait=True)

@@ -1,0 +1,305 @@
+"""A folder that fairseq-preprocess wrote, and the dataset that is made of it."""
+
+import logging
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from mlsctl.data.bpe import MARKER, Segmenter, join_subwords, read_codes
+from mlsctl.data.cache import run_stage
+from mlsctl.data.corpora import Corpus, find_inputs
+from mlsctl.data.dataset import Dataset, Description, stored_lines
+from mlsctl.data.dictionary import Dictionary, classify, describe_classes, save_classes
+from mlsctl.data.indexed import IndexedFile, write_indexed
+from mlsctl.data.layout import SIDES, SPLITS, Layout, Side, Vocab
+from mlsctl.data.publishing import publish
+from mlsctl.data.recipe import Recipe, stored
+from mlsctl.data.splits import SplitWriter
+from mlsctl.data.text import TextProcessor, TextSettings, check_tokenization
+from mlsctl.errors import MlsctlError
+from mlsctl.files import file_sha256, write_text
+from mlsctl.workspace import Workspace, check_name
+
+log = logging.getLogger(__name__)
+
+_BLOCK_TOKENS = 1 << 22
+_MOST_DIFFERING = 0.2
+"""Versions of a tokeniser disagree on a few sentences. Other settings or ids change far more."""
+
+
+def adopt_data_bin(
+    workspace: Workspace,
+    name: str,
+    data_bin: Path,
+    src: str,
+    tgt: str,
+    *,
+    codes: tuple[Path, Path] | None = None,
+    text: TextSettings | None = None,
+    references: Mapping[str, str | Path] | None = None,
+    preset: str = "base",
+    check: Callable[[Layout], None] | None = None,
+) -> Dataset:
+    """Copy a data-bin into the workspace. It has only the vocabulary that it came with.
+
+    `text` says how raw text is tokenised for it. `references` gives the true text of splits, each
+    as a prefix of two files, and only those splits can be scored: ids cannot give references back.
+    The token classes are known if it has a joint dictionary and its training split.
+    `check` sees the files before they become a dataset, and may refuse them.
+    """
+    check_name(name, "dataset")
+    text = text or TextSettings()
+    adoption = _Adoption(
+        Layout(data_bin, src, tgt),
+        [read_codes(path) for path in codes or ()],
+        text,
+        _find_references(src, tgt, references or {}),
+    )
+    stage = run_stage(workspace, "adopted", adoption.identity(), adoption.build)
+    if check:
+        check(Layout(stage.folder, src, tgt))
+    description = Description(
+        name=name,
+        src=src,
+        tgt=tgt,
+        text={lang: stored(text) for lang in (src, tgt)},
+        files=stage.files,
+        preset=preset,
+        stages=[stage.name],
+        **stage.facts,
+    )
+    return publish(workspace, description, {file: stage.folder / file for file in stage.files})
+
+
+def _find_references(src: str, tgt: str, prefixes: Mapping[str, str | Path]) -> dict[str, Corpus]:
+    usual = {split: prefixes[split] for split in prefixes if split in ("valid", "test")}
+    further = {split: prefixes[split] for split in prefixes if split not in usual}
+    recipe = Recipe.parse({"name": "", "src": src, "tgt": tgt, **usual, "more_tests": further})
+    return {split: corpus for split, (corpus,) in find_inputs(recipe, None).items()}
+
+
+@dataclass(frozen=True)
+class _Adoption:
+    origin: Layout
+    codes: list[str]
+    text: TextSettings
+    references: dict[str, Corpus]
+
+    def identity(self) -> list[Any]:
+        paths = [self._dictionary(side) for side in SIDES]
+        paths += [
+            path for split in self._splits() for side in SIDES for path in self._ids(split, side)
+        ]
+        references = {split: corpus.identity for split, corpus in self.references.items()}
+        files = [[path.name, file_sha256(path)] for path in paths]
+        return [files, self.codes, stored(self.text), references]
+
+    def build(self, folder: Path) -> dict[str, Any]:
+        layout = replace(self.origin, folder=folder)
+        dictionaries = {side: Dictionary.load(self._dictionary(side)) for side in SIDES}
+        vocab: Vocab = "shared" if dictionaries["source"] == dictionaries["target"] else "separate"
+        for side in SIDES:
+            dictionaries[side].save(layout.dictionary(vocab, side))
+        for side, codes in zip(SIDES, self.codes, strict=False):
+            write_text(layout.codes(side), codes)
+        pairs = {split: self._copy(layout, vocab, split, dictionaries) for split in self._splits()}
+        for split, corpus in self.references.items():
+            pairs[split] = self._write_text(layout, split, corpus, pairs.get(split))
+            for side in SIDES:
+                self._encode(layout, vocab, split, side, dictionaries[side])
+        has_classes = vocab == "shared" and "train" in pairs
+        vocabulary = _write_classes(layout, dictionaries["target"]) if has_classes else {}
+        return {"pairs": pairs, "vocabulary": vocabulary}
+
+    def _dictionary(self, side: Side) -> Path:
+        path = self.origin.folder / f"dict.{self.origin.lang(side)}.txt"
+        if not path.is_file():
+            raise MlsctlError(f"{path}: no such file.", "Give the folder of fairseq-preprocess.")
+        return path
+
+    def _splits(self) -> list[str]:
+        splits = dict.fromkeys([*SPLITS, *self.references])
+        return [split for split in splits if all(self._ids(split, side) for side in SIDES)]
+
+    def _ids(self, split: str, side: Side) -> list[Path]:
+        """The `.bin` and `.idx` files. Like fairseq, accept those of the opposite direction."""
+        origin = self.origin
+        for pair in (f"{origin.src}-{origin.tgt}", f"{origin.tgt}-{origin.src}"):
+            paths = [
+                origin.folder / f"{split}.{pair}.{origin.lang(side)}.{end}"
+                for end in ("bin", "idx")
+            ]
+            if all(path.is_file() for path in paths):
+                return paths
+        return []
+
+    def _copy(
+        self, layout: Layout, vocab: Vocab, split: str, dictionaries: dict[Side, Dictionary]
+    ) -> int:
+        sizes = set()
+        for side in SIDES:
+            paths = self._ids(split, side)
+            ids = IndexedFile(paths[0].with_suffix(""))
+            if ids.tokens.min(initial=0) < 0 or ids.tokens.max(initial=0) >= len(
+                dictionaries[side]
+            ):
+                raise MlsctlError(f"{paths[0]} was not made with {self._dictionary(side)}.")
+            sizes.add(len(ids))
+            for path in paths:
+                shutil.copyfile(path, f"{layout.binarized(vocab, split, side)}{path.suffix}")
+        if len(sizes) > 1:
+            raise MlsctlError(f"The two sides of '{split}' in {self.origin.folder} differ in size.")
+        return sizes.pop()
+
+    def _write_text(self, layout: Layout, split: str, corpus: Corpus, expected: int | None) -> int:
+        pairs = list(corpus.pairs())
+        if not pairs or expected not in (None, len(pairs)):
+            raise MlsctlError(
+                f"{corpus.names[1]} has {len(pairs):,} sentences"
+                + (
+                    f", but '{split}' in {self.origin.folder} has {expected:,}."
+                    if expected
+                    else "."
+                ),
+                "Give the text that the split was made from.",
+            )
+        tokenized, plain = [], []
+        for side, name, lines in zip(SIDES, corpus.names, zip(*pairs, strict=True), strict=True):
+            processor = TextProcessor(layout.lang(side), self.text)
+            for warning in check_tokenization(lines, name, processor.lang, self.text):
+                log.warning("%s", warning)
+            if self.text.tokenized and any(f"{MARKER} " in line for line in lines):
+                lines = tuple(join_subwords(line.split()) for line in lines)
+            tokenized.append(map(processor.corpus_tokens, lines))
+            plain.append(map(processor.corpus_plain, lines))
+        with SplitWriter(layout, split) as tokens, SplitWriter(layout, split, "plain") as originals:
+            tokens.write_all(zip(tokenized[0], tokenized[1], strict=True))
+            originals.write_all(zip(plain[0], plain[1], strict=True))
+        return len(pairs)
+
+    def _encode(
+        self, layout: Layout, vocab: Vocab, split: str, side: Side, dictionary: Dictionary
+    ) -> None:
+        """Binarise a split that the data-bin lacks. One that it has is a check on the settings."""
+        segmenter = Segmenter(layout.codes(side) if self.codes else None)
+        lines = stored_lines(layout.text(split, side))
+        sentences = [np.array(dictionary.encode(segmenter.segment(line))) for line in lines]
+        prefix = layout.binarized(vocab, split, side)
+        if split not in self._splits():
+            lengths = np.array([len(sentence) for sentence in sentences])
+            write_indexed(prefix, sentences, lengths, len(dictionary))
+        elif self.codes:
+            given = IndexedFile(prefix)
+            count = sum(not np.array_equal(given[at], ids) for at, ids in enumerate(sentences))
+            finding = (
+                f"{count:,} of the {len(sentences):,} {side} sentences of '{split}' are binarised "
+                f"otherwise in {self.origin.folder}."
+            )
+            if count > _MOST_DIFFERING * len(sentences):
+                raise MlsctlError(
+                    finding,
+                    "Give the text, dictionaries, --codes and text settings (such as --lowercase "
+                    "or --tokenized) that it was made with.",
+                )
+            if count:
+                log.warning("%s", finding)
+
+
+def _write_classes(layout: Layout, joint: Dictionary) -> dict[str, Any]:
+    """A token belongs to a side if it occurs there in training."""
+    occurrences = {}
+    for side in SIDES:
+        tokens = IndexedFile(layout.binarized("shared", "train", side)).tokens
+        counts = np.zeros(len(joint), np.int64)
+        for start in range(0, len(tokens), _BLOCK_TOKENS):
+            counts += np.bincount(tokens[start : start + _BLOCK_TOKENS], minlength=len(joint))
+        occurrences[side] = counts.tolist()
+    source, target = (set(joint.decode(np.flatnonzero(occurrences[side]))) for side in SIDES)
+    classes = classify(joint, source, target)
+    save_classes(layout.classes, classes)
+    return describe_classes(joint, classes, occurrences)
+
+
+@dataclass(frozen=True)
+class DataBin:
+    folder: Path
+    src: str = ""
+    tgt: str = ""
+    codes: Sequence[Path] = ()
+    """One file for both languages, or the source's and the target's."""
+    text: TextSettings | None = None
+    references: Mapping[str, str | Path] = field(default_factory=dict)
+    """For each split that is to be scored, the prefix of its two text files."""
+
+    def with_languages(self, src: str | None = None, tgt: str | None = None) -> Self:
+        """Fill in a language that is not given: from these, or else from the files' names."""
+        if not self.folder.is_dir():
+            raise MlsctlError(
+                f"{self.folder}: no such folder.", "Give fairseq-preprocess's output."
+            )
+        src, tgt = self.src or src, self.tgt or tgt
+        dictionaries = self.folder.glob("dict.*.txt")
+        languages = [path.stem.removeprefix("dict.") for path in dictionaries]
+        pairs = [
+            (source, target)
+            for source in languages
+            for target in languages
+            if source != target and src in (None, source) and tgt in (None, target)
+        ]
+        if len(pairs) > 1:
+            directions = {path.name.split(".")[1] for path in self.folder.glob("*.*.idx")}
+            pairs = [pair for pair in pairs if "-".join(pair) in directions]
+        if len(pairs) != 1:
+            raise MlsctlError(
+                f"{self.folder} has no dict.{src or 'SRC'}.txt and dict.{tgt or 'TGT'}.txt of one "
+                f"clear direction. Its dictionaries: {', '.join(sorted(languages)) or 'none'}.",
+                "Give fairseq-preprocess's output, and name the languages with --src and --tgt.",
+            )
+        return replace(self, src=pairs[0][0], tgt=pairs[0][1])
+
+    def dictionaries(self) -> tuple[Dictionary, Dictionary]:
+        source, target = (self.folder / f"dict.{lang}.txt" for lang in (self.src, self.tgt))
+        return Dictionary.load(source), Dictionary.load(target)
+
+    @property
+    def vocab(self) -> Vocab:
+        source, target = self.dictionaries()
+        return "shared" if source == target else "separate"
+
+    def adopt(self, workspace: Workspace, check: Callable[[Layout], None] | None = None) -> Dataset:
+        """Its copy in the workspace. Models of the same data-bin share one."""
+        return adopt_data_bin(
+            workspace,
+            f"imported-{self.src}{self.tgt}",
+            self.folder,
+            self.src,
+            self.tgt,
+            codes=self.find_codes(),
+            text=self.text,
+            references=self.references,
+            check=check,
+        )
+
+    def find_codes(self) -> tuple[Path, Path] | None:
+        if len(self.codes) > 2:
+            raise MlsctlError(
+                "--codes is given more than twice.", "Give the source's, then the target's."
+            )
+        if [path.suffix for path in self.codes] == [f".{self.tgt}", f".{self.src}"]:
+            raise MlsctlError(
+                f"By their names, the codes are for {self.tgt} to {self.src}, and the data is "
+                f"{self.src} to {self.tgt}.",
+                "Give the source's --codes first, then the target's.",
+            )
+        if self.codes:
+            return self.codes[0], self.codes[-1]
+        # As our export names them, and as fairseq's published models do.
+        for names in ((f"codes.{self.src}", f"codes.{self.tgt}"), ("bpecodes",) * 2, ("code",) * 2):
+            source, target = (self.folder / name for name in names)
+            if source.is_file() and target.is_file():
+                return source, target
+        return None

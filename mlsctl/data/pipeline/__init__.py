@@ -1,1 +1,0 @@
-"""The stages of preparation, from a recipe's files to binarised sentences."""

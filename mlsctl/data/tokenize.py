@@ -1,0 +1,288 @@
+"""The first stage: read, tokenise and clean a corpus, and settle which split each pair is in."""
+
+import hashlib
+import heapq
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import cache, partial
+from importlib.metadata import version
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mlsctl import progress
+from mlsctl.data.cache import Stage, run_stage
+from mlsctl.data.corpora import Corpus
+from mlsctl.data.layout import SIDES, Layout, Pair
+from mlsctl.data.overlap import HeldOut, nothing_unseen
+from mlsctl.data.recipe import PairSelection, Recipe, stored
+from mlsctl.data.splits import SplitWriter, corpus_stats, keep_lines, stored_pairs
+from mlsctl.data.text import TextProcessor, TextSettings, check_tokenization
+from mlsctl.errors import MlsctlError
+from mlsctl.processes import map_stream
+from mlsctl.workspace import Workspace
+
+_DEFAULT_SHARE, _DEFAULT_MOST = 20, 2000
+
+LanguageSettings = tuple[str, TextSettings]
+
+_CHUNK_PAIRS = 2500
+_CHUNK_CHARACTERS = 2_000_000
+_PAIRS_CHECKED = 1000
+_LONGEST_WORD = 1000  # characters, as in Moses' clean-corpus-n.perl
+
+
+class Drawn(NamedTuple):
+    ticket: bytes
+    tokenized: Pair
+    raw: Pair
+
+
+class HoldoutSampler:
+    """Gives each source sentence a seeded ticket, and keeps the pairs with the highest.
+
+    Equal sources get equal tickets, so none is drawn twice.
+    """
+
+    def __init__(self, sizes: dict[str, int | None], seed: int) -> None:
+        self._sizes = sizes
+        self._salt = seed.to_bytes(8, "little")
+        self._room = sum(size or _DEFAULT_MOST for size in sizes.values())
+        self._highest: list[Drawn] = []
+        self._tickets: set[bytes] = set()
+
+    def enter(self, tokenized: Pair, raw: Pair) -> None:
+        ticket = hashlib.blake2b(tokenized[0].encode(), digest_size=8, salt=self._salt).digest()
+        is_full = len(self._highest) == self._room
+        if (is_full and ticket < self._highest[0].ticket) or ticket in self._tickets:
+            return
+        self._tickets.add(ticket)
+        heapq.heappush(self._highest, Drawn(ticket, tokenized, raw))
+        if is_full:
+            self._tickets.remove(heapq.heappop(self._highest).ticket)
+
+    def winners(self, entered: int) -> dict[str, list[Drawn]]:
+        """Each split's pairs, of the `entered` that took part."""
+        default = max(1, min(_DEFAULT_MOST, entered // _DEFAULT_SHARE, len(self._highest) // 2))
+        sizes = {split: size or default for split, size in self._sizes.items()}
+        wanted = sum(sizes.values())
+        if wanted >= entered or wanted > len(self._highest):
+            raise MlsctlError(
+                f"The corpus is too small to spare {wanted:,} different pairs of its {entered:,} "
+                f"for {' and '.join(sizes)}.",
+                "Give --valid and --test, or draw fewer: --set draw.valid=N --set draw.test=N.",
+            )
+        ranked = iter(sorted(self._highest, reverse=True))
+        return {split: list(islice(ranked, size)) for split, size in sizes.items()}
+
+
+def tokenize_corpus(workspace: Workspace, recipe: Recipe, inputs: dict[str, list[Corpus]]) -> Stage:
+    key = text_key(recipe, {split: [each.identity for each in inputs[split]] for split in inputs})
+    try:
+        return run_stage(workspace, "text", key, lambda at: _Tokenizing(at, recipe, inputs).run())
+    finally:
+        _processor.cache_clear()
+
+
+def text_key(recipe: Recipe, identities: Mapping[str, object]) -> dict[str, Any]:
+    """All that the stage depends on. `identities` has those of each split's corpora."""
+    return {
+        "inputs": list(identities.items()),
+        "read": stored(recipe.read),
+        "text": [
+            [lang, [stored(recipe.text_settings(lang, split)) for split in ("train", "test")]]
+            for lang in recipe.language_pair
+        ],
+        "selection": stored(recipe, PairSelection),
+        "sacremoses": version("sacremoses"),
+    }
+
+
+def drop_reason(pair: Pair, selection: PairSelection) -> str | None:
+    """Why a tokenised pair is not trained on, if it is not."""
+    source, target = pair
+    if not source or not target:
+        return "empty"
+    if selection.max_words or selection.max_ratio:
+        shorter, longer = sorted((source.count(" ") + 1, target.count(" ") + 1))
+        if selection.max_words and longer > selection.max_words:
+            return "too_long"
+        if selection.max_ratio and longer / shorter > selection.max_ratio:
+            return "ratio"
+    may_have_long_word = len(source) + len(target) > _LONGEST_WORD
+    if may_have_long_word and max(map(len, f"{source} {target}".split())) > _LONGEST_WORD:
+        return "long_word"
+    return None
+
+
+class _Tokenizing:
+    def __init__(self, folder: Path, recipe: Recipe, inputs: dict[str, list[Corpus]]) -> None:
+        self._layout = Layout(folder, *recipe.language_pair)
+        self._recipe, self._inputs = recipe, inputs
+        self._valid_every = None if "valid" in inputs else recipe.valid_every
+        self._pairs = dict.fromkeys(["train", "valid", "test", *inputs], 0)
+        self._read: Counter[str] = Counter()
+        self._dropped: Counter[str] = Counter()
+        self._warnings: list[str] = []
+
+    def run(self) -> dict[str, Any]:
+        for split in self._inputs:
+            if split != "train":
+                self._write_scored(split, list(self._tokenized(split)))
+        self._write_training()
+        if self._recipe.drop_overlap and (taken := self._pairs.keys() - self._inputs.keys()):
+            self._drop_repeats_of(taken)
+        facts = corpus_stats(self._layout, list(self._pairs))
+        return {
+            "pairs": self._pairs,
+            "read": dict(self._read),
+            "dropped": dict(self._dropped),
+            "cleaned_splits": ["train", "valid"] if self._valid_every else ["train"],
+            "overlap": facts["overlap"],
+            "warnings": [*dict.fromkeys(self._warnings), *facts["warnings"]],
+        }
+
+    def _write_training(self) -> None:
+        given = {*self._inputs, "valid"} if self._valid_every else set(self._inputs)
+        sizes = {split: size for split, size in self._recipe.draw if split not in given}
+        lottery, valid = HoldoutSampler(sizes, self._recipe.seed), []
+        held_out = self._held_out(self._inputs if self._recipe.drop_overlap else ())
+        with (
+            SplitWriter(self._layout, "train") as train,
+            closing(self._tokenized("train")) as pairs,
+        ):
+            for number, (tokenized, raw) in enumerate(self._cleaned(pairs), 1):
+                if tokenized in held_out:  # Nor may a test pair become one for validation.
+                    self._dropped["overlap"] += 1
+                    continue
+                if self._valid_every and number % self._valid_every == 0:
+                    valid.append((tokenized, raw))
+                    continue
+                train.write(tokenized)
+                if sizes:
+                    lottery.enter(tokenized, raw)
+        self._pairs["train"] = train.pairs
+        self._check_something_is_left()
+        if self._valid_every:
+            self._write_scored("valid", valid)
+        if sizes:
+            self._hold_out(lottery.winners(train.pairs))
+
+    def _cleaned(self, pairs: Iterable[tuple[Pair, Pair]]) -> Iterator[tuple[Pair, Pair]]:
+        for tokenized, raw in pairs:
+            if reason := drop_reason(tokenized, self._recipe):
+                self._dropped[reason] += 1
+            else:
+                yield tokenized, raw
+
+    def _hold_out(self, winners: dict[str, list[Drawn]]) -> None:
+        """Write the drawn splits, and keep each of their sentences out of training."""
+        for split, drawn in winners.items():
+            self._write_scored(split, [(each.tokenized, each.raw) for each in drawn])
+        drawn_pairs = [each.tokenized for each in chain(*winners.values())]
+        sources, targets = (set(side) for side in zip(*drawn_pairs, strict=True))
+        keep = bytes(
+            source not in sources and target not in targets
+            for source, target in stored_pairs(self._layout, "train")
+        )
+        if repeats := keep.count(False) - len(drawn_pairs):
+            self._dropped["repeats_drawn"] = repeats
+        self._keep_training(keep)
+
+    def _drop_repeats_of(self, splits: Iterable[str]) -> None:
+        """For the splits that came out of training, and so were unknown while it was written."""
+        with progress.task("Looking for held-out pairs in training"):
+            keep = self._held_out(splits).unseen(stored_pairs(self._layout, "train"))
+        if dropped := keep.count(False):
+            self._dropped["overlap"] += dropped
+            self._keep_training(keep)
+
+    def _held_out(self, splits: Iterable[str]) -> HeldOut:
+        pairs = (stored_pairs(self._layout, split) for split in splits if split != "train")
+        return HeldOut(chain.from_iterable(pairs))
+
+    def _keep_training(self, keep: bytes) -> None:
+        for side in SIDES:
+            keep_lines(self._layout.text("train", side), self._layout.text("train", side), keep)
+        self._pairs["train"] = keep.count(True)
+        self._check_something_is_left()
+
+    def _write_scored(self, split: str, pairs: Sequence[tuple[Pair, Pair]]) -> None:
+        """Write a split that keeps every line, and its original text for scoring."""
+        if not pairs:
+            raise MlsctlError(f"There are no pairs for '{split}'.", f"Give some with --{split}.")
+        source, target = (_processor(*language) for language in self._languages(split))
+        with SplitWriter(self._layout, split) as writer:
+            writer.write_all(tokenized for tokenized, _ in pairs)
+        with SplitWriter(self._layout, split, "plain") as writer:
+            writer.write_all(
+                (source.corpus_plain(raw[0]), target.corpus_plain(raw[1])) for _, raw in pairs
+            )
+        self._pairs[split] = len(pairs)
+
+    def _tokenized(self, split: str) -> Generator[tuple[Pair, Pair], None, None]:
+        """Each pair of a split's files, tokenised and as it was."""
+        pairs = chain.from_iterable(self._checked(each, split) for each in self._inputs[split])
+        chunks = _chunks(islice(pairs, self._recipe.limit.of(split)))
+        work = partial(_tokenize_chunk, self._languages(split))
+        with progress.task(f"Tokenising {split}", self._expected(split), "pairs") as task:
+            for raw, tokenized in map_stream(work, chunks):
+                yield from zip(tokenized, raw, strict=True)
+                self._read[split] += len(raw)
+                task.advance(len(raw))
+            for _ in pairs:  # Files of unequal length show it only at their end, past any limit.
+                pass
+
+    def _checked(self, corpus: Corpus, split: str) -> Iterator[Pair]:
+        pairs = iter(corpus.pairs())
+        first = list(islice(pairs, _PAIRS_CHECKED))
+        for side, (lang, settings) in enumerate(self._languages(split)):
+            lines = [pair[side] for pair in first]
+            self._warnings += check_tokenization(lines, corpus.names[side], lang, settings)
+        return chain(first, pairs)
+
+    def _expected(self, split: str) -> int | None:
+        """A total for the progress bar, where the files are the recipe's own."""
+        files = [file for corpus in self._inputs[split] for file in corpus.files]
+        is_known = split == "train" and all(
+            file.fetched and file.fetched.verified for file in files
+        )
+        return self._recipe.expected.raw or self._recipe.expected.non_empty if is_known else None
+
+    def _languages(self, split: str) -> list[LanguageSettings]:
+        recipe = self._recipe
+        return [(lang, recipe.text_settings(lang, split)) for lang in recipe.language_pair]
+
+    def _check_something_is_left(self) -> None:
+        if not self._pairs["train"]:
+            if self._dropped["overlap"]:
+                raise nothing_unseen()
+            reasons = "".join(f", {count:,} {why}" for why, count in self._dropped.items())
+            raise MlsctlError(
+                f"No training pairs are left ({self._read['train']:,} read{reasons}).",
+                "Check the files and the cleaning settings, or give --valid and --test.",
+            )
+
+
+def _chunks(pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
+    chunk, characters = [], 0
+    for pair in pairs:
+        chunk.append(pair)
+        characters += len(pair[0]) + len(pair[1])
+        if len(chunk) == _CHUNK_PAIRS or characters > _CHUNK_CHARACTERS:
+            yield chunk
+            chunk, characters = [], 0
+    if chunk:
+        yield chunk
+
+
+def _tokenize_chunk(languages: list[LanguageSettings], pairs: list[Pair]) -> list[Pair]:
+    first, second = (_processor(*language).corpus_tokens for language in languages)
+    return [(first(source), second(target)) for source, target in pairs]
+
+
+@cache
+def _processor(lang: str, settings: TextSettings) -> TextProcessor:
+    """One in each process, so that it remembers the words of earlier chunks."""
+    return TextProcessor(lang, settings)

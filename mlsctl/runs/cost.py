@@ -1,0 +1,162 @@
+"""Roughly what time, memory and disk a run will need, before it starts."""
+
+import logging
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
+
+import psutil
+import torch
+from rich.filesize import decimal
+
+from mlsctl.data.dataset import Dataset
+from mlsctl.data.layout import Vocab
+from mlsctl.errors import MlsctlError
+from mlsctl.files import nearest_existing
+from mlsctl.models.base import TranslationModel
+from mlsctl.models.devices import choose_device, has_bf16
+from mlsctl.models.weights import build_model
+from mlsctl.training.checkpoints import Checkpoints
+from mlsctl.training.distributed import torchrun_world_size
+from mlsctl.training.settings import Runtime, TrainingSettings
+
+log = logging.getLogger(__name__)
+
+# The share of a device's matrix-product rate that training reaches. The GPU's is a guess.
+_CPU_EFFICIENCY = 0.6
+_GPU_EFFICIENCY = 0.1
+_USUAL_BATCH_FILL = 0.85
+_LEAST_BYTES_OF_A_PROCESS = 250_000_000
+_CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
+
+
+@dataclass(frozen=True)
+class Cost:
+    parameters: int
+    seconds: float
+    disk_bytes: int
+
+
+@dataclass(frozen=True)
+class CorpusSize:
+    source_vocabulary: int
+    target_vocabulary: int
+    target_tokens: int
+
+    @classmethod
+    def of(cls, dataset: Dataset, vocab: Vocab) -> "CorpusSize":
+        source, target = dataset.dictionaries(vocab)
+        return cls(len(source), len(target), len(dataset.binarized("train", vocab)[1].tokens))
+
+
+def estimate_run(settings: TrainingSettings, runtime: Runtime, dataset: Dataset) -> Cost:
+    """For a run on this machine. One that cannot fit in its memory is refused."""
+    size = CorpusSize.of(dataset, settings.vocab)
+    _check_memory(settings, runtime, size)
+    return estimate_for_size(settings, runtime, size)
+
+
+def estimate_for_size(settings: TrainingSettings, runtime: Runtime, size: CorpusSize) -> Cost:
+    """Time is for training alone, with the whole of one device."""
+    model = _weightless_model(settings, size)
+    parameters = sum(parameter.numel() for parameter in model.parameters())
+    lookups = {m.weight for m in model.modules() if isinstance(m, torch.nn.Embedding)}
+    multiplied = parameters - sum(table.numel() for table in lookups - {model.output_layer()[0]})
+    # A multiplication and an addition for each weight: once forward, and twice backward.
+    operations = 6 * multiplied * _target_tokens(settings, size)
+    device = choose_device(runtime.device)
+    efficiency = _CPU_EFFICIENCY if device.type == "cpu" else _GPU_EFFICIENCY
+    seconds = operations / (efficiency * _operations_per_second(device))
+    return Cost(parameters, seconds, disk_for_size(settings, runtime, size))
+
+
+def disk_for_size(settings: TrainingSettings, runtime: Runtime, size: CorpusSize) -> int:
+    """Bytes at the run's peak. Unlike its time, this is known without its device."""
+    parameters = sum(tensor.numel() for tensor in _weightless_model(settings, size).parameters())
+    return 4 * parameters * _copies_of_weights(settings, runtime)
+
+
+def still_needed(disk_bytes: int, run_folder: Path) -> int:
+    """Of a run's peak, what its checkpoints do not take up already."""
+    taken = 0
+    for path in Checkpoints(run_folder).folder.glob("*"):
+        with suppress(OSError):  # Another process may be training it.
+            taken += path.stat().st_size
+    return max(disk_bytes - taken, 0)
+
+
+def warn_of_little_room(what: str, needed: int, folder: Path) -> None:
+    if (free := shutil.disk_usage(nearest_existing(folder)).free) < needed:
+        log.warning(
+            "%s needs up to %s of disk, and %s is free. If the disk fills up, make room and "
+            "run the same command again.",
+            what,
+            decimal(needed),
+            decimal(free),
+        )
+
+
+def _check_memory(settings: TrainingSettings, runtime: Runtime, size: CorpusSize) -> None:
+    """Only what must be held at once counts: an update that does not fit is computed in pieces."""
+    model, device = _weightless_model(settings, size), choose_device(runtime.device)
+    parameters = sum(tensor.numel() for tensor in model.parameters())
+    tables = sum(tensor.nbytes for tensor in model.buffers())
+    # In float32: the weights, their gradients, and Adam's two moments or NAG's one.
+    training = 4 * parameters * (4 if settings.optimizer == "adam" else 3) + tables
+    on_host = 4 * parameters + tables if device.type == "cuda" else training
+    processes = (
+        1 if torchrun_world_size() else runtime.devices
+    )  # torchrun's may be on other machines.
+    needs = {"this machine": (processes * (_LEAST_BYTES_OF_A_PROCESS + on_host), _host_memory())}
+    if device.type == "cuda":
+        needs[str(device)] = training, torch.cuda.get_device_properties(device).total_memory
+    for place, (needed, present) in needs.items():
+        if needed > present:
+            several = f" in {processes} processes" if processes > 1 else ""
+            raise MlsctlError(
+                f"Training {parameters:,} parameters{several} needs at least {decimal(needed)} of "
+                f"memory, and {place} has {decimal(present)}.",
+                f"Lower {'--devices, ' if several else ''}the model's widths, layers or "
+                "`max_positions`, or use a larger machine.",
+            )
+
+
+def _host_memory() -> int:
+    total: int = psutil.virtual_memory().total
+    with suppress(OSError, ValueError):  # No limit is written as "max".
+        return min(total, int(_CONTAINER_MEMORY.read_text()))
+    return total
+
+
+@lru_cache(maxsize=1)
+def _weightless_model(settings: TrainingSettings, size: CorpusSize) -> TranslationModel:
+    with torch.device("meta"):
+        return build_model(settings, range(size.source_vocabulary), range(size.target_vocabulary))
+
+
+def _target_tokens(settings: TrainingSettings, size: CorpusSize) -> float:
+    tokens = size.target_tokens * settings.epochs
+    per_update = settings.batch_tokens * settings.accumulate * _USUAL_BATCH_FILL
+    return min(tokens, settings.max_updates * per_update) if settings.max_updates else tokens
+
+
+def _copies_of_weights(settings: TrainingSettings, runtime: Runtime) -> int:
+    """At the peak: three states of weights and two moments, the kept epochs, the final model."""
+    epochs = min(max(settings.average, runtime.keep_checkpoints) + 2, settings.epochs)
+    return 3 * 3 + epochs + runtime.snapshots * min(runtime.snapshot_epochs, settings.epochs) + 1
+
+
+@cache
+def _operations_per_second(device: torch.device) -> float:
+    size = 768 if device.type == "cpu" else 4096
+    dtype = torch.bfloat16 if has_bf16(device) else torch.float32
+    matrix = torch.ones(size, size, device=device, dtype=dtype)
+    timings = []
+    for _ in range(5):
+        started = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()
+        timings.append(time.perf_counter() - started)
+    return 2 * size**3 / min(timings)

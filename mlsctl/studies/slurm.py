@@ -1,0 +1,567 @@
+"""A study on a Slurm cluster: one job array, which a later command can find and follow again."""
+
+import json
+import logging
+import os
+import re
+import secrets
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+from shlex import quote
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    field_validator,
+)
+
+from mlsctl import progress
+from mlsctl.errors import DamagedFileError, MlsctlError, StoppedError, require_extra
+from mlsctl.files import locked, read_json, write_json, write_text
+from mlsctl.processes import stop_requests
+from mlsctl.runs.plan import Plan
+from mlsctl.settings import Settings, listed, load_yaml
+from mlsctl.studies.monitor import Advanced, Ended, Monitor, Relay
+from mlsctl.studies.trials import is_done, run_trial
+from mlsctl.workspace import Workspace, cache_folder
+
+log = logging.getLogger(__name__)
+
+_SECONDS_TO_ANSWER = 120
+# These would hide jobs or partitions, change the answer's layout, or ask another cluster.
+_USER_DEFAULTS = ("SQUEUE_", "SINFO_", "SCONTROL_", "SLURM_CLUSTERS")
+
+# Following and requeueing the jobs depend on these.
+_RESERVED = {"array", "error", "job-name", "no-requeue", "nodes", "ntasks", "output", "signal"}
+# With these, sbatch does not queue the script and answer at once with its job's number.
+_UNFOLLOWABLE = {"parsable", "quiet", "test-only", "wait", "wrap"}
+_SAME_NAME = {"partition", "account", "qos", "constraint", "time", "mem"}
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+# These are no switches: they take a word for false and one for true.
+_SPELLED_BOOLEANS = {"kill-on-invalid-dep": ("no", "yes"), "wait-all-nodes": ("0", "1")}
+# sbatch reads SBATCH_ and an option's name from the environment, but for these.
+_VARIABLES = {"array": "ARRAY_INX", "mem": "MEM_PER_NODE", "time": "TIMELIMIT"}
+
+_SECONDS_BETWEEN_NEWS = 5
+
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 1, 30
+
+_LONGEST_ARRAY = 1000  # Slurm's default MaxArraySize allows this many.
+
+
+class SlurmError(MlsctlError):
+    """A Slurm command is missing, or failed."""
+
+
+@dataclass(frozen=True)
+class QueuedJob:
+    id: str
+    is_running: bool
+
+
+def local_cluster() -> str:
+    """The cluster that answers when a command names none."""
+    if found := re.search(r"^ClusterName\s*=\s*(\S+)", _ask("scontrol", "show", "config"), re.M):
+        return found[1]
+    raise SlurmError("Slurm's `scontrol show config` gives no ClusterName.")
+
+
+def queued_jobs(clusters: Mapping[str, str]) -> dict[tuple[str, int], QueuedJob]:
+    """The waiting and running jobs, by name and place in their array.
+
+    `clusters` tells where the jobs of each name were sent. If one cannot be asked, that is an
+    error: a job that is missing from the answer has ended.
+    """
+    jobs = {}
+    for cluster in sorted(set(clusters.values())):
+        names = [name for name in clusters if clusters[name] == cluster]
+        which = ["--all", "--array", f"--name={','.join(names)}"]
+        try:
+            listing = _ask("squeue", "-h", _on(cluster), *which, "-o%j %K %i %T")
+        except SlurmError as error:
+            raise SlurmError(
+                f"Cannot tell what became of the jobs {', '.join(names)} on {cluster}. "
+                f"{error.cause}",
+                "Run this where that cluster answers. If the jobs are over, you can delete their "
+                "files in the workspace's folder `slurm`.",
+            ) from None
+        for name, index, job_id, state in _rows(listing):
+            key = name, int(index) if index.isdecimal() else 0
+            if key not in jobs or state == "RUNNING":  # A federation lists it for each member.
+                jobs[key] = QueuedJob(job_id, state == "RUNNING")
+    return jobs
+
+
+def is_running(job_id: str) -> bool:
+    """False once the job is cancelled or requeued, even while its processes last."""
+    return _ask("squeue", "-h", f"--jobs={job_id}", "-o%T").split() == ["RUNNING"]
+
+
+def requeue(job_id: str) -> None:
+    _ask("scontrol", "requeue", job_id)
+
+
+def has_gpus(partition: str | None, cluster: str) -> bool:
+    """Without a name, of the default partition, which Slurm marks with a star."""
+    rows = _rows(_ask("sinfo", "-h", _on(cluster), "--all", "-o%P %G"))
+    chosen = (partition or "").split(",")
+    return any(
+        "gpu" in gres and (name.rstrip("*") in chosen if partition else name.endswith("*"))
+        for name, gres in rows
+    )
+
+
+def _on(cluster: str) -> str:
+    """--clusters needs the accounting database, so the local cluster is not named."""
+    return "--federation" if cluster == local_cluster() else f"--clusters={cluster}"
+
+
+def _rows(listing: str) -> list[list[str]]:
+    lines = listing.splitlines()
+    return [line.split() for line in lines if line.strip() and not line.startswith("CLUSTER:")]
+
+
+def _ask(*command: str) -> str:
+    env = {key: value for key, value in os.environ.items() if not key.startswith(_USER_DEFAULTS)}
+    try:
+        return subprocess.run(
+            command, capture_output=True, text=True, check=True, env=env, timeout=_SECONDS_TO_ANSWER
+        ).stdout
+    except FileNotFoundError:
+        raise SlurmError(
+            f"Slurm's `{command[0]}` is not on the PATH.",
+            "Run this on the cluster's login node, or use --executor local.",
+        ) from None
+    except subprocess.TimeoutExpired:
+        raise SlurmError(f"Slurm's `{command[0]}` did not answer.") from None
+    except subprocess.CalledProcessError as error:
+        raise SlurmError(f"Slurm's `{command[0]}` failed: {error.stderr.strip()}") from None
+
+
+def _one_line(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError("it should be one line")
+    return text
+
+
+def _free_option(name: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z-]*", name):
+        raise ValueError("it should be an option's long name, such as mail-user")
+    # sbatch also takes the start of an option's name.
+    if any(option.startswith(name) for option in _RESERVED):
+        raise ValueError("mlsctl sets this option itself")
+    if any(option.startswith(name) for option in _UNFOLLOWABLE):
+        raise ValueError("mlsctl could not follow the jobs")
+    return "clusters" if "clusters".startswith(name) else name
+
+
+def _shell_lines(lines: tuple[str, ...]) -> tuple[str, ...]:
+    """sbatch would read an option there too, and could send the jobs where nobody looks."""
+    if re.search(r"^\s*#SBATCH", "\n".join(lines), re.MULTILINE):
+        raise ValueError("give sbatch's options under `sbatch`")
+    return lines
+
+
+def _sbatch_value(name: str, value: str | bool | None) -> str | bool:
+    """True for a switch to give, and False for one to leave out."""
+    meant = True if value is None else _BOOLEANS.get(str(value).lower(), value)
+    is_spelled = isinstance(meant, bool) and name in _SPELLED_BOOLEANS
+    return _SPELLED_BOOLEANS[name][bool(meant)] if is_spelled else meant
+
+
+_Value = Annotated[str, AfterValidator(_one_line)]
+_Option = Annotated[
+    str | bool | None,
+    AfterValidator(lambda value: _one_line(value) if isinstance(value, str) else value),
+]
+
+
+class Resources(Settings):
+    """For one run. What is left out is the cluster's default."""
+
+    partition: _Value | None = None
+    account: _Value | None = None
+    qos: _Value | None = None
+    constraint: _Value | None = None
+    time: _Value | None = None
+    """The limit of one sitting, as sbatch reads it: 90, 12:00:00 or 2-0."""
+    mem: _Value | None = None
+    """Memory, such as 32G."""
+    cpus: PositiveInt | None = None
+    gpus: NonNegativeInt | None = None
+    """By default the run's `devices`, if the partition has GPUs and `device` is not cpu."""
+    warning_seconds: Annotated[int, Field(ge=1, le=65_535)] = 120
+    """How long before the time limit a run is told to save."""
+    max_requeues: NonNegativeInt = 100
+    """A run that has gone back into the queue this often is left interrupted."""
+    setup: Annotated[tuple[str, ...], BeforeValidator(listed), AfterValidator(_shell_lines)] = ()
+    """Shell lines to run first, such as `module load cuda`."""
+    sbatch: dict[Annotated[str, AfterValidator(_free_option)], _Option] = Field(
+        default_factory=dict
+    )
+    """Any other sbatch options, by their long names. One that takes no value is true or false."""
+    folder: Path | None = None
+    """Where job scripts and logs go. Every node must see it. By default, in mlsctl's cache."""
+
+    @field_validator("sbatch")
+    @classmethod
+    def _with_booleans(cls, given: dict[str, Any]) -> dict[str, str | bool]:
+        options = {name: _sbatch_value(name, value) for name, value in given.items()}
+        if options.get("requeue") is False:
+            raise ValueError("jobs are requeued when their time runs out; see max_requeues")
+        if any(options.get(name) is True for name in ("clusters", "partition")):
+            raise ValueError("clusters and partition take a name")
+        return options
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        resources = cls.parse(load_yaml(path), str(path))
+        folder = resources.folder and path.parent / resources.folder.expanduser()
+        return resources.model_copy(update={"folder": folder})
+
+    @property
+    def names_gpus(self) -> bool:
+        return self.gpus is not None or any(key.startswith(("gpus", "gres")) for key in self.sbatch)
+
+    @property
+    def chosen_partition(self) -> str | None:
+        """By the file or else by sbatch's variable. None is the cluster's default."""
+        return self._chosen("partition", self.partition or os.environ.get("SBATCH_PARTITION"))
+
+    @property
+    def chosen_clusters(self) -> str | None:
+        """Likewise. None is the local one."""
+        inherited = os.environ.get("SLURM_CLUSTERS") or os.environ.get("SBATCH_CLUSTERS")
+        return self._chosen("clusters", inherited)
+
+    def _chosen(self, option: str, otherwise: str | None) -> str | None:
+        return str(self.sbatch[option]) if self.sbatch.get(option) else otherwise or None
+
+    @contextmanager
+    def sbatch_environment(self, job_name: str) -> Iterator[None]:
+        """sbatch prefers its variables to a script's options, so they must not contradict those.
+
+        The name and the cluster, by which the jobs are found again, are set here so that they win.
+        """
+        given = {name for name in _SAME_NAME if getattr(self, name)} | self.sbatch.keys()
+        given |= {"gpus-per-node"} if self.gpus is not None else set()
+        before = dict(os.environ)
+        chosen = {"SBATCH_JOB_NAME": job_name, "SBATCH_CLUSTERS": self.chosen_clusters}
+        try:
+            os.environ.pop("SLURM_CLUSTERS", None)
+            for name in given | _RESERVED | _UNFOLLOWABLE | {"clusters"}:
+                variable = _VARIABLES.get(name, name.upper().replace("-", "_"))
+                os.environ.pop(f"SBATCH_{variable}", None)
+            os.environ.update({key: value for key, value in chosen.items() if value})
+            yield
+        finally:
+            for key in chosen:
+                os.environ.pop(key, None)
+            os.environ.update(before)
+
+    def for_submitit(self, warning_signal: str) -> dict[str, Any]:
+        options = {name: value for name, value in self.sbatch.items() if value is not False}
+        warning = f"B:{warning_signal}@{self.warning_seconds}"  # B: to the batch script itself.
+        return self.model_dump(include=_SAME_NAME) | {
+            "cpus_per_task": self.cpus,
+            "gpus_per_node": self.gpus or None,
+            "setup": list(self.setup),
+            "additional_parameters": {"requeue": True, "signal": warning, **options},
+        }
+
+
+# The workspace holds only the array's name, cluster and runs. submitit's pickles and scripts, and
+# the logs, are full of absolute paths, so they live in a folder outside it.
+@dataclass(frozen=True)
+class Submission:
+    name: str
+    """The name of its jobs. It is chosen and recorded first, so no job is ever unaccounted for."""
+    runs: tuple[str, ...]
+    """In the order of the array."""
+    cluster: str
+    """Where it was sent. Several clusters can share a workspace."""
+    record: Path
+    folder: Path
+
+    def tell(self, index: int, event: Advanced | Ended) -> None:
+        """Leave a job's latest news for whoever follows the study."""
+        with suppress(OSError):
+            write_text(self._news_file(index), json.dumps(asdict(event)))
+
+    def news(self, index: int) -> Advanced | Ended | None:
+        try:
+            fields = json.loads(self._news_file(index).read_bytes())
+        except (OSError, ValueError):
+            return None
+        return Ended(**fields) if "status" in fields else Advanced(**fields)
+
+    def log_file(self, index: int) -> Path | None:
+        pattern = f"*_{index}_0_log.out" if len(self.runs) > 1 else "*_log.out"
+        return next(self.folder.glob(pattern), None)
+
+    def forget(self) -> None:
+        """For when all its jobs have left the queue. The logs stay if any did not finish."""
+        self.record.unlink(missing_ok=True)
+        for pickled in self.folder.glob("*.pkl"):
+            pickled.unlink(missing_ok=True)
+        if all(self.news(index) == Ended("finished") for index in range(len(self.runs))):
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _news_file(self, index: int) -> Path:
+        return self.folder / f"{index}.json"
+
+
+def new_submission(
+    workspace: Workspace, home: Path, runs: Sequence[str], cluster: str
+) -> Submission:
+    name = f"mlsctl-{secrets.token_hex(4)}"
+    record = _records(workspace) / f"{name}.json"
+    write_json(record, {"runs": list(runs), "cluster": cluster})
+    return Submission(name, tuple(runs), cluster, record, home / name)
+
+
+def recorded_submissions(workspace: Workspace, home: Path, cluster: str) -> list[Submission]:
+    """`cluster` is for a record that names none."""
+    return [
+        Submission(record.stem, *_recorded(record, cluster), record, home / record.stem)
+        for record in sorted(_records(workspace).glob("mlsctl-*.json"))
+    ]
+
+
+def _recorded(record: Path, cluster: str) -> tuple[tuple[str, ...], str]:
+    try:
+        fields = read_json(record)
+        return tuple(fields["runs"]), str(fields.get("cluster", cluster))
+    except (DamagedFileError, KeyError, TypeError):
+        remedy = f"Run `scancel --name {record.stem}`, then delete the file."
+        raise DamagedFileError(f"{record} is damaged.", remedy) from None
+
+
+def _records(workspace: Workspace) -> Path:
+    return workspace.root / "slurm"
+
+
+def run_job(plan: Plan, submission: Submission, index: int, max_requeues: int) -> None:
+    from submitit import JobEnvironment
+
+    _log_to_stderr()
+    # submitit would requeue from inside its signal handler, in the middle of an update.
+    warning = signal.Signals[f"SIG{JobEnvironment.USR_SIG}"]
+    signal.signal(warning, lambda *_: signal.raise_signal(signal.SIGTERM))
+    tell = partial(submission.tell, index)
+    with progress.shown_on(Relay(tell, _SECONDS_BETWEEN_NEWS)):
+        ending = run_trial(plan)
+    log.info("%s: %s. %s", plan.run.name, ending.status, ending.error or "")
+    if ending.status == "interrupted":
+        _requeue_or_give_up(submission, index, max_requeues)
+    else:
+        tell(ending)
+    if ending.status == "failed":
+        raise SystemExit(1)  # So that Slurm, and its mail, call the job failed.
+
+
+def _requeue_or_give_up(submission: Submission, index: int, max_requeues: int) -> None:
+    """A job that Slurm itself is ending is cancelled, or is being requeued already."""
+    from submitit import JobEnvironment
+
+    job_id = JobEnvironment().job_id
+    if not is_running(job_id):
+        return
+    if int(os.environ.get("SLURM_RESTART_COUNT", 0)) < max_requeues:
+        log.info("Requeueing job %s.", job_id)
+        requeue(job_id)
+    else:
+        error = f"It was stopped again after {max_requeues} requeue(s), which is `max_requeues`."
+        submission.tell(index, Ended("interrupted", error))
+
+
+def _log_to_stderr() -> None:
+    handler, logger = logging.StreamHandler(), logging.getLogger("mlsctl")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+
+
+@dataclass(frozen=True)
+class ArrayTask:
+    plan: Plan
+    submission: Submission
+    index: int
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.submission.name, self.index
+
+
+def follow(jobs: Sequence[ArrayTask], tracker: Monitor) -> None:
+    log.info("The jobs go on if you leave, and the same command follows them again.")
+    follower, started = _Follower(jobs, tracker), time.monotonic()
+    here = local_cluster()  # Asked now, so that Ctrl-C need not wait for Slurm.
+    with stop_requests() as stop:
+        while follower.poll():
+            # A long study should not keep a cluster's controller busy.
+            pause = min(max((time.monotonic() - started) / 20, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+            if stop.wait(pause):
+                cancel = "; ".join(
+                    f"scancel --name {name}" + ("" if cluster == here else f" --clusters {cluster}")
+                    for name, cluster in follower.clusters.items()
+                )
+                raise StoppedError("The jobs go on without you.", f"To end them: {cancel}")
+
+
+class _Follower:
+    def __init__(self, jobs: Sequence[ArrayTask], tracker: Monitor) -> None:
+        self._jobs, self._tracker = {job.key: job for job in jobs}, tracker
+        self._missed: set[tuple[str, int]] = set()
+
+    @property
+    def clusters(self) -> dict[str, str]:
+        """Where each array that has jobs left was sent."""
+        return {job.submission.name: job.submission.cluster for job in self._jobs.values()}
+
+    def poll(self) -> bool:
+        """Pass on each job's news, and say whether any job is left."""
+        try:
+            queue = queued_jobs(self.clusters)
+        except SlurmError as error:
+            log.warning("%s Trying again.", error.cause)
+            return True
+        for key, job in list(self._jobs.items()):
+            name, news = job.plan.run.name, job.submission.news(job.index)
+            if key not in queue:
+                self._see_out(job, news)
+            elif not queue[key].is_running:
+                self._tracker.put_back(name)
+            elif not isinstance(news, Ended):
+                self._tracker.on_event(name, news or Advanced("Starting", None, ""))
+        return bool(self._jobs)
+
+    def _see_out(self, job: ArrayTask, news: Advanced | Ended | None) -> None:
+        if is_done(job.plan):
+            ending = Ended("finished")
+        elif isinstance(news, Ended):
+            ending = news
+        elif job.key in self._missed:
+            ending = Ended("failed", _unexplained(job))
+        else:  # A network file system may not show the job's last writes yet.
+            self._missed.add(job.key)
+            return
+        del self._jobs[job.key]
+        self._tracker.on_event(job.plan.run.name, ending)
+
+
+def _unexplained(job: ArrayTask) -> str:
+    if log_file := job.submission.log_file(job.index):
+        return f"Its job was cancelled or killed. See {log_file}."
+    return f"Its job left no log: it was cancelled, or its node cannot see {job.submission.folder}."
+
+
+@dataclass(frozen=True)
+class SlurmExecutor:
+    resources: Resources = field(default_factory=Resources)
+    jobs: int | None = None
+    """The most runs of an array at a time. By default, as many as the cluster will start."""
+
+    def check(self, devices: Collection[str]) -> None:
+        """Only the nodes can tell whether they have the devices."""
+        require_extra("slurm", "Slurm")
+        has_gpus(
+            self.resources.chosen_partition, self._cluster()
+        )  # Any question shows whether Slurm answers.
+
+    def execute(self, plans: Sequence[Plan], reused: Sequence[Plan], tracker: Monitor) -> None:
+        workspace = [*plans, *reused][0].run.workspace
+        with self._sole_submitter(workspace):
+            jobs = self._find_queued(workspace, plans)
+            if jobs:
+                log.info("Following %d job(s) that were submitted earlier.", len(jobs))
+            found = {job.plan.run.name for job in jobs}
+            for array in _arrays([plan for plan in plans if plan.run.name not in found]):
+                jobs += self._submit(workspace, array)
+        if jobs:
+            follow(jobs, tracker)
+            with self._sole_submitter(workspace):
+                self._find_queued(workspace, [])
+
+    @property
+    def _home(self) -> Path:
+        return self.resources.folder or cache_folder() / "slurm"
+
+    def _cluster(self) -> str:
+        return self.resources.chosen_clusters or local_cluster()
+
+    def _sole_submitter(self, workspace: Workspace) -> AbstractContextManager[None]:
+        return locked(workspace.lock_file("slurm", "queue"), "This workspace's queue", wait=True)
+
+    def _find_queued(self, workspace: Workspace, plans: Sequence[Plan]) -> list[ArrayTask]:
+        """The jobs that these runs have already. Submissions that are over are cleared away."""
+        submissions = recorded_submissions(workspace, self._home, self._cluster())
+        queue = queued_jobs({submission.name: submission.cluster for submission in submissions})
+        wanted = {plan.run.name: plan for plan in plans}
+        jobs = []
+        for submission in submissions:
+            runs = dict(enumerate(submission.runs))
+            queued = [index for index in runs if (submission.name, index) in queue]
+            jobs += [ArrayTask(wanted[runs[i]], submission, i) for i in queued if runs[i] in wanted]
+            if not queued:
+                submission.forget()
+        return jobs
+
+    def _submit(self, workspace: Workspace, plans: Sequence[Plan]) -> list[ArrayTask]:
+        import submitit
+        from submitit.core.utils import FailedJobError, FailedSubmissionError
+
+        resources = self._resources_for(plans[0])
+        runs = [plan.run.name for plan in plans]
+        submission = new_submission(workspace, self._home, runs, self._cluster())
+        # The run replaces the batch script. Under srun, a pre-emption may kill it as it saves.
+        executor = submitit.SlurmExecutor(submission.folder, python=f"exec {quote(sys.executable)}")
+        executor.update_parameters(
+            **resources.for_submitit(submitit.JobEnvironment.USR_SIG),
+            use_srun=False,
+            job_name=submission.name,
+            array_parallelism=self.jobs or len(plans),
+            stderr_to_stdout=True,
+            wckey=None,
+        )
+        try:
+            with resources.sbatch_environment(submission.name), executor.batch():
+                for index, plan in enumerate(plans):
+                    executor.submit(run_job, plan, submission, index, resources.max_requeues)
+        except (FailedJobError, FailedSubmissionError) as error:
+            self._find_queued(workspace, [])
+            raise SlurmError(f"Slurm refused the jobs: {error}", "Check --resources.") from None
+        log.info("Submitted %d job(s). Their logs are in %s.", len(plans), submission.folder)
+        return [ArrayTask(plan, submission, index) for index, plan in enumerate(plans)]
+
+    def _resources_for(self, plan: Plan) -> Resources:
+        resources = self.resources
+        is_open = not resources.names_gpus and plan.runtime.device != "cpu"
+        if is_open and has_gpus(resources.chosen_partition, self._cluster()):
+            return resources.model_copy(update={"gpus": plan.runtime.devices})
+        return resources
+
+
+def _arrays(plans: Sequence[Plan]) -> list[list[Plan]]:
+    """The jobs of one array ask for the same resources."""
+    alike: dict[tuple[str, int], list[Plan]] = {}
+    for plan in plans:
+        alike.setdefault((plan.runtime.device, plan.runtime.devices), []).append(plan)
+    return [
+        group[start : start + _LONGEST_ARRAY]
+        for group in alike.values()
+        for start in range(0, len(group), _LONGEST_ARRAY)
+    ]

@@ -1,1 +1,0 @@
-"""Carrying out a study on a Slurm cluster."""

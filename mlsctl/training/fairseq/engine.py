@@ -1,0 +1,261 @@
+"""The fairseq engine: fairseq-train makes each update, and our loop decides what follows it."""
+
+import json
+import logging
+import os
+import re
+import selectors
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import torch
+from torch import Tensor
+
+from mlsctl.errors import MlsctlError
+from mlsctl.files import temporary_folder
+from mlsctl.models.base import TranslationModel
+from mlsctl.models.devices import set_threads
+from mlsctl.models.weights import Weights, assign_weights, build_model, weights_of
+from mlsctl.processes import stop_requests
+from mlsctl.training.batching import BatchedSplit, Indices
+from mlsctl.training.distributed import ProcessGroup, torchrun_world_size
+from mlsctl.training.fairseq import install
+from mlsctl.training.fairseq.to_fairseq import (
+    PRIOR_FILE,
+    as_arguments,
+    check_runtime,
+    needs_prior_file,
+    process_arguments,
+    train_arguments,
+    write_prior,
+)
+from mlsctl.training.job import Job
+from mlsctl.training.settings import format_betas
+from mlsctl.training.trainer import Totals, Trainer
+
+log = logging.getLogger(__name__)
+
+LOG_FILE = "fairseq.log"
+
+_SCRIPT = install.PLUGIN / "lockstep.py"
+_SECONDS_TO_END = 5
+_COMPLAINT = re.compile(r"^(?:\[rank\d+\]: )?([\w.]*(?:Error|Exception|: error):.*)", re.MULTILINE)
+_REMEDIES = {
+    "out of memory|can't allocate memory": "Halve 'batch_tokens' and double 'accumulate'.",
+    "FloatingPointError": "The last good state is kept. A lower `lr`, a longer `warmup` or a "
+    "`clip_norm` usually helps.",
+}
+
+
+@dataclass(frozen=True)
+class _Process:
+    handle: subprocess.Popen[bytes]
+    orders: IO[bytes]
+    replies: IO[bytes]
+
+
+class Session:
+    def __init__(self, job: Job, scratch: Path, stack: ExitStack) -> None:
+        self.scratch = scratch
+        """A private folder for tensors on their way to or from fairseq."""
+        self._job, self._log = job, job.folder / LOG_FILE
+        self._log_start = self._log.stat().st_size if self._log.exists() else 0
+        self._processes = [
+            stack.enter_context(self._started(rank)) for rank in range(job.runtime.devices)
+        ]
+
+    def order(self, order: str, **details: Any) -> dict[str, Any]:
+        """Have every process do something, and return the first one's reply."""
+        line = json.dumps({"order": order, **details}).encode() + b"\n"
+        for process in self._processes:
+            with suppress(BrokenPipeError):  # Its missing reply will tell of that.
+                process.orders.write(line)
+        return self.reply()
+
+    def reply(self) -> dict[str, Any]:
+        """All are watched at once, since the others would wait for ever on one that has died."""
+        lines = {}
+        with selectors.DefaultSelector() as waiting:
+            for rank, process in enumerate(self._processes):
+                waiting.register(process.replies, selectors.EVENT_READ, rank)
+            while waiting.get_map():
+                for ready, _ in waiting.select():
+                    process = self._processes[ready.data]
+                    waiting.unregister(process.replies)
+                    lines[ready.data] = process.replies.readline()
+                    if not lines[ready.data]:
+                        raise self._failure(process)
+        return json.loads(lines[0])
+
+    @contextmanager
+    def _started(self, rank: int) -> Iterator[_Process]:
+        job = self._job
+        command = [str(install.find_python()), str(_SCRIPT)]
+        arguments = process_arguments(job, rank, self.scratch)
+        threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(job.runtime.threads))
+        our_replies, their_replies = _pipe()
+        their_orders, our_orders = _pipe()
+        with our_replies, our_orders:
+            with their_replies, their_orders, self._log.open("ab") as log:
+                handle = subprocess.Popen(
+                    [*command, str(their_replies.fileno()), *arguments],
+                    cwd=job.folder,
+                    env=install.child_variables() | threads,
+                    stdin=their_orders,
+                    stdout=log,
+                    stderr=log,
+                    pass_fds=[their_replies.fileno()],
+                    start_new_session=True,  # Ctrl-C is for mlsctl alone.
+                )
+            try:
+                yield _Process(handle, our_orders, our_replies)
+            finally:
+                handle.kill()  # It holds nothing that is not saved or given up.
+                handle.wait()
+
+    def _failure(self, process: _Process) -> MlsctlError:
+        with suppress(subprocess.TimeoutExpired):
+            process.handle.wait(_SECONDS_TO_END)
+        output = self._log.read_bytes()[self._log_start :].decode(errors="replace")
+        complaints = _COMPLAINT.findall(output)
+        if not complaints:
+            cause = f"fairseq ended unexpectedly, with status {process.handle.returncode}."
+            return MlsctlError(cause, f"The same command continues. Its log is {self._log}")
+        complaint = complaints[-1].strip().rstrip(".")
+        remedies = [text for sign, text in _REMEDIES.items() if re.search(sign, complaint)]
+        if complaint.startswith(("ModuleNotFoundError", "ImportError")):
+            remedies.append(install.repair())
+        return MlsctlError(
+            f"fairseq failed: {complaint}.", " ".join([*remedies, f"Its log is {self._log}"])
+        )
+
+
+@contextmanager
+def running_fairseq(job: Job) -> Iterator[Session]:
+    """Its processes end with the block, and by themselves if mlsctl is killed."""
+    with temporary_folder(job.folder) as scratch, ExitStack() as stack:
+        yield Session(job, scratch, stack)
+
+
+def _pipe() -> tuple[IO[bytes], IO[bytes]]:
+    reading, writing = os.pipe()
+    return os.fdopen(reading, "rb"), os.fdopen(writing, "wb", buffering=0)
+
+
+class FairseqEngine:
+    micro_batch_tokens: int | None = None
+
+    def __init__(self, job: Job, session: Session) -> None:
+        self._session = session
+        self._model = build_model(job.settings, *job.dataset.dictionaries(job.settings.vocab))
+        self._model.eval()
+        self._is_model_stale = True
+        device = torch.device(job.runtime.device)
+        if session.reply()["device"] != device.type:
+            raise MlsctlError(
+                "The torch in fairseq's environment cannot use this GPU.",
+                f"Add --device cpu, or give it a CUDA build. {install.repair()}",
+            )
+        if job.settings.valid_metric == "bleu":  # Otherwise our copy never computes.
+            self._model.to(device)
+
+    @property
+    def model(self) -> TranslationModel:
+        """Our copy of fairseq's model, brought up to date."""
+        if self._is_model_stale:
+            assign_weights(self._model, self._fetch("give_weights"))
+            self._is_model_stale = False
+        return self._model
+
+    def update(self, corpus: BatchedSplit, batches: Sequence[Indices], updates_done: int) -> Totals:
+        """fairseq makes its own batches. Ours say where epochs end, so the two must agree."""
+        self._is_model_stale = True
+        totals = _totals(self._session.order("update"))
+        if totals.tokens != (expected := corpus.count_tokens(*batches)):
+            raise MlsctlError(
+                f"This fairseq makes other batches than 0.12 does: update {updates_done + 1} had "
+                f"{totals.tokens} tokens, not {expected}.",
+                install.repair(),
+            )
+        return totals
+
+    def measure(self, corpus: BatchedSplit) -> Totals:
+        return _totals(self._session.order("validate"))
+
+    def optimizer_tensors(self) -> Weights:
+        return self._fetch("give_optimizer")
+
+    def restore(
+        self, weights: Mapping[str, Tensor], optimizer: Mapping[str, Tensor], updates_done: int
+    ) -> None:
+        assign_weights(self._model, weights)
+        self._is_model_stale = False
+        path = self._session.scratch / "state.pt"
+        torch.save({"weights": weights_of(self._model), "optimizer": dict(optimizer)}, path)
+        self._session.order("restore", path=str(path), updates=updates_done)
+        path.unlink()
+
+    def _fetch(self, order: str) -> Weights:
+        path = self._session.scratch / "tensors.pt"
+        self._session.order(order, path=str(path))
+        tensors = torch.load(path, weights_only=True)
+        path.unlink()
+        return tensors
+
+
+def _totals(sums: Mapping[str, Any]) -> Totals:
+    return Totals(sums["loss"], sums["nll_loss"], round(sums["ntokens"]))
+
+
+def command(job: Job) -> list[str]:
+    """The job as a fairseq-train command to run by hand, after `preparation`."""
+    folder, data_bin = _folder_for_hand_use(job), job.dataset.bin_folder(job.settings.vocab)
+    return [
+        *install.launcher(install.expected_python(), "train"),
+        *train_arguments(job, data_bin, folder / PRIOR_FILE),
+        *("--save-dir", str(folder)),
+    ]
+
+
+def preparation(job: Job) -> list[str] | None:
+    """The command that writes the prior's file, if the job's variant needs one."""
+    settings = job.settings
+    if not needs_prior_file(settings):
+        return None
+    betas = format_betas(settings.betas) if settings.betas else None
+    options = {"data": job.dataset.ref, "smoothing": settings.smoothing, "betas": betas}
+    return ["mlsctl", "plugin", str(_folder_for_hand_use(job)), *as_arguments(options)]
+
+
+def check(job: Job) -> None:
+    """Refuse, before anything is written, a job that cannot start."""
+    if torchrun_world_size():
+        raise MlsctlError("The fairseq engine cannot run under torchrun.", "Use --devices.")
+    check_runtime(job)
+    install.fairseq_versions()
+
+
+def train(job: Job) -> None:
+    check(job)
+    set_threads(job.runtime.threads)
+    log.info("Starting fairseq. Its log is %s", job.folder / LOG_FILE)
+    with stop_requests() as stop, started(job) as learner:
+        Trainer(job, learner, ProcessGroup(torch.device(job.runtime.device)), stop).run()
+
+
+@contextmanager
+def started(job: Job) -> Iterator[FairseqEngine]:
+    """fairseq, with the job's data and a new model, waiting before its first update."""
+    if needs_prior_file(job.settings):
+        write_prior(job.folder / PRIOR_FILE, job.dataset, job.settings)
+    with running_fairseq(job) as session:
+        yield FairseqEngine(job, session)
+
+
+def _folder_for_hand_use(job: Job) -> Path:
+    """Outside the workspace, whose runs only mlsctl writes."""
+    return Path(f"fairseq-{job.folder.name}")

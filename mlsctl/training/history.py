@@ -1,0 +1,129 @@
+"""A run's metrics log: one JSON object a line. Losses are in nats a target token."""
+
+import json
+import math
+import os
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from mlsctl.errors import require_extra
+from mlsctl.files import write_text, writing_to
+
+
+class EventFile:
+    """One file for the whole run, so that a resumed run's curves neither fork nor repeat."""
+
+    def __init__(self, folder: Path) -> None:
+        require_extra("tensorboard", "tensorboard=true")
+        self._path = folder / "events.out.tfevents.mlsctl"
+
+    def clear(self) -> None:
+        self._path.unlink(missing_ok=True)
+
+    def append(self, group: str, step: int, scalars: Mapping[str, float | None]) -> None:
+        from tensorboard.compat.proto.event_pb2 import Event
+        from tensorboard.summary.writer.record_writer import RecordWriter
+
+        event = Event(wall_time=time.time(), step=step)
+        for name, value in scalars.items():
+            if value is not None:
+                event.summary.value.add(tag=f"{group}/{name}", simple_value=value)
+        self._path.parent.mkdir(exist_ok=True)
+        with writing_to(self._path), self._path.open("ab") as file:
+            RecordWriter(file).write(event.SerializeToString())
+
+
+@dataclass(frozen=True)
+class TrainRow:
+    """The updates since the row before. `seconds` counts training steps only."""
+
+    epoch: int
+    update: int
+    loss: float
+    nll: float
+    lr: float
+    tokens: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class ValidRow:
+    epoch: int
+    update: int
+    loss: float
+    nll: float
+    bleu: float | None = None
+
+    def __str__(self) -> str:
+        bleu = "" if self.bleu is None else f", BLEU {self.bleu:.2f}"
+        return f"Epoch {self.epoch}: validation {describe_loss(self.loss, self.nll)}{bleu}"
+
+
+Row = TrainRow | ValidRow
+_KINDS: dict[str, type[Row]] = {"train": TrainRow, "valid": ValidRow}
+
+
+def perplexity(nll: float) -> float:
+    return math.exp(min(nll, 700))
+
+
+def describe_loss(loss: float, nll: float) -> str:
+    return f"loss {loss:.3f}, perplexity {perplexity(nll):.2f}"
+
+
+class History:
+    def __init__(self, run_folder: Path, *, tensorboard: bool = False) -> None:
+        self.path = run_folder / "metrics.jsonl"
+        self._events = EventFile(run_folder / "tensorboard") if tensorboard else None
+
+    def rows(self) -> list[Row]:
+        lines = self.path.read_bytes().splitlines() if self.path.exists() else []
+        return [row for row in map(_parse, lines) if row]
+
+    def training(self) -> list[TrainRow]:
+        return [row for row in self.rows() if isinstance(row, TrainRow)]
+
+    def validations(self) -> list[ValidRow]:
+        return [row for row in self.rows() if isinstance(row, ValidRow)]
+
+    def append(self, row: Row) -> None:
+        with writing_to(self.path), self.path.open("a", encoding="utf-8") as file:
+            file.write(_line(row))
+            file.flush()
+            os.fsync(file.fileno())
+        self._mirror(row)
+
+    def rewind(self, update: int, validations: Sequence[ValidRow]) -> None:
+        """Agree with a saved state: forget what came after it, and take its validations."""
+        steps = [row for row in self.training() if row.update <= update]
+        kept: list[Row] = [*steps, *validations]
+        kept.sort(key=lambda row: row.update)
+        write_text(self.path, "".join(map(_line, kept)))
+        if self._events:
+            self._events.clear()
+            for row in kept:
+                self._mirror(row)
+
+    def _mirror(self, row: Row) -> None:
+        if self._events:
+            scalars = asdict(row) | {"perplexity": perplexity(row.nll)}
+            del scalars["update"]
+            self._events.append(_kind(row), row.update, scalars)
+
+
+def _kind(row: Row) -> str:
+    return "train" if isinstance(row, TrainRow) else "valid"
+
+
+def _line(row: Row) -> str:
+    return json.dumps({"split": _kind(row), **asdict(row)}) + "\n"
+
+
+def _parse(line: bytes) -> Row | None:
+    try:
+        fields = json.loads(line)
+        return _KINDS[fields.pop("split")](**fields)
+    except (ValueError, KeyError, TypeError, AttributeError):  # Cut short by a crash.
+        return None

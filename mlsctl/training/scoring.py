@@ -1,0 +1,141 @@
+"""Scoring translations of a dataset's split, alike during training and after it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Protocol
+
+from mlsctl.data.bpe import join_subwords
+from mlsctl.data.dataset import Dataset
+from mlsctl.data.layout import Vocab
+from mlsctl.data.text import TextProcessor
+from mlsctl.decoding.settings import DecodingSettings
+from mlsctl.errors import MlsctlError
+from mlsctl.metrics import calibration
+from mlsctl.metrics.base import Score, signature_fields, unknown_signature
+from mlsctl.metrics.scores import Scorer, Texts, given_tokens, score_as_signed
+
+if TYPE_CHECKING:
+    from mlsctl.models.base import TranslationModel
+    from mlsctl.training.job import Job
+
+# Fixed, because it helps to decide the weights. The limit keeps early epochs from rambling.
+_VALIDATION_DECODING = DecodingSettings(beam=5, max_len_a=1.2, max_len_b=10)
+
+
+class Translated(Protocol):
+    """What scoring reads of a translation. `log_probs` ends with that of the end of sentence."""
+
+    @property
+    def text(self) -> str: ...
+    @property
+    def tokenized(self) -> str: ...
+    @property
+    def subwords(self) -> Sequence[str]: ...
+    @property
+    def log_probs(self) -> Sequence[float]: ...
+
+
+def source_ids(dataset: Dataset, split: str, vocab: Vocab) -> list[list[int]]:
+    source, _ = dataset.binarized(split, vocab)
+    return [source[line].tolist() for line in range(len(source))]
+
+
+def reference_texts(dataset: Dataset, split: str) -> Texts:
+    return Texts(
+        list(dataset.sentences(split, "target", "plain")),
+        list(dataset.sentences(split, "target", "tokenized")),
+    )
+
+
+def score_translations(
+    dataset: Dataset, split: str, translations: Sequence[Translated]
+) -> dict[str, Score]:
+    """Every metric, by today's definitions."""
+    references = reference_texts(dataset, split)
+    scores = _scorer(dataset, split, references).score(_texts(translations))
+    if dataset.codes("target"):
+        scores["ece"] = _calibration(dataset, translations, references, dataset.lowercase)
+    return scores
+
+
+def scores_as_stored(
+    dataset: Dataset, split: str, translations: Sequence[Translated], signatures: Mapping[str, str]
+) -> dict[str, Score]:
+    """Each metric of `signatures`, by the definition that its signature states."""
+    references, hypotheses = reference_texts(dataset, split), _texts(translations)
+    scores = {}
+    for metric, signature in signatures.items():
+        if metric != "ece":
+            scores[metric] = score_as_signed(metric, signature, hypotheses, [references])
+        elif f"|unit:subword|{calibration.METHOD}|" in f"{signature}|":
+            lowercase = signature_fields(signature).get("case") == "lc"
+            score = _calibration(dataset, translations, references, lowercase)
+            scores[metric] = replace(score, signature=signature)
+        else:
+            raise unknown_signature(metric, signature)
+    return scores
+
+
+def _scorer(dataset: Dataset, split: str, references: Texts) -> Scorer:
+    processor = dataset.processor("target", split=split)
+    came_tokenized = bool(processor.settings.tokenized)
+    return Scorer(
+        [references],
+        lang=dataset.tgt,
+        lowercase=dataset.lowercase,
+        tokenizer=processor.tokenizer_signature
+        if not came_tokenized and _reproduces(processor, references)
+        else given_tokens(references.tokenized, dataset.lowercase),
+        detokenized_references=came_tokenized,
+        detokenizer=processor.detokenizer_signature if came_tokenized else None,
+    )
+
+
+def validation_bleu(model: "TranslationModel", job: "Job") -> float:
+    """sacreBLEU, as it is reported for a test set. `model` must be in evaluation mode."""
+    from mlsctl.decoding.decode import decode, written_tokens
+
+    dataset, settings = job.dataset, job.settings
+    found = decode(
+        model,
+        source_ids(dataset, "valid", settings.vocab),
+        _VALIDATION_DECODING,
+        max_positions=settings.max_positions,
+        description="Validating",
+    )
+    _, dictionary = dataset.dictionaries(settings.vocab)
+    tokenized = [join_subwords(dictionary.decode(written_tokens(best)[0])) for best, *_ in found]
+    plain = list(map(dataset.processor("target").detokenize, tokenized))
+    scorer = Scorer(
+        [reference_texts(dataset, "valid")],
+        lang=dataset.tgt,
+        lowercase=dataset.lowercase,
+        tokenizer="",
+        metrics=["bleu"],
+    )
+    return scorer.score(Texts(plain, tokenized))["bleu"].value
+
+
+def _texts(translations: Sequence[Translated]) -> Texts:
+    return Texts([each.text for each in translations], [each.tokenized for each in translations])
+
+
+def _reproduces(processor: TextProcessor, references: Texts) -> bool:
+    """Whether the installed tokeniser gives the stored tokens. An older one may have made them."""
+    try:
+        return list(map(processor.tokenize, references.plain)) == references.tokenized
+    except MlsctlError:  # Chinese needs an extra, which scoring can do without.
+        return False
+
+
+def _calibration(
+    dataset: Dataset, translations: Sequence[Translated], references: Texts, lowercase: bool
+) -> Score:
+    segment = dataset.segmenter("target").segment
+    return calibration.calibration_score(
+        [each.subwords for each in translations],
+        [[math.exp(value) for value in each.log_probs[:-1]] for each in translations],
+        [segment(line) for line in references.tokenized],
+        lowercase=lowercase,
+    )

@@ -1,0 +1,249 @@
+"""What decides a run's weights, and what only decides how they are computed.
+
+A run's identity is a hash of the settings that differ from these defaults. So a default here may
+never change (a preset may), and a new setting's default must be the behaviour before it.
+"""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from mlsctl.decoding.settings import DecodingSettings
+from mlsctl.errors import MlsctlError, suggest
+from mlsctl.models.settings import MAX_LAYERS, MAX_WIDTH, ModelSettings, Probability
+from mlsctl.settings import Settings, load_preset, merge, preset_names
+
+Betas = tuple[float, float, float]
+
+LABELS = {
+    ("none", "separate"): "Transformer",
+    ("none", "shared"): "VS",
+    ("ls", "separate"): "LS",
+    ("ls", "shared"): "LS+VS",
+    ("wls", "shared"): "WLS",
+    ("mls", "shared"): "MLS",
+}
+RECOMMENDED_BETAS = (0.5, 0.5, 0.0)
+
+# These bound what is asked for. They are not in the types, since a stored run must always be read.
+LIMITS = {
+    **dict.fromkeys(("encoder_layers", "decoder_layers"), MAX_LAYERS),
+    **dict.fromkeys(("width", "output_width"), MAX_WIDTH),
+    "ffn_width": 131_072,
+    "max_positions": 65_536,
+    **dict.fromkeys(("heads", "devices", "threads"), 1024),
+    **dict.fromkeys(("batch_tokens", "micro_batch_tokens"), 10**7),
+    **dict.fromkeys(("warmup", "accumulate", "average", "keep_checkpoints", "snapshots"), 10**6),
+    **dict.fromkeys(("epochs", "max_updates", "patience", "snapshot_epochs"), 10**9),
+}
+
+
+def parse_betas(written: Any) -> Betas:
+    """Three weights as shares of 1, from `1/2,1/2,0`, `1:1:0`, `0.5, 0.5, 0` or a list."""
+    parts = written if isinstance(written, list | tuple) else re.split("[,:]", str(written))
+    try:
+        target, common, source = weights = [_ratio(str(part)) for part in parts]
+    except (ValueError, ZeroDivisionError):
+        raise ValueError("give three weights (target, common, source), such as 1/2,1/2,0") from None
+    total = sum(weights)
+    if min(weights) < 0 or not 0 < total < math.inf:
+        raise ValueError("no weight may be negative, and one must be above zero")
+    if math.isclose(total, 1):  # Shares that were rounded once must read back unchanged.
+        total = 1
+    return round(target / total, 12), round(common / total, 12), round(source / total, 12)
+
+
+def format_betas(betas: Betas, separator: str = ",") -> str:
+    """Simple fractions where they are exact, as in the paper. `parse_betas` reads it back."""
+    fractions = [Fraction(beta).limit_denominator(12) for beta in betas]
+    exact = all(math.isclose(*pair) for pair in zip(fractions, betas, strict=True))
+    return separator.join(map(str, fractions) if exact else (f"{beta:.12g}" for beta in betas))
+
+
+def _ratio(text: str) -> float:
+    numerator, slash, denominator = text.partition("/")
+    return float(numerator) / float(denominator if slash else 1) + 0.0  # Adding 0 turns -0 into 0.
+
+
+class Variant(Settings):
+    smoothing: Literal["none", "ls", "wls", "mls"] = "ls"
+    """Where the smoothed probability goes: nowhere, everywhere, by betas, or to non-source."""
+    alpha: Probability = 0.1
+    """The probability that smoothing takes from the gold token. Without smoothing it is 0."""
+    betas: Annotated[Betas, BeforeValidator(parse_betas)] | None = None
+    """WLS's shares for target, common and source tokens. By default 1/2,1/2,0."""
+    vocab: Literal["shared", "separate"] = "shared"
+    """One joint dictionary, or one for each language."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_spelling_for_each_variant(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if values.get("smoothing") == "none":
+            return {**values, "alpha": 0.0}
+        if values.get("smoothing") == "wls" and values.get("betas") is None:
+            return {**values, "betas": RECOMMENDED_BETAS}
+        return values
+
+    @model_validator(mode="after")
+    def _is_a_variant(self) -> Self:
+        if (self.smoothing, self.vocab) not in LABELS:
+            raise ValueError(
+                f"{self.smoothing.upper()} moves probability away from source-only tokens, and a "
+                "separate target vocabulary has none. Use --vocab shared, or --smoothing ls"
+            )
+        if self.betas and self.smoothing != "wls":
+            raise ValueError("'betas' are the weights of WLS. Add --smoothing wls, or drop them")
+        return self
+
+    @property
+    def label(self) -> str:
+        """The name of its row in the paper."""
+        return LABELS[self.smoothing, self.vocab]
+
+
+def check_limits(settings: Iterable[tuple[str, Any]]) -> None:
+    for key, value in settings:
+        if key in LIMITS and value is not None and value > LIMITS[key]:
+            raise MlsctlError(
+                f"The setting '{key}' cannot be {value}: the limit is {LIMITS[key]:,}.", "Lower it."
+            )
+
+
+class OptimizerSettings(Settings):
+    optimizer: Literal["adam", "nag"] = "adam"
+    """Adam with decoupled weight decay, or Nesterov's accelerated gradient."""
+    lr: PositiveFloat = 7e-4
+    """The learning rate at the end of the warm-up."""
+    schedule: Literal["inverse_sqrt", "fixed"] = "inverse_sqrt"
+    """A linear warm-up and then decay, or the same rate throughout."""
+    warmup: PositiveInt = 1000
+    """Updates of warm-up."""
+    warmup_init_lr: NonNegativeFloat = 1e-7
+    """The learning rate of the first update."""
+    adam_beta1: Probability = 0.9
+    """Adam's decay of the gradient's mean."""
+    adam_beta2: Probability = 0.98
+    """Adam's decay of the gradient's square."""
+    adam_eps: PositiveFloat = 1e-8
+    """Added to Adam's denominator, before bias correction."""
+    momentum: Annotated[float, Field(gt=0, lt=1)] = 0.99
+    """NAG's momentum."""
+    weight_decay: NonNegativeFloat = 1e-4
+    """Each update first shrinks every weight by lr x this."""
+    clip_norm: NonNegativeFloat = 0.0
+    """The largest gradient norm. 0 is no clipping."""
+
+
+class LoopSettings(Settings):
+    engine: Literal["native", "fairseq"] = "native"
+    """What trains the model."""
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 1
+    """Fixes the initial weights, the batches and dropout."""
+    batch_tokens: Annotated[int, Field(ge=8)] = 2048
+    """The most tokens in a batch: sentences x the longest side among them."""
+    accumulate: PositiveInt = 8
+    """Batches in an update, over all devices together."""
+    epochs: PositiveInt = 50
+    """Passes over the training set. A shipped preset's are raised to last twice the warm-up."""
+    max_updates: PositiveInt | None = None
+    """Stop after this many updates, even within an epoch."""
+    valid_metric: Literal["loss", "bleu"] = "loss"
+    """What `patience` and `select` go by. BLEU decodes the validation set after each epoch."""
+    patience: PositiveInt | None = None
+    """Stop after this many epochs without a better validation result."""
+    select: Literal["last", "best"] = "last"
+    """Which epochs make the final model."""
+    average: PositiveInt = 3
+    """How many epochs' weights are averaged into the final model."""
+
+
+class TrainingSettings(LoopSettings, OptimizerSettings, ModelSettings, Variant):
+    """Everything that, with the data, makes a run what it is."""
+
+    @model_validator(mode="after")
+    def _tying_fits_vocabulary(self) -> Self:
+        if self.tie == "all" and self.vocab == "separate":
+            raise ValueError("tie=all needs one vocabulary. Use --vocab shared, or tie=decoder")
+        return self
+
+    @property
+    def longest_sentence(self) -> int:
+        """Training leaves out pairs with a side of more subwords than this."""
+        return min(self.max_positions, self.batch_tokens)
+
+
+class Runtime(Settings):
+    """How a run is carried out. None of this is part of its identity."""
+
+    device: str = "auto"
+    """cpu, cuda, cuda:N or mps. `auto` takes the best one present."""
+    devices: PositiveInt = 1
+    """GPUs, or CPU processes, that share each update."""
+    threads: PositiveInt | None = None
+    """CPU threads for each process. By default, all cores."""
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """`auto` is bf16 on a CUDA card that has it, and fp32 elsewhere."""
+    micro_batch_tokens: PositiveInt | None = None
+    """Cut or merge an update's batches into pieces of up to this size. By default a CUDA card
+    merges them all and a CPU none. Running out of memory lowers it."""
+    deterministic: bool = False
+    """Use only CUDA kernels whose results repeat bit for bit. It is slower. A CPU's always do."""
+    save_minutes: PositiveFloat = 10.0
+    """Save the training state this often, as well as after each epoch."""
+    keep_checkpoints: NonNegativeInt = 0
+    """Keep this many last epochs, beside the best one and those that will be averaged."""
+    snapshots: NonNegativeInt = 0
+    """Keep the weights this many times an epoch, during the first `snapshot_epochs`."""
+    snapshot_epochs: PositiveInt = 3
+    """See snapshots."""
+    tensorboard: bool = False
+    """Also write the metrics for TensorBoard, into the run's `tensorboard` folder."""
+
+
+GROUPS = (TrainingSettings, Runtime, DecodingSettings)
+Group = TypeVar("Group", bound=Settings)
+
+
+@dataclass(frozen=True)
+class Configuration:
+    settings: TrainingSettings
+    runtime: Runtime
+    decoding: DecodingSettings
+    is_length_given: bool = False
+    """Whether anything but a shipped preset says how long to train."""
+
+
+def configure(preset: str, *layers: Mapping[str, Any]) -> Configuration:
+    """Users see one flat list of keys; each goes to the group that declares it."""
+    stack = [load_preset(preset), *layers]
+    values = merge(*stack)
+    given = merge(*layers) if preset in preset_names() else values
+    known = {key for group in GROUPS for key in group.model_fields}
+    if unknown := sorted(values.keys() - known):
+        raise MlsctlError(f"Unknown setting '{unknown[0]}'.", suggest(unknown[0], known))
+
+    def parse(group: type[Group]) -> Group:
+        own = [{key: each[key] for key in group.model_fields if key in each} for each in stack]
+        parsed = group.parse_layers(own)
+        check_limits(parsed)
+        return parsed
+
+    return Configuration(
+        parse(TrainingSettings),
+        parse(Runtime),
+        parse(DecodingSettings),
+        is_length_given=any(given.get(key) is not None for key in ("epochs", "max_updates")),
+    )

@@ -1,0 +1,110 @@
+import gc
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from mlsctl import processes
+from mlsctl.errors import MlsctlError
+from mlsctl.processes import map_all, map_stream
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the jobs are inherited by fork")
+
+SLEEPING_PARENT = """
+import os, time
+from mlsctl.data.pipeline import workers
+
+def sleep(seconds):
+    os.write(1, b"%d\\n" % os.getpid())
+    time.sleep(seconds)
+
+processes.available_cores = lambda: 2
+processes.map_all(sleep, [120, 120], large=True)
+"""
+
+
+@pytest.fixture(autouse=True)
+def two_cores(monkeypatch):
+    monkeypatch.setattr(processes, "available_cores", lambda: 2)
+
+
+def process_id(_):
+    return os.getpid()
+
+
+def refuse(_):
+    raise MlsctlError("No.", "Try this.")
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_small_inputs_start_no_process():
+    assert {pid for _, pid in map_stream(process_id, range(3))} == {os.getpid()}
+    assert set(map_all(process_id, [1, 2], large=False)) == {os.getpid()}
+
+
+def test_a_stream_keeps_its_order_and_reads_only_a_little_ahead():
+    jobs = iter(range(50))
+    for expected, (job, pid) in enumerate(map_stream(process_id, jobs)):
+        assert (job, pid != os.getpid()) == (expected, True)
+        assert 50 - jobs.__length_hint__() <= job + 6
+
+
+def test_a_workers_error_arrives_whole():
+    with pytest.raises(MlsctlError) as raised:
+        map_all(refuse, [1, 2], large=True)
+    assert (raised.value.cause, raised.value.remedy) == ("No.", "Try this.")
+
+
+def test_a_killed_worker_is_a_message():
+    with pytest.raises(MlsctlError, match="memory"):
+        map_all(os._exit, [1, 1], large=True)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
+def test_workers_end_with_their_parent(ending):
+    script = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    command = [sys.executable, "-c", script + SLEEPING_PARENT]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as parent:
+        pids = [int(parent.stdout.readline()) for _ in range(2)]
+        parent.send_signal(ending)
+        deadline = time.monotonic() + 60
+        while not all(map(has_ended, pids)) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        assert all(map(has_ended, pids))
+
+
+FREED_BY = []
+
+
+class Garbage:
+    def __init__(self):
+        self.cycle = self
+
+    def __del__(self):
+        FREED_BY.append(os.getpid())
+
+
+def frees_it(_):
+    gc.collect()
+    return os.getpid() in FREED_BY
+
+
+def test_a_worker_leaves_its_parents_garbage_alone(monkeypatch):
+    monkeypatch.setattr(processes, "available_cores", lambda: 2)
+    gc.disable()
+    try:
+        Garbage()
+        assert processes.map_all(frees_it, [1, 2], large=True) == [False, False]
+    finally:
+        gc.enable()
+    assert frees_it(None)
