@@ -10,6 +10,7 @@ from mlsctl import progress
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.dictionary import Dictionary
 from mlsctl.data.layout import Side, Vocab
+from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError
 from mlsctl.files import file_sha256, fingerprint
 from mlsctl.metrics.diversity import buckets as summaries
@@ -44,12 +45,16 @@ class Decodings:
         if (asked := (split, point, checkpoint)) not in self._found:
             decoding = self.run.decoding(**point.changes)
             stored = self.run.find_evaluation(split, decoding, checkpoint)
+            self._found[asked] = stored or self._decode(split, decoding, checkpoint)
+        return self._found[asked]
+
+    def _decode(self, split: str, decoding: DecodingSettings, checkpoint: str) -> Evaluation:
         from mlsctl.runs.evaluate import evaluate
 
         return evaluate(
             self.run,
             split,
-            self.run.decoding(**point.changes),
+            decoding,
             checkpoint=checkpoint,
             device=self._device,
             threads=self._threads,
