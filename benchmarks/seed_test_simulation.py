@@ -2,135 +2,178 @@
 
     python benchmarks/seed_test_simulation.py [--trials N]
 
-Each trial draws a new test set and new runs, and gives their statistics to the real test. A run's
-BLEU is its system's true level, plus its seed's quality, plus its luck on each sentence. Part of
-that luck is shared by all the seeds of a system, since a method can suit some sentences.
+Each trial draws a new test set and new runs, and gives them to the real test. A run's score is its
+system's true level, plus its seed's quality, plus noise on each sentence. All the seeds of a system
+share part of that noise, since a method can suit some sentences. The rest is the seed-by-sentence
+interaction.
 """
 
 import argparse
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
-from mlsctl.metrics.base import Score
+from mlsctl.metrics.base import Array, Score
 from mlsctl.metrics.resampling import LEVEL
-from mlsctl.metrics.significance import compare, randomisation_p_value, seeds_needed
+from mlsctl.metrics.significance import (
+    Comparison,
+    OneSeedTest,
+    Sample,
+    compare,
+    compare_samples,
+    jackknife,
+    look_levels,
+)
 
-TRIALS = 2000
-SEED_DEVIATIONS = (0.1, 0.2, 0.3, 0.4)
-EFFECTS = (0.2, 0.33, 0.5, 1.0, 1.5)
-PAPER_EFFECT = 0.33
+TRIALS = 1600
+LOOKS = (4, 8, 12)
+MIXES = list(product((0, 0.1, 0.4), (0, 0.5, 0.9)))
+"""The seeds' deviation, and the share of the sentences' noise that seeds have in common."""
 
 # As measured on two real WMT16 Romanian-English systems, with 1,999 test sentences.
-PRECISIONS = np.array([0.547, 0.281, 0.165, 0.102])
-BLEU = 100 * PRECISIONS.prod() ** 0.25
+BLEU = 22.5
 PAIR_DEVIATION = 0.21  # Of the difference between two runs, over resampled test sets.
-
-ROWS = 200  # Each stands for ten sentences, which keeps 2,000 trials quick.
-WORDS_IN_A_ROW = 250
-
-Runs = list[Score]
-Test = Callable[[Runs, Runs], float]
+ROWS = 200  # Each stands for ten sentences, which keeps the trials quick.
 
 
 @dataclass(frozen=True)
 class World:
     seed_deviation: float
+    shared_noise: float = 0.5
     effect: float = 0.0
     seeds: tuple[int, int] = (3, 3)
-    shared_luck: float = 0.5
-    """The share of the luck's variance that all of a system's seeds have in common."""
 
-    def trials(self, count: int) -> Iterator[tuple[Runs, Runs]]:
-        generator = np.random.default_rng(0)
+    def draws(self, count: int) -> Iterator[tuple[Array, Array]]:
+        """Both systems' statistics (seeds, rows, 2): a row's length, and its score times that."""
+        deviation, shared = round(100 * self.seed_deviation), round(100 * self.shared_noise)
+        generator = np.random.default_rng([deviation, shared, *self.seeds])
         for _ in range(count):
-            lengths = generator.gamma(30, WORDS_IN_A_ROW / 30, ROWS)
-            ease = generator.gamma(25, 1 / 25, ROWS)
+            lengths = generator.gamma(30, 1, ROWS)
+            ease = BLEU * generator.gamma(25, 1 / 25, ROWS)
             yield (
-                self._runs(generator, lengths, ease, 0, self.seeds[0]),
-                self._runs(generator, lengths, ease, self.effect, self.seeds[1]),
+                self._runs(generator, lengths, ease, self.seeds[0]),
+                self._runs(generator, lengths, ease + self.effect, self.seeds[1]),
             )
 
+    def samples(self, count: int) -> Iterator[tuple[list[Sample], list[Sample]]]:
+        for baseline, system in self.draws(count):
+            yield [*map(_sample, baseline)], [*map(_sample, system)]
+
+    def comparisons(self, count: int, *, paired: bool) -> list[Comparison]:
+        return [
+            compare_samples(*arms, metric="bleu", paired=paired) for arms in self.samples(count)
+        ]
+
     def _runs(
-        self,
-        generator: np.random.Generator,
-        lengths: np.ndarray,
-        ease: np.ndarray,
-        gain: float,
-        seeds: int,
-    ) -> Runs:
-        shared = generator.normal(0, self.shared_luck**0.5, ROWS)
-        own = generator.normal(0, (1 - self.shared_luck) ** 0.5, (seeds, ROWS))
-        luck = (shared + own) * PAIR_DEVIATION / 2**0.5 * lengths.sum() / np.linalg.norm(lengths)
-        quality = gain + generator.normal(0, self.seed_deviation, (seeds, 1))
-        statistics = np.tile(lengths[:, None], (seeds, 1, 10))  # (seeds, rows, BLEU's columns)
-        statistics[..., 2:6] *= (ease + (quality + luck) / BLEU)[..., None] * PRECISIONS
-        return [Score("bleu_compound", "simulated", rows) for rows in statistics]
+        self, generator: np.random.Generator, lengths: Array, truth: Array, seeds: int
+    ) -> Array:
+        shared = generator.normal(0, self.shared_noise**0.5, ROWS)
+        own = generator.normal(0, (1 - self.shared_noise) ** 0.5, (seeds, ROWS))
+        noise = (shared + own) * PAIR_DEVIATION / 2**0.5 * lengths.sum() / np.linalg.norm(lengths)
+        scores = truth + generator.normal(0, self.seed_deviation, (seeds, 1)) + noise
+        return np.stack([np.broadcast_to(lengths, scores.shape), scores * lengths], axis=-1)
 
 
-def seed_test(baseline: Runs, system: Runs) -> float:
-    return compare(baseline, system).p_value
+def _sample(statistics: Array) -> Sample:
+    return jackknife(statistics, lambda totals: totals[..., 1] / totals[..., 0])
 
 
-def one_seed_test(baseline: Runs, system: Runs) -> float:
-    return randomisation_p_value(baseline[0], system[0])
+def _score(statistics: Array) -> Score:
+    """The same run as BLEU's statistics, with one precision for every order."""
+    return Score("bleu_tok", "", (statistics / [1, 100])[:, [0, 0, 1, 1, 1, 1, 0, 0, 0, 0]])
 
 
-def sacrebleu_bootstrap(baseline: Runs, system: Runs) -> float:
-    return compare(baseline[:1], system[:1], test="sacrebleu-bootstrap").p_value
+def percent(outcomes: Iterable[bool]) -> float:
+    return 100 * float(np.mean(list(outcomes)))
 
 
-def rejections(world: World, test: Test = seed_test, trials: int = TRIALS) -> float:
-    """The percentage of trials with p < 0.05."""
-    return 100 * sum(test(*runs) < LEVEL for runs in world.trials(trials)) / trials
+def rejects(comparison: Comparison) -> bool:
+    return comparison.p_value < comparison.level
 
 
-def print_row(label: str, cells: Iterable[object]) -> None:
-    print("|", " | ".join([label, *map(str, cells)]), "|", flush=True)
+def rules_out_the_truth(comparison: Comparison) -> bool:
+    """Whether a one-sided test excludes a true difference of 0.
+
+    A shift moves the interval with it, so this is also how often a true difference at the margin
+    passes that side's test of equivalence. It bounds the false `equivalent`s for every margin.
+    """
+    return comparison.equivalence_interval[1] < 0
 
 
-def print_header(title: str, label: str, deviations: Iterable[float] = SEED_DEVIATIONS) -> None:
-    columns = list(deviations)
-    print(f"\n{title}\n")
-    print_row(label, columns)
-    print_row("---", ["---:"] * len(columns))
+def error_rates(comparisons: Sequence[Comparison]) -> tuple[float, float]:
+    """The percentages of false differences and of false equivalences."""
+    return percent(map(rejects, comparisons)), percent(map(rules_out_the_truth, comparisons))
+
+
+def paired_errors(
+    world: World, plans: Sequence[Sequence[int]], trials: int
+) -> list[tuple[float, float]]:
+    """For each plan of looks, the percentages of false differences and of false equivalences."""
+    most = max(plan[-1] for plan in plans)
+    levels = [look_levels(plan) for plan in plans]
+    errors = []
+    for baseline, system in replace(world, seeds=(most, most)).samples(trials):
+        for plan, its_levels in zip(plans, levels, strict=True):
+            looks = [
+                compare_samples(baseline[:n], system[:n], metric="bleu", paired=True, level=level)
+                for n, level in zip(plan, its_levels, strict=True)
+            ]
+            errors.append((any(map(rejects, looks)), any(map(rules_out_the_truth, looks))))
+    rates = 100 * np.reshape(errors, (trials, len(plans), 2)).mean(axis=0)
+    return [(float(differences), float(equivalences)) for differences, equivalences in rates]
+
+
+def one_seed_errors(seed_deviation: float, test: OneSeedTest, trials: int) -> float:
+    return percent(
+        rejects(compare([_score(baseline[0])], [_score(system[0])], test=test))
+        for baseline, system in World(seed_deviation, seeds=(1, 1)).draws(trials)
+    )
+
+
+def print_header(title: str, trials: int, *columns: object) -> None:
+    error = 200 * (LEVEL * (1 - LEVEL) / trials) ** 0.5
+    print(f"\n{title} ({trials:,} trials; two standard errors at 5% are {error:.1f})\n")
+    print_row(*columns)
+    print_row("---", *["---:"] * (len(columns) - 1))
+
+
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_errors(label: str, by_mix: Sequence[tuple[float, float]]) -> None:
+    rates = np.transpose(by_mix)  # (kinds of error, mixes)
+    print_row(label, *(f"{row.mean():.1f}% ({row.min():.1f} to {row.max():.1f})" for row in rates))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--trials", type=int, default=TRIALS)
     trials = parser.parse_args().trials
+    fewer = max(trials // 4, 1)
 
-    def rates(
-        test: Test = seed_test, deviations: Iterable[float] = SEED_DEVIATIONS, **world: Any
-    ) -> list[str]:
-        return [f"{rejections(World(each, **world), test, trials):.1f}%" for each in deviations]
+    title = f"Errors over {len(MIXES)} mixes of noise: mean (lowest to highest)"
+    print_header(title, trials, "Seeds", "False difference", "False equivalence, at most")
+    plans = [(2,), (3,), (5,), (12,), LOOKS]
+    by_mix = [paired_errors(World(*mix), plans, trials) for mix in MIXES]
+    for plan, errors in zip(plans, zip(*by_mix, strict=True), strict=True):
+        print_errors(f"{', '.join(map(str, plan))} paired", errors)
+    for seeds in ((2, 2), (3, 3), (2, 5)):
+        tested = (World(*mix, seeds=seeds).comparisons(trials, paired=False) for mix in MIXES)
+        print_errors("{} against {}".format(*seeds), [*map(error_rates, tested)])
 
-    print_header("False rejections, by seed deviation", "Seeds, shared luck")
-    for share in (0, 0.5, 0.9):
-        print_row(f"3 against 3, {share:.0%}", rates(shared_luck=share))
-    for seeds in ((2, 2), (5, 5), (2, 5), (1, 3)):
-        print_row("{} against {}, 50%".format(*seeds), rates(seeds=seeds))
+    print_header("Power of paired seeds, at a seed deviation of 0.2", fewer, "True effect", 3, 12)
+    for effect in (0.33, 0.5, 1.0):
+        rates = paired_errors(World(0.2, 0.1, effect), [(3,), (12,)], fewer)
+        print_row(effect, *(f"{power:.0f}%" for power, _ in rates))
 
-    print_header("Power with 3 seeds a side, by seed deviation", "True effect")
-    for effect in EFFECTS:
-        print_row(str(effect), rates(effect=effect))
-
-    from_zero = (0, *SEED_DEVIATIONS)
-    print_header("False rejections with one seed a side, by seed deviation", "Test", from_zero)
-    print_row("randomisation", rates(one_seed_test, from_zero, seeds=(1, 1)))
-    print_row("sacreBLEU's bootstrap", rates(sacrebleu_bootstrap, from_zero, seeds=(1, 1)))
-
-    print_header(f"Seeds a side to find {PAPER_EFFECT} BLEU four times in five", "Shared luck")
-    for share in (0, 0.1, 0.25, 0.5):
-        own, shared = (1 - share) * PAIR_DEVIATION**2 / 2, share * PAIR_DEVIATION**2
-        counts = [
-            seeds_needed(PAPER_EFFECT, (deviation**2 + own) ** 0.5, shared**0.5)
-            for deviation in SEED_DEVIATIONS
-        ]
-        print_row(f"{share:.0%}", [count or "none will do" for count in counts])
+    deviations = (0, 0.2, 0.4)
+    print_header("False differences with one seed, by seed deviation", fewer, "Test", *deviations)
+    tests: list[OneSeedTest] = ["randomisation", "sacrebleu-bootstrap"]
+    for test in tests:
+        print_row(test, *(f"{one_seed_errors(each, test, fewer):.1f}%" for each in deviations))
 
 
 if __name__ == "__main__":

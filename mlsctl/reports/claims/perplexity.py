@@ -3,11 +3,10 @@
 The smoothed losses of two variants measure different things, so only the NLL is compared.
 """
 
-import math
 from collections.abc import Iterator, Sequence
-from statistics import fmean, variance
+from statistics import fmean
 
-from mlsctl.metrics.seeds import Uncertainty
+from mlsctl.metrics.significance import Comparison, Sample, compare_samples
 from mlsctl.reports.claims.verdicts import Finding
 from mlsctl.reports.groups import Group
 from mlsctl.reports.selection import Selection
@@ -31,7 +30,7 @@ def early_perplexity(selection: Selection) -> Iterator[Finding]:
                 contrast=f"{MLS.label} - {LS_VS.label}, α={alpha:g}",
                 metric="perplexity",
                 effect=effect,
-                interval=noise.interval(effect) if noise else None,
+                interval=noise.interval if noise else None,
                 counts_seed_noise=noise is not None,
                 setup=selection.setup_of(group),
                 overlap=group.overlap("valid"),
@@ -43,16 +42,8 @@ def _first_epoch(group: Group, system: System) -> list[float]:
     return [perplexity(row.nll) for rows in firsts for row in rows]
 
 
-def _welch(baseline: Sequence[float], system: Sequence[float]) -> Uncertainty | None:
+def _welch(baseline: Sequence[float], system: Sequence[float]) -> Comparison | None:
     """A log holds no per-sentence losses, so only seeds can give an interval."""
     if min(len(baseline), len(system)) < 2:
         return None
-    parts = [(variance(side) / len(side), len(side) - 1) for side in (baseline, system)]
-    total = sum(part for part, _ in parts)
-    unsteadiness = sum(part**2 / freedom for part, freedom in parts)
-    return Uncertainty(
-        standard_error=math.sqrt(total),
-        degrees_of_freedom=total**2 / unsteadiness if unsteadiness else math.inf,
-        seed_deviation=math.sqrt(fmean(map(variance, (baseline, system)))),
-        test_set_deviation=0.0,
-    )
+    return compare_samples([*map(Sample, baseline)], [*map(Sample, system)], metric="perplexity")

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from statistics import fmean, variance
 from typing import NamedTuple
 
-from mlsctl.metrics.diversity.estimates import Estimate, Z
-from mlsctl.metrics.seeds import Uncertainty
+from mlsctl.metrics.diversity.estimates import Estimate
+from mlsctl.metrics.significance import Sample, compare_samples
 
 
 class Effect(NamedTuple):
@@ -33,17 +32,9 @@ def combine(terms: Sequence[tuple[float, Estimate]]) -> Effect | None:
 
 
 def over_seeds(effects: Sequence[Effect]) -> Effect:
-    """The mean, whose interval adds the noise between seeds to that of the sentences."""
+    """The mean, with an interval over seeds."""
     if len(effects) == 1:
         return effects[0]
-    values = [effect.value for effect in effects]
-    of_seeds = variance(values) / len(values)
-    of_sentences = fmean((high - low) / (2 * Z) for _, (low, high) in effects) ** 2
-    total = of_seeds + of_sentences
-    noise = Uncertainty(
-        standard_error=math.sqrt(total),
-        degrees_of_freedom=(len(values) - 1) * (total / of_seeds) ** 2 if of_seeds else math.inf,
-        seed_deviation=math.sqrt(variance(values)),
-        test_set_deviation=math.sqrt(of_sentences),
-    )
-    return Effect(fmean(values), noise.interval(fmean(values)))
+    samples = [Sample(effect.value) for effect in effects]
+    found = compare_samples([Sample(0)] * len(samples), samples, metric="effect", paired=True)
+    return Effect(found.difference, found.interval)

@@ -1,0 +1,1 @@
+"""The one comparison: arms, against a baseline, over seeds, on test sets."""

@@ -1,0 +1,75 @@
+"""An arm: a name, and the observations that it stands for."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from mlsctl.analysis.observations import Observation, RunObservation
+from mlsctl.errors import MlsctlError
+from mlsctl.runs.identity import format_value
+
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    """Make it with `Arm.of`."""
+
+    name: str
+    observations: Mapping[str, Sequence[Observation]]
+    """For each test set, one for each seed, in the order of the seeds."""
+    repeats: Sequence[Observation] = ()
+    """Those that do not count, since an earlier one has their seed."""
+
+    @classmethod
+    def of(cls, name: str, observations: Iterable[Observation]) -> "Arm":
+        """Of several with one seed the first counts, never the best: give the oldest first."""
+        kept: dict[str, dict[int, Observation]] = {}
+        repeats = []
+        for each in observations:
+            seeds = kept.setdefault(each.test_set, {})
+            _check_alike(name, next(iter(seeds.values()), each), each)
+            if seeds.setdefault(each.seed, each).name != each.name:
+                repeats.append(each)
+        in_order = {
+            test_set: [seeds[seed] for seed in sorted(seeds)] for test_set, seeds in kept.items()
+        }
+        return cls(name, in_order, repeats)
+
+    def on(self, test_set: str) -> Sequence[Observation]:
+        return self.observations.get(test_set, ())
+
+    def seeds(self, test_sets: Sequence[str]) -> list[int]:
+        """Those that have every one of these test sets."""
+        found = [{each.seed for each in self.on(test_set)} for test_set in test_sets]
+        return sorted(set.intersection(*found))
+
+    @property
+    def labels(self) -> Mapping[str, Any]:
+        return next((seeds[0].labels for seeds in self.observations.values()), {})
+
+    @property
+    def is_trained(self) -> bool:
+        return any(seeds[0].is_trained for seeds in self.observations.values())
+
+
+def differences(first: Observation, second: Observation) -> dict[str, tuple[str, str]]:
+    """Each label in which they differ, with both values as a user would write them."""
+
+    def written(observation: Observation, key: str) -> str:
+        if key == "data" and isinstance(observation, RunObservation):
+            return observation.run.record.data.ref
+        return format_value(key, observation.labels.get(key))
+
+    return {
+        key: (written(first, key), written(second, key))
+        for key in {**first.labels, **second.labels}
+        if first.labels.get(key) != second.labels.get(key)
+    }
+
+
+def _check_alike(name: str, first: Observation, second: Observation) -> None:
+    if changed := differences(first, second):
+        listed = "; ".join(f"{key} is {a} and {b}" for key, (a, b) in changed.items())
+        raise MlsctlError(
+            f"The arm '{name}' mixes settings: in {first.name} and {second.name}, {listed}.",
+            "The runs of an arm may differ only in their seed. Narrow it, or add --where.",
+        )

@@ -1,0 +1,273 @@
+"""Arms against a baseline: their scores over seeds, and each arm's effect with its verdict."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import fmean, stdev
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mlsctl.analysis.arms import Arm
+from mlsctl.analysis.observations import Observation, comparable
+from mlsctl.errors import MlsctlError, suggest
+from mlsctl.metrics import significance
+from mlsctl.metrics.base import Score
+from mlsctl.metrics.resampling import LEVEL
+from mlsctl.metrics.significance import Comparison, OneSeedTest, SampleSize, Verdict
+
+ALL = "all"
+"""The test sets joined."""
+ONE_SEED_MARK = "†"
+"""These two models differ. Other seeds may not."""
+
+_Scores = dict[Observation, Score]
+
+
+@dataclass(frozen=True)
+class Result:
+    """One arm on one test set, by one metric."""
+
+    scores: dict[int, Score]
+    """By seed."""
+    observations: Sequence[Observation]
+
+    @property
+    def values(self) -> list[float]:
+        return [score.value for score in self.scores.values()]
+
+    @property
+    def mean(self) -> float | None:
+        return fmean(self.values) if self.scores else None
+
+    @property
+    def deviation(self) -> float | None:
+        return stdev(self.values) if len(self.scores) > 1 else None
+
+    @property
+    def reached_limit(self) -> int:
+        """Summed over seeds."""
+        return sum(each.reached_limit for each in self.observations)
+
+    @property
+    def overlap(self) -> int:
+        """Test pairs that are also in training. Every seed has the same."""
+        return sum({each.test_set: each.overlap or 0 for each in self.observations}.values())
+
+
+@dataclass(frozen=True)
+class Effect:
+    """An arm's score minus the baseline's."""
+
+    arm: str
+    baseline: str
+    test_set: str
+    comparison: Comparison
+    margin: float | None = None
+    is_trained: bool = True
+
+    @property
+    def verdict(self) -> Verdict:
+        return significance.verdict(self.comparison, margin=self.margin, trained=self.is_trained)
+
+    @property
+    def rests_on_one_seed(self) -> bool:
+        """Then the test is about two models, and not about the way they were trained."""
+        return self.is_trained and min(self.comparison.seeds) < 2
+
+    @property
+    def is_significant(self) -> bool:
+        return self.comparison.p_value < self.comparison.level
+
+    @property
+    def stars(self) -> str:
+        return self.comparison.stars if self.is_significant and not self.rests_on_one_seed else ""
+
+    @property
+    def mark(self) -> str:
+        """What stands beside the number."""
+        return ONE_SEED_MARK if self.is_significant and self.rests_on_one_seed else self.stars
+
+    @property
+    def sample_size(self) -> SampleSize | None:
+        """What would decide it, if it is inconclusive."""
+        return significance.what_would_decide(
+            self.comparison, margin=self.margin, trained=self.is_trained
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        judged = {"stars": self.stars, "margin": self.margin, "verdict": self.verdict}
+        return {"arm": self.arm} | self.comparison.to_json(self.baseline, self.test_set) | judged
+
+
+class Look(NamedTuple):
+    """The first `seeds` seeds, or with None all of them, tested at `level`."""
+
+    seeds: int | None = None
+    level: float = LEVEL
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """The verdict is on the first metric, and on all the test sets joined."""
+
+    arms: Sequence[Arm]
+    test_sets: Sequence[str]
+    metrics: Sequence[str]
+    baseline: str | None = None
+    """An arm's name. By default the first."""
+    margin: float | None = None
+    """A smaller difference in the first metric does not matter."""
+    looks: Sequence[int] = ()
+    """The numbers of seeds at which it was planned to test."""
+    test: OneSeedTest = "randomisation"
+    _columns: dict[tuple[str, str], _Scores] = field(default_factory=dict, init=False, repr=False)
+    _effects: dict[Any, Effect | str] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        names = [arm.name for arm in self.arms]
+        if self.baseline not in (None, *names):
+            cause = f"The baseline '{self.baseline}' is not one of the arms."
+            raise MlsctlError(cause, suggest(str(self.baseline), names))
+        for test_set in self.test_sets:
+            _check_same_text([each for arm in self.arms for each in arm.on(test_set)])
+
+    @property
+    def baseline_arm(self) -> Arm:
+        return next(arm for arm in self.arms if self.baseline in (None, arm.name))
+
+    @property
+    def columns(self) -> list[str]:
+        """The test sets and, if there are several, all of them joined. The last has the verdict."""
+        return [*self.test_sets, *[ALL] * (len(self.test_sets) > 1)]
+
+    def result(self, arm: Arm, metric: str, test_set: str) -> Result:
+        scores = {
+            each: score
+            for name in self._parts(test_set)
+            for each, score in self._column(metric, name).items()
+        }
+        return self._joined(arm, test_set, scores)
+
+    def effect(self, arm: Arm, metric: str, test_set: str) -> Effect | None:
+        """None for the baseline, and where `obstacle` says why it cannot be tested."""
+        found = self._effect(arm, metric, test_set, self.look(arm))
+        return found if isinstance(found, Effect) else None
+
+    def obstacle(self, arm: Arm, metric: str, test_set: str) -> str:
+        """Why two arms that both have a score are not tested, if they are not."""
+        found = self._effect(arm, metric, test_set, self.look(arm))
+        return found if isinstance(found, str) else ""
+
+    def main_effect(self, arm: Arm) -> Effect | None:
+        return self.effect(arm, self.metrics[0], self.columns[-1])
+
+    def effects(self) -> list[Effect]:
+        found = (
+            self.effect(arm, metric, test_set)
+            for arm in self.arms
+            for metric in self.metrics
+            for test_set in self.columns
+        )
+        return [effect for effect in found if effect]
+
+    def look(self, arm: Arm) -> Look:
+        """The first planned look that decides the arm, or else the last that it has the seeds for.
+
+        Seeds beyond it are not tested: a verdict that later seeds could undo would spend more than
+        the plan's error rate. Before the first look there is no verdict, so its level is used.
+        """
+        if not self.looks:
+            return Look()
+        planned = list(map(Look, self.looks, significance.look_levels(self.looks)))
+        seeds = min(len(each.seeds(self.test_sets)) for each in (arm, self.baseline_arm))
+        look = planned[0]
+        for look in planned[: sum(count <= seeds for count in self.looks)]:
+            found = self._effect(arm, self.metrics[0], self.columns[-1], look)
+            if isinstance(found, Effect) and found.verdict != "inconclusive":
+                break
+        return look
+
+    def _effect(self, arm: Arm, metric: str, test_set: str, look: Look) -> Effect | str:
+        key = arm, metric, test_set, look
+        if key not in self._effects:
+            try:
+                self._effects[key] = self._test(*key)
+            except MlsctlError as error:
+                self._effects[key] = error.cause
+        return self._effects[key]
+
+    def _test(self, arm: Arm, metric: str, test_set: str, look: Look) -> Effect | str:
+        sides = self.baseline_arm, arm
+        if arm is self.baseline_arm or not all(
+            self.result(s, metric, test_set).scores for s in sides
+        ):
+            return ""
+        scores: _Scores = {}
+        for name in self._parts(test_set):
+            scores |= self._comparable_pair(sides, metric, name)
+        first, second = (self._joined(side, test_set, scores, look.seeds) for side in sides)
+        if look.seeds and min(len(first.scores), len(second.scores)) < look.seeds:
+            return f"The first planned look is at {look.seeds} seeds."
+        pairings = {each.pairing for each in (*first.observations, *second.observations)}
+        is_paired = first.scores.keys() == second.scores.keys() and len(pairings) == 1
+        comparison = significance.compare(
+            list(first.scores.values()),
+            list(second.scores.values()),
+            test=self.test,
+            paired=is_paired and None not in pairings and len(first.scores) > 1,
+            level=look.level,
+        )
+        margin = self.margin if metric == self.metrics[0] else None
+        is_trained = any(side.is_trained for side in sides)
+        return Effect(arm.name, sides[0].name, test_set, comparison, margin, is_trained)
+
+    def _comparable_pair(self, sides: Sequence[Arm], metric: str, test_set: str) -> _Scores:
+        column = self._column(metric, test_set)
+        observations = [each for side in sides for each in side.on(test_set) if each in column]
+        # Stored scores stand in a column only if some run in it cannot be scored again.
+        scores = comparable(observations, metric)
+        if len({score.signature for score in scores}) > 1:
+            raise MlsctlError("The signatures differ, so those scores cannot be compared.")
+        return {each: column[each] for each in observations}
+
+    def _column(self, metric: str, test_set: str) -> _Scores:
+        """Every arm's scores by one definition, so that the differences follow from the cells."""
+        if (metric, test_set) not in self._columns:
+            found = [each for arm in self.arms for each in arm.on(test_set)]
+            found = [each for each in found if metric in each.metrics]
+            try:
+                scores = comparable(found, metric)
+            except MlsctlError:
+                scores = [each.score(metric) for each in found]
+            self._columns[metric, test_set] = dict(zip(found, scores, strict=True))
+        return self._columns[metric, test_set]
+
+    def _joined(self, arm: Arm, test_set: str, scores: _Scores, most: int | None = None) -> Result:
+        """Of the first seeds that have a score on each part of the test set."""
+        parts = [
+            {each.seed: each for each in arm.on(name) if each in scores}
+            for name in self._parts(test_set)
+        ]
+        seeds = sorted(set.intersection(*map(set, parts)))[:most]
+        return Result(
+            {seed: _concatenate([scores[part[seed]] for part in parts]) for seed in seeds},
+            [part[seed] for seed in seeds for part in parts],
+        )
+
+    def _parts(self, test_set: str) -> Sequence[str]:
+        return [test_set] if test_set in self.test_sets else self.test_sets
+
+
+def _concatenate(scores: Sequence[Score]) -> Score:
+    signature = " + ".join(dict.fromkeys(score.signature for score in scores))
+    return Score(scores[0].metric, signature, np.concatenate([each.statistics for each in scores]))
+
+
+def _check_same_text(observations: Sequence[Observation]) -> None:
+    for each in observations:
+        if each.test_sha256 != observations[0].test_sha256:
+            raise MlsctlError(
+                f"{observations[0].name} and {each.name} were scored on different "
+                f"'{each.test_set}' sets, so they cannot be compared.",
+                "Give both one test set: mlsctl evaluate RUNS --test NAME=PREFIX",
+            )

@@ -1,0 +1,119 @@
+"""One system's output on one test set: a run's evaluation, or a file."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from mlsctl.metrics.base import Score
+from mlsctl.runs.evaluation import Evaluation
+from mlsctl.runs.rescoring import comparable_scores
+from mlsctl.runs.store import Run
+
+# With the dictionaries, these give every parameter its shape.
+_SHAPES = (
+    *("arch", "vocab", "tie", "width", "encoder_layers", "decoder_layers", "ffn_width", "norm"),
+    *("encoder_convolutions", "decoder_convolutions", "output_width"),
+)
+
+
+class Sentence(NamedTuple):
+    source: str | None
+    reference: str
+    translation: str
+
+
+class Observation(ABC):
+    name: str
+    """The run's or the file's."""
+    seed: int
+    test_set: str
+    test_sha256: str
+    labels: Mapping[str, Any]
+    """What made it, but for the seed. The observations of one arm agree in these."""
+    pairing: Hashable | None
+    """Two arms' seeds are paired if this is equal, and not None."""
+    metrics: Sequence[str]
+    is_trained: bool
+    """False for a file, which is a fixed system unless it is one of several seeds."""
+    overlap: int | None = None
+    """How many of the test pairs are also in the training text, if that is known."""
+    reached_limit: int = 0
+    """How many of the translations reached the length limit."""
+
+    @abstractmethod
+    def score(self, metric: str) -> Score:
+        """As it was stored. `comparable` gives scores that may be set against others."""
+
+    @abstractmethod
+    def sentences(self) -> list[Sentence]: ...
+
+
+class RunObservation(Observation):
+    """`part` is one direction of a multilingual test set."""
+
+    is_trained = True
+
+    def __init__(self, evaluation: Evaluation, part: str | None = None) -> None:
+        run, record = evaluation.run, evaluation.record
+        self.evaluation, self.part, self.run = evaluation, part, run
+        self.name, self.seed = run.name, run.settings.seed
+        self.test_set, self.test_sha256 = record["split"], record["test_set"]
+        self.labels = labels_of(run) | {
+            "checkpoint": record["checkpoint"],
+            "decoding": evaluation.decoding_name,
+        }
+        # Such runs share their initial weights, batch order and dropout draws.
+        shapes = (self.labels[key] for key in _SHAPES)
+        self.pairing = (run.record.data.sha256, run.outcome.parameters, *shapes)
+        self.metrics = list(evaluation.values)
+        self.overlap, self.reached_limit = run.overlap(self.test_set), evaluation.reached_limit
+
+    def score(self, metric: str) -> Score:
+        return self.evaluation.score(metric, self.part)
+
+    def sentences(self) -> list[Sentence]:
+        lines = self.evaluation.lines()
+        chosen = self.evaluation.parts[self.part] if self.part else range(len(lines))
+        return [
+            Sentence(lines[at].source, lines[at].reference, lines[at].translations[0].text)
+            for at in chosen
+        ]
+
+
+@dataclass(eq=False, kw_only=True)
+class FileObservation(Observation):
+    name: str
+    seed: int
+    """Its place among its arm's files."""
+    test_set: str
+    test_sha256: str = ""
+    scores: Mapping[str, Score]
+    lines: Sequence[Sentence]
+    labels: Mapping[str, Any] = field(default_factory=dict)
+    pairing: Hashable | None = None
+    is_trained: bool = False
+
+    def __post_init__(self) -> None:
+        self.metrics = list(self.scores)
+
+    def score(self, metric: str) -> Score:
+        return self.scores[metric]
+
+    def sentences(self) -> list[Sentence]:
+        return list(self.lines)
+
+
+def labels_of(run: Run) -> dict[str, Any]:
+    """All that makes a run what it is, but for its seed. The data is known by its hash."""
+    record = run.record
+    origin = {"data": record.data.sha256, "imported": record.imported_from is not None}
+    return run.settings.model_dump(exclude={"seed"}) | origin
+
+
+def comparable(observations: Sequence[Observation], metric: str) -> list[Score]:
+    """Their scores on one test set, by one definition. Compare only those of one signature."""
+    runs = [each for each in observations if isinstance(each, RunObservation)]
+    if not runs or len(runs) < len(observations):
+        return [each.score(metric) for each in observations]
+    return comparable_scores([(each.run, each.evaluation) for each in runs], metric, runs[0].part)

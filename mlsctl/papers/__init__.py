@@ -1,0 +1,1 @@
+"""The two papers: their variants, numbered tables, figures and claims."""
