@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from mlsctl.reports.tables import variants
-from mlsctl.reports.tables.registry import TABLES
+from mlsctl.papers.tables import variants
+from mlsctl.papers.tables.registry import TABLES
 from tests.conftest import Cli
 
 ROOT = Path(__file__).parents[1]

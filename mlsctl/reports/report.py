@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from mlsctl.papers.tables.registry import build_table, tables_with_results
+from mlsctl.papers.tables.table import Table
 from mlsctl.reports.claims.registry import judge_claims
 from mlsctl.reports.claims.verdicts import PaperClaims
 from mlsctl.reports.selection import Selection
 from mlsctl.reports.sheets import Reportable
-from mlsctl.reports.tables.registry import build_table, tables_with_results
-from mlsctl.reports.tables.table import Table
 
 
 @dataclass(frozen=True)

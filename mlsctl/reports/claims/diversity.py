@@ -6,13 +6,13 @@ from itertools import product
 
 from mlsctl.metrics.diversity.estimates import estimate_in
 from mlsctl.metrics.diversity.measures import MEASURES
+from mlsctl.papers.tables.notes import data_notes
 from mlsctl.reports.claims.verdicts import Evidence, Finding, PaperClaims
 from mlsctl.reports.diversity.diagnosed import Diagnosed, DiagnosedRun, diagnosed_in
 from mlsctl.reports.diversity.effects import combine, over_seeds
 from mlsctl.reports.published import load_paper
 from mlsctl.reports.selection import Selection
 from mlsctl.reports.systems import LS, LS_VS, MLS, TRANSFORMER, VS, System
-from mlsctl.reports.tables.notes import data_notes
 from mlsctl.runs.diagnosis.records import Matched, Panel, point_of
 from mlsctl.runs.diagnosis.settings import DEFAULT_LENGTH_PENALTY, GREEDY, SAMPLED, Point
 

@@ -5,6 +5,8 @@ from functools import partial
 from itertools import product
 
 from mlsctl.metrics.base import METRICS
+from mlsctl.papers.tables.alphas import paper_alphas
+from mlsctl.papers.tables.notes import data_notes
 from mlsctl.reports.claims.perplexity import early_perplexity
 from mlsctl.reports.claims.verdicts import Evidence, Finding, PaperClaims
 from mlsctl.reports.columns import Column, Seeds, columns_of, name_decoding_once
@@ -13,8 +15,6 @@ from mlsctl.reports.groups import side_by_side
 from mlsctl.reports.published import load_paper
 from mlsctl.reports.selection import DEFAULT_METRIC, Selection
 from mlsctl.reports.systems import DEFAULT_ALPHA, LS, LS_VS, MLS, TRANSFORMER, VS, WLS, System
-from mlsctl.reports.tables.alphas import paper_alphas
-from mlsctl.reports.tables.notes import data_notes
 
 # The recipes and the direction of which the claim about imbalance speaks.
 _IMBALANCED, _BALANCED, _SMALLER_PART = "dero-en", "dero-en-balanced", "de-en"

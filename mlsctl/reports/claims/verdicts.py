@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from mlsctl.papers.tables.cells import LIMIT_MARK, MISSING, ONE_SEED_MARK
+from mlsctl.papers.tables.notes import limit_note
 from mlsctl.reports.published import Paper, PublishedClaim
 from mlsctl.reports.selection import Selection
 from mlsctl.reports.sheets import Entry, Grid, Sheet, interval_text, signed
-from mlsctl.reports.tables.cells import LIMIT_MARK, MISSING, ONE_SEED_MARK
-from mlsctl.reports.tables.notes import limit_note
 
 Verdict = Literal["supported", "contradicted", "inconclusive", "not run"]
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from mlsctl import __version__
 from mlsctl.files import write_text
+from mlsctl.papers.tables.notes import data_notes
 from mlsctl.reports.page import diversity, provenance, results, samples
 from mlsctl.reports.page.section import Section, fill
 from mlsctl.reports.selection import Selection
-from mlsctl.reports.tables.notes import data_notes
 
 # In the order of the page. One that has nothing to show returns None.
 SECTIONS: tuple[Callable[[Selection], Section | None], ...] = (

@@ -3,11 +3,11 @@
 from base64 import b64encode
 from collections import Counter
 
+from mlsctl.papers.tables.registry import tables_with_results
 from mlsctl.reports.claims.registry import judge_claims
 from mlsctl.reports.figures.registry import FIGURES, render_figure
 from mlsctl.reports.page.section import Section, fill
 from mlsctl.reports.selection import Selection
-from mlsctl.reports.tables.registry import tables_with_results
 
 
 def claims(selection: Selection) -> Section | None:

@@ -4,10 +4,10 @@ from dataclasses import asdict, dataclass
 from typing import Any, Protocol
 
 from mlsctl.metrics.significance import Comparison
+from mlsctl.papers.tables.power import Power
 from mlsctl.reports.columns import Seeds
 from mlsctl.reports.results import Result
 from mlsctl.reports.sheets import Entry
-from mlsctl.reports.tables.power import Power
 
 ONE_SEED_MARK, INCOMPLETE_MARK, LIMIT_MARK = "†", "‡", "§"
 MISSING = "-"

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
+from mlsctl.papers.tables.paper_columns import with_the_papers_data
+from mlsctl.papers.tables.scores import Layout, dataset_layouts, score_table
+from mlsctl.papers.tables.table import Table
 from mlsctl.reports.groups import Group, side_by_side
 from mlsctl.reports.published import load_paper
 from mlsctl.reports.selection import Selection
 from mlsctl.reports.systems import LS, LS_VS, MAIN_SYSTEMS, MLS, TRANSFORMER, VS, WLS, System
-from mlsctl.reports.tables.paper_columns import with_the_papers_data
-from mlsctl.reports.tables.scores import Layout, dataset_layouts, score_table
-from mlsctl.reports.tables.table import Table
 from mlsctl.training.settings import parse_betas
 
 

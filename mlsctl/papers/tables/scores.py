@@ -7,6 +7,10 @@ from typing import Any
 from mlsctl import progress
 from mlsctl.metrics.base import METRICS
 from mlsctl.metrics.significance import holm
+from mlsctl.papers.tables import notes, power
+from mlsctl.papers.tables.cells import BaselineTest, Cell, ScoreCell
+from mlsctl.papers.tables.paper_columns import PaperColumns, obstacles_to_comparing
+from mlsctl.papers.tables.table import Block, Table, TableColumn
 from mlsctl.reports.columns import Column, Seeds, columns_of, name_decoding_once
 from mlsctl.reports.commands import can_train, train_commands
 from mlsctl.reports.comparisons import compare_scored
@@ -15,10 +19,6 @@ from mlsctl.reports.published import PublishedColumn, load_paper
 from mlsctl.reports.selection import Selection
 from mlsctl.reports.sheets import Entry
 from mlsctl.reports.systems import BASELINE, DEFAULT_ALPHA, MLS, System
-from mlsctl.reports.tables import notes, power
-from mlsctl.reports.tables.cells import BaselineTest, Cell, ScoreCell
-from mlsctl.reports.tables.paper_columns import PaperColumns, obstacles_to_comparing
-from mlsctl.reports.tables.table import Block, Table, TableColumn
 
 
 @dataclass(frozen=True)

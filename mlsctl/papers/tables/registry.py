@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from mlsctl.errors import MlsctlError
+from mlsctl.papers.tables import alphas, variants, vocabulary
+from mlsctl.papers.tables.table import Table
 from mlsctl.reports.selection import Selection
-from mlsctl.reports.tables import alphas, variants, vocabulary
-from mlsctl.reports.tables.table import Table
 
 TABLES: dict[int, Callable[[Selection], Table]] = {
     1: variants.conflict,

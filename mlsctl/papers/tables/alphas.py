@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
+from mlsctl.papers.tables.paper_columns import with_the_papers_data
+from mlsctl.papers.tables.scores import Lane, Layout, describe_score, score_table
+from mlsctl.papers.tables.table import Table
 from mlsctl.reports.columns import columns_of, name_decoding_once
 from mlsctl.reports.groups import Group, describe_setup
 from mlsctl.reports.published import load_paper
 from mlsctl.reports.selection import Selection
 from mlsctl.reports.systems import DEFAULT_ALPHA, LS_VS, MLS
-from mlsctl.reports.tables.paper_columns import with_the_papers_data
-from mlsctl.reports.tables.scores import Lane, Layout, describe_score, score_table
-from mlsctl.reports.tables.table import Table
 
 _ROWS = (LS_VS, MLS)
 # For each BLEU, the chrF that is computed on the same kind of text.

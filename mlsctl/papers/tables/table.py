@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from mlsctl.papers.tables.cells import Cell, ScoreCell
 from mlsctl.reports.sheets import Entry, Grid, Sheet, interval_text, p_text, signed
-from mlsctl.reports.tables.cells import Cell, ScoreCell
 
 _HOLM = "Holm's p allows for all the comparisons in this table. Stars follow the unadjusted p."
 _FLAT_FACTS = {"data", "direction", "split", "alpha", "decoding", "signature"} | {

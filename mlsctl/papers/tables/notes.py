@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from mlsctl.metrics.significance import TEST_LABELS
+from mlsctl.papers.tables.cells import INCOMPLETE_MARK, LIMIT_MARK, ONE_SEED_MARK, ScoreCell
 from mlsctl.reports.columns import Column
 from mlsctl.reports.corpora import CAVEATS, Corpus
-from mlsctl.reports.tables.cells import INCOMPLETE_MARK, LIMIT_MARK, ONE_SEED_MARK, ScoreCell
 
 Filled = Sequence[tuple[Column, ScoreCell]]
 

@@ -1,11 +1,11 @@
 """Table 2: how each joint vocabulary divides into source, common and target tokens."""
 
+from mlsctl.papers.tables.cells import Cell, ShareCell
+from mlsctl.papers.tables.notes import data_notes
+from mlsctl.papers.tables.paper_columns import PaperColumns, obstacles_in_data
+from mlsctl.papers.tables.table import Block, Table, TableColumn
 from mlsctl.reports.corpora import Corpus
 from mlsctl.reports.selection import Selection
-from mlsctl.reports.tables.cells import Cell, ShareCell
-from mlsctl.reports.tables.notes import data_notes
-from mlsctl.reports.tables.paper_columns import PaperColumns, obstacles_in_data
-from mlsctl.reports.tables.table import Block, Table, TableColumn
 
 
 def token_classes(selection: Selection) -> Table:

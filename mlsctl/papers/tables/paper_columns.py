@@ -7,12 +7,12 @@ from typing import Any
 from mlsctl.data.recipe import load_recipe
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.metrics.base import METRICS
+from mlsctl.papers.tables.cells import Cell, PublishedCell
+from mlsctl.papers.tables.table import Block, TableColumn
 from mlsctl.reports.columns import Column
 from mlsctl.reports.corpora import Corpus
 from mlsctl.reports.groups import Group, departures
 from mlsctl.reports.published import PublishedColumn, load_paper
-from mlsctl.reports.tables.cells import Cell, PublishedCell
-from mlsctl.reports.tables.table import Block, TableColumn
 from mlsctl.training.settings import configure
 
 _MOST_NAMED = 4
