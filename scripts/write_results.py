@@ -19,10 +19,10 @@ from mlsctl.files import atomic_write
 from mlsctl.metrics.diversity.measures import MEASURES
 from mlsctl.reports.diversity.diagnosed import diagnosed_in
 from mlsctl.reports.figures.registry import write_figure
-from mlsctl.reports.formats import markdown
+from mlsctl.reports.formats import to_markdown
 from mlsctl.reports.report import build_report
 from mlsctl.reports.selection import Selection, select
-from mlsctl.reports.sheets import interval_text, signed
+from mlsctl.reports.tables import interval_text, signed
 from mlsctl.runs.diagnosis.records import Panel
 from mlsctl.workspace import Workspace
 
@@ -97,7 +97,7 @@ def page(workspace: Workspace) -> str:
 
 def scores(selection: Selection) -> str:
     """Table 3 without its heading."""
-    return markdown.render(build_report(selection, [3]).parts).partition("\n")[2].strip()
+    return to_markdown(build_report(selection, [3]).parts).partition("\n")[2].strip()
 
 
 def diversity_panel(selection: Selection) -> str:

@@ -16,6 +16,7 @@ from rich.text import Text
 
 from mlsctl.errors import MlsctlError
 from mlsctl.files import writing_to
+from mlsctl.reports import tables
 
 STANDARD_OUTPUT = "standard output"
 
@@ -86,6 +87,14 @@ def print_table(
         if index in apart:
             print_line(rows[index][0])
         _print(line)
+
+
+def print_tables(results: Sequence[tables.Table]) -> None:
+    """Tables of results, with their notes and commands."""
+    from mlsctl.reports.formats import text_lines
+
+    for line in text_lines(results, stdout.width, "-" if stdout.options.ascii_only else "─"):
+        print_line(*line)
 
 
 def print_fields(fields: Iterable[tuple[str, str]], *, title: str = "") -> None:

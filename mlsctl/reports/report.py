@@ -1,7 +1,7 @@
 """Some tables and claims together: what one `mlsctl report` prints."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mlsctl.papers.tables.registry import build_table, tables_with_results
@@ -9,7 +9,7 @@ from mlsctl.papers.tables.table import Table
 from mlsctl.reports.claims.registry import judge_claims
 from mlsctl.reports.claims.verdicts import PaperClaims
 from mlsctl.reports.selection import Selection
-from mlsctl.reports.sheets import Reportable
+from mlsctl.reports.tables import Table as TextTable
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,9 @@ class Report:
     claims: list[PaperClaims]
 
     @property
-    def parts(self) -> list[Reportable]:
-        return [*self.tables, *self.claims]
+    def parts(self) -> list[TextTable]:
+        parts: list[Table | PaperClaims] = [*self.tables, *self.claims]
+        return [replace(part.sheet(), records=part.records()) for part in parts]
 
     def to_json(self) -> dict[str, Any]:
         return {

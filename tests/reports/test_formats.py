@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from mlsctl.reports.formats import latex, markdown
+from mlsctl.reports.formats import escape_latex, escape_markdown
 from tests.reports.fabrication import LS_VS, MLS, VS, WLS, cells, only_column, table
 
 AWKWARD = "=a_b & 5% #{x} $y$ ~^`<b>[red] știri 新闻"
@@ -39,7 +39,7 @@ def test_markdown_keeps_names_and_stars_as_text(cli, awkward):
 
 @given(st.text("ab1 \\`*_[]()<>|&~$#!;", min_size=1))
 def test_any_text_in_a_markdown_cell_reads_back(text):
-    source = f"| x |\n| --- |\n| {markdown.escape(text)} |"
+    source = f"| x |\n| --- |\n| {escape_markdown(text)} |"
     assert plain_texts(source) == ["x", " ".join(text.split())]
 
 
@@ -77,7 +77,7 @@ def test_csv_has_unrounded_numbers_and_no_formulas(cli, awkward):
     ],
 )
 def test_latex_escapes(text, expected):
-    assert latex.escape(text) == expected
+    assert escape_latex(text) == expected
 
 
 @pytest.mark.slow
@@ -88,7 +88,7 @@ def test_latex_compiles_and_fits_the_page(cli, awkward, tmp_path):
         for variant, alpha in ((LS_VS, 0.1), (MLS, 0.1), (WLS, 0.1), (LS_VS, 0.3)):
             awkward.seeds(variant, 0.3, count=2, data=data, alpha=alpha)
     cli("report", "--published", "--output", tmp_path / "tables.tex")
-    every_character = latex.escape("".join(map(chr, [*range(0x250), *range(0x1E00, 0x1F00)])))
+    every_character = escape_latex("".join(map(chr, [*range(0x250), *range(0x1E00, 0x1F00)])))
     (tmp_path / "paper.tex").write_text(
         r"\documentclass{article}\usepackage[margin=2cm]{geometry}\usepackage{booktabs}"
         rf"\begin{{document}}\input{{tables}}\setbox0\hbox{{{every_character}}}\end{{document}}"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from mlsctl.cli.output import print_line, print_table, print_wrapped
 from mlsctl.cli.views.runs import print_counted
 from mlsctl.reports.diversity import grids
-from mlsctl.reports.sheets import Grid
+from mlsctl.reports.tables import Grid
 from mlsctl.runs.diagnosis.diagnose import Diagnosis
 from mlsctl.runs.diagnosis.records import Panel, point_of
 

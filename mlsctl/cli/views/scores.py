@@ -11,7 +11,7 @@ from mlsctl.metrics.diversity.estimates import Estimate, estimate_in
 from mlsctl.metrics.diversity.measures import MEASURES
 from mlsctl.metrics.significance import TEST_LABELS, Comparison
 from mlsctl.metrics.systems.scoring import ScoredFiles, ScoredSystem
-from mlsctl.reports.sheets import p_text
+from mlsctl.reports.tables import p_text
 
 Scores = Mapping[str, Score]
 """One system's scores, by metric."""

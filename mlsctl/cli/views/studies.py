@@ -11,8 +11,7 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from mlsctl.cli.output import print_fields, print_line, print_table
-from mlsctl.cli.views.report import print_report
+from mlsctl.cli.output import print_fields, print_line, print_table, print_tables
 from mlsctl.data.dataset import Dataset
 from mlsctl.errors import MlsctlError
 from mlsctl.progress import duration
@@ -50,7 +49,7 @@ def results_json(results: Results, reported: StudyReport | None) -> dict[str, An
 
 def print_study_report(reported: StudyReport | None) -> None:
     if reported:
-        print_report(reported.report.parts)
+        print_tables(reported.report.parts)
         print_line()
         print_line(f"All of it as one page: {reported.page}")
 

@@ -7,7 +7,7 @@ from mlsctl.metrics.significance import Comparison
 from mlsctl.papers.tables.power import Power
 from mlsctl.reports.columns import Seeds
 from mlsctl.reports.results import Result
-from mlsctl.reports.sheets import Entry
+from mlsctl.reports.tables import Entry
 
 ONE_SEED_MARK, INCOMPLETE_MARK, LIMIT_MARK = "†", "‡", "§"
 MISSING = "-"

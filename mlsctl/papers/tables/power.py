@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from mlsctl.metrics.significance import MAX_SEEDS, Comparison, seeds_needed
-from mlsctl.reports.sheets import Entry, Grid, signed
+from mlsctl.reports.tables import Entry, Grid, signed
 
 _NOTE = (
     "Seeds needed: runs a side that find the paper's effect at p < 0.05 four times in five, at the "

@@ -17,8 +17,8 @@ from mlsctl.reports.comparisons import compare_scored
 from mlsctl.reports.groups import Group, changes_in, describe_setup, side_by_side
 from mlsctl.reports.published import PublishedColumn, load_paper
 from mlsctl.reports.selection import Selection
-from mlsctl.reports.sheets import Entry
 from mlsctl.reports.systems import BASELINE, DEFAULT_ALPHA, MLS, System
+from mlsctl.reports.tables import Entry
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from mlsctl.papers.tables.cells import Cell, ScoreCell
-from mlsctl.reports.sheets import Entry, Grid, Sheet, interval_text, p_text, signed
+from mlsctl.reports.tables import Entry, Grid, interval_text, p_text, signed
+from mlsctl.reports.tables import Table as TextTable
 
 _HOLM = "Holm's p allows for all the comparisons in this table. Stars follow the unadjusted p."
 _FLAT_FACTS = {"data", "direction", "split", "alpha", "decoding", "signature"} | {
@@ -95,12 +96,12 @@ class Table:
     """Whether it says something that a report of everything should include."""
     power: Grid | None = None
 
-    def sheet(self, *, with_holm: bool = False) -> Sheet:
+    def sheet(self, *, with_holm: bool = False) -> TextTable:
         grids = [grid for block in self.blocks for grid in block.grids(with_holm=with_holm)]
         grids += [self.power] if self.power else []
         is_adjusted = with_holm and any(grid.is_detail for grid in grids)
         notes = [*self.notes, *([_HOLM] if is_adjusted else [])]
-        return Sheet(f"Table {self.number}. {self.title}", grids, notes, self.commands)
+        return TextTable(f"Table {self.number}. {self.title}", grids, notes, self.commands)
 
     def records(self) -> list[dict[str, Any]]:
         return [

@@ -8,7 +8,7 @@ from mlsctl.papers.tables.cells import LIMIT_MARK, MISSING, ONE_SEED_MARK
 from mlsctl.papers.tables.notes import limit_note
 from mlsctl.reports.published import Paper, PublishedClaim
 from mlsctl.reports.selection import Selection
-from mlsctl.reports.sheets import Entry, Grid, Sheet, interval_text, signed
+from mlsctl.reports.tables import Entry, Grid, Table, interval_text, signed
 
 Verdict = Literal["supported", "contradicted", "inconclusive", "not run"]
 
@@ -148,7 +148,7 @@ class PaperClaims:
     def tested(self) -> "PaperClaims":
         return replace(self, claims=[claim for claim in self.claims if claim.verdict != "not run"])
 
-    def sheet(self) -> Sheet:
+    def sheet(self) -> Table:
         one_seed = [_ONE_SEED] if any(claim.rests_on_one_seed for claim in self.claims) else []
         title = f"Claims of {self.paper.title}, {self.paper.citation}"
         setups = self._short_setups()
@@ -161,7 +161,7 @@ class PaperClaims:
             if each.reached_limit
         )
         cut = [limit_note(counts)] if counts else []
-        return Sheet(title, grids, [*legend, _RULE, *one_seed, *cut, *self.notes])
+        return Table(title, grids, [*legend, _RULE, *one_seed, *cut, *self.notes])
 
     def records(self) -> list[dict[str, Any]]:
         return [record for claim in self.claims for record in claim.records()]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from mlsctl.metrics.diversity.buckets import GOOD_FROM, RARE_BELOW, SHORT_BELOW
 from mlsctl.metrics.diversity.estimates import estimate_in
 from mlsctl.metrics.diversity.measures import MEASURES
-from mlsctl.reports.sheets import Entry, Grid, interval_text, signed
+from mlsctl.reports.tables import Entry, Grid, interval_text, signed
 from mlsctl.runs.diagnosis.records import Matched, Panel, Sweep, point_of
 
 

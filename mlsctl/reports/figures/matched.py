@@ -13,7 +13,7 @@ from mlsctl.reports.diversity.diagnosed import NEEDS, Diagnosed, diagnosed_in
 from mlsctl.reports.diversity.grids import ANALYSES, Analysis, pronoun_cases
 from mlsctl.reports.figures.canvas import BLACK, BLUE, ORANGE, SKY, Chart, rows_of
 from mlsctl.reports.selection import Selection
-from mlsctl.reports.sheets import signed
+from mlsctl.reports.tables import signed
 from mlsctl.runs.diagnosis.records import Matched, Panel
 
 # The early model's search, the final model's samples and its search.

@@ -4,7 +4,7 @@ from mlsctl.reports.diversity import grids
 from mlsctl.reports.diversity.diagnosed import Diagnosed, diagnosed_in
 from mlsctl.reports.page.section import Section, fill
 from mlsctl.reports.selection import Selection
-from mlsctl.reports.sheets import Grid
+from mlsctl.reports.tables import Grid
 
 _MOST_VARIANTS = 24
 

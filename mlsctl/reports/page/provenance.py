@@ -10,7 +10,7 @@ from mlsctl.reports.groups import Group, describe_setup
 from mlsctl.reports.page.section import Section, fill
 from mlsctl.reports.results import Result
 from mlsctl.reports.selection import Selection
-from mlsctl.reports.sheets import Entry, Grid
+from mlsctl.reports.tables import Entry, Grid
 from mlsctl.runs.identity import format_value
 
 log = logging.getLogger(__name__)

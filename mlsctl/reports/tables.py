@@ -1,8 +1,8 @@
-"""Tables and claims as rows of plain text: what every output format starts from."""
+"""A table as rows of plain text: what every output format starts from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from rich.cells import cell_len
 
@@ -18,6 +18,8 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Grid:
+    """One header and its rows."""
+
     title: str
     header: Sequence[Sequence[str]]
     """The lines of each column's heading."""
@@ -27,7 +29,7 @@ class Grid:
     is_detail: bool = False
     """It backs up the grid before it, and a paper would leave it out."""
     published: frozenset[int] = frozenset()
-    """The columns that hold the paper's numbers."""
+    """The columns that hold published numbers."""
     note: str = ""
     """What explains a detail, and is left out with it."""
 
@@ -68,26 +70,43 @@ class Grid:
         )
 
 
+class Span(NamedTuple):
+    text: str
+    is_marked: bool = False
+
+
 @dataclass(frozen=True)
-class Sheet:
+class Quotation:
+    """Sentences shown under a table, each on a line with its label."""
+
+    section: str
+    """What it has in common with its neighbours."""
+    title: str
+    lines: Sequence[tuple[str, Sequence[Span]]]
+
+
+@dataclass(frozen=True)
+class Table:
     title: str
     grids: Sequence[Grid]
     notes: Sequence[str] = ()
     commands: Sequence[str] = ()
     """They fill what is missing."""
+    records: Sequence[Mapping[str, Any]] = ()
+    """One flat record for each number, unrounded: the lines of its CSV."""
+    caption: str = ""
+    """The user's own, in place of the title."""
+    quotations: Sequence[Quotation] = ()
+    remarks: Sequence[str] = ()
+    """Notes for the experimenter, which a paper would leave out."""
+
+    @property
+    def heading(self) -> str:
+        return self.caption or self.title
 
     @property
     def all_notes(self) -> list[str]:
-        return [*(grid.note for grid in self.grids if grid.note), *self.notes]
-
-
-class Reportable(Protocol):
-    """A table, or a paper's claims."""
-
-    def sheet(self) -> Sheet: ...
-
-    def records(self) -> list[dict[str, Any]]:
-        """One flat record for each number."""
+        return [*(grid.note for grid in self.grids if grid.note), *self.notes, *self.remarks]
 
 
 def signed(value: float) -> str:

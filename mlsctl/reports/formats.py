@@ -1,0 +1,401 @@
+"""Tables as text, Markdown, LaTeX, CSV and HTML. In each, what a user wrote stays text."""
+
+import csv
+import html
+import io
+import re
+import textwrap
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby, zip_longest
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from rich.cells import cell_len, set_cell_size
+
+from mlsctl.reports.tables import COMMANDS_HEADING, Entry, Grid, Quotation, Span, Table
+
+_PAGE_WIDTH = 80
+_WIDEST_TEXT = 100
+_GAP = _INDENT = "  "
+_STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$]")
+
+_LATEX_SYMBOLS = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}\allowbreak{}",
+    "`": r"\textasciigrave{}",
+    '"': r"\texttt{\char34}",
+    # At the start of a row, these two would be read as arguments of the `\\` before them.
+    "[": "{[}",
+    "*": "{*}",
+    "±": r"$\pm$",
+    "Δ": r"$\Delta$",
+    "α": r"$\alpha$",
+    "†": r"\dag{}",
+    "‡": r"\ddag{}",
+    "§": r"\S{}",
+    "ß": r"\ss{}",
+    "ø": r"\o{}",
+    "æ": r"\ae{}",
+    "ł": r"\l{}",
+}
+_LATEX_ACCENTS = dict(
+    zip(
+        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0323\u0326\u0327",
+        "`'^~=u.\"rHvdcc",
+        strict=True,
+    )
+)
+_LATEX_MARKS = {"†": r"\dagger", "‡": r"\ddagger", "§": r"\mathsection"}
+
+_STYLE = """
+:root { color-scheme: light dark; }
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 64rem; margin: 2rem auto; padding: 0 1rem; }
+h2 { font-size: 1.2rem; } h3 { font-size: 1rem; margin: 2rem 0 .5rem; }
+table { border-collapse: collapse; margin: 1rem 0; font-variant-numeric: tabular-nums; }
+th, td { padding: .25rem .75rem; } thead { border-bottom: 1px solid; vertical-align: bottom; }
+ul { font-size: .875rem; } div, pre { overflow-x: auto; } li { overflow-wrap: anywhere; }
+dl { display: grid; grid-template-columns: max-content 1fr; gap: 0 1rem; margin: 0 0 1rem; }
+dt { opacity: .7; } dd { margin: 0; } p { margin: .5rem 0 0; }
+"""
+
+
+def _marked(spans: Iterable[Span], escape: Callable[[str], str], start: str, end: str) -> str:
+    return " ".join(start + escape(text) + end if mark else escape(text) for text, mark in spans)
+
+
+# Text
+
+
+class Line(NamedTuple):
+    text: str = ""
+    style: str = ""
+    """As rich names it."""
+
+
+def to_text(tables: Sequence[Table], width: int = _PAGE_WIDTH) -> str:
+    return "".join(f"{line.text}\n" for line in text_lines(tables, width))
+
+
+def text_lines(tables: Sequence[Table], width: int, rule: str = "─") -> Iterator[Line]:
+    """Each note is given once, and all the commands together at the end."""
+    said: set[str] = set()
+    for index, table in enumerate(tables):
+        yield from [Line()] * bool(index)
+        yield _paragraph(table.heading, width, "bold underline")
+        is_in_list = False  # Grids without rows, such as claims that were not run, form one list.
+        for grid in table.grids:
+            yield from [Line()] * bool(grid.rows or not is_in_list)
+            is_in_list = not grid.rows
+            yield from grid_lines(grid, width, rule)
+        if notes := [note for note in table.all_notes if note not in said]:
+            yield from (Line(), *(_paragraph(note, width, "dim") for note in notes))
+        said.update(notes)
+        yield from _text_quotations(table.quotations, width)
+    if commands := dict.fromkeys(command for table in tables for command in table.commands):
+        yield from (Line(), Line(COMMANDS_HEADING, "bold"))
+        yield Line("\n".join(_INDENT + command for command in commands))
+
+
+def grid_lines(grid: Grid, width: int, rule: str = "─") -> Iterator[Line]:
+    """Laid out here, since rich takes seconds over hundreds of tables."""
+    if grid.title:
+        yield _paragraph(grid.title, width, "bold")
+    for index, piece in enumerate(grid.split(width) if grid.rows else ()):
+        folded, depth = _folded(piece, width), max(map(len, piece.header))
+        columns = [_column(folded, at, depth) for at in range(len(piece.header))]
+        lines = [_GAP.join(cells) for cells in zip(*columns, strict=True)]
+        yield from [Line()] * bool(index)
+        yield Line("\n".join(line.rstrip() for line in lines[:depth]), "bold")
+        yield Line("\n".join([rule * cell_len(lines[0]), *map(str.rstrip, lines[depth:])]))
+
+
+def _text_quotations(quotations: Sequence[Quotation], width: int) -> Iterator[Line]:
+    indent = max((cell_len(label) for each in quotations for label, _ in each.lines), default=0)
+    for section, group in groupby(quotations, attrgetter("section")):
+        yield from (Line(), _paragraph(section, width, "bold"))
+        for quotation in group:
+            yield from (Line(), _paragraph(quotation.title, width, "dim"))
+            for label, spans in quotation.lines:
+                room = max(min(width, _WIDEST_TEXT) - indent - 2 * len(_GAP), _PAGE_WIDTH // 2)
+                lines = textwrap.wrap(_marked(spans, _printable, "[", "]"), room)
+                for lead, line in zip_longest([label], lines, fillvalue=""):
+                    yield Line(f"{_INDENT}{set_cell_size(lead, indent)}{_GAP}{line}".rstrip())
+
+
+def _printable(text: str) -> str:
+    """A corpus may hold a terminal's control codes."""
+    return "".join("\ufffd" if unicodedata.category(each) == "Cc" else each for each in text)
+
+
+def _paragraph(text: str, width: int, style: str) -> Line:
+    return Line("\n".join(_wrap(text, min(width, _WIDEST_TEXT))), style)
+
+
+def _folded(grid: Grid, width: int) -> Grid:
+    """Columns of words go on in further rows until the grid fits. No word or number is cut."""
+    depth = max(map(len, grid.header))
+    widths = [cell_len(_column(grid, index, depth)[0]) for index in range(len(grid.header))]
+    excess = sum(widths) + len(_GAP) * (len(widths) - 1) - width
+    if excess <= 0:
+        return grid
+    least = [_narrowest(grid, index) for index in range(grid.left)]
+    for _ in range(excess):
+        widths[max(range(grid.left), key=lambda index: widths[index] - least[index])] -= 1
+    rows: list[Sequence[Entry]] = []
+    for row in grid.rows:
+        words = [
+            map(Entry, _wrap("".join(row[index]), max(widths[index], least[index])))
+            for index in range(grid.left)
+        ]
+        rows += zip_longest(*words, *([entry] for entry in row[grid.left :]), fillvalue=Entry(""))
+    return replace(grid, rows=rows)
+
+
+def _narrowest(grid: Grid, index: int) -> int:
+    lines = (line for row in grid.rows for line in _wrap(row[index].text, len(_INDENT) + 1))
+    return max(map(cell_len, [*grid.header[index], *lines]))
+
+
+def _column(grid: Grid, index: int, depth: int) -> list[str]:
+    """Its heading on `depth` lines and then its cells, all of one width."""
+    heading = [""] * (depth - len(grid.header[index])) + list(grid.header[index])
+    entries = [*map(Entry, heading), *(row[index] for row in grid.rows)]
+    texts = ["".join(each) for each in entries] if index < grid.left else _right_aligned(entries)
+    width = max(map(cell_len, texts))
+    return [set_cell_size(text, width) for text in texts]
+
+
+def _right_aligned(entries: Sequence[Entry]) -> list[str]:
+    """Marks hang to the right, so that the digits line up."""
+    width = max(cell_len(entry.text) for entry in entries)
+    return [" " * (width - cell_len(text)) + text + marks for text, marks in entries]
+
+
+def _wrap(text: str, width: int) -> list[str]:
+    """A long word, such as a signature, stays whole so that it can be copied."""
+    return textwrap.wrap(
+        text, width, subsequent_indent=_INDENT, break_long_words=False, break_on_hyphens=False
+    )
+
+
+# Markdown
+
+
+def to_markdown(tables: Sequence[Table]) -> str:
+    """GitHub's Markdown."""
+    return "\n\n".join(block for table in tables for block in _markdown_table(table)) + "\n"
+
+
+def escape_markdown(text: str) -> str:
+    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", " ".join(text.split()))
+
+
+def _markdown_table(table: Table) -> Iterator[str]:
+    escape = escape_markdown
+    yield f"## {escape(table.heading)}"
+    for grid in table.grids:
+        if grid.title:
+            yield f"**{escape(grid.title)}**"
+        if grid.rows:
+            yield _markdown_grid(grid)
+    if table.all_notes:
+        yield "\n".join(f"- {escape(note)}" for note in table.all_notes)
+    for section, group in groupby(table.quotations, attrgetter("section")):
+        yield f"### {escape(section)}"
+        for quotation in group:
+            yield escape(quotation.title)
+            yield "\n".join(
+                f"- *{escape(label)}*: {_marked(spans, escape, '**', '**')}"
+                for label, spans in quotation.lines
+            )
+    if table.commands:
+        yield COMMANDS_HEADING
+        yield "\n".join(f"    {command}" for command in table.commands)
+
+
+def _markdown_grid(grid: Grid) -> str:
+    header = [" ".join(lines) if grid.is_detail else _qualified(*lines) for lines in grid.header]
+    rule = ["---" if index < grid.left else "---:" for index in range(len(header))]
+    rows = [[escape_markdown("".join(entry)) for entry in row] for row in grid.rows]
+    lines = [list(map(escape_markdown, header)), rule, *rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _qualified(name: str, *qualifiers: str) -> str:
+    return f"{name} ({', '.join(qualifiers)})" if qualifiers else name
+
+
+# LaTeX
+
+
+def to_latex(tables: Sequence[Table]) -> str:
+    """`table` environments for `\\input`. They need booktabs and nothing else, under any engine."""
+    floats = ("\n".join(_latex_table(table)) for table in tables)
+    return "% Needs \\usepackage{booktabs}.\n" + "\n\n".join(floats) + "\n"
+
+
+def escape_latex(text: str) -> str:
+    """ASCII only. What pdfLaTeX's default fonts lack is written as its code point."""
+    escaped = "".join(map(_latex_character, " ".join(text.split())))
+    return re.sub("-(?=-)", "-{}", escaped)
+
+
+def _latex_character(character: str) -> str:
+    if character in _LATEX_SYMBOLS:
+        return _LATEX_SYMBOLS[character]
+    if character.isascii() and character.isprintable():
+        return character
+    letter, *accents = list(unicodedata.normalize("NFD", character))
+    if not (letter.isascii() and accents and all(accent in _LATEX_ACCENTS for accent in accents)):
+        return f"{{[}}U+{ord(character):04X}]"
+    for accent in accents:
+        letter = f"\\{_LATEX_ACCENTS[accent]}{{{letter}}}"
+    return letter
+
+
+def _latex_table(table: Table) -> Iterator[str]:
+    """A float for each block, since one float cannot run over a page. The last has the notes."""
+    grids = [grid for grid in table.grids if grid.rows and not grid.is_detail]
+    notes = [*(grid.title for grid in table.grids if not grid.rows), *table.notes]
+    title = re.sub(r"^Table \d+\. ", "", table.heading)  # LaTeX numbers it.
+    for index, grid in enumerate(grids):
+        yield from (r"\begin{table}[htbp]", r"\centering\small")
+        yield rf"\caption{{{escape_latex('. '.join(filter(None, [title, grid.title])))}}}"
+        pieces = grid.split(_PAGE_WIDTH)
+        yield "\n\\par\\medskip\n".join("\n".join(_tabular(piece)) for piece in pieces)
+        if index == len(grids) - 1 and notes:
+            yield r"\par\medskip\footnotesize\raggedright"
+            yield from (rf"{escape_latex(note)}\par" for note in notes)
+        yield r"\end{table}"
+    yield from _latex_quotations(table.quotations)
+    comments = [] if grids else [table.heading, *notes]
+    comments += table.remarks
+    if table.commands:
+        comments += [COMMANDS_HEADING, *table.commands]
+    yield from (f"% {' '.join(comment.splitlines())}" for comment in comments)
+
+
+def _latex_quotations(quotations: Sequence[Quotation]) -> Iterator[str]:
+    for section, group in groupby(quotations, attrgetter("section")):
+        yield rf"\par\bigskip\noindent\textbf{{{escape_latex(section)}}}"
+        for quotation in group:
+            yield rf"\begin{{quote}}\small\raggedright {escape_latex(quotation.title)}\par"
+            for label, spans in quotation.lines:
+                text = _marked(spans, escape_latex, r"\textbf{", "}")
+                yield rf"\emph{{{escape_latex(label)}:}} {text}\par"
+            yield r"\end{quote}"
+
+
+def _tabular(grid: Grid) -> Iterator[str]:
+    """Several columns of words share half the line, and wrap."""
+    wrapping = grid.left if grid.left > 1 else 0
+    words = rf"p{{{0.5 / grid.left:.2f}\linewidth}}" if wrapping else "l"
+    yield rf"\begin{{tabular}}{{{words * grid.left}{'r' * (len(grid.header) - grid.left)}}}"
+    yield r"\toprule"
+    depth = max(map(len, grid.header))
+    headings = [[""] * (depth - len(lines)) + list(lines) for lines in grid.header]
+    for line in zip(*headings, strict=True):
+        yield _latex_row(map(escape_latex, line))
+    yield r"\midrule"
+    for row in grid.rows:
+        starts = [r"\raggedright " if index < wrapping else "" for index in range(len(row))]
+        yield _latex_row(
+            start + _latex_entry(entry) for start, entry in zip(starts, row, strict=True)
+        )
+    yield from (r"\bottomrule", r"\end{tabular}")
+
+
+def _latex_entry(entry: Entry) -> str:
+    marks = "".join(_LATEX_MARKS.get(mark, mark) for mark in entry.marks)
+    return escape_latex(entry.text) + (rf"\rlap{{$^{{{marks}}}$}}" if marks else "")
+
+
+def _latex_row(cells: Iterable[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+# CSV
+
+
+def to_csv(tables: Sequence[Table]) -> str:
+    """One line for each number, unrounded, for spreadsheets and data frames."""
+    records = [record for table in tables for record in table.records]
+    fields = list(dict.fromkeys(key for record in records for key in record))
+    text = io.StringIO()
+    writer = csv.DictWriter(text, fields, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({key: _csv_cell(value) for key, value in each.items()} for each in records)
+    return text.getvalue()
+
+
+def _csv_cell(value: Any) -> Any:
+    """An apostrophe keeps a spreadsheet from running a name as a formula."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"'{value}" if isinstance(value, str) and value.startswith(_STARTS_A_FORMULA) else value
+
+
+# HTML
+
+
+def to_html(tables: Sequence[Table]) -> str:
+    """One page, with no script and nothing to fetch."""
+    return (
+        '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<title>{html.escape(tables[0].heading if tables else 'Results')}</title>\n"
+        f"<style>{_STYLE}</style>\n{''.join(map(html_fragment, tables))}</html>\n"
+    )
+
+
+def html_fragment(table: Table) -> str:
+    """For a page or a notebook: it needs no style sheet."""
+    escape = html.escape
+    parts = [f"<h2>{escape(table.heading)}</h2>", *map(_html_grid, table.grids)]
+    if table.all_notes:
+        parts += ["<ul>", *(f"<li>{escape(note)}</li>" for note in table.all_notes), "</ul>"]
+    if table.commands:
+        commands = escape("\n".join(table.commands))
+        parts.append(f"<p>{COMMANDS_HEADING}</p><pre>{commands}</pre>")
+    for section, group in groupby(table.quotations, attrgetter("section")):
+        parts.append(f"<h3>{escape(section)}</h3>")
+        for quotation in group:
+            parts.append(f"<p>{escape(quotation.title)}</p><dl>")
+            for label, spans in quotation.lines:
+                text = _marked(spans, escape, "<mark>", "</mark>")
+                parts.append(f'<dt>{escape(label)}</dt><dd dir="auto">{text}</dd>')
+            parts.append("</dl>")
+    return "\n".join(parts) + "\n"
+
+
+def _html_grid(grid: Grid) -> str:
+    def row(tag: str, cells: Iterable[str]) -> str:
+        return "<tr>{}</tr>".format(
+            "".join(
+                f'<{tag} style="text-align: {"left" if at < grid.left else "right"}">{cell}</{tag}>'
+                for at, cell in enumerate(cells)
+            )
+        )
+
+    title = f"<h3>{html.escape(grid.title)}</h3>" if grid.title else ""
+    if not grid.rows:
+        return title
+    header = row("th", ("<br>".join(map(html.escape, lines)) for lines in grid.header))
+    body = "\n".join(row("td", (html.escape("".join(e)) for e in each)) for each in grid.rows)
+    return f"{title}<div><table><thead>{header}</thead>\n<tbody>{body}</tbody></table></div>"
+
+
+FORMATS: dict[str, Callable[[Sequence[Table]], str]] = {
+    "text": to_text,
+    "markdown": to_markdown,
+    "latex": to_latex,
+    "csv": to_csv,
+    "html": to_html,
+}

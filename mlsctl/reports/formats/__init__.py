@@ -1,1 +1,0 @@
-"""Tables and claims as Markdown, LaTeX and CSV."""
