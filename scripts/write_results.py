@@ -17,7 +17,8 @@ from PIL import Image
 
 from mlsctl.files import atomic_write
 from mlsctl.metrics.diversity.measures import MEASURES
-from mlsctl.reports.diversity.diagnosed import diagnosed_in
+from mlsctl.papers.diagnosed import diagnosed_in
+from mlsctl.papers.variants import groups_of
 from mlsctl.reports.figures.registry import write_figure
 from mlsctl.reports.formats import to_markdown
 from mlsctl.reports.report import build_report
@@ -81,7 +82,7 @@ def unpack_records(folder: Path) -> Workspace:
 def page(workspace: Workspace) -> str:
     """The page as it stands, with each generated block made again."""
     selection = select(workspace)
-    if len(selection.groups) != 1:
+    if len(groups_of(selection)) != 1:
         sys.exit(f"The runs in {RECORDS} must all have the same data and settings.")
     blocks = {
         "bleu": scores(selection),

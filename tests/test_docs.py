@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mlsctl.papers.tables import variants
-from mlsctl.papers.tables.registry import TABLES
+from mlsctl.papers.tables import TABLES, variants
 from tests.conftest import Cli
 
 ROOT = Path(__file__).parents[1]

@@ -51,6 +51,13 @@ class Arm:
         return any(seeds[0].is_trained for seeds in self.observations.values())
 
 
+def are_paired(first: Sequence[Observation], second: Sequence[Observation]) -> bool:
+    """By design, never by result: the same several seeds, training data and parameter shapes."""
+    seeds, pairings = {each.seed for each in first}, {each.pairing for each in (*first, *second)}
+    is_alike = len(pairings) == 1 and None not in pairings
+    return is_alike and len(seeds) > 1 and seeds == {each.seed for each in second}
+
+
 def differences(first: Observation, second: Observation) -> dict[str, tuple[str, str]]:
     """Each label in which they differ, with both values as a user would write them."""
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlsctl.analysis.arms import Arm
+from mlsctl.analysis.arms import Arm, are_paired
 from mlsctl.analysis.observations import Observation, comparable
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.metrics import significance
@@ -208,13 +208,11 @@ class Experiment:
         first, second = (self._joined(side, test_set, scores, look.seeds) for side in sides)
         if look.seeds and min(len(first.scores), len(second.scores)) < look.seeds:
             return f"The first planned look is at {look.seeds} seeds."
-        pairings = {each.pairing for each in (*first.observations, *second.observations)}
-        is_paired = first.scores.keys() == second.scores.keys() and len(pairings) == 1
         comparison = significance.compare(
             list(first.scores.values()),
             list(second.scores.values()),
             test=self.test,
-            paired=is_paired and None not in pairings and len(first.scores) > 1,
+            paired=are_paired(first.observations, second.observations),
             level=look.level,
         )
         margin = self.margin if metric == self.metrics[0] else None

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -117,3 +118,13 @@ def comparable(observations: Sequence[Observation], metric: str) -> list[Score]:
     if not runs or len(runs) < len(observations):
         return [each.score(metric) for each in observations]
     return comparable_scores([(each.run, each.evaluation) for each in runs], metric, runs[0].part)
+
+
+def unify_decodings(observations: Sequence[RunObservation]) -> list[RunObservation]:
+    """Runs with one length limit have one decoding, even if only some of them reached it."""
+    keys = [each.evaluation.record["decoding_label"] for each in observations]
+    pairs = list(zip(keys, map(copy, observations), strict=True))
+    names = {key: each.labels["decoding"] for key, each in pairs if each.reached_limit}
+    for key, each in pairs:
+        each.labels = {**each.labels, "decoding": names.get(key, each.labels["decoding"])}
+    return [each for _, each in pairs]

@@ -158,10 +158,11 @@ def report(
     ] = False,
     metric: Annotated[
         str | None,
-        _option(_WHAT, help="bleu_compound (the paper's, and the default), bleu, chrf and so on."),
+        _option(_WHAT, help="bleu, chrf and so on. The paper's tables have bleu_compound."),
     ] = None,
     split: Annotated[
-        str | None, _option(_WHAT, help="valid, or a further test set, for every table.")
+        list[str] | None,
+        _option(_WHAT, metavar="NAME", help="valid, or a further test set. Repeatable."),
     ] = None,
     data: Annotated[
         list[str] | None, _option(_WHICH, metavar="NAME", help="Only this dataset. Repeatable.")
@@ -174,13 +175,16 @@ def report(
         ReportFormat | None,
         _option(_HOW, "--format", help="By default text, or as --output is named."),
     ] = None,
+    caption: Annotated[
+        str | None, _option(_HOW, metavar="TEXT", help="Your own caption, in place of the title.")
+    ] = None,
     output: Annotated[
         Path | None,
         _option(_HOW, metavar="FILE", help="Write to a file. A figure can be .png, .svg or .pdf."),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Tables, figures and claims from the runs that exist. By default, all that has results."""
+    """Tables, figures and claims from the runs that exist. By default, your runs compared."""
     from mlsctl.cli.views.report import check_outputs, deliver, write_files
     from mlsctl.reports.report import build_report, report_of_results
     from mlsctl.reports.selection import select
@@ -210,9 +214,9 @@ def report(
         result = report_of_results(selection)
     else:
         result = build_report(selection, tables or [], claims=claims)
-    files = write_files(selection, figure, figure_file, html)
+    files = write_files(selection, figure, figure_file, html, claims=claims)
     if is_printed or as_json:
-        deliver(result, "json" if as_json else form, text_file, files)
+        deliver(result, "json" if as_json else form, text_file, files, caption)
 
 
 @app.command(rich_help_panel=HelpPanel.RESULTS, cls=BertCommand)

@@ -1,6 +1,6 @@
 """A dataset as reports see it, whether they know it from a run's record or from the workspace."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -90,3 +90,8 @@ class Corpus:
             "sample": record.is_sample,
             "synthetic": record.is_synthetic,
         }
+
+
+def data_notes(corpora: Iterable[Corpus]) -> list[str]:
+    present = {caveat for corpus in corpora for caveat in corpus.caveats}
+    return [f"{key.capitalize()}: {text}." for key, text in CAVEATS.items() if key in present]

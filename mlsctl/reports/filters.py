@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -9,17 +10,17 @@ from pydantic import TypeAdapter, ValidationError
 
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError, suggest
-from mlsctl.reports.results import Result
+from mlsctl.runs.store import Run
 from mlsctl.training.settings import TrainingSettings
 
-Condition = Callable[[Result], bool]
+Condition = Callable[[Run], bool]
 
 _FIELDS = TrainingSettings.model_fields | DecodingSettings.model_fields
-_NAMES: dict[str, Callable[[Result], str]] = {
-    "name": lambda result: result.name,
-    "preset": lambda result: result.run.record.preset or "",
-    "data": lambda result: result.run.record.data.name,
-    "status": lambda result: result.status,
+_NAMES: dict[str, Callable[[Run], str]] = {
+    "name": lambda run: run.name,
+    "preset": lambda run: run.record.preset or "",
+    "data": lambda run: run.record.data.name,
+    "status": lambda run: run.status,
 }
 
 
@@ -31,16 +32,16 @@ def parse_where(assignments: Iterable[str]) -> Condition:
         if not key or not equals:
             raise MlsctlError(f"--where {assignment}: expected key=value.")
         choices[key].append(_condition(key, text))
-    return lambda result: all(any(is_met(result) for is_met in each) for each in choices.values())
+    return lambda run: all(any(is_met(run) for is_met in each) for each in choices.values())
 
 
 def _condition(key: str, text: str) -> Condition:
     if key in _NAMES:
-        return lambda result: (name := _NAMES[key](result)) == text or fnmatchcase(name, text)
+        return lambda run: (name := _NAMES[key](run)) == text or fnmatchcase(name, text)
     if key not in _FIELDS:
         raise MlsctlError(f"--where: unknown key '{key}'.", suggest(key, [*_FIELDS, *_NAMES]))
     wanted = _typed(key, text)
-    return lambda result: _has_value(result, key, wanted)
+    return lambda run: _has_value(run, key, wanted)
 
 
 def _typed(key: str, text: str) -> Any:
@@ -53,11 +54,15 @@ def _typed(key: str, text: str) -> Any:
         raise MlsctlError(f"--where: '{key}' cannot be '{text}': {reason}.") from None
 
 
-def _has_value(result: Result, key: str, wanted: Any) -> bool:
+def _has_value(run: Run, key: str, wanted: Any) -> bool:
     """A run that has no α, betas or decoding to compare is kept: its row is still needed."""
     if key in DecodingSettings.model_fields:
-        readings = filter(None, result.readings.values())
-        return all(reading.decoding.get(key) == wanted for reading in readings)
-    value = getattr(result.settings, key)
-    has_none = (key == "alpha" and not result.system.is_smoothed) or (key == "betas" and not value)
+        with suppress(MlsctlError, OSError):
+            if evaluation := run.any_reported():
+                return bool(evaluation.record["decoding"].get(key) == wanted)
+        return True
+    value = getattr(run.settings, key)
+    has_none = (key == "alpha" and run.settings.smoothing == "none") or (
+        key == "betas" and not value
+    )
     return has_none or value == wanted

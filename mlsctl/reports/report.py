@@ -1,31 +1,33 @@
 """Some tables and claims together: what one `mlsctl report` prints."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-from mlsctl.papers.tables.registry import build_table, tables_with_results
-from mlsctl.papers.tables.table import Table
-from mlsctl.reports.claims.registry import judge_claims
-from mlsctl.reports.claims.verdicts import PaperClaims
+from mlsctl.papers import diversity, mls
+from mlsctl.papers.cells import NumberedTable
+from mlsctl.papers.tables import build_table, tables_with_results
+from mlsctl.reports.claims import PaperClaims
 from mlsctl.reports.selection import Selection
-from mlsctl.reports.tables import Table as TextTable
+from mlsctl.reports.tables import Table
+
+PAPERS = (mls.judge, diversity.judge)
 
 
 @dataclass(frozen=True)
 class Report:
-    tables: list[Table]
-    claims: list[PaperClaims]
+    tables: Sequence[NumberedTable] = ()
+    claims: Sequence[PaperClaims] = ()
+    experiments: Sequence[Any] = ()
 
     @property
-    def parts(self) -> list[TextTable]:
-        parts: list[Table | PaperClaims] = [*self.tables, *self.claims]
-        return [replace(part.sheet(), records=part.records()) for part in parts]
+    def parts(self) -> list[Table]:
+        return [part.table() for part in (*self.experiments, *self.tables, *self.claims)]
 
     def to_json(self) -> dict[str, Any]:
         return {
             "tables": [table.to_json() for table in self.tables],
-            "claims": [claim.to_json() for paper in self.claims for claim in paper.claims],
+            "claims": [claim for paper in self.claims for claim in paper.to_json()],
         }
 
 
@@ -34,10 +36,10 @@ def build_report(
 ) -> Report:
     """The tables and claims that are asked for, whether or not they have runs."""
     built = [build_table(selection, number) for number in dict.fromkeys(tables)]
-    return Report(built, judge_claims(selection) if claims else [])
+    return Report(built, [judge(selection) for judge in PAPERS] if claims else [])
 
 
-def report_of_results(selection: Selection) -> Report:
-    """Every table and claim that has a result."""
-    papers = [paper.tested() for paper in judge_claims(selection)]
+def report_of_results(selection: Selection, *, claims: bool = False) -> Report:
+    """All that has results, and nothing that is empty."""
+    papers = (judge(selection).tested() for judge in PAPERS if claims)
     return Report(tables_with_results(selection), [paper for paper in papers if paper.claims])

@@ -1,55 +1,88 @@
-"""What a report is about: some of a workspace's runs, in groups, and its datasets."""
+"""What a report is about: some of a workspace's runs, their stored scores, and their datasets."""
 
-from collections import Counter, defaultdict
+import logging
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
+from mlsctl.analysis.observations import Observation, RunObservation
 from mlsctl.data.dataset import Dataset, list_datasets
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.metrics.base import METRICS
 from mlsctl.reports.corpora import Corpus
 from mlsctl.reports.filters import parse_where
-from mlsctl.reports.groups import Group, describe_setup, side_by_side
-from mlsctl.reports.results import Result, read_results
 from mlsctl.runs.diagnosis.settings import DiagnosisSettings
-from mlsctl.runs.identity import group_id
+from mlsctl.runs.evaluation import Evaluation
 from mlsctl.runs.records import DataRecord
-from mlsctl.runs.store import Run
+from mlsctl.runs.store import Run, run_names
 from mlsctl.workspace import Workspace
 
-DEFAULT_METRIC = "bleu_compound"
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
 class Selection:
     workspace: Workspace
-    groups: list[Group]
-    corpora: list[Corpus]
-    """Those of the groups, and prepared datasets that have no runs."""
+    runs: Sequence[Run]
+    """Oldest first."""
+    corpora: Sequence[Corpus]
+    """Those of the runs, and prepared datasets that have no runs."""
     done: frozenset[str]
     """The identity of each run of the workspace, selected or not, that needs no command."""
-    metric: str = DEFAULT_METRIC
-    split: str | None = None
-    """What to score instead of each table's own split."""
+    metric: str | None = None
+    splits: Sequence[str] = ()
+    """What to score instead of each table's own test set."""
     published: bool = False
-    """Whether tables show the paper's numbers."""
+    """Whether tables show published numbers."""
+    decodings: Mapping[str, DecodingSettings] = field(default_factory=dict)
+    """By run: the decoding to show, where that is not the one that training made."""
     diagnoses: Mapping[str, DiagnosisSettings] = field(default_factory=dict)
     """By run: the part of its diagnosis to show, where that is not all of it."""
+    _read: dict[tuple[str, str], RunObservation | str] = field(default_factory=dict, repr=False)
+    _intact: dict[tuple[str, str], bool] = field(default_factory=dict, repr=False)
 
-    @property
-    def results(self) -> list[Result]:
-        return [result for group in self.groups for result in group.results]
+    def corpus_of(self, run: Run) -> Corpus:
+        return next(each for each in self.corpora if each.record.sha256 == run.record.data.sha256)
 
-    def setup_of(self, group: Group) -> str:
-        """Its settings in a few words, unless they are those of every run here."""
-        is_only = self._has_one_setup and not group.is_imported
-        return "" if is_only else describe_setup([group])
+    def observe(self, run: Run, split: str) -> RunObservation | str:
+        """Its stored output on a test set, or the word that says why it has none."""
+        if (run.name, split) not in self._read:
+            self._read[run.name, split] = self._observe(run, split)
+        return self._read[run.name, split]
 
-    @cached_property
-    def _has_one_setup(self) -> bool:
-        return len(side_by_side(self.groups)) == 1
+    def observations(self, runs: Iterable[Run], splits: Sequence[str]) -> list[RunObservation]:
+        found = (self.observe(run, split) for run in runs for split in splits)
+        return [each for each in found if isinstance(each, RunObservation)]
+
+    def check_statistics(self, observations: Iterable[Observation]) -> None:
+        """One that has lost its counts for each sentence is left with no metric to test."""
+        for each in observations:
+            if (key := (each.name, each.test_set)) not in self._intact:
+                try:
+                    self._intact[key] = bool(each.score(each.metrics[0]))
+                except (MlsctlError, OSError) as error:
+                    log.warning("The run %s cannot be tested: %s", each.name, error)
+                    self._intact[key] = False
+            each.metrics = each.metrics if self._intact[key] else []
+
+    def _observe(self, run: Run, split: str) -> RunObservation | str:
+        try:
+            if (status := run.status) != "finished":
+                return status
+            evaluation = self._evaluation(run, split)
+            return RunObservation(evaluation) if evaluation else "n/a"
+        except (MlsctlError, OSError) as error:
+            log.warning("Leaving out a score of the run %s: %s", run.name, error)
+            return "damaged"
+
+    def _evaluation(self, run: Run, split: str) -> Evaluation | None:
+        if decoding := self.decodings.get(run.name):
+            return run.find_evaluation(split, decoding)
+        if (reported := run.reported(split)) or split not in scored_splits([run]):
+            return reported
+        usual = run.any_reported()
+        return run.find_evaluation(split, usual.decoding if usual else run.decoding())
 
 
 def select(
@@ -59,52 +92,71 @@ def select(
     data: Sequence[str] = (),
     where: Sequence[str] = (),
     metric: str | None = None,
-    split: str | None = None,
+    split: str | Sequence[str] | None = None,
     published: bool = False,
     decodings: Mapping[str, DecodingSettings] | None = None,
     diagnoses: Mapping[str, DiagnosisSettings] | None = None,
 ) -> Selection:
-    """All the workspace's runs, or `runs`, less those that `data` and `where` rule out.
-
-    A run named in `decodings` is shown with that decoding's scores, in place of its reported ones.
-    """
+    """All the workspace's runs, or `runs`, without those that `data` and `where` rule out."""
     if metric is not None and metric not in METRICS:
         raise MlsctlError(f"Unknown metric '{metric}'.", suggest(metric, METRICS))
-    matches = parse_where(where)
-    everything = read_results(workspace, decodings or {})
+    matches, statuses = parse_where(where), _readable_runs(workspace)
     datasets, current = list_datasets(workspace, all_versions=True), list_datasets(workspace)
-    known = [*(result.run.record.data for result in everything), *map(DataRecord.of, datasets)]
+    known = [*(run.record.data for run, _ in statuses), *map(DataRecord.of, datasets)]
     wanted = _hashes_of(data, known)
     names = None if runs is None else {run.name for run in runs}
-    results = [
-        result
-        for result in everything
-        if (names is None or result.name in names)
-        and result.run.record.data.sha256 in wanted
-        and matches(result)
+    chosen = [
+        run
+        for run, _ in statuses
+        if (names is None or run.name in names)
+        and run.record.data.sha256 in wanted
+        and matches(run)
     ]
-    if where and not results:
+    if where and not chosen:
         raise MlsctlError(f"No run matches --where {' '.join(where)}.", "`mlsctl runs` lists them.")
-    _check_split(split, results)
-    records = [result.run.record.data for result in results]
+    splits = list(dict.fromkeys([split] if isinstance(split, str) else split or ()))
+    for name in splits:
+        if (scored := scored_splits(chosen)) and name not in scored:
+            raise MlsctlError(f"No run was scored on '{name}'.", suggest(name, scored))
+    records = [run.record.data for run in chosen]
     if data or (names is None and not where):
         shown = [*current, *(dataset for dataset in datasets if dataset.ref in data)]
         records += [DataRecord.of(dataset) for dataset in shown if dataset.sha256 in wanted]
-    corpora = _corpora(records, datasets, {dataset.ref for dataset in current})
     return Selection(
         workspace=workspace,
-        groups=_groups(results, corpora),
-        corpora=list(corpora.values()),
+        runs=chosen,
+        corpora=_corpora(records, datasets, {dataset.ref for dataset in current}),
         done=frozenset(
-            result.run.record.id
-            for result in everything
-            if result.status in ("finished", "running")
+            run.record.id for run, state in statuses if state in ("finished", "running")
         ),
-        metric=metric or DEFAULT_METRIC,
-        split=split,
+        metric=metric,
+        splits=splits,
         published=published,
+        decodings=decodings or {},
         diagnoses=diagnoses or {},
     )
+
+
+def scored_splits(runs: Iterable[Run]) -> list[str]:
+    """Those that training scored, and those that the final weights were given later."""
+    found: dict[str, None] = {}
+    for run in runs:
+        keys = (each.key.rpartition("-final-")[0] for each in run.evaluations())
+        found |= dict.fromkeys([*run.outcome.reported, *filter(None, keys)])
+    return sorted(found, key=lambda split: split != "test")
+
+
+def _readable_runs(workspace: Workspace) -> list[tuple[Run, str]]:
+    """Oldest first, each with its status. One that cannot be read is left out, with a warning."""
+    found = []
+    for name in run_names(workspace):
+        try:
+            run = Run(workspace, name)
+            _ = run.settings
+            found.append((run, run.status))
+        except (MlsctlError, OSError) as error:
+            log.warning("Leaving out the run %s: %s", name, error)
+    return sorted(found, key=lambda each: each[0].record.created)
 
 
 def _hashes_of(names: Sequence[str], known: Sequence[DataRecord]) -> set[str]:
@@ -117,36 +169,18 @@ def _hashes_of(names: Sequence[str], known: Sequence[DataRecord]) -> set[str]:
     return {each.sha256 for each in known if not names or {each.name, each.ref} & set(names)}
 
 
-def _check_split(split: str | None, results: Sequence[Result]) -> None:
-    scored = {name for result in results for name in result.readings}
-    if split and scored and split not in scored:
-        raise MlsctlError(f"No run was scored on '{split}'.", suggest(split, scored))
-
-
 def _corpora(
     records: Sequence[DataRecord], datasets: Sequence[Dataset], current: set[str]
-) -> dict[str, Corpus]:
-    """By hash: the same data under two names is one corpus."""
+) -> list[Corpus]:
+    """The same data under two names is one corpus."""
     distinct: dict[str, DataRecord] = {}
     for record in records:
         distinct.setdefault(record.sha256, record)
     versions = Counter(record.name for record in distinct.values())
     present = {dataset.ref: dataset for dataset in datasets}
-    corpora = {}
-    for sha256, record in distinct.items():
+    corpora = []
+    for record in distinct.values():
         is_superseded = record.ref in present and record.ref not in current
         title = record.ref if is_superseded or versions[record.name] > 1 else record.name
-        corpora[sha256] = Corpus(record, title, present.get(record.ref))
+        corpora.append(Corpus(record, title, present.get(record.ref)))
     return corpora
-
-
-def _groups(results: Sequence[Result], corpora: dict[str, Corpus]) -> list[Group]:
-    """With no run at all, each dataset gets an empty group, so that tables say what to train."""
-    if not results:
-        prepared = [(corpus, corpus.dataset) for corpus in corpora.values() if corpus.dataset]
-        return [Group.without_runs(corpus, dataset.preset) for corpus, dataset in prepared]
-    members = defaultdict(list)
-    for result in results:
-        sha256 = result.run.record.data.sha256
-        members[sha256, group_id(result.settings, sha256), result.is_imported].append(result)
-    return [Group.of(corpora[sha256], each) for (sha256, *_), each in members.items()]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlsctl.reports.published import load_paper
+from mlsctl.papers.published import load_paper
 from mlsctl.reports.report import Report, build_report
 from mlsctl.reports.selection import select
 from mlsctl.studies.reproduce import Results
@@ -40,5 +40,7 @@ def report_study(workspace: Workspace, results: Results) -> StudyReport | None:
     )
     report = build_report(selection, wanted.tables, claims=wanted.claims)
     papers = [paper for paper in report.claims if paper.tested().claims]
-    page = write_html(selection, workspace.studies / results.study.name / "report.html")
+    page = write_html(
+        selection, workspace.studies / results.study.name / "report.html", claims=wanted.claims
+    )
     return StudyReport(Report(report.tables, papers), page)

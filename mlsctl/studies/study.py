@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.files import shipped, shipped_names
 from mlsctl.metrics.base import METRICS
-from mlsctl.papers.tables.registry import TABLES
+from mlsctl.papers.tables import TABLES
 from mlsctl.settings import Settings, is_yaml_file, listed, load_yaml
 from mlsctl.studies.grid import Grid
 from mlsctl.workspace import check_name

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from mlsctl.data.recipe import recipe_names
-from mlsctl.reports.published import load_paper
+from mlsctl.papers.published import load_paper
 from tests.reports.fabrication import LS_VS, MLS, cells, table
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from mlsctl.errors import MlsctlError
-from mlsctl.reports.published import load_paper
+from mlsctl.papers.published import load_paper
 from mlsctl.studies.grid import changes_from
 from mlsctl.studies.study import load_study, study_names
 from mlsctl.studies.trials import find_corpora, find_trials

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from mlsctl.cli.output import print_line, print_table, print_wrapped
 from mlsctl.cli.views.runs import print_counted
-from mlsctl.reports.diversity import grids
+from mlsctl.reports.diagnosis import describe_matched, describe_sweep, matched_grids, sweep_grids
 from mlsctl.reports.tables import Grid
 from mlsctl.runs.diagnosis.diagnose import Diagnosis
 from mlsctl.runs.diagnosis.records import Panel, point_of
@@ -13,12 +13,12 @@ from mlsctl.runs.diagnosis.records import Panel, point_of
 def print_diagnosis(diagnosis: Diagnosis) -> None:
     run, sweep, matched = diagnosis.run, diagnosis.sweep, diagnosis.matched
     title = f"{run.name} ({run.record.label})"
-    _print_part(title, grids.describe_sweep(sweep), grids.sweep_grids(sweep))
+    _print_part(title, describe_sweep(sweep), sweep_grids(sweep))
     points = {point_of(panel).label: panel for panel in sweep.points}
     _print_at_limit(diagnosis, points, sweep.sentences)
     if matched:
         title = f"{run.name}: sampling against beam search"
-        _print_part(title, grids.describe_matched(matched), grids.matched_grids(matched))
+        _print_part(title, describe_matched(matched), matched_grids(matched))
         _print_at_limit(diagnosis, matched.panels, matched.sentences)
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
@@ -29,7 +30,12 @@ def check_outputs(outputs: Mapping[str, Path | None]) -> None:
 
 
 def write_files(
-    selection: Selection, figure: str | None, figure_file: Path | None, page: Path | None
+    selection: Selection,
+    figure: str | None,
+    figure_file: Path | None,
+    page: Path | None,
+    *,
+    claims: bool,
 ) -> list[Path]:
     """Write the figure and the page, if they are asked for, and return their paths."""
     written = []
@@ -40,30 +46,35 @@ def write_files(
     if page:
         from mlsctl.reports.page.html import write_html
 
-        written.append(write_html(selection, _file(page)))
+        written.append(write_html(selection, _file(page), claims=claims))
     for path in written:
         print_note(f"Wrote {path}")
     return written
 
 
-def deliver(report: Report, form: str | None, output: Path | None, files: Sequence[Path]) -> None:
+def deliver(
+    report: Report,
+    form: str | None,
+    output: Path | None,
+    files: Sequence[Path],
+    caption: str | None,
+) -> None:
+    tables = [replace(table, caption=caption or "") for table in report.parts]
     form = form or _FORMS_BY_ENDING.get(output.suffix.lower() if output else "", "text")
-    if output:
-        write_text(_file(output), _render(report, form, files))
-        print_note(f"Wrote {output}")
-    elif form != "text":
-        print(_render(report, form, files), end="")
-    elif report.parts:
-        print_tables(report.parts)
-    else:
-        print_line(_NOTHING)
-
-
-def _render(report: Report, form: str, files: Sequence[Path]) -> str:
     if form == "json":
         result = report.to_json() | {"files": [str(path) for path in files]}
-        return json.dumps(result, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
-    return FORMATS[form](report.parts)
+        text = json.dumps(result, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+    else:
+        text = FORMATS[form](tables) if output or form != "text" else ""
+    if output:
+        write_text(_file(output), text)
+        print_note(f"Wrote {output}")
+    elif form != "text":
+        print(text, end="")
+    elif tables:
+        print_tables(tables)
+    else:
+        print_line(_NOTHING)
 
 
 def _collide(first: Path, second: Path) -> bool:

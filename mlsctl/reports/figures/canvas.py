@@ -11,7 +11,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
 from mlsctl.reports.selection import Selection
-from mlsctl.reports.systems import System
 
 log = logging.getLogger(__name__)
 
@@ -41,15 +40,6 @@ STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # A `$` in a name is text.
 }
 
-# Markers and dashes repeat what the colours say, for print in grey.
-_LOOKS = {
-    "Transformer": (GREY, "v", ":"),
-    "VS": (SKY, "^", ":"),
-    "LS": (GREEN, "D", "-."),
-    "LS+VS": (BLUE, "s", "--"),
-    "WLS": (PURPLE, "P", "-."),
-    "MLS": (VERMILION, "o", "-"),
-}
 _MOST_PANELS = 12
 _TITLE_WIDTH = 42
 
@@ -63,12 +53,6 @@ class Chart:
     needs: str
     """Completes "The figure needs ...", for when `draw` finds nothing and returns None."""
     draw: Callable[[Selection], Figure | None]
-
-
-def look_of(system: System, **changes: Any) -> dict[str, Any]:
-    """Keywords for `Axes.plot`, the same for a variant in every figure."""
-    colour, marker, dashes = _LOOKS[system._replace(betas=None).label]
-    return {"color": colour, "marker": marker, "linestyle": dashes, "label": system.label} | changes
 
 
 def panels(

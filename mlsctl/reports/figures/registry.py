@@ -9,7 +9,7 @@ import matplotlib
 
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.files import atomic_write
-from mlsctl.reports.figures import (
+from mlsctl.papers.figures import (
     alpha,
     diversity,
     matched,

@@ -1,7 +1,7 @@
 """The numbers behind the figures on diversity: the diagnosis of each variant's lowest seed."""
 
-from mlsctl.reports.diversity import grids
-from mlsctl.reports.diversity.diagnosed import Diagnosed, diagnosed_in
+from mlsctl.papers.diagnosed import Diagnosed, diagnosed_in
+from mlsctl.reports import diagnosis
 from mlsctl.reports.page.section import Section, fill
 from mlsctl.reports.selection import Selection
 from mlsctl.reports.tables import Grid
@@ -18,14 +18,16 @@ def diversity(selection: Selection) -> Section | None:
 
 def _title(selection: Selection, model: Diagnosed) -> str:
     group, run = model.group, model.runs[0]
-    about = [group.title_on(run.sweep.split), model.system.full_label, selection.setup_of(group)]
+    about = [group.title_on(run.sweep.split), model.system.full_label, group.setup]
     return "; ".join(filter(None, [*about, f"seed {run.seed}"]))
 
 
 def _parts(model: Diagnosed) -> list[tuple[str, str, list[Grid]]]:
     sweep, matched = model.runs[0].sweep, model.runs[0].matched
-    parts = [("The decoding sweep", grids.describe_sweep(sweep), list(grids.sweep_grids(sweep)))]
+    parts = [
+        ("The decoding sweep", diagnosis.describe_sweep(sweep), list(diagnosis.sweep_grids(sweep)))
+    ]
     if matched:
-        tables = list(grids.matched_grids(matched))
-        parts.append(("Sampling against beam search", grids.describe_matched(matched), tables))
+        tables = list(diagnosis.matched_grids(matched))
+        parts.append(("Sampling against beam search", diagnosis.describe_matched(matched), tables))
     return parts

@@ -7,15 +7,14 @@ from pathlib import Path
 
 from mlsctl import __version__
 from mlsctl.files import write_text
-from mlsctl.papers.tables.notes import data_notes
+from mlsctl.reports.corpora import data_notes
 from mlsctl.reports.page import diversity, provenance, results, samples
 from mlsctl.reports.page.section import Section, fill
+from mlsctl.reports.report import Report, report_of_results
 from mlsctl.reports.selection import Selection
 
-# In the order of the page. One that has nothing to show returns None.
+# They follow the tables and claims. One that has nothing to show returns None.
 SECTIONS: tuple[Callable[[Selection], Section | None], ...] = (
-    results.claims,
-    results.tables,
     results.figures,
     diversity.diversity,
     samples.samples,
@@ -23,19 +22,29 @@ SECTIONS: tuple[Callable[[Selection], Section | None], ...] = (
 )
 
 
-def render_html(selection: Selection, title: str = "Experiment report") -> str:
+def render_html(selection: Selection, title: str, report: Report) -> str:
+    sections = [
+        results.tables(report),
+        results.claims(report),
+        *(each(selection) for each in SECTIONS),
+    ]
     return fill(
         "page.html",
         title=title,
-        sections=[section for build in SECTIONS if (section := build(selection))],
+        sections=list(filter(None, sections)),
         corpora=selection.corpora,
-        statuses=Counter(result.status for result in selection.results),
+        statuses=Counter(run.status for run in selection.runs),
         caveats=data_notes(selection.corpora),
         today=date.today().isoformat(),
         version=__version__,
     )
 
 
-def write_html(selection: Selection, path: Path, title: str = "Experiment report") -> Path:
-    write_text(path, render_html(selection, title) + "\n")
+def write_html(
+    selection: Selection, path: Path, title: str = "Experiment report", *, claims: bool = False
+) -> Path:
+    """Every table that has results, the figures and, if they are asked for, the papers' claims."""
+    write_text(
+        path, render_html(selection, title, report_of_results(selection, claims=claims)) + "\n"
+    )
     return path

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from mlsctl.data.layout import SPLITS
 from mlsctl.errors import MlsctlError
-from mlsctl.reports.groups import Group, describe_setup
+from mlsctl.papers.variants import Group, System, describe_setup, groups_of
 from mlsctl.reports.page.section import Section, fill
-from mlsctl.reports.results import Result
 from mlsctl.reports.selection import Selection
 from mlsctl.reports.tables import Entry, Grid
 from mlsctl.runs.identity import format_value
+from mlsctl.runs.store import Run
 
 log = logging.getLogger(__name__)
 
@@ -23,10 +23,10 @@ def provenance(selection: Selection) -> Section | None:
         return None
     groups = [
         (f"{group.corpus.marked_title}; {describe_setup([group])}", _settings(group), _runs(group))
-        for group in selection.groups
-        if group.results
+        for group in groups_of(selection)
+        if group.runs
     ]
-    machines = Counter(line for result in selection.results for line in _machines(result))
+    machines = Counter(line for run in selection.runs for line in _machines(run))
     body = fill("provenance.html", data=_data(selection), groups=groups, machines=machines)
     return Section("Provenance", body)
 
@@ -53,15 +53,17 @@ def _settings(group: Group) -> list[tuple[str, str]]:
 
 def _runs(group: Group) -> Grid:
     rows = []
-    for result in sorted(group.results, key=lambda result: (result.system.full_label, result.seed)):
-        outcome = result.outcome
+    for run in sorted(
+        group.runs, key=lambda run: (System.of(run.settings).full_label, run.settings.seed)
+    ):
+        outcome = run.outcome
         rows.append(
             [
-                result.name,
-                result.system.full_label,
-                result.status,
+                run.name,
+                System.of(run.settings).full_label,
+                run.status,
                 (outcome.weights_sha256 or "-")[:_HASH_SHOWN],
-                str(result.seed),
+                str(run.settings.seed),
                 *map(_number, (outcome.parameters, outcome.updates)),
             ]
         )
@@ -69,15 +71,15 @@ def _runs(group: Group) -> Grid:
     return _grid(header, rows, left=4)
 
 
-def _machines(result: Result) -> Iterator[str]:
+def _machines(run: Run) -> Iterator[str]:
     try:
         lines = {
             f"{sitting['hardware']}, {sitting['runtime']['precision']}; "
             + ", ".join(f"{name} {version}" for name, version in sitting["versions"].items())
-            for sitting in result.run.attempts()
+            for sitting in run.attempts()
         }
     except (MlsctlError, OSError) as error:
-        log.warning("Leaving out the versions and hardware of %s: %s", result.name, error)
+        log.warning("Leaving out the versions and hardware of %s: %s", run.name, error)
     else:
         yield from sorted(lines)
 

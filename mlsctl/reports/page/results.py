@@ -3,22 +3,21 @@
 from base64 import b64encode
 from collections import Counter
 
-from mlsctl.papers.tables.registry import tables_with_results
-from mlsctl.reports.claims.registry import judge_claims
 from mlsctl.reports.figures.registry import FIGURES, render_figure
 from mlsctl.reports.page.section import Section, fill
+from mlsctl.reports.report import Report
 from mlsctl.reports.selection import Selection
 
 
-def claims(selection: Selection) -> Section | None:
-    papers = [paper for paper in judge_claims(selection) if paper.tested().claims]
+def claims(report: Report) -> Section | None:
+    papers = report.claims
     tallies = [Counter(claim.verdict for claim in paper.claims) for paper in papers]
     body = fill("claims.html", papers=zip(papers, tallies, strict=True))
     return Section("Claims", body) if papers else None
 
 
-def tables(selection: Selection) -> Section | None:
-    sheets = [table.sheet(with_holm=True) for table in tables_with_results(selection)]
+def tables(report: Report) -> Section | None:
+    sheets = [table.table() for table in (*report.experiments, *report.tables)]
     return Section("Tables", fill("tables.html", sheets=sheets)) if sheets else None
 
 

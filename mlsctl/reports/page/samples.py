@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
+from mlsctl.analysis.observations import Sentence
 from mlsctl.errors import MlsctlError
-from mlsctl.reports.columns import Column, columns_of
+from mlsctl.papers.variants import DEFAULT_ALPHA, LS_VS, MAIN_SYSTEMS, WLS, Condition, conditions_of
 from mlsctl.reports.page.section import Section, fill
 from mlsctl.reports.selection import Selection
-from mlsctl.reports.systems import BASELINE, DEFAULT_ALPHA, MAIN_SYSTEMS, WLS
-from mlsctl.runs.evaluation import Line
 
 log = logging.getLogger(__name__)
 
@@ -21,48 +20,40 @@ _MOST_COLUMNS = 12
 @dataclass(frozen=True)
 class Sample:
     number: int
-    source: str
+    source: str | None
     reference: str
     translations: dict[str, list[tuple[str, bool]]]
     """For each variant, its words, and whether each departs from the baseline's translation."""
 
 
 def samples(selection: Selection) -> Section | None:
-    columns = [
-        column
-        for group in selection.groups
-        for column in columns_of(group, selection.split or "test", selection.metric)
-        if column.conditions
-    ]
     shown = []
-    for column in columns[:_MOST_COLUMNS]:
-        alphas = column.group.alphas([*MAIN_SYSTEMS, WLS])
+    for condition in conditions_of(selection)[:_MOST_COLUMNS]:
+        alphas = condition.group.alphas([*MAIN_SYSTEMS, WLS])
         alpha = alphas[0] if alphas and DEFAULT_ALPHA not in alphas else DEFAULT_ALPHA
-        if outputs := dict(_outputs(column, alpha)):
-            about = [column.title, f"α={alpha:g}", selection.setup_of(column.group)]
+        if outputs := dict(_outputs(condition, alpha)):
+            about = [condition.title(), f"α={alpha:g}", condition.group.setup]
             shown.append(("; ".join(filter(None, about)), list(_pick(outputs))))
     return Section("Translations", fill("samples.html", shown=shown)) if shown else None
 
 
-def _outputs(column: Column, alpha: float) -> Iterator[tuple[str, list[Line]]]:
+def _outputs(condition: Condition, alpha: float) -> Iterator[tuple[str, list[Sentence]]]:
     """Those of each variant's lowest seed."""
     for system in (*MAIN_SYSTEMS, WLS):
-        for run in column.seeds(system.at(alpha)).scored[:1]:
+        for each in condition.arm(system.at(alpha)).on(condition.splits[0])[:1]:
             try:
-                yield system.label, run.reading.evaluation.lines()
+                yield system.label, each.sentences()
             except MlsctlError as error:
-                log.warning("The translations of %s are left out: %s", run.result.name, error)
+                log.warning("The translations of %s are left out: %s", each.name, error)
 
 
-def _pick(outputs: dict[str, list[Line]]) -> Iterator[Sample]:
+def _pick(outputs: dict[str, list[Sentence]]) -> Iterator[Sample]:
     total = min(map(len, outputs.values()))
     count = min(total, SENTENCES)
     for index in (step * total // count for step in range(count)):
-        words = {
-            label: lines[index].translations[0].text.split() for label, lines in outputs.items()
-        }
+        words = {label: lines[index].translation.split() for label, lines in outputs.items()}
         marked = {
-            label: _departures(own, words.get(BASELINE.label, own)) for label, own in words.items()
+            label: _departures(own, words.get(LS_VS.label, own)) for label, own in words.items()
         }
         line = next(iter(outputs.values()))[index]
         yield Sample(index + 1, line.source, line.reference, marked)

@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from statistics import fmean, variance
 from typing import NamedTuple
 
+from scipy import special
+
 from mlsctl.metrics.diversity.estimates import Estimate
-from mlsctl.metrics.significance import Sample, compare_samples
+from mlsctl.metrics.resampling import LEVEL
 
 
 class Effect(NamedTuple):
@@ -32,9 +35,13 @@ def combine(terms: Sequence[tuple[float, Estimate]]) -> Effect | None:
 
 
 def over_seeds(effects: Sequence[Effect]) -> Effect:
-    """The mean, with an interval over seeds."""
+    """The mean, whose interval adds the noise between seeds to that of the sentences."""
     if len(effects) == 1:
         return effects[0]
-    samples = [Sample(effect.value) for effect in effects]
-    found = compare_samples([Sample(0)] * len(samples), samples, metric="effect", paired=True)
-    return Effect(found.difference, found.interval)
+    values, z = [effect.value for effect in effects], special.ndtri(1 - LEVEL / 2)
+    of_seeds = variance(values) / len(values)
+    total = of_seeds + fmean((high - low) / (2 * z) for _, (low, high) in effects) ** 2
+    freedom = (len(values) - 1) * (total / of_seeds) ** 2 if of_seeds else math.inf
+    critical = special.stdtrit(min(freedom, 1e9), 1 - LEVEL / 2)
+    mean, half_width = fmean(values), float(critical * math.sqrt(total))
+    return Effect(mean, (mean - half_width, mean + half_width))

@@ -1,13 +1,11 @@
 """The `mlsctl train` commands that fill a column's gaps, with its own settings."""
 
 import shlex
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from mlsctl.errors import MlsctlError
-from mlsctl.reports.columns import Column
-from mlsctl.reports.groups import Group, departures
-from mlsctl.reports.systems import System
+from mlsctl.papers.variants import Condition, Group, System, departures
 from mlsctl.runs.identity import format_value, run_id
 from mlsctl.training.settings import TrainingSettings
 
@@ -19,18 +17,16 @@ def can_train(group: Group, system: System) -> bool:
     return _settings(group, system, group.settings.seed) is not None
 
 
-def train_commands(
-    column: Column, system: System, seeds: Iterable[int], done: Container[str]
-) -> list[str]:
-    """One for each seed, unless the identity of its run is among those `done`."""
-    group = column.group
+def train_commands(condition: Condition, system: System, seeds: Iterable[int]) -> list[str]:
+    """One for each seed, unless that run is finished or running."""
+    group = condition.group
     if group.is_imported:
         return []
     wanted = filter(None, (_settings(group, system, seed) for seed in seeds))
     return [
-        _command(column, settings)
+        _command(condition, settings)
         for settings in wanted
-        if run_id(settings, group.corpus.record.sha256) not in done
+        if run_id(settings, group.corpus.record.sha256) not in group.selection.done
     ]
 
 
@@ -45,11 +41,14 @@ def _settings(group: Group, system: System, seed: int) -> TrainingSettings | Non
         return None
 
 
-def _command(column: Column, settings: TrainingSettings) -> str:
-    group, defaults = column.group, column.group.defaults
+def _command(condition: Condition, settings: TrainingSettings) -> str:
+    group, defaults = condition.group, condition.group.defaults
     values: dict[str, Any] = {"smoothing": settings.smoothing, "alpha": settings.alpha}
     values |= departures(settings.model_dump(), defaults.settings.model_dump())
-    values |= departures(column.decoding, defaults.decoding.model_dump())
+    for record in (each.evaluation.record for each in condition.observations[:1]):
+        # Release 0.2.0 also recorded a length limit that nobody set.
+        changed = departures(record["decoding"], defaults.decoding.model_dump()).items()
+        values |= {k: v for k, v in changed if "max_len" not in k or k in record["decoding_label"]}
     # Without --epochs, the length depends on the other settings.
     unsaid = group.corpus.resolve(group.preset, settings.model_dump(exclude={"epochs"}))
     if unsaid.settings.epochs != settings.epochs:

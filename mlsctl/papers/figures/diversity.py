@@ -11,8 +11,10 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 
 from mlsctl.metrics.diversity.estimates import estimate_in
-from mlsctl.reports.diversity.diagnosed import NEEDS, Diagnosed, diagnosed_in_group
-from mlsctl.reports.figures.canvas import BLACK, GREY, Chart, look_of, rows_of
+from mlsctl.papers.diagnosed import NEEDS, Diagnosed, diagnosed_in_group
+from mlsctl.papers.figures import look_of
+from mlsctl.papers.variants import groups_of
+from mlsctl.reports.figures.canvas import BLACK, GREY, Chart, rows_of
 from mlsctl.reports.selection import Selection
 from mlsctl.runs.diagnosis.records import Sweep
 from mlsctl.runs.diagnosis.settings import DEFAULT_LENGTH_PENALTY, GREEDY, Point
@@ -55,7 +57,7 @@ def _draw(selection: Selection) -> Figure | None:
     for models, row in rows:
         group, sweep = models[0].group, models[0].runs[0].sweep
         where = f"{group.corpus.marked_title}, {sweep.split}"
-        row.suptitle("; ".join(filter(None, [where, selection.setup_of(group)])))
+        row.suptitle("; ".join(filter(None, [where, group.setup])))
         grid = row.subplots(3, 3, sharex=True)
         for letter, key, axes in zip("abcdefghi", _PANELS, grid.flat, strict=True):
             axes.set_title(f"({letter}) {_PANELS[key]}", loc="left")
@@ -68,7 +70,7 @@ def _draw(selection: Selection) -> Figure | None:
 
 def _blocks(selection: Selection) -> Iterator[list[Diagnosed]]:
     """The variants of each group at each α. Those without smoothing serve every α."""
-    for group in selection.groups:
+    for group in groups_of(selection):
         models = diagnosed_in_group(selection, group)
         for alpha in sorted({each.system.alpha for each in models if each.system.is_smoothed}) or [
             0

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import product
+from itertools import product, starmap
 
+from mlsctl.analysis.claims import Finding
+from mlsctl.analysis.diversity import combine, over_seeds
 from mlsctl.metrics.diversity.estimates import estimate_in
 from mlsctl.metrics.diversity.measures import MEASURES
-from mlsctl.papers.tables.notes import data_notes
-from mlsctl.reports.claims.verdicts import Evidence, Finding, PaperClaims
-from mlsctl.reports.diversity.diagnosed import Diagnosed, DiagnosedRun, diagnosed_in
-from mlsctl.reports.diversity.effects import combine, over_seeds
-from mlsctl.reports.published import load_paper
+from mlsctl.papers.diagnosed import Diagnosed, DiagnosedRun, diagnosed_in
+from mlsctl.papers.published import load_paper
+from mlsctl.papers.variants import LS, LS_VS, MLS, TRANSFORMER, VS, System
+from mlsctl.reports.claims import PaperClaims
+from mlsctl.reports.corpora import data_notes
 from mlsctl.reports.selection import Selection
-from mlsctl.reports.systems import LS, LS_VS, MLS, TRANSFORMER, VS, System
 from mlsctl.runs.diagnosis.records import Matched, Panel, point_of
 from mlsctl.runs.diagnosis.settings import DEFAULT_LENGTH_PENALTY, GREEDY, SAMPLED, Point
 
@@ -40,20 +41,16 @@ _HOW_TO_RUN = "`mlsctl diagnose RUN` measures what these claims need."
 def judge(selection: Selection) -> PaperClaims:
     diagnosed = diagnosed_in(selection)
 
-    def evidence(contrasts: Contrasts) -> Evidence:
-        return lambda _: filter(None, (_finding(selection, *c) for c in contrasts(diagnosed)))
-
+    findings = {
+        name: filter(None, starmap(_finding, contrasts(diagnosed)))
+        for name, contrasts in _CONTRASTS.items()
+    }
     notes = [*_NOTES, *data_notes(each.group.corpus for each in diagnosed)]
-    return PaperClaims.judge(
-        selection,
-        load_paper(PAPER),
-        {name: evidence(contrasts) for name, contrasts in _CONTRASTS.items()},
-        notes if diagnosed else [_HOW_TO_RUN],
-    )
+    return load_paper(PAPER).judge(findings, notes if diagnosed else [_HOW_TO_RUN])
 
 
 def _finding(
-    selection: Selection, owner: Diagnosed, split: str, contrast: str, key: str, seeds: list[Terms]
+    owner: Diagnosed, split: str, contrast: str, key: str, seeds: list[Terms]
 ) -> Finding | None:
     scale = 100 if key in MEASURES and not MEASURES[key].is_percentage else 1
     found = (
@@ -72,7 +69,7 @@ def _finding(
         effect=effect.value,
         interval=effect.interval,
         counts_seed_noise=len(effects) > 1,
-        setup=selection.setup_of(owner.group),
+        setup=owner.group.setup,
         overlap=owner.group.overlap(split),
         reached_limit=None if set(cut) == {None} else sum(filter(None, cut)),
     )

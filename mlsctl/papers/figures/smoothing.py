@@ -3,9 +3,9 @@
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter
 
+from mlsctl.papers.variants import DEFAULT_ALPHA, LS_VS, MLS, WLS, System
 from mlsctl.reports.figures.canvas import BLACK, CLASS_COLOURS, Chart, add_legend, panels, set_title
 from mlsctl.reports.selection import Selection
-from mlsctl.reports.systems import DEFAULT_ALPHA, LS_VS, MLS, WLS, System
 
 # The gold token comes first, and is a target token.
 _TOKENS = ("y", "t1", "t2", "t3", "c1", "c2", "c3", "s1", "s2", "s3")
@@ -25,7 +25,7 @@ def soft_label(system: System) -> list[float]:
 
 
 def _draw(selection: Selection) -> Figure:
-    alphas = {result.system.alpha for result in selection.results} - {0.0}
+    alphas = {run.settings.alpha for run in selection.runs} - {0.0}
     alpha = alphas.pop() if len(alphas) == 1 else DEFAULT_ALPHA
     figure, placed = panels([system.at(alpha) for system in _SHOWN], size=(3.4, 2.1), across=2)
     top = alpha / 4

@@ -6,9 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from mlsctl.errors import MlsctlError
-from mlsctl.reports.groups import Group
+from mlsctl.papers.variants import MAIN_SYSTEMS, Group, System, groups_of
 from mlsctl.reports.selection import Selection
-from mlsctl.reports.systems import MAIN_SYSTEMS, System
 from mlsctl.runs.diagnosis.records import Diagnostics, Matched, Sweep, point_of
 from mlsctl.runs.diagnosis.settings import DiagnosisSettings, Point
 
@@ -48,23 +47,25 @@ class Diagnosed:
 
 
 def diagnosed_in(selection: Selection) -> list[Diagnosed]:
-    return [each for group in selection.groups for each in diagnosed_in_group(selection, group)]
+    return [each for group in groups_of(selection) for each in diagnosed_in_group(selection, group)]
 
 
 def diagnosed_in_group(selection: Selection, group: Group) -> list[Diagnosed]:
     """All on one split: the selection's, or else the validation set or whichever has a sweep."""
     folders = {
         system: [
-            (result.seed, Diagnostics(result.run))
-            for result in group.by_system[system]
-            if result.status == "finished"
+            (run.settings.seed, Diagnostics(run))
+            for run in group.by_system[system]
+            if run.status == "finished"
         ]
         for system in sorted(group.by_system, key=_place)
     }
     splits = {split for each in folders.values() for _, folder in each for split in folder.splits()}
     asked = selection.diagnoses
-    splits = {asked[r.name].sweep_split for r in group.results if r.name in asked} or splits
-    split = selection.split or ("valid" if "valid" in splits else min(splits, default="valid"))
+    splits = {asked[r.name].sweep_split for r in group.runs if r.name in asked} or splits
+    split = next(
+        iter(selection.splits), "valid" if "valid" in splits else min(splits, default="valid")
+    )
     found = []
     for system, seeds in folders.items():
         read = (_read(seed, folder, split, asked.get(folder.run.name)) for seed, folder in seeds)

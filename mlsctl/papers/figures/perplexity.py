@@ -8,12 +8,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
-from mlsctl.reports.figures.canvas import Chart, add_legend, look_of, panels, set_title
-from mlsctl.reports.groups import Group
-from mlsctl.reports.results import Result
+from mlsctl.papers.figures import look_of
+from mlsctl.papers.variants import (
+    LS_VS,
+    MLS,
+    VS,
+    Group,
+    System,
+    groups_of,
+)
+from mlsctl.reports.figures.canvas import Chart, add_legend, panels, set_title
 from mlsctl.reports.selection import Selection
-from mlsctl.reports.systems import LS_VS, MLS, VS
-from mlsctl.training.history import Row, perplexity
+from mlsctl.training.history import Row, TrainRow, ValidRow, perplexity
 
 EARLY_EPOCHS = 3
 
@@ -36,19 +42,24 @@ def curve(logs: Iterable[Sequence[Row]]) -> Curve:
     return {update: values for update, values in sorted(points.items()) if len(values) == seeds}
 
 
+def _curve_of(group: Group, system: System, kind: type[Row]) -> Curve:
+    logs = group.conditions(["valid"])[0].logs(system).values()
+    return curve([row for row in rows if isinstance(row, kind)] for rows in logs)
+
+
 def _draw(selection: Selection) -> Figure | None:
     subjects = [
         (group, alpha)
-        for group in selection.groups
+        for group in groups_of(selection)
         for alpha in group.alphas(_SHOWN) or [0.0]
-        if any(run.training() for system in _SHOWN for run in group.finished(system.at(alpha)))
+        if any(_curve_of(group, system.at(alpha), TrainRow) for system in _SHOWN)
     ]
     if not subjects:
         return None
     figure, placed = panels(subjects, size=(3.4, 3.2))
     for (group, alpha), axes in placed:
         _draw_panel(axes, group, alpha)
-        about = [f"α={alpha:g}" if alpha else "", selection.setup_of(group)]
+        about = [f"α={alpha:g}" if alpha else "", group.setup]
         set_title(axes, group.corpus.marked_title, "; ".join(filter(None, about)))
     add_legend(figure)
     return figure
@@ -57,15 +68,15 @@ def _draw(selection: Selection) -> Figure | None:
 def _draw_panel(axes: Axes, group: Group, alpha: float) -> None:
     curves = {}
     for system in _SHOWN:
-        runs, look = group.finished(system.at(alpha)), look_of(system, fillstyle="none")
-        if not (training := curve(map(Result.training, runs))):
+        look = look_of(system, fillstyle="none")
+        if not (training := _curve_of(group, system.at(alpha), TrainRow)):
             continue
         curves[system] = training
         updates, values = list(training), list(training.values())
         axes.plot(updates, list(map(fmean, values)), **look, markevery=[])
         lows, highs = list(map(min, values)), list(map(max, values))
         axes.fill_between(updates, lows, highs, color=look["color"], alpha=0.15, linewidth=0)
-        validation = curve(map(Result.validations, runs))
+        validation = _curve_of(group, system.at(alpha), ValidRow)
         marks = look_of(system, fillstyle="none", linestyle="", label=None, markersize=5)
         axes.plot(list(validation), list(map(fmean, validation.values())), **marks)
     axes.set(xlabel="Updates", ylabel="Perplexity", yscale="log")

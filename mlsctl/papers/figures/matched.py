@@ -9,8 +9,8 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.patches import Patch
 
 from mlsctl.metrics.diversity.estimates import MIN_CASES, estimate_in
-from mlsctl.reports.diversity.diagnosed import NEEDS, Diagnosed, diagnosed_in
-from mlsctl.reports.diversity.grids import ANALYSES, Analysis, pronoun_cases
+from mlsctl.papers.diagnosed import NEEDS, Diagnosed, diagnosed_in
+from mlsctl.reports.diagnosis import ANALYSES, Analysis, pronoun_cases
 from mlsctl.reports.figures.canvas import BLACK, BLUE, ORANGE, SKY, Chart, rows_of
 from mlsctl.reports.selection import Selection
 from mlsctl.reports.tables import signed
@@ -53,7 +53,7 @@ def _title(selection: Selection, model: Diagnosed, matched: Matched) -> str:
     about = [
         f"{model.group.corpus.marked_title}, {matched.split}",
         model.system.full_label,
-        selection.setup_of(model.group),
+        model.group.setup,
     ]
     how = "No snapshots, so BLEU is not matched"
     if match := matched.match:

@@ -1,0 +1,77 @@
+"""A published claim, the effects that bear on it, and what they come to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Verdict = Literal["supported", "contradicted", "inconclusive", "not run"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One measured effect. Without an `effect`, one that the claim needs and no run gives."""
+
+    data: str
+    """The dataset, with its caveats."""
+    contrast: str
+    """What is subtracted from what."""
+    metric: str
+    setup: str = ""
+    """The settings, where they are needed to tell two findings apart."""
+    effect: float | None = None
+    interval: tuple[float, float] | None = None
+    counts_seed_noise: bool = False
+    """Whether both sides have several seeds."""
+    published_effect: float | None = None
+    overlap: int | None = None
+    """The pairs that it was measured on that are also in training."""
+    reached_limit: int | None = None
+    """The outputs of both sides that reached the length limit."""
+    comparison: dict[str, Any] | None = None
+    """The test behind the interval, as `Effect.to_json` gives it."""
+
+    @property
+    def excludes_zero(self) -> bool:
+        return self.interval is not None and not self.interval[0] <= 0 <= self.interval[1]
+
+    @property
+    def is_below_published(self) -> bool:
+        """Whether the whole interval falls short of it, in the direction that was published."""
+        if not (self.published_effect and self.interval and self.counts_seed_noise):
+            return False
+        return all(end / self.published_effect < 1 for end in self.interval)
+
+
+@dataclass(frozen=True)
+class Claim:
+    name: str
+    statement: str
+    source: str
+    expects: Literal["higher", "lower"]
+    findings: Sequence[Finding] = ()
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = set(map(self.verdict_on, self.findings))
+        if verdicts <= {"not run"}:
+            return "not run"
+        if verdicts == {"supported"}:
+            return "supported"
+        is_refuted = "contradicted" in verdicts and "supported" not in verdicts
+        return "contradicted" if is_refuted else "inconclusive"
+
+    def verdict_on(self, finding: Finding) -> Verdict:
+        """A claim is about a way of training, of which one seed says nothing."""
+        if finding.effect is None:
+            return "not run"
+        if not (finding.excludes_zero and finding.counts_seed_noise):
+            return "inconclusive"
+        return "supported" if (finding.effect > 0) == (self.expects == "higher") else "contradicted"
+
+    def to_json(self) -> dict[str, Any]:
+        findings = [
+            vars(each)
+            | {"verdict": self.verdict_on(each), "below_published": each.is_below_published}
+            for each in self.findings
+        ]
+        return vars(self) | {"verdict": self.verdict, "findings": findings}

@@ -1,0 +1,22 @@
+"""The papers' figures, in which a variant always looks the same."""
+
+from typing import Any
+
+from mlsctl.papers.variants import System
+from mlsctl.reports.figures.canvas import BLUE, GREEN, GREY, PURPLE, SKY, VERMILION
+
+# Markers and dashes repeat what the colours say, for print in grey.
+_LOOKS = {
+    "Transformer": (GREY, "v", ":"),
+    "VS": (SKY, "^", ":"),
+    "LS": (GREEN, "D", "-."),
+    "LS+VS": (BLUE, "s", "--"),
+    "WLS": (PURPLE, "P", "-."),
+    "MLS": (VERMILION, "o", "-"),
+}
+
+
+def look_of(system: System, **changes: Any) -> dict[str, Any]:
+    """Keywords for `Axes.plot`, the same for a variant in every figure."""
+    colour, marker, dashes = _LOOKS[system._replace(betas=None).label]
+    return {"color": colour, "marker": marker, "linestyle": dashes, "label": system.label} | changes

@@ -1,1 +1,0 @@
-"""The paper's tables, built from whatever runs exist."""

@@ -1,0 +1,94 @@
+"""A paper's claims and their verdicts, as a table."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mlsctl.analysis.claims import Claim, Finding
+from mlsctl.analysis.comparison import ONE_SEED_MARK
+from mlsctl.metrics.significance import format_interval
+from mlsctl.reports.tables import Entry, Grid, Table, signed
+
+LIMIT_MARK, MISSING = "§", "-"
+_LONGEST_SETUP = 20
+_RULE = (
+    "An effect supports or contradicts a claim when its 95% interval over seeds lies wholly on one "
+    "side of zero. A claim is supported when all its effects support it, and contradicted when one "
+    "contradicts it and none supports it. The intervals are not adjusted for their number."
+)
+_ONE_SEED = (
+    f"{ONE_SEED_MARK} These models differ, but other seeds may not. A verdict needs two seeds each."
+)
+
+
+@dataclass(frozen=True)
+class PaperClaims:
+    title: str
+    citation: str
+    claims: list[Claim]
+    notes: list[str]
+
+    def tested(self) -> "PaperClaims":
+        return replace(self, claims=[claim for claim in self.claims if claim.verdict != "not run"])
+
+    def table(self) -> Table:
+        findings = [finding for claim in self.claims for finding in claim.findings]
+        long = dict.fromkeys(each.setup for each in findings if len(each.setup) > _LONGEST_SETUP)
+        setups = {setup: f"settings {number}" for number, setup in enumerate(long, 1)}
+        notes = [*(f"{short.capitalize()}: {setup}." for setup, short in setups.items()), _RULE]
+        notes += [_ONE_SEED] if any(map(_one_seed_mark, findings)) else []
+        notes += limit_note(
+            f"{each.reached_limit:,} in {each.contrast} on {each.data}"
+            for each in findings
+            if each.reached_limit
+        )
+        grids = [_grid(claim, setups) for claim in self.claims]
+        title = f"Claims of {self.title}, {self.citation}"
+        return Table(title, grids, [*notes, *self.notes], records=self._records())
+
+    def _records(self) -> list[dict[str, Any]]:
+        records = []
+        for claim in self.claims:
+            about = {"claim": claim.name, "statement": claim.statement}
+            for finding in claim.to_json()["findings"] or [{}]:
+                finding.pop("comparison", None)
+                ends = zip(
+                    ("interval_low", "interval_high"),
+                    finding.pop("interval", None) or (),
+                    strict=False,
+                )
+                records.append(about | {"claim_verdict": claim.verdict} | finding | dict(ends))
+        return records
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [{"paper": self.title} | claim.to_json() for claim in self.claims]
+
+
+def limit_note(counts: Iterable[str]) -> list[str]:
+    lead = "Outputs that reached the length limit and may be cut short, summed over seeds"
+    listed = "; ".join(dict.fromkeys(counts))
+    return [f"{LIMIT_MARK} {lead}: {listed}."] if listed else []
+
+
+def _grid(claim: Claim, setups: Mapping[str, str]) -> Grid:
+    """Long lists of settings stand in the notes, under their short names in `setups`."""
+    rows: list[list[Entry]] = []
+    for each in claim.findings:
+        marks = _one_seed_mark(each) + LIMIT_MARK * bool(each.reached_limit)
+        absent = MISSING if each.effect is None else "needs 2 seeds"
+        short = f" (below the paper's {signed(each.published_effect or 0)})"
+        rows.append(
+            [
+                Entry("; ".join(filter(None, [each.data, setups.get(each.setup, each.setup)]))),
+                Entry(each.contrast + short * each.is_below_published),
+                Entry(MISSING if each.effect is None else signed(each.effect), marks),
+                Entry(format_interval(each.interval) if each.interval else absent),
+                Entry(claim.verdict_on(each)),
+            ]
+        )
+    header = [[name] for name in ("Data", "Contrast", "Effect", "95% interval", "Verdict")]
+    return Grid(f"{claim.verdict.capitalize()}: {claim.statement}", header, rows, left=2)
+
+
+def _one_seed_mark(finding: Finding) -> str:
+    return ONE_SEED_MARK if finding.excludes_zero and not finding.counts_seed_noise else ""

@@ -1,1 +1,0 @@
-"""What the papers claim, and what the runs say to it."""
