@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mlsctl.papers.tables import TABLES, variants
+from mlsctl.papers import tables
 from tests.conftest import Cli
 
 ROOT = Path(__file__).parents[1]
@@ -60,9 +60,9 @@ def test_the_readme_shows_the_recorded_table(recorded):
 
 
 def test_a_table_can_be_added_as_the_architecture_says(trained, monkeypatch):
-    page, module = (ROOT / "docs" / "architecture.md").read_text(), dict(vars(variants))
+    page, module = (ROOT / "docs" / "architecture.md").read_text(), dict(vars(tables))
     exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], module)
-    monkeypatch.setitem(TABLES, 7, module["on_validation"])
+    monkeypatch.setitem(tables.TABLES, 7, ("Validation scores", module["on_validation"]))
     shown = trained("report", "--table", 7, "--published").out
     assert "chrF on valid" in shown
     assert re.search(r"^MLS +\d+\.\d\d", shown, re.MULTILINE)

@@ -97,15 +97,23 @@ class NumberedTable:
     blocks: list[Block]
     notes: list[str]
     commands: list[str]
-    runs: frozenset[str] = frozenset()
+    remarks: list[str]
+    runs: frozenset[str]
     """The names of those that it tests."""
 
     def table(self) -> Table:
         grids = [grid for block in self.blocks for grid in _grids(block)]
         shown, more = self.commands[:_MOST_COMMANDS], len(self.commands) - _MOST_COMMANDS
-        shown += [f"# and {more} more, which --json lists"] if more > 0 else []
+        shown += (
+            [f"# and {more} more for Table {self.number}, which --json lists"] if more > 0 else []
+        )
         return Table(
-            f"Table {self.number}. {self.title}", grids, self.notes, shown, self._records()
+            f"Table {self.number}. {self.title}",
+            grids,
+            self.notes,
+            shown,
+            self._records(),
+            remarks=self.remarks,
         )
 
     def _records(self) -> list[dict[str, Any]]:
@@ -124,7 +132,11 @@ class NumberedTable:
 
         blocks = [each.facts | {"columns": [*map(described, each.columns)]} for each in self.blocks]
         named = {"table": self.number, "title": self.title}
-        return named | {"blocks": blocks, "notes": self.notes, "commands": self.commands}
+        return named | {
+            "blocks": blocks,
+            "notes": [*self.notes, *self.remarks],
+            "commands": self.commands,
+        }
 
 
 def _record(cell: Cell) -> dict[str, Any]:
@@ -241,6 +253,7 @@ class _Filler:
     selection: Selection
     number: int
     notes: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
     cut: list[str] = field(default_factory=list)
     commands: list[str] = field(default_factory=list)
     tested: set[str] = field(default_factory=set)
@@ -287,7 +300,9 @@ class _Filler:
             facts = {"title": f"Published by {citation}{score}", "metric": metric}
             blocks = [*blocks, Block(stub, facts, columns)]
         notes, commands = list(dict.fromkeys(notes)), list(dict.fromkeys(self.commands))
-        return NumberedTable(self.number, title, blocks, notes, commands, frozenset(self.tested))
+        return NumberedTable(
+            self.number, title, blocks, notes, commands, self.remarks, frozenset(self.tested)
+        )
 
     def _columns(self, layout: Layout, column: ScoreColumn) -> Iterator[Column]:
         (condition, alpha, name), metric = column, layout.metric
@@ -384,8 +399,8 @@ class _Filler:
             named = {"arm": row.label, "baseline": LS_VS.label}
             test = effect.to_json() | named | {"test_set": condition.test_set(split)}
             if gain and row.label == MLS.label:
-                is_last = split == experiment.columns[-1]
-                test |= self._power(effect, gain, title if is_last else "")
+                subject = f"{arm.name} on {condition.title()}, in {METRICS[metric].label}"
+                test |= self._power(effect, gain, subject * (split == experiment.columns[-1]))
             facts["comparison"] = test
         entry = Entry(MISSING if status == "not run" else status)
         if values:
@@ -410,11 +425,11 @@ class _Filler:
         return [found[seed] for seed in sorted(found)]
 
     def _power(self, effect: Effect, gain: float, title: str) -> dict[str, Any]:
-        """What it would take to detect the paper's gain. With a `title`, a note says so too."""
+        """What it would take to detect the paper's gain. With a `title`, a remark says so too."""
         comparison, deviation = effect.comparison, effect.comparison.seed_deviation
         size = significance.what_would_decide(comparison, margin=abs(gain))
         if title and size and not effect.rests_on_one_seed:
-            self.notes.append(f"MLS on {title}, where the paper gains {signed(gain)}: {size.text}")
+            self.remarks.append(f"{title}: the paper's effect is {signed(gain)}. {size.text}")
         here = deviation and significance.seeds_needed(gain, deviation, paired=comparison.paired)
         return {
             "paper_effect": gain,

@@ -38,7 +38,9 @@ def test_a_bare_report_shows_what_has_results(cli, lab):
     assert shown() == [2]
     lab.run(LS_VS), lab.run(MLS)
     assert shown() == [2, 3, 6]
-    assert len(report(cli)["claims"]) == 3
+    assert report(cli)["claims"] == []
+    assert [*cells(only_column(report(cli)["tables"][1]))] == ["LS+VS", "MLS"]
+    assert "mlsctl train" not in cli("report").out
     lab.run(VS), lab.run(WLS), lab.run(MLS, alpha=0.3)
     assert shown() == [1, 2, 3, 4, 5, 6]
 

@@ -27,7 +27,7 @@ commands:
   mlsctl recipes: ['1:VALUE=', --json]
   mlsctl remove: ['1:VALUES', --yes, -y, --json]
   mlsctl report: [--table=VALUES, --figure=VALUE, --claims, --html=VALUE, --published, --metric=VALUE,
-    --split=VALUE, --data=VALUES, --where=VALUES, --format=text, --format=markdown, --format=latex,
+    --split=VALUES, --data=VALUES, --where=VALUES, --format=text, --format=markdown, --format=latex,
     --format=csv, --output=VALUE, --json]
   mlsctl reproduce: ['1:VALUE', --data=VALUES, --from=VALUE, --preset=VALUE, --epochs=VALUE,
     --seeds=VALUE, --jobs=VALUE, --executor=local, --executor=slurm, --resources=VALUE, --device=VALUE,

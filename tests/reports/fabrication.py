@@ -75,9 +75,13 @@ class Lab:
         signature="",
         source="source",
         cut=0,
+        more=(),
         **settings,
     ):
-        """Runs with equal `errors` and seed have the same translations. `cut` reach the limit."""
+        """Runs with equal `errors` and seed have the same translations.
+
+        `cut` of them reach the limit. `more` are test sets that were added after training.
+        """
         dataset = open_dataset(self.workspace, data)
         plan = plan_run(
             self.workspace, dataset, variant | settings, preset=preset, name=name, existing=[]
@@ -96,6 +100,8 @@ class Lab:
             split: self._evaluate(plan, split, errors, signature, source, cut)
             for split in ("valid", "test")
         }
+        for split in more:
+            self._evaluate(plan, split, errors, signature, source, cut)
         run.update_outcome(status=status, reported=reported, weights_sha256="0" * 64, parameters=9)
         return run
 

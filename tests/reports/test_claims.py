@@ -3,6 +3,7 @@ import math
 import pytest
 from scipy import stats
 
+from mlsctl.analysis.claims import Finding
 from tests.reports.fabrication import LS, LS_VS, MLS, TRANSFORMER, VS, WLS, report
 
 
@@ -20,16 +21,19 @@ def test_without_runs_no_claim_is_run(prepared):
 
 
 def test_one_corpus_answers_every_claim_but_the_multilingual_ones(cli, lab):
-    lab.run(TRANSFORMER, 0.6), lab.run(VS, 0.6), lab.run(LS, 0.2), lab.run(WLS, 0.7)
-    for alpha, errors in ((0.1, 0.45), (0.3, 0.25), (0.5, 0.25)):
-        lab.run(LS_VS, errors, alpha=alpha), lab.run(MLS, errors - 0.2, alpha=alpha)
+    for variant, errors in ((TRANSFORMER, 0.6), (VS, 0.6), (LS, 0.1), (WLS, 0.8)):
+        lab.seeds(variant, errors)
+    for alpha, errors in ((0.1, 0.45), (0.3, 0.25)):
+        lab.seeds(LS_VS, errors, alpha=alpha), lab.seeds(MLS, errors - 0.2, alpha=alpha)
 
-    assert verdicts(cli) == {
+    found = claims(cli)
+
+    assert {name: claim["verdict"] for name, claim in found.items()} == {
         "ls-helps": "supported",
         "vs-helps": "inconclusive",
         "ls-vs-conflict": "supported",
         "mls-helps": "supported",
-        "mls-helps-at-each-alpha": "supported",
+        "mls-helps-at-each-alpha": "inconclusive",
         "mls-helps-multilingual": "not run",
         "higher-alpha-helps": "supported",
         "mls-offsets-imbalance": "not run",
@@ -37,25 +41,51 @@ def test_one_corpus_answers_every_claim_but_the_multilingual_ones(cli, lab):
         "mls-lowers-ece": "supported",
         "mls-lowers-early-perplexity": "inconclusive",
     }
-    text = cli("report", "--claims").out
-    assert "Supported†: MLS improves on LS+VS." in text
-    assert "† One seed a side" in text
+    each_alpha = [each["verdict"] for each in found["mls-helps-at-each-alpha"]["findings"]]
+    assert each_alpha == ["supported", "supported", "not run"]
+    assert found["wls-is-robust"]["findings"][0]["below_published"]
+    assert not found["mls-helps"]["findings"][0]["below_published"]
 
 
-def test_a_claim_on_each_alpha_is_not_supported_by_some(cli, lab):
-    for alpha in (0.1, 0.3):
-        lab.run(LS_VS, 0.4, alpha=alpha), lab.run(MLS, 0.1, alpha=alpha)
+@pytest.mark.parametrize("baseline_seeds", [1, 3])
+def test_one_seed_decides_no_claim(cli, lab, baseline_seeds):
+    lab.seeds(LS_VS, 0.6, count=baseline_seeds), lab.run(MLS, 0.1)
+    [finding] = claims(cli)["mls-helps"]["findings"]
+    assert finding["interval"][0] > 0
+    assert finding["verdict"] == "inconclusive"
+    assert f"{finding['effect']:+.2f}†" in cli("report", "--claims").out
 
-    claim = claims(cli)["mls-helps-at-each-alpha"]
 
-    assert [each["verdict"] for each in claim["findings"]] == ["supported", "supported", "not run"]
-    assert claim["verdict"] == "inconclusive"
+@pytest.mark.parametrize(
+    ("published", "interval", "is_below"),
+    [(0.3, (-0.2, 0.2), True), (0.3, (0, 0.4), False), (-1, (-0.5, 2), True), (-1, (-2, 0), False)],
+)
+def test_an_interval_is_below_a_published_effect_in_its_direction(published, interval, is_below):
+    measured = {"interval": interval, "counts_seed_noise": True}
+    finding = Finding("data", "a - b", "bleu", published_effect=published, **measured)
+    assert finding.is_below_published == is_below
+
+
+def test_claims_are_judged_on_all_the_test_sets_that_both_sides_have(cli, lab):
+    (
+        lab.seeds(LS_VS, 0.4, count=2, more=["coco", "news"]),
+        lab.seeds(MLS, 0.1, count=2, more=["coco"]),
+    )
+
+    [finding] = claims(cli)["mls-helps"]["findings"]
+
+    [*_, joined] = report(cli, "--table=3", "--split=test", "--split=coco")["tables"][0]["blocks"][
+        0
+    ]["columns"]
+    assert finding["data"].endswith("test + coco")
+    assert finding["comparison"]["test_set"] == "demo/all"
+    assert finding["interval"] == joined["cells"][-1]["comparison"]["interval"]
 
 
 def test_datasets_that_disagree_leave_a_claim_inconclusive(cli, lab):
     lab.dataset("news")
-    lab.run(LS_VS, 0.4), lab.run(MLS, 0.1)
-    lab.run(LS_VS, 0.1, data="news"), lab.run(MLS, 0.4, data="news")
+    lab.seeds(LS_VS, 0.4), lab.seeds(MLS, 0.1)
+    lab.seeds(LS_VS, 0.1, data="news"), lab.seeds(MLS, 0.4, data="news")
 
     assert verdicts(cli)["mls-helps"] == "inconclusive"
     assert claims(cli, "--data", "news")["mls-helps"]["verdict"] == "contradicted"
@@ -74,18 +104,23 @@ def test_the_claim_on_imbalance_compares_two_datasets_on_german(cli, lab):
     [finding] = found["mls-offsets-imbalance"]["findings"]
     ours, theirs = (run.reported().score("bleu_compound", "de-en") for run in (masked, balanced))
     assert finding["effect"] == pytest.approx(ours.value - theirs.value)
-    assert finding["verdict"] == "supported"
     assert len(found["mls-helps-multilingual"]["findings"]) == 3
 
 
-def test_early_perplexity_has_welchs_interval_over_seeds(cli, lab):
-    sides = [(MLS, [2.0, 2.05, 2.02]), (LS_VS, [2.3, 2.4, 2.2, 2.35])]
+@pytest.mark.parametrize("baseline", [[2.3, 2.4, 2.2], [2.3, 2.4, 2.2, 2.35]])
+def test_early_perplexity_is_paired_if_the_seeds_are_the_same(cli, lab, baseline):
+    sides = [(MLS, [2.0, 2.05, 2.02]), (LS_VS, baseline)]
     for variant, nlls in sides:
         for seed, nll in enumerate(nlls):
             lab.run(variant, seed=seed, nll=nll)
 
     [finding] = claims(cli)["mls-lowers-early-perplexity"]["findings"]
 
-    welch = stats.ttest_ind(*(list(map(math.exp, nlls)) for _, nlls in sides), equal_var=False)
-    assert finding["interval"] == pytest.approx(welch.confidence_interval())
+    values = [list(map(math.exp, nlls)) for _, nlls in sides]
+    test = (
+        stats.ttest_rel(*values)
+        if len(baseline) == 3
+        else stats.ttest_ind(*values, equal_var=False)
+    )
+    assert finding["interval"] == pytest.approx(test.confidence_interval())
     assert finding["verdict"] == "supported"

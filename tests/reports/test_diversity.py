@@ -82,7 +82,8 @@ def test_nothing_is_judged_or_drawn_without_a_diagnosis(prepared, lab):
 def test_verdicts_follow_the_intervals(prepared, lab):
     sampled = {"bleu": 20, "copy_rate": 9, "punctuation_rate": 5, "tfidf_accuracy": share(3, 10)}
     searched = {"bleu": 30, "copy_rate": 2, "punctuation_rate": 4, "tfidf_accuracy": share(9, 10)}
-    diagnose(lab.run(VS), sampled, searched)
+    for run in lab.seeds(VS, 0.3, count=2):
+        diagnose(run, sampled, searched)
     found = claims(prepared)
     assert found["search-raises-bleu"]["verdict"] == "supported"
     assert found["search-copies"]["verdict"] == "contradicted"
@@ -120,7 +121,8 @@ def test_variants_are_set_against_their_own_baselines(prepared, lab):
 @pytest.mark.parametrize(("in_training", "verdict"), [(20, "supported"), (80, "contradicted")])
 def test_the_commoner_gender_is_that_of_the_training_text(prepared, lab, in_training, verdict):
     sides = {"bleu": 20, "female_share": 30}, {"bleu": 30, "female_share": 20}
-    diagnose(lab.run(VS), *sides, training={"female_share": in_training})
+    for run in lab.seeds(VS, 0.3, count=2):
+        diagnose(run, *sides, training={"female_share": in_training})
     assert claims(prepared)["search-favours-commoner-gender"]["verdict"] == verdict
 
 

@@ -34,7 +34,7 @@ def test_markdown_keeps_names_and_stars_as_text(cli, awkward):
     texts = plain_texts(cli("report", "--table", 3, "--format", "markdown").out)
 
     assert f"{AWKWARD} (SY-EN)" in texts
-    assert f"{value:.2f}**†" in texts
+    assert f"{value:.2f}†" in texts
 
 
 @given(st.text("ab1 \\`*_[]()<>|&~$#!;", min_size=1))
@@ -47,7 +47,7 @@ def test_a_markdown_heading_of_two_lines_reads_as_one(cli, lab):
     lab.seeds(LS_VS, 0.4, count=2), lab.seeds(MLS, 0.2, count=2)
     text = cli("report", "--table", 3, "--format", "markdown").out
     assert "| Model | demo (SY-EN, synthetic) |" in text
-    assert "| Paper's effect | Seeds needed |" in text
+    assert "| Against LS+VS | Difference |" in text
 
 
 def test_the_terminal_keeps_names_as_text(cli, awkward):

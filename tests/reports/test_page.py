@@ -37,7 +37,7 @@ def page_file(cli, lab, tmp_path):
         (damaged.reported().folder / name).write_text("{")
     for name in ("environment.json", "metrics.jsonl"):
         (damaged.folder / name).write_text("{")
-    cli("report", "--html", tmp_path / "report.html", "--data", NAME)
+    cli("report", "--html", tmp_path / "report.html", "--data", NAME, "--claims")
     return tmp_path / "report.html"
 
 
@@ -45,12 +45,12 @@ def test_the_page_is_whole_self_contained_and_keeps_text_as_text(cli, page_file)
     page, cell = Page(page_file), cells(only_column(table(cli, 3)))["MLS"]
 
     sections = [attributes["id"] for tag, attributes in page.tags if tag == "section"]
-    assert sections == ["claims", "tables", "figures", "translations", "provenance"]
+    assert sections == ["tables", "claims", "figures", "translations", "provenance"]
     addresses = [each[key] for _, each in page.tags for key in ("src", "href") if key in each]
     assert all(address.startswith(("#", "data:")) for address in addresses)
     assert sum(tag == "img" for tag, _ in page.tags) == 5
     assert not {"script", "b"} & {tag for tag, _ in page.tags}
-    for text in (NAME, SENTENCE, references("test")[0], f"{cell['bleu_compound']:.2f}", "Holm's p"):
+    for text in (NAME, SENTENCE, references("test")[0], f"{cell['bleu_compound']:.2f}"):
         assert text in page.text
     assert str(cli.home) not in page.text
 
@@ -65,6 +65,7 @@ def test_a_page_from_python_holds_only_the_runs_that_it_is_given(lab, tmp_path, 
     assert "My study" in page.text
     assert chosen.name in page.text
     assert other.name not in page.text
+    assert "In the paper" not in page.text
 
 
 @pytest.mark.slow

@@ -3,7 +3,6 @@ from collections import Counter
 
 import pytest
 import sacrebleu
-from scipy import stats
 
 from mlsctl.cli import output
 from mlsctl.metrics.significance import compare
@@ -46,43 +45,56 @@ def test_a_cell_is_the_runs_score_and_its_test_names_what_it_compared(cli, lab):
     assert named == ["bleu_compound", "randomisation", "LS+VS", "demo/test", 1]
 
 
-def test_a_one_seed_star_carries_its_footnote(cli, lab):
+def test_one_seed_gets_a_dagger_and_no_star(cli, lab):
     lab.run(LS_VS, 0.4)
     masked = lab.run(MLS, 0.2)
 
-    text = cli("report", "--table", 3).out
-
-    assert f"{bleu(masked):.2f}**†" in text
-    assert "† With one seed a side, the test ignores seed noise" in text
-
-
-def test_identical_systems_get_no_star(cli, lab):
-    lab.run(LS_VS), lab.run(MLS)
     test = cells(only_column(table(cli, 3)))["MLS"]["comparison"]
-    assert (test["p_value"], test["stars"]) == (1, "")
+
+    assert test["p_value"] < 0.01
+    assert (test["stars"], test["verdict"]) == ("", "inconclusive")
+    assert f"{bleu(masked):.2f}†\n" in cli("report", "--table", 3).out
 
 
-def test_several_seeds_give_mean_deviation_and_the_seeds_needed(cli, lab):
-    baseline, masked = lab.seeds(LS_VS, 0.5), lab.seeds(MLS, 0.2)
-    scores = [bleu(run) for run in masked]
+def test_seeds_give_mean_deviation_and_stars_and_are_paired_within_a_vocabulary(cli, lab):
+    lab.seeds(LS_VS, 0.5), lab.seeds(LS, 0.5)
+    scores = [bleu(run) for run in lab.seeds(MLS, 0.2)]
 
-    cell = cells(only_column(table(cli, 3)))["MLS"]
-    text = cli("report", "--table", 3).out
+    found, text = cells(only_column(table(cli, 3))), cli("report", "--table", 3).out
 
-    assert cell["bleu_compound"] == pytest.approx(statistics.mean(scores))
-    assert cell["deviation"] == pytest.approx(statistics.stdev(scores))
     assert f"{statistics.mean(scores):.2f} ± {statistics.stdev(scores):.2f} (3)**\n" in text
-    test = cell["comparison"]
-    assert (test["seeds"], test["test"]) == (3, "welch-seeds-and-test-set")
+    assert [found[row]["comparison"]["paired"] for row in ("MLS", "LS")] == [True, False]
     printed = [0.33, 0.29, 0.48, 0.45, 0.47, 0.16, 0.19, 0.32, 0.29, 0.04, 0.28, 0.33, 0.46]
-    assert test["paper_effect"] == round(statistics.mean(printed), 2)
-    variance = statistics.mean(statistics.variance(map(bleu, side)) for side in (baseline, masked))
-    textbook = 2 * variance * (stats.norm.ppf(0.975) + stats.norm.ppf(0.8)) ** 2
-    needed = textbook / test["paper_effect"] ** 2
-    assert test["seeds_needed_on_this_test_set"] == (
-        pytest.approx(needed, abs=2) if needed < 1000 else None
+    assert found["MLS"]["comparison"]["paper_effect"] == round(statistics.mean(printed), 2)
+
+
+def test_several_test_sets_get_a_column_each_and_one_for_all(cli, lab):
+    lab.run(LS_VS)
+    run, splits = lab.run(MLS, 0.2), ("test", "valid")
+
+    columns = table(cli, 3, "--split=test", "--split=valid")["blocks"][0]["columns"]
+
+    outputs = [line for split in splits for line in run.reported(split).texts()]
+    joined = sacrebleu.corpus_bleu(outputs, [[*references("test"), *references("valid")]]).score
+    assert [column["split"] for column in columns] == [*splits, "all"]
+    assert [cells(column)["MLS"]["bleu_compound"] for column in columns] == pytest.approx(
+        [bleu(run), bleu(run, "valid"), joined]
     )
-    assert "Seeds to detect the paper's effect" in text
+
+
+def test_scores_of_two_signatures_are_not_tested_and_a_note_says_why(cli, lab):
+    lab.run(LS_VS), lab.run(MLS, 0.1, signature="|newer:yes")
+    found = table(cli, 3)
+    assert cells(only_column(found))["MLS"]["comparison"] is None
+    assert any(note.startswith("MLS is not tested") for note in found["notes"])
+
+
+def test_a_score_that_lost_its_statistics_is_shown_and_not_tested(cli, lab):
+    lab.run(LS_VS)
+    run = lab.run(MLS, 0.1)
+    (run.reported().folder / "statistics.safetensors").unlink()
+    cell = cells(only_column(table(cli, 3)))["MLS"]
+    assert (cell["bleu_compound"], cell["comparison"]) == (pytest.approx(bleu(run)), None)
 
 
 def test_holm_counts_every_comparison_of_the_table(cli, lab):
@@ -134,8 +146,8 @@ def test_datasets_with_one_preset_stand_side_by_side_though_a_recipe_adjusts_it(
     assert [column["data"] for column in apart["columns"]] == ["news"]
 
 
-@pytest.mark.parametrize("other", [{"beam": 1}, {"signature": "|newer"}, {"source": "other"}])
-def test_no_column_mixes_decodings_signatures_or_test_sets(cli, lab, other):
+@pytest.mark.parametrize("other", [{"beam": 1}, {"source": "other"}])
+def test_no_column_mixes_decodings_or_test_sets(cli, lab, other):
     lab.run(LS_VS), lab.run(MLS, 0.1, **other)
 
     found = table(cli, 3)
@@ -157,12 +169,7 @@ def test_two_runs_of_one_identity_count_once_and_the_better_is_not_picked(cli, l
 
     assert [run["name"] for run in cell["runs"]] == ["first"]
     assert cell["bleu_compound"] == pytest.approx(bleu(first))
-
-
-def test_a_run_that_does_not_count_is_named_if_its_score_differs(cli, lab):
-    lab.run(MLS, 0.4, name="first"), lab.run(MLS, 0.4, name="same"), lab.run(MLS, name="other")
-    [note] = [note for note in table(cli, 3)["notes"] if "is left out" in note]
-    assert note.startswith("other ")
+    assert any(note.startswith("again is left out") for note in table(cli, 3)["notes"])
 
 
 @pytest.mark.parametrize("part", [["--table", 3], ["--table", 6], ["--claims"]])
@@ -297,19 +304,3 @@ def test_table_6_is_ece_whatever_the_metric(cli, lab):
     run = lab.run(MLS)
     cell = cells(only_column(table(cli, 6, "--metric", "chrf")))["MLS"]
     assert cell["ece"] == run.reported().values["ece"]
-
-
-def test_a_repeated_table_tests_nothing_again(cli, lab, monkeypatch):
-    lab.run(LS_VS), lab.run(MLS, 0.2)
-    first = table(cli, 3)
-    monkeypatch.delattr("mlsctl.reports.comparisons.compare")
-    assert table(cli, 3) == first
-
-
-def test_a_run_that_is_made_again_is_tested_again(cli, lab):
-    lab.run(LS_VS)
-    worse = lab.run(MLS, 0.5)
-    table(cli, 3)
-    worse.remove()
-    lab.run(MLS, 0.1)
-    assert cells(only_column(table(cli, 3)))["MLS"]["comparison"]["difference"] > 0
