@@ -18,6 +18,7 @@ _OS_REMEDIES: dict[int | None, str] = {
 _REQUIREMENTS = {
     "bert": "transformers>=4.50",
     "ctranslate2": "ctranslate2>=4.5",
+    "parquet": "pyarrow>=15",
     "slurm": "submitit>=1.5",
     "tensorboard": "tensorboard>=2.18",
     "zh": "jieba>=0.42",

@@ -32,7 +32,7 @@ def prepare(
     ] = None,
     train: Annotated[
         list[str] | None,
-        _prefixes("--train", "PREFIX.LANG files, or a TSV, CSV, JSONL or TMX file. Repeatable."),
+        _prefixes("--train", "PREFIX.LANG files, or one table, TMX, XML or zip file. Repeatable."),
     ] = None,
     valid: Annotated[
         list[str] | None, _prefixes("--valid", "Likewise. Drawn from training if left out.")

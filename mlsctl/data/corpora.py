@@ -21,7 +21,7 @@ from mlsctl.files import file_sha256, fingerprint
 
 _COMPRESSIONS = ("", *SUFFIXES)
 _ONE_LANGUAGE = ("", ".txt", ".sgm", ".xml")
-_BOTH_LANGUAGES = ("", ".tsv", ".csv", ".jsonl", ".tmx")
+_BOTH_LANGUAGES = ("", ".tsv", ".csv", ".jsonl", ".tmx", ".parquet", ".xml", ".zip")
 _PATHS_SHOWN = 6
 
 

@@ -1,14 +1,26 @@
-"""Language codes and scripts, and the words of Chinese, which is written without spaces."""
+"""Language names and codes, telling a text's language, and the words of unspaced Chinese."""
 
 import logging
 import re
 import warnings
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
 
 from mlsctl.errors import require_extra
-from mlsctl.files import shipped
-from mlsctl.settings import load_yaml
+
+if TYPE_CHECKING:
+    from langcodes import Language
+
+# Corpora say Mandarin and Bokmål where tokenisers say Chinese and Norwegian.
+_USUAL_CODES = {"cmn": "zh", "nb": "no"}
+# Moses gets these codes however they were spelt, and any other as it was typed. A dataset's
+# tokens depend on that, so the list is stored format.
+_MOSES_CODES = (
+    "ar bg bn ca cs da de el en es et fa fi fr he hi hr hu id is it ja ko lt lv nl no pl pt ro ru "
+    "sk sl sv sw ta th tr uk vi zh"
+)
+_LEAST_IDENTIFIED_CHARACTERS = 40
 
 _HAN = re.compile("[\u3400-\u9fff]")
 _KANA = re.compile("[\u3040-\u30ff]")
@@ -19,17 +31,70 @@ _UNSPACED = "\u2018-\u201d\u3000-\u303f\u3400-\u9fff\uf900-\ufaff\uff00-\uffef\U
 _NEEDLESS_SPACE = re.compile(f"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])")
 
 
-@cache
-def language_codes() -> dict[str, str]:
-    """The two-letter code for each spelling of the commoner languages."""
-    listed = load_yaml(shipped("formats") / "labels.yaml")["languages"]
-    return {name: code for code, names in listed.items() for name in (code, *names)}
+@lru_cache(maxsize=1024)
+def parse_language(name: str) -> "Language | None":
+    """The language that a code or a name stands for: `pt-BR`, `fra_Latn`, `deu` or `Deutsch`."""
+    import langcodes
+
+    is_code = re.fullmatch(r"[A-Za-z]{1,3}([-_][A-Za-z0-9]+)*", name)
+    try:
+        found = langcodes.get(name) if is_code else langcodes.find(name)
+    except (LookupError, ValueError):
+        return None
+    if not found.language or not langcodes.tag_is_valid(found.language):
+        return None
+    return found.update_dict({"language": _USUAL_CODES.get(found.language, found.language)})
 
 
 def base_language(lang: str) -> str:
-    """The code that tokenisers know a language by: `zh-CN`, `zho` and `Chinese` are `zh`."""
-    name = re.split("[-_]", lang.lower())[0]
-    return language_codes().get(name, name)
+    """A language's usual code: `zh-CN`, `cmn` and `Chinese` are `zh`. Unknown ones stay as is."""
+    name = _first_subtag(lang)
+    found = parse_language(name)
+    return (found and found.prefer_macrolanguage().language) or name
+
+
+def moses_language(lang: str) -> str:
+    name = _first_subtag(lang)
+    found = parse_language(name) if len(name) != 2 or name == "nb" else None
+    return found.language if found and found.language in _MOSES_CODES.split() else name
+
+
+def language_codes() -> dict[str, str]:
+    """The code for the English name of each common language, to suggest one."""
+    import langcodes
+
+    return {langcodes.get(code).display_name().lower(): code for code in _MOSES_CODES.split()}
+
+
+def are_swapped(pairs: Sequence[tuple[str, str]], src: str, tgt: str) -> bool:
+    """Whether each side reads as the other's language.
+
+    One side is not enough: the identifier takes Bosnian for Croatian.
+    """
+    codes = [base_language(src), base_language(tgt)]
+    sides = ["\n".join(pair[side][:500] for pair in pairs) for side in (0, 1)]
+    if codes[0] == codes[1] or not all(map(parse_language, codes)):
+        return False
+    if min(len(side.strip()) for side in sides) < _LEAST_IDENTIFIED_CHARACTERS:
+        return False
+    identifier, labels = _identifier()
+    if not labels.keys() >= set(codes):
+        return False
+    identifier.set_languages([labels[code] for code in codes])
+    return [base_language(identifier.classify(side)[0]) for side in sides] == codes[::-1]
+
+
+@cache
+def _identifier() -> tuple[Any, dict[str, str]]:
+    """py3langid's model, and its label for each language that it knows."""
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    identifier = LanguageIdentifier.from_model_file(MODEL_FILE)
+    return identifier, {base_language(label): label for label in identifier.labels}
+
+
+def _first_subtag(lang: str) -> str:
+    return re.split("[-_]", lang.lower())[0]
 
 
 def unspaced_language(lines: Sequence[str]) -> str | None:

@@ -56,7 +56,7 @@ class TextProcessor:
     def __init__(self, lang: str, settings: TextSettings | None = None) -> None:
         self.lang = lang
         self.settings = settings or TextSettings()
-        self._language = base_language(lang)
+        self._language = languages.moses_language(lang)
 
     def tokenize(self, raw: str) -> str:
         """Raw text to tokens, also where the corpus itself came tokenised."""

@@ -6,6 +6,7 @@ import gzip
 import io
 import lzma
 import os
+import re
 import unicodedata
 from contextlib import suppress
 from itertools import repeat
@@ -13,6 +14,7 @@ from itertools import repeat
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from xopen import zstd
 
 from mlsctl.data.readers import lines as compression
 from mlsctl.data.readers.lines import (
@@ -39,12 +41,13 @@ SAVED = {
     "decomposed": unicodedata.normalize("NFD", TEXT).encode(),
     "UTF-16 LE": ("\ufeff" + TEXT.replace("\n", "\r\n")).encode("utf-16-le"),
     "UTF-16 BE": ("\ufeff" + TEXT).encode("utf-16-be"),
-    "UTF-32": TEXT.encode("utf-32"),
     "gzip": gzip.compress(CLEAN),
     "gzip after cat": gzip.compress(CLEAN[:4]) + gzip.compress(CLEAN[4:]),
     "gzip of UTF-16": gzip.compress(TEXT.encode("utf-16")),
     "bzip2": bz2.compress(CLEAN),
     "xz": lzma.compress(CLEAN, preset=0),
+    "zstd": zstd.compress(CLEAN),
+    "zstd after cat": zstd.compress(CLEAN[:4]) + zstd.compress(CLEAN[4:]),
 }
 
 
@@ -52,10 +55,12 @@ class Pipe:
     """Gives one piece a read, as a pipe does."""
 
     def __init__(self, pieces):
-        self.pieces = iter(pieces)
+        self.pieces, self.rest = iter(pieces), b""
 
     def read(self, size):
-        return next(self.pieces, b"")
+        piece = self.rest or next(self.pieces, b"")
+        self.rest = piece[size:]
+        return piece[:size]
 
 
 def decoded(data, encoding=None):
@@ -70,7 +75,9 @@ def test_a_file_reads_like_the_clean_one(tmp_path, how):
 
 @pytest.mark.parametrize("how", SAVED)
 def test_a_pipe_that_gives_a_byte_at_a_time_reads_the_same(how):
-    assert list(decode_lines(Pipe(bytes([byte]) for byte in SAVED[how]), "stdin")) == LINES
+    header = 6 if re.search("zip|xz|zstd", how) else 1  # A compressor writes its own at once.
+    pieces = [SAVED[how][:header], *(bytes([byte]) for byte in SAVED[how][header:])]
+    assert list(decode_lines(Pipe(pieces), "stdin")) == LINES
 
 
 @pytest.mark.parametrize("inside", ["\r", "\u2028", "\u2029", "\x85", "\x0b", "\x0c", "\x1c"])
@@ -161,7 +168,8 @@ def test_an_unusable_encoding_is_refused(encoding):
         (SAVED["bzip2"][:-9], "damaged or cut short"),
         (SAVED["xz"][:-9], "damaged or cut short"),
         (zip_of({"sheet.xml": b""}), "zip archive or a spreadsheet"),
-        (b"\x28\xb5\x2f\xfd rest", "zstd"),
+        (SAVED["zstd"][:-3], "damaged or cut short"),
+        (TEXT.encode("utf-32"), "Save UTF-32 as UTF-8"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -189,8 +197,9 @@ def test_an_endless_line_is_refused():
         next(decode_lines(Pipe(repeat(b"a" * 60_000)), "stdin"))
 
 
-def test_an_endless_compression_bomb_is_refused():
-    bomb = Pipe(repeat(gzip.compress((b"a" * 999 + b"\n") * 1000)))
+@pytest.mark.parametrize("compress", [gzip.compress, zstd.compress])
+def test_an_endless_compression_bomb_is_refused(compress):
+    bomb = Pipe(repeat(compress((b"a" * 999 + b"\n") * 1000)))
     with pytest.raises(MlsctlError, match="200 times its size"):
         sum(1 for _ in decode_lines(bomb, "stdin"))
 
@@ -217,7 +226,7 @@ def test_pairs_with_an_empty_side_keep_their_place():
 
 @given(
     st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\r\n\0\ufeff"))),
-    st.sampled_from(["utf-8-sig", "utf-16", "utf-32"]),
+    st.sampled_from(["utf-8-sig", "utf-16"]),
     st.sampled_from(["\n", "\r\n"]),
 )
 def test_any_lines_come_back(lines, encoding, end):

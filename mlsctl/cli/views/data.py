@@ -23,6 +23,7 @@ _REASONS = {
     "overlap": "also in a validation or test set",
     "balance": "to balance the datasets",
 }
+_SAMPLE_CHARACTERS = 80
 
 _FACTS = ("name", "description", "src", "tgt", "preset", "source", "terms", "unconfirmed")
 
@@ -94,6 +95,7 @@ def _fields(dataset: Dataset) -> list[tuple[str, str]]:
     ]
     fields = {
         "read": f"{summary['read']['train']:,} training pairs",
+        **_sample_pair(dataset),
         "held out": ", ".join(drawn),
         "dropped": ", ".join(dropped) or "none",
         "directions": ", ".join(f"{count:,} {name}" for name, count in directions.items()),
@@ -103,6 +105,16 @@ def _fields(dataset: Dataset) -> list[tuple[str, str]]:
         "unlike recipe": ", ".join(dataset.changed_settings),
     }
     return [(name, value) for name, value in fields.items() if value]
+
+
+def _sample_pair(dataset: Dataset) -> dict[str, str]:
+    """One look at it shows whether the right columns were read as the right languages."""
+    sides = (dataset.sentences("valid", side, "plain") for side in SIDES)
+    pair = next(filter(all, zip(*sides, strict=True)), ("", ""))
+    return {
+        f"sample {lang}": text[:_SAMPLE_CHARACTERS] + "…" * (len(text) > _SAMPLE_CHARACTERS)
+        for lang, text in zip((dataset.src, dataset.tgt), pair, strict=True)
+    }
 
 
 def recipe_json(recipe: Recipe) -> dict[str, Any]:

@@ -1,17 +1,12 @@
 """The one reader of text: however a file was saved or compressed, the same lines or an error."""
 
-import bz2
 import codecs
-import gzip
+import io
 import logging
-import lzma
 import re
-import tarfile
 import threading
 import unicodedata
-import zipfile
-import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
@@ -22,56 +17,37 @@ from mlsctl.errors import MlsctlError
 
 log = logging.getLogger(__name__)
 
-SUFFIXES = (".gz", ".bz2", ".xz")
+SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+MAX_LINE_CHARACTERS = 1_000_000
 MAX_BYTES = 100 * 10**9
 # Text compresses 3 to 30 times. Small files are exempt, as they may well repeat themselves.
 MAX_EXPANSION = 200
 _EXEMPT_BYTES = 10 * 10**6
 
 _BLOCK_BYTES = 1 << 16
-_SIGNATURE_BYTES = 10
-_OPENERS: dict[bytes, Callable[[Any], Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,
-    rb"\xfd7zXZ\x00": lzma.open,
-}
-_REFUSED = {
+_NOT_TEXT = {
     b"PK\x03\x04": ("a zip archive or a spreadsheet", "Unpack it, or export the sheet as CSV."),
     b"\xd0\xcf\x11\xe0": ("an Office document", "Export it as text or CSV."),
-    b"\x28\xb5\x2f\xfd": ("compressed with zstd", "Decompress it; gzip, bzip2 and xz are read."),
-    b"PAR1\x15": ("a Parquet file", "Export it as JSON Lines."),
-}
-
-Line = TypeVar("Line")
-
-MAX_LINE_CHARACTERS = 1_000_000
-
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF8: "UTF-8",
-    codecs.BOM_UTF32_LE: "UTF-32-LE",
-    codecs.BOM_UTF32_BE: "UTF-32-BE",
-    codecs.BOM_UTF16_LE: "UTF-16-LE",
-    codecs.BOM_UTF16_BE: "UTF-16-BE",
+    b"PAR1\x15": ("a Parquet file", "`prepare` reads it under a name that ends in .parquet."),
 }
 _XML_ENCODING = re.compile(rb"<\?xml[^>\n]*\sencoding=[\"']((?!utf)[\w.-]+)[\"']", re.IGNORECASE)
 # Only the start of a file is searched for NULs, as crawled corpora have stray ones.
 _START_CHARACTERS = 1000
 
+Line = TypeVar("Line")
+
 
 def read_blocks(stream: BinaryIO, name: str) -> Iterator[bytes]:
-    """Yield blocks as they arrive, so that a line typed at a terminal is not held back."""
-    with reporting_damage(name):
-        packed = _Lookahead(stream)
-        for signature, (kind, remedy) in _REFUSED.items():
-            if packed.head.startswith(signature):
-                raise MlsctlError(f"{name} is {kind}, not text.", remedy)
-        for signature, opener in _OPENERS.items():
-            if re.match(signature, packed.head):
-                with opener(packed) as unpacked:
-                    yield from _within_limits(_Lookahead(unpacked), packed, name)
-                return
-        yield from packed
+    """Yield decompressed blocks as they arrive, so that a typed line is not held back."""
+    from xopen import xopen
+
+    packed, size = _Counted(stream), 0
+    buffered = io.BufferedReader(packed, _BLOCK_BYTES)
+    with reporting_damage(name), xopen(buffered, "rb", threads=0) as unpacked:
+        while block := unpacked.read1(_BLOCK_BYTES):  # type: ignore[attr-defined]
+            size += len(block)
+            check_expansion(name, packed.size, size)
+            yield block
 
 
 def check_expansion(name: str, packed_bytes: int, unpacked_bytes: int) -> None:
@@ -93,45 +69,30 @@ def reporting_damage(name: str) -> Iterator[None]:
     """Turn the many exceptions of the decompressors into one message."""
     try:
         yield
-    except (
-        EOFError,
-        OSError,
-        lzma.LZMAError,
-        tarfile.TarError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except (MlsctlError, MemoryError):
+        raise
+    except Exception as error:
         if isinstance(error, OSError) and error.errno:  # The disk's fault, not the file's.
             raise
         raise MlsctlError(f"{name} is damaged or cut short.", "Copy or fetch it again.") from error
 
 
-class _Lookahead:
-    """A stream, such as a pipe, whose first bytes can be seen before they are read."""
+class _Counted(io.RawIOBase):
+    """Counts the bytes read from a stream, as a pipe cannot tell its size."""
 
     def __init__(self, stream: BinaryIO) -> None:
         self._read = getattr(stream, "read1", stream.read)
-        self.head = b""
-        self.position = 0
-        while len(self.head) < _SIGNATURE_BYTES and b"\n" not in self.head:
-            if not (block := self._read(_BLOCK_BYTES)):
-                self._read = lambda size: b""  # A terminal would wait for a second Ctrl-D.
-                break
-            self.head += block
+        self.size = 0
 
-    def read(self, size: int = _BLOCK_BYTES) -> bytes:
-        block = self.head[self.position : self.position + size] or self._read(size)
-        self.position += len(block)
-        return block
+    def readable(self) -> bool:
+        return True
 
-    def __iter__(self) -> Iterator[bytes]:
-        return iter(self.read, b"")
-
-
-def _within_limits(unpacked: _Lookahead, packed: _Lookahead, name: str) -> Iterator[bytes]:
-    for block in unpacked:
-        check_expansion(name, packed.position, unpacked.position)
-        yield block
+    def readinto(self, buffer: Any) -> int:
+        if not (block := self._read(len(buffer))):
+            self._read = lambda size: b""  # A terminal would wait for a second Ctrl-D.
+        buffer[: len(block)] = block
+        self.size += len(block)
+        return len(block)
 
 
 def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
@@ -181,24 +142,33 @@ def arriving_lines(
 
 def decode_text(stream: BinaryIO, name: str, encoding: str | None = None) -> Iterator[str]:
     """Stream text in pieces of any length. A byte-order mark overrules `encoding`."""
+    import webencodings
+
     blocks = read_blocks(stream, name)
     head = next(blocks, b"")
-    encoding = _choose_encoding(head, name, encoding)
-    decoder = codecs.getincrementaldecoder(encoding)()
+    _check_head(head, name, encoding)
+    if encoding is None:
+        declared = _XML_ENCODING.match(head)
+        encoding = declared[1].decode() if declared else "UTF-8"
+        if head[1:] == b"\n" or head == b"\n":  # The decoder waits for three bytes; a typist won't.
+            head = codecs.BOM_UTF8 + head
+    # Python's codecs, as the web's labels lack cp437 and take Latin-1 for cp1252.
+    codec = webencodings.Encoding(encoding, _codec(encoding))
     line = 1
-    for block in chain([head], blocks, [b""]):
-        try:
-            text = decoder.decode(block, final=not block)
-        except UnicodeError as error:
-            raise _undecodable(name, line, encoding, error) from None
-        if block is head and "\0" in text[:_START_CHARACTERS]:
-            line += text.count("\n", 0, text.index("\0"))
-            raise MlsctlError(
-                f"{name}, line {line}: a NUL byte, which {encoding} text should not have.",
-                "Remove it, or for UTF-16 without a byte-order mark give --encoding utf-16-le.",
-            )
-        line += text.count("\n")
-        yield text.replace("\ufeff", "")
+    try:
+        pieces, _ = webencodings.iter_decode(chain([head], blocks), codec, errors="strict")
+        for count, text in enumerate(pieces):
+            if count == 0 and "\0" in text[:_START_CHARACTERS]:
+                line += text.count("\n", 0, text.index("\0"))
+                raise MlsctlError(
+                    f"{name}, line {line}: a NUL byte, which text should not have.",
+                    "Remove it, or for UTF-16 without a byte-order mark give --encoding utf-16-le. "
+                    "Save UTF-32 as UTF-8.",
+                )
+            line += text.count("\n")
+            yield text.replace("\ufeff", "")
+    except UnicodeError as error:
+        raise _undecodable(name, line, encoding, error) from None
 
 
 def aligned(
@@ -268,30 +238,20 @@ def _split(text: str) -> list[str]:
     return [unicodedata.normalize("NFC", line) for line in lines]
 
 
-def _choose_encoding(head: bytes, name: str, given: str | None) -> str:
-    if given is not None:
-        _check_encoding(given)
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    if given is None:
-        declared = _XML_ENCODING.match(head)
-        return _check_encoding(declared[1].decode()) if declared else "UTF-8"
-    if not codecs.lookup(given).name.startswith("utf") and _is_utf8_beyond_ascii(head):
-        log.warning("%s looks like UTF-8, but is read as %s because of --encoding.", name, given)
-    return given
-
-
-def _is_utf8_beyond_ascii(head: bytes) -> bool:
-    try:
-        return not codecs.getincrementaldecoder("utf-8")().decode(head).isascii()
-    except UnicodeDecodeError:
-        return False
+def _check_head(head: bytes, name: str, encoding: str | None) -> None:
+    for signature, (kind, remedy) in _NOT_TEXT.items():
+        if head.startswith(signature):
+            raise MlsctlError(f"{name} is {kind}, not text.", remedy)
+    if encoding and not _codec(encoding).name.startswith("utf"):
+        text = head.decode("utf-8", "replace")[:-1]
+        if not (text.isascii() or "\ufffd" in text or text.startswith("\ufeff")):
+            log.warning("%s looks like UTF-8, but --encoding has it read as %s.", name, encoding)
 
 
 def _undecodable(name: str, line: int, encoding: str, error: UnicodeError) -> MlsctlError:
     culprit = ""
     if isinstance(error, UnicodeDecodeError):
+        encoding = error.encoding.upper() if error.encoding.startswith("utf") else encoding
         line += error.object[: error.start].decode(encoding, "ignore").count("\n")
         culprit = f" (byte 0x{error.object[error.start : error.start + 1].hex()})"
     return MlsctlError(
@@ -300,16 +260,15 @@ def _undecodable(name: str, line: int, encoding: str, error: UnicodeError) -> Ml
     )
 
 
-def _check_encoding(encoding: str) -> str:
-    """Return `encoding` if Python knows it as a way to store text."""
+def _codec(encoding: str) -> codecs.CodecInfo:
     try:
-        "a".encode(encoding)
+        "a".encode(encoding)  # base64 is a codec too, but no way to store text.
     except (LookupError, ValueError):
         raise MlsctlError(
             f"Unknown encoding {encoding!r}.",
             "Give --encoding a name such as utf-8, cp1252 or gb18030.",
         ) from None
-    return encoding
+    return codecs.lookup(encoding)
 
 
 def _too_long(name: str, line: int) -> MlsctlError:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from mlsctl.data.readers.json_lines import read_json_lines
+from mlsctl.data.archives import corpus_in_zip
 from mlsctl.data.readers.labels import ColumnMatcher
 from mlsctl.data.readers.lines import aligned
+from mlsctl.data.readers.records import read_json_lines, read_parquet
 from mlsctl.data.readers.sgml import Segment, check_same_place, read_segments, read_talks
 from mlsctl.data.readers.source import (
     PAIR_FORMATS,
@@ -13,9 +14,11 @@ from mlsctl.data.readers.source import (
     Source,
     detect_format,
     option,
+    unswapped,
 )
-from mlsctl.data.readers.tables import read_table
+from mlsctl.data.readers.tabular import read_table
 from mlsctl.data.readers.tmx import read_tmx
+from mlsctl.data.readers.wmt_xml import read_wmt_pairs
 from mlsctl.errors import MlsctlError
 
 _SEGMENT_READERS = {"sgm": read_segments, "iwslt-xml": read_segments, "iwslt-tags": read_talks}
@@ -29,10 +32,15 @@ def read_pairs(
     A fault can come to light at any point, so the pairs count only once all have been read.
     """
     options = options or ReadOptions()
+    wanted = ColumnMatcher(src, tgt, options.columns)
+    if len(sources) == 1 and sources[0].name.lower().endswith(".zip"):
+        sources = corpus_in_zip(sources[0], ColumnMatcher(src, tgt))
     if len(sources) == 1:
-        return _from_one_file(sources[0], ColumnMatcher(src, tgt, options.columns), options)
+        return _from_one_file(sources[0], wanted, options)
     if len(sources) == 2:
-        return _from_two_files(sources[0], sources[1], options)
+        pairs = _from_two_files(sources[0], sources[1], options)
+        names = sources[0].name, sources[1].name
+        return unswapped(pairs, (src, tgt), options, names, "Exchange the two files' names.")
     raise MlsctlError(f"A corpus is one file or two, not {len(sources)}.")
 
 
@@ -53,8 +61,18 @@ def _from_one_file(
     kind = detect_format(source, options, both_languages=True)
     if kind in ("tsv", "csv"):
         return read_table(source, wanted, options, "\t" if kind == "tsv" else ",")
-    if kind == "jsonl":
-        return read_json_lines(source, wanted, options)
+    if kind in ("jsonl", "parquet"):
+        return unswapped(
+            read_parquet(source, wanted)
+            if kind == "parquet"
+            else read_json_lines(source, wanted, options),
+            (wanted.src, wanted.tgt),
+            options,
+            (f"the source in {source.name}", "the target"),
+            f"Name their keys with {option('columns', 'SOURCE,TARGET')}.",
+        )
+    if kind == "wmt-xml":
+        return read_wmt_pairs(source, wanted, options)
     if kind == "tmx":
         return read_tmx(source, wanted, options)
     raise MlsctlError(

@@ -34,6 +34,10 @@ class Segment(NamedTuple):
     """Its ids, in words. They are the same for its translation in another file."""
 
 
+def place_of(segment_id: str, document_id: str) -> str:
+    return f"segment '{segment_id}' of document '{document_id}'"
+
+
 def read_segments(source: Source, options: ReadOptions) -> Iterator[Segment]:
     """The text of each `<seg>`, wherever the line breaks fall."""
     scanner = _Scanner(source, options)
@@ -124,7 +128,7 @@ class _Scanner:
             raise self.source.fault(
                 number,
                 "this XML holds a source and its references together, as WMT's has since 2021.",
-                "Write each to a text file first.",
+                f"Give it as one regular file; `prepare` may need {option('format', 'wmt-xml')}.",
             )
 
     def _close(self, last_text: str) -> Segment:
@@ -133,7 +137,7 @@ class _Scanner:
         segment = Segment(
             one_line(literal[1]) if literal else _plain(text, self.options),
             self.segment_line,
-            f"segment '{self.segment_id}' of document '{self.document}'",
+            place_of(self.segment_id, self.document),
         )
         self.earlier_text, self.segment_line = "", 0
         self.segments += 1

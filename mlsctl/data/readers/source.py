@@ -7,18 +7,32 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path, PurePath
 from typing import Any, BinaryIO, Literal, Self
 
 from pydantic import field_validator
 
+from mlsctl.data.languages import are_swapped
 from mlsctl.data.readers.lines import SUFFIXES, decode_lines, decode_text, open_file
 from mlsctl.errors import MlsctlError
 from mlsctl.settings import Settings
 
-Format = Literal["auto", "text", "sgm", "iwslt-xml", "iwslt-tags", "tsv", "csv", "jsonl", "tmx"]
+Format = Literal[
+    "auto",
+    "text",
+    "sgm",
+    "iwslt-xml",
+    "iwslt-tags",
+    "tsv",
+    "csv",
+    "jsonl",
+    "parquet",
+    "tmx",
+    "wmt-xml",
+]
 
-PAIR_FORMATS = ("tsv", "csv", "jsonl", "tmx")
+PAIR_FORMATS = ("tsv", "csv", "jsonl", "parquet", "tmx", "wmt-xml")
 """The formats that hold both languages in one file."""
 
 _BY_SUFFIX: dict[str, Format] = {
@@ -30,19 +44,22 @@ _BY_SUFFIX: dict[str, Format] = {
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
     ".json": "jsonl",
+    ".parquet": "parquet",
     ".tmx": "tmx",
 }
 _PROLOGUE = r"(?:<\?xml[^>]*>|<![^>]*>|\s)*"
 _BY_START: dict[str, Format] = {
     _PROLOGUE + r"<tmx[\s>]": "tmx",
     _PROLOGUE + r"<(?:srcset|refset|tstset)[\s>]": "sgm",
-    _PROLOGUE + r"<(?:mteval|dataset)[\s>]": "iwslt-xml",
+    _PROLOGUE + r"<mteval[\s>]": "iwslt-xml",
+    _PROLOGUE + r"<dataset[\s>]": "wmt-xml",
     r"\s*(?:<doc\s[^>]*>\s*)?(?:<p>\s*)?<seg\s": "sgm",
     r"\s*(?:<doc\s[^>]*>\s*)?<url>": "iwslt-tags",
 }
 # Plain text can start like these too, so they count only where both languages must be there.
 _PAIRS_BY_START: dict[str, Format] = {r"\s*\{": "jsonl", r"(?s:.*)\t": "tsv"}
 _START_CHARACTERS = 2000
+_PAIRS_IDENTIFIED = 200
 
 
 @dataclass(frozen=True)
@@ -82,6 +99,8 @@ class ReadOptions(Settings):
     """Whether `&amp;` and the like become characters in sgm, iwslt-xml and iwslt-tags files."""
     check_ids: bool = True
     """Whether paired sgm, iwslt-xml and iwslt-tags files must agree in their ids."""
+    check_languages: bool = True
+    """Whether to refuse a corpus whose two sides each read as the other's language."""
     columns: tuple[str, str] | None = None
     """The source's and the target's column (a name, or a number from 1), key or TMX language."""
     header: bool | None = None
@@ -116,6 +135,26 @@ def one_line(text: str) -> str:
     return unicodedata.normalize("NFC", text.replace("\ufeff", "")).strip()
 
 
+def unswapped(
+    pairs: Iterator[tuple[str, str]],
+    languages: tuple[str, str],
+    options: ReadOptions,
+    places: tuple[str, str],
+    remedy: str,
+) -> Iterator[tuple[str, str]]:
+    """The same pairs, unless the first are the wrong way round. `places` names the two sides."""
+    first = list(islice(pairs, _PAIRS_IDENTIFIED))
+    src, tgt = languages
+    if options.check_languages and are_swapped(first, src, tgt):
+        source, target = max(first, key=lambda pair: min(*map(len, pair), 30))
+        raise MlsctlError(
+            f"The languages are swapped: {places[0]} reads as {tgt} ({source[:60]!r}), "
+            f"and {places[1]} as {src} ({target[:60]!r}).",
+            f"{remedy} If they are right as they are, give {option('check_languages', 'false')}.",
+        )
+    yield from chain(first, pairs)
+
+
 def detect_format(source: Source, options: ReadOptions, *, both_languages: bool = False) -> Format:
     """The format to read `source` as. `both_languages` says that it is a corpus's only file."""
     if options.format != "auto":
@@ -137,4 +176,4 @@ def detect_format(source: Source, options: ReadOptions, *, both_languages: bool 
 
 def _start(source: Source, options: ReadOptions) -> str:
     with source.open() as stream:
-        return next(decode_text(stream, source.name, options.encoding))[:_START_CHARACTERS]
+        return next(decode_text(stream, source.name, options.encoding), "")[:_START_CHARACTERS]

@@ -1,117 +1,66 @@
-"""Sentence pairs from a TMX translation memory, parsed as a stream."""
+"""Sentence pairs from a TMX translation memory."""
 
 from collections.abc import Iterator
-from functools import lru_cache
-from xml.parsers.expat import ErrorString
-
-from defusedxml import DefusedXmlException
-from defusedxml.ElementTree import ParseError, XMLParser
+from functools import cache, lru_cache
 
 from mlsctl.data.readers.labels import ColumnMatcher
-from mlsctl.data.readers.lines import MAX_LINE_CHARACTERS, decode_text
+from mlsctl.data.readers.lines import MAX_LINE_CHARACTERS
 from mlsctl.data.readers.source import ReadOptions, Source, one_line
+from mlsctl.data.readers.xml import read_elements
 from mlsctl.errors import MlsctlError
 
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 # These hold the original document's formatting codes, not text.
 _CODES = frozenset({"bpt", "ept", "it", "ph", "ut"})
-_LANGUAGES_REMEMBERED = 100
-
-_Unit = tuple[int, list[tuple[str, str]]]
-"""A translation unit's line, and the language and text of each of its variants."""
+_MOST_LANGUAGES = 1000
 
 
 def read_tmx(
     source: Source, wanted: ColumnMatcher, options: ReadOptions
 ) -> Iterator[tuple[str, str]]:
-    """A unit that lacks one of the languages gives an empty side; one with neither is left out."""
-    candidates = lru_cache(maxsize=256)(wanted.candidates)
-    seen: set[str] = set()
+    """A unit that lacks one language gives an empty side.
+
+    One that has neither, or has another variety in place of one, is left out.
+    """
+
+    @cache
+    def all_languages() -> list[str]:
+        found: set[str] = set()
+        for _, languages, _ in _units(source, options):
+            found.update(languages if len(found) < _MOST_LANGUAGES else ())
+        return sorted(found)
+
+    @lru_cache(maxsize=256)
+    def positions(languages: tuple[str, ...], side: int) -> list[int] | None:
+        found = wanted.candidates(languages, side)
+        if found and source.reopens and wanted.is_vague(languages[found[0]], side):
+            best = {all_languages()[i] for i in wanted.candidates(all_languages(), side)}
+            found = [i for i in found if languages[i] in best]
+        return found if found or not wanted.varieties(languages, side) else None
+
     has_pair = False
-    for line, variants in _units(source, options):
-        languages = tuple(language for language, _ in variants)
-        sides = [candidates(languages, side) for side in (0, 1)]
-        if max(map(len, sides)) > 1:
+    for line, languages, texts in _units(source, options):
+        first, second = positions(languages, 0), positions(languages, 1)
+        if first is None or second is None:
+            continue
+        if len(first) > 1 or len(second) > 1:
             raise source.fault(line, *wanted.not_found("variants", languages))
-        if len(seen) < _LANGUAGES_REMEMBERED:
-            seen.update(languages)
-        has_pair |= all(sides)
-        if any(sides):
-            first, second = (one_line(variants[side[0]][1]) if side else "" for side in sides)
-            yield first, second
+        has_pair |= bool(first and second)
+        if first or second:
+            yield (
+                one_line(texts[first[0]]) if first else "",
+                one_line(texts[second[0]]) if second else "",
+            )
     if not has_pair:
-        cause, remedy = wanted.not_found("languages", sorted(seen))
+        cause, remedy = wanted.not_found("languages", all_languages() if source.reopens else [])
         raise MlsctlError(f"{source.name}: {cause}", remedy)
 
 
-def _units(source: Source, options: ReadOptions) -> Iterator[_Unit]:
-    collector = _Collector()
-    unfinished = 0
-    try:
-        with source.open() as stream:
-            for text in decode_text(stream, source.name, options.encoding):
-                collector.parser.feed(text)
-                unfinished = 0 if collector.finished else unfinished + len(text)
-                if unfinished > MAX_LINE_CHARACTERS:
-                    limit = f"the limit of {MAX_LINE_CHARACTERS:,} characters"
-                    raise source.fault(collector.line, f"no <tu> ends within {limit}.")
-                yield from collector.take()
-        collector.parser.close()
-        yield from collector.take()
-    except ParseError as error:
-        raise source.fault(
-            error.position[0],
-            f"not valid XML: {ErrorString(error.code)}.",
-            "Check that the file is whole, and that its text has &amp; for & and &lt; for <.",
-        ) from None
-    except DefusedXmlException:
-        raise source.fault(
-            collector.line, "DTD entities are not read.", "Write their text out."
-        ) from None
-
-
-class _Collector:
-    """Receives the parser's events, and keeps only the text of the units."""
-
-    def __init__(self) -> None:
-        self.finished: list[_Unit] = []
-        self._unit: _Unit = (0, [])
-        self._language = ""
-        self._text: list[str] | None = None
-        self._open_codes = 0
-        self.parser = XMLParser(target=self)
-        self._expat = self.parser.parser
-
-    @property
-    def line(self) -> int:
-        return self._expat.CurrentLineNumber
-
-    def take(self) -> list[_Unit]:
-        units, self.finished = self.finished, []
-        return units
-
-    def start(self, tag: str, attributes: dict[str, str]) -> None:
-        tag = tag.rpartition("}")[2]
-        if tag == "tu":
-            self._unit = (self.line, [])
-        elif tag == "tuv":
-            self._language = attributes.get(_LANGUAGE) or attributes.get("lang", "")
-        elif tag == "seg":
-            self._text = []
-        elif tag in _CODES:
-            self._open_codes += 1
-
-    def data(self, text: str) -> None:
-        if self._text is not None and not self._open_codes:
-            self._text.append(text)
-
-    def end(self, tag: str) -> None:
-        tag = tag.rpartition("}")[2]
-        if tag == "tu":
-            self.finished.append(self._unit)
-            self._unit = (self.line, [])
-        elif tag == "seg":
-            self._unit[1].append((self._language, "".join(self._text or ())))
-            self._text = None
-        elif tag in _CODES:
-            self._open_codes -= 1
+def _units(
+    source: Source, options: ReadOptions
+) -> Iterator[tuple[int, tuple[str, ...], list[str]]]:
+    """Each translation unit's line, and the languages and texts of its variants."""
+    for line, unit in read_elements(source, options, "tu", MAX_LINE_CHARACTERS, _CODES):
+        variants = [(tuv, seg) for tuv in unit.iter("tuv") for seg in tuv.findall("seg")]
+        languages = tuple(tuv.get(_LANGUAGE) or tuv.get("lang", "") for tuv, _ in variants)
+        yield line, languages, ["".join(seg.itertext()) for _, seg in variants]

@@ -3,16 +3,18 @@
 import logging
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePath
+from typing import Literal
 
 from mlsctl.data.bpe import MARKER, join_subwords
 from mlsctl.data.languages import unspaced_language
 from mlsctl.data.readers.lines import aligned, read_lines
 from mlsctl.data.readers.sgml import Segment, check_same_place, read_segments, read_talks
 from mlsctl.data.readers.source import PAIR_FORMATS, ReadOptions, Source, detect_format
+from mlsctl.data.readers.wmt_xml import matched_by_id, read_wmt_xml
 from mlsctl.data.text import TextProcessor, has_moses_escapes, lacks_moses_escapes, looks_tokenized
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.base import TEXT_METRICS
@@ -107,10 +109,19 @@ class TextFile:
     log: GenerateLog | None = None
     segments: Sequence[Segment] = ()
     """The same sentences with their ids, if the file marks them up."""
+    lang: str | None = None
+    """The language that WMT's XML states. No other format has one."""
 
     @property
     def joined(self) -> list[str]:
         return [join_subwords(line.split()) for line in self.lines]
+
+    def in_order_of(self, other: "TextFile") -> "TextFile":
+        """WMT's XML is matched by id, wherever the other file has ids too."""
+        if self.lang is None or not other.segments:
+            return self
+        segments = matched_by_id(self.segments, other.segments, self.name)
+        return replace(self, lines=[segment.text for segment in segments], segments=segments)
 
     def require_aligned(self, other: "TextFile") -> None:
         name = f"{self.name} (a log, counted in hypotheses)" if self.log else self.name
@@ -123,9 +134,29 @@ def has_subwords(lines: Sequence[str]) -> bool:
     return any(map(_SUBWORD.search, lines))
 
 
+def read_text_files(
+    path: Path, role: Literal["source", "references", "systems"], encoding: str | None = None
+) -> list[TextFile]:
+    """All that WMT's XML holds in a role, each under its name, or any other file's one text."""
+    source = Source.of_file(path)
+    options = ReadOptions(encoding=encoding)
+    if detect_format(source, options) != "wmt-xml":
+        return [read_text_file(path, encoding)]
+    test_set = read_wmt_xml(source, options)
+    texts = [test_set.source] if role == "source" else getattr(test_set, role)
+    if not texts:
+        raise MlsctlError(f"{path} holds no {role}.", "Check which file is --ref and which --hyp.")
+    files = []
+    for text in texts:
+        name = f"{path}:{text.name}" if text.name else str(path)
+        lines = list(_within_limits((segment.text for segment in text.segments), name))
+        files.append(TextFile(name, lines, segments=text.segments, lang=text.lang))
+    return files
+
+
 def read_text_file(path: Path, encoding: str | None = None) -> TextFile:
     """Plain text, a file of marked-up segments such as WMT's .sgm, or a fairseq-generate log."""
-    lines = list(_lines_within_limits(path, encoding))
+    lines = list(_within_limits(read_lines(path, encoding), path))
     if is_generate_log(lines):
         log = parse_generate_log(lines, str(path))
         return TextFile(str(path), log.hypotheses, log.confidences, log)
@@ -147,9 +178,9 @@ def require_alignable(name: str, lines: Sequence[str]) -> None:
             )
 
 
-def _lines_within_limits(path: Path, encoding: str | None) -> Iterator[str]:
+def _within_limits(lines: Iterable[str], path: Path | str) -> Iterator[str]:
     characters = 0
-    for number, line in enumerate(read_lines(path, encoding), 1):
+    for number, line in enumerate(lines, 1):
         characters += len(line)
         if len(line) > MAX_LINE_CHARACTERS:
             raise MlsctlError(
@@ -172,7 +203,7 @@ def _segments(name: str, lines: Sequence[str]) -> list[Segment]:
     """Empty for plain text, whatever the file is called."""
     source = Source.of_lines(name, lines)
     kind = detect_format(source, _DECODED)
-    if kind in ("sgm", "iwslt-xml") and any(map(_SEGMENT_TAG.search, lines)):
+    if kind in ("sgm", "iwslt-xml", "wmt-xml") and any(map(_SEGMENT_TAG.search, lines)):
         return list(read_segments(source, _DECODED))
     if kind == "iwslt-tags":
         return list(read_talks(source, _DECODED))
@@ -187,7 +218,7 @@ def _segments(name: str, lines: Sequence[str]) -> list[Segment]:
 
 def with_confidences(system: TextFile, path: Path, encoding: str | None = None) -> TextFile:
     """Add a file that has a probability for each token, and perhaps one for each line's end."""
-    lines = _lines_within_limits(path, encoding)
+    lines = _within_limits(read_lines(path, encoding), path)
     pairs = list(aligned(lines, system.lines, (str(path), system.name)))
     rows = [_probabilities(text, path, number) for number, (text, _) in enumerate(pairs, 1)]
     lengths = [len(line.split()) for line in system.lines]
@@ -338,7 +369,9 @@ class Preparation:
 
 
 def guess_language(reference: TextFile) -> str:
-    """From an unspaced script, or else from a name such as test.de.gz, or else English."""
+    """As the file states, or from an unspaced script or a name like test.de.gz, or English."""
+    if reference.lang:
+        return reference.lang
     if by_script := unspaced_language(reference.lines):
         return by_script
     for suffix in reversed(PurePath(reference.name.lower()).suffixes):

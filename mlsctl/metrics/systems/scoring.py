@@ -26,7 +26,7 @@ from mlsctl.metrics.systems.files import (
     escaped_differently,
     guess_language,
     has_subwords,
-    read_text_file,
+    read_text_files,
     require_alignable,
     with_confidences,
 )
@@ -123,9 +123,16 @@ def score_files(
     diversity: DiversityOptions | None = None,
 ) -> ScoredFiles:
     """The arguments are the command's options. A source alone gives just the copy rate."""
-    truths = [_read_human(path, encoding) for path in references]
+    truths = [
+        _human(file)
+        for path in references
+        for file in read_text_files(path, "references", encoding)
+    ]
     systems = _read_systems(hypotheses, confidences, encoding)
-    sources = [_read_human(source, encoding)] if source else []
+    sources = list(map(_human, read_text_files(source, "source", encoding))) if source else []
+    truths, systems, sources = (
+        [file.in_order_of(truths[0]) for file in files] for files in (truths, systems, sources)
+    )
     for file in (*truths[1:], *systems, *sources):
         file.require_aligned(truths[0])
     preparation = Preparation(_language(lang, truths[0]), tokenized, remove_bpe)
@@ -164,11 +171,10 @@ def score_files(
     return ScoredFiles(preparation.lang, len(truths[0].lines), names, scored, human)
 
 
-def _read_human(path: Path, encoding: str | None) -> TextFile:
-    file = read_text_file(path, encoding)
+def _human(file: TextFile) -> TextFile:
     if file.log:
         raise MlsctlError(
-            f"{path} is a fairseq-generate log, which only --hyp takes.",
+            f"{file.name} is a fairseq-generate log, which only --hyp takes.",
             "Give the original text: the log's copy of it has <unk> in place of rare words.",
         )
     return file
@@ -177,7 +183,7 @@ def _read_human(path: Path, encoding: str | None) -> TextFile:
 def _read_systems(
     hypotheses: Sequence[Path], confidences: Sequence[Path], encoding: str | None
 ) -> list[TextFile]:
-    systems = [read_text_file(path, encoding) for path in hypotheses]
+    systems = [file for path in hypotheses for file in read_text_files(path, "systems", encoding)]
     plain = [index for index, system in enumerate(systems) if not system.log]
     if confidences and len(confidences) != len(plain):
         raise MlsctlError(

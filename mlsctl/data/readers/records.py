@@ -1,5 +1,6 @@
-"""Sentence pairs from JSON Lines: an object a line, flat or as {"translation": {...}}."""
+"""Sentence pairs from JSON Lines and Parquet: records, flat or as {"translation": {...}}."""
 
+import io
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -7,11 +8,13 @@ from functools import lru_cache
 from typing import Any
 
 from mlsctl.data.readers.labels import ColumnMatcher
+from mlsctl.data.readers.lines import MAX_LINE_CHARACTERS, check_expansion, reporting_damage
 from mlsctl.data.readers.source import ReadOptions, Source, one_line
-from mlsctl.errors import MlsctlError
+from mlsctl.errors import MlsctlError, require_extra
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _SHAPE = 'Write one object a line, such as {"de": "Hallo", "en": "Hello"}.'
+_BATCH_ROWS = 128  # Few, as a cell can unpack to megabytes.
 
 _Find = Callable[[tuple[str, ...]], tuple[int, int] | None]
 
@@ -37,6 +40,42 @@ def read_json_lines(
         yield pair
 
 
+def read_parquet(source: Source, wanted: ColumnMatcher) -> Iterator[tuple[str, str]]:
+    require_extra("parquet", f"Reading {source.name}")
+    from pyarrow import parquet, types
+
+    find = lru_cache(maxsize=16)(wanted.find)
+    with source.open() as stream, reporting_damage(source.name):
+        packed, characters = stream.seek(0, io.SEEK_END), 0
+        file = parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        check_expansion(source.name, packed, sum(group.total_byte_size for group in groups))
+        schema = file.schema_arrow
+        if "translation" in schema.names and types.is_struct(schema.field("translation").type):
+            columns = ["translation"]
+        elif found := wanted.find(schema.names):
+            columns = [schema.names[position] for position in found]
+        else:
+            cause, remedy = wanted.not_found("columns", schema.names)
+            raise MlsctlError(f"{source.name}: {cause}", remedy)
+        batches = file.iter_batches(_BATCH_ROWS, columns=columns, use_threads=False)
+        for number, record in enumerate((row for rows in batches for row in rows.to_pylist()), 1):
+            try:
+                pair = ("", "") if record == {"translation": None} else _pair(record, wanted, find)
+                if max(map(len, pair)) > MAX_LINE_CHARACTERS:
+                    raise MlsctlError(
+                        f"longer than the limit of {MAX_LINE_CHARACTERS:,} characters."
+                    )
+            except MlsctlError as error:
+                raise MlsctlError(
+                    f"{source.name}, row {number}: {error.cause}", error.remedy
+                ) from None
+            # The sizes that it declares count a repeated value once.
+            characters += len(pair[0]) + len(pair[1]) + 2
+            check_expansion(source.name, packed, characters)
+            yield pair
+
+
 def _without_repeats(items: list[tuple[str, Any]]) -> dict[str, Any]:
     record = dict(items)
     if len(record) < len(items):
@@ -60,7 +99,7 @@ def _sentence(record: dict[str, Any], key: str) -> str:
     if value is None:
         return ""
     if not isinstance(value, str):
-        raise MlsctlError(f"{key!r} does not hold text.", _SHAPE)
+        raise MlsctlError(f"{key!r} does not hold text.", "Give one sentence for each language.")
     if not value.isascii() and _SURROGATE.search(value):
         raise MlsctlError(f"{key!r} holds half of a \\uD800-\\uDFFF pair.", "Mend the escape.")
     return one_line(value)
