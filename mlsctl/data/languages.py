@@ -55,7 +55,8 @@ def base_language(lang: str) -> str:
 
 def moses_language(lang: str) -> str:
     name = _first_subtag(lang)
-    found = parse_language(name) if len(name) != 2 or name == "nb" else None
+    is_short_code = len(name) == 2 and name.isascii() and name not in _USUAL_CODES
+    found = None if is_short_code else parse_language(name)
     return found.language if found and found.language in _MOSES_CODES.split() else name
 
 
