@@ -93,10 +93,11 @@ def test_a_bomb_is_refused_before_its_first_line(saved, pack):
         next(member(archive, "train.de").lines())
 
 
-def test_the_limit_on_members(saved, monkeypatch):
+@pytest.mark.parametrize("kind", ["gz", "zip"])
+def test_the_limit_on_members(saved, monkeypatch, kind):
     monkeypatch.setattr(archives, "MAX_MEMBERS", 2)
     with pytest.raises(MlsctlError, match="limit of 2 members"):
-        list(member(saved(PACKED["gz"]), "corpus/test.de.sgm").lines())
+        list(member(saved(PACKED[kind]), "corpus/test.de.sgm").lines())
 
 
 @pytest.mark.parametrize("pack", [tar_of, zip_of, lambda members: tar_of(members, "")])
@@ -106,7 +107,7 @@ def test_a_member_that_is_cut_short_is_not_read_as_shorter(saved, pack):
         list(member(saved(data[: len(data) // 2]), "train.de").lines())
 
 
-@pytest.mark.parametrize(("offset", "value"), [(6, 99), (8, 1), (10, 99)])
+@pytest.mark.parametrize(("offset", "value"), [(6, 99), (8, 1), (10, 99), (10, zipfile.ZIP_BZIP2)])
 def test_a_zip_of_a_later_version_encrypted_or_oddly_packed(saved, offset, value):
     data = bytearray(zip_of({"train.de": b"eins"}))
     data[data.index(b"PK\x01\x02") + offset] = value

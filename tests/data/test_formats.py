@@ -12,13 +12,16 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
+import pyarrow.parquet
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mlsctl.data.languages import base_language, moses_language
 from mlsctl.data.readers.parallel import read_pairs
 from mlsctl.data.readers.source import ReadOptions, Source
 from mlsctl.errors import MlsctlError
+from tests.loopback import zip_of
 
 PAIRS = [
     ("Guten Morgen, Jörg.", "Good morning, Jörg."),
@@ -70,6 +73,12 @@ def sgm(sentences, docid="news.1"):
     return f'<srcset setid="t">\n<doc docid="{docid}">\n<p>\n{segments}</p>\n</doc>\n</srcset>\n'
 
 
+def parquet_of(records, **style):
+    file = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), file, **style)
+    return file.getvalue()
+
+
 HEADED = [("de", "en"), *PAIRS]
 FLIPPED = [(en, de) for de, en in PAIRS]
 UNITS = [unit(en=escape(en), de=escape(de)) for de, en in PAIRS]
@@ -81,6 +90,11 @@ SAVED = {
     "other order.tsv": tabbed([("EN", " DE "), *FLIPPED]),
     "regions.tsv": tabbed([("en-GB", "de_AT"), *FLIPPED]),
     "names.tsv": tabbed([("English text", "Deutsch"), *FLIPPED]),
+    "scripts.tsv": tabbed([("eng_Latn", "deu_Latn"), *FLIPPED]),
+    "header in words.csv": sheet([("Translation into English", "Original in German"), *FLIPPED]),
+    "title with commas.csv": "Ours, of May, checked\n" + sheet(HEADED, delimiter=";"),
+    "title of two cells.tsv": tabbed([("Exported", "3 May"), *HEADED]),
+    "header again in words.tsv": tabbed([*HEADED[:3], ("German", "English"), *HEADED[3:]]),
     "roles.tsv": tabbed([("Target", "Source"), *FLIPPED]),
     "roles of the other direction.tsv": tabbed([("Source (en)", "Target (de)"), *FLIPPED]),
     "trailing tabs.tsv": tabbed((*pair, "") for pair in PAIRS),
@@ -109,6 +123,19 @@ SAVED = {
     "Windows.json": json_lines(RECORDS, ensure_ascii=False).replace("\n", "\r\n\r\n"),
     "escaped accent.jsonl": json_lines(RECORDS).replace("\\u00f6", "o\\u0308"),
     "unnamed JSON Lines": json_lines(RECORDS),
+    "translation.parquet": parquet_of([{"id": 7, "translation": record} for record in RECORDS]),
+    "flat.parquet": parquet_of([{"score": 0.5, "en": en or None, "deu": de} for de, en in PAIRS]),
+    "OPUS.zip": zip_of(
+        {
+            "README": b"\xff",
+            "Toy.de-en.en": "".join(f"{en}\n" for _, en in PAIRS),
+            "Toy.de-en.de": "".join(f"{de}\n" for de, _ in PAIRS),
+            "Toy.de-en.xml": b"<cesAlign/>",
+            "__MACOSX/._Toy.de-en.de": b"\0",
+        }
+    ),
+    "Tatoeba.zip": zip_of({"deu.txt": tabbed(PAIRS), "_about.txt": "About"}),
+    "folder.ZIP": zip_of({"ours/": b"", "ours/a.csv": sheet(HEADED), "ours/.DS_Store": b"\0"}),
     "plain.tmx": tmx(UNITS),
     "one line.tmx": tmx(UNITS).replace("\n", ""),
     "regions.tmx": tmx(UNITS).replace('"de"', '"DE-de"').replace('"en"', '"en-US"'),
@@ -139,6 +166,9 @@ def test_one_file_gives_the_pairs_that_were_saved(name):
         ("a.tsv", '"Ja."\tOh yes.\n', "quoting", {"quoting": True}, [("Ja.", "Oh yes.")]),
         ("a.csv", '"Ja" da,Yes.\n', "quoting", {"quoting": False}, [('"Ja" da', "Yes.")]),
         ("a.csv", "Values,\nJa.,Oh yes.\n", "header", {"header": True}, [("Ja.", "Oh yes.")]),
+        ("a.csv", "Our corpus,\nJa.,Oh.\n", "header", {"header": True}, [("Ja.", "Oh.")]),
+        ("a.csv", "My English,My German\na,b\n", "columns", {"columns": "2,1"}, [("b", "a")]),
+        ("a.csv", 'a.,"b\nc,d"\n', "quoting", {"quoting": False}, [("a.", '"b'), ("c", 'd"')]),
         ("a.csv", "source,text,output\nweb,a,b\n", "columns", {"columns": "2,3"}, [("a", "b")]),
         ("a.jsonl", '{"a": "Ja", "b": 1.50}', "columns", {"columns": "a,b"}, [("Ja", "1.50")]),
     ],
@@ -158,6 +188,9 @@ def test_an_ambiguous_file_names_the_option_that_reads_it(name, content, asked, 
         ("a.csv", "de,en,note\nJa, gut,Yes,\n", "line 2: 4 columns"),
         ("a.csv", 'de,en\n"open,b\nc,d\n', "line 2: a quoted cell does not end"),
         ("a.csv", 'de,en\n"open,b\n' + "c,d\n" * 40_000, "line 2: a cell is over 131,072"),
+        ("a.tsv", "de\ten\na\tb\nen\tde\nb\ta\n", "line 3: another header"),
+        ("a.tsv", "de\ten\na\tb\nEnglish\tGerman\nb\ta\n", "line 3: another header"),
+        ("a.csv", 'de,en\na,"b\nc, d\ne, f\ng,h"\n', "line 2: a quote opens a cell of 4 lines"),
         ("a.csv", "One sentence.\nAnother.\n", "line 1: one column"),
         ("a.txt", "One, two.\nThree, four.\n", "seems to hold one language"),
         ("a.jsonl", '{"de": "a", "en": "b"}\n{"de": "a"}', "line 2: cannot tell which keys"),
@@ -191,6 +224,142 @@ def test_a_stray_quote_in_a_tsv_does_not_swallow_lines():
 def test_a_cell_with_a_line_break_is_one_sentence(caplog):
     assert pairs_of("a.csv", 'de,en\n"eins\r\nzwei",two\n') == [("eins zwei", "two")]
     assert "span lines, first at line 2" in caplog.text
+
+
+def test_commas_in_a_cell_with_a_line_break_are_text():
+    assert pairs_of("a.csv", 'en,de\n"Yes, well\nthen",Ja\n') == [("Ja", "Yes, well then")]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.zip", zip_of({"a.fr": "a", "a.en": "b"}), "Cannot tell which files.*'a.fr', 'a.en'"),
+        ("a.zip", zip_of({"a.de": "a", "b.de": "a", "a.en": "b"}), "Cannot tell which files"),
+        ("a.zip", zip_of({"../a.tsv": "a\tb"}), "points outside"),
+        ("a.zip", zip_of({"a.zip": SAVED["Tatoeba.zip"]}), "is a zip archive"),
+        ("a.zip", zip_of({"a.tsv": "a\tb\n" * 3_000_000}), "200 times its size"),
+        ("a.zip", SAVED["OPUS.zip"][:-30], "damaged"),
+        ("a.parquet", SAVED["flat.parquet"][:-30], "damaged"),
+        ("a.parquet", parquet_of([{"fr": "a", "en": "b"}]), "there are: 'fr', 'en'"),
+        ("a.parquet", parquet_of([{"de": "a", "en": 1}]), "row 1: 'en' does not hold text"),
+        ("a.parquet", parquet_of([{"de": "a" * 1_000_001, "en": "b"}]), "row 1: longer than"),
+        ("a.parquet", parquet_of([{"de": "a" * 9000, "en": "b"}] * 1200), "200 times its size"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_faulty_zip_or_parquet_file_is_refused(name, content, message):
+    with pytest.raises(MlsctlError, match=message):
+        pairs_of(name, content)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "columns"),
+    [
+        ("a.tsv", tabbed(FLIPPED), "2,1"),
+        ("a.csv", sheet([("source", "target"), *FLIPPED]), "2,1"),
+        ("a.zip", zip_of({"deu.txt": tabbed(FLIPPED)}), "2,1"),
+        ("a.jsonl", json_lines({"src": en, "tgt": de} for de, en in PAIRS), "tgt,src"),
+    ],
+    ids=["tsv", "roles", "zip", "jsonl"],
+)
+def test_swapped_columns_are_refused_with_a_remedy_that_works(name, content, columns):
+    named = "2,1" if columns == "2,1" else "SOURCE,TARGET"
+    with pytest.raises(MlsctlError, match=f"swapped.*{name}.*--set read.columns={named}"):
+        pairs_of(name, content)
+    assert pairs_of(name, content, columns=columns) == PAIRS
+    assert pairs_of(name, content, check_languages=False) == FLIPPED
+
+
+def test_the_remedy_for_one_table_does_not_swap_another_that_has_a_header():
+    assert pairs_of("a.tsv", tabbed(HEADED), columns="2,1") == PAIRS
+
+
+def test_a_swap_needs_both_sides_to_disagree_and_both_languages_known():
+    english_twice = [(en, en) for _, en in PAIRS[:2]]
+    assert pairs_of("a.tsv", tabbed(english_twice)) == english_twice
+    for unknown in ("sy", "ain"):
+        assert pairs_of("a.tsv", tabbed(FLIPPED), (unknown, "en")) == FLIPPED
+
+
+@pytest.mark.parametrize("split", ["train", "valid", "test"])
+def test_prepare_refuses_two_swapped_files_and_shows_a_pair(cli, tmp_path, split):
+    for prefix, pairs in (("right", PAIRS), ("wrong", FLIPPED)):
+        for lang, lines in zip(("de", "en"), zip(*pairs, strict=True), strict=True):
+            (tmp_path / f"{prefix}.{lang}").write_text("\n".join(lines), encoding="utf-8")
+    command = ["prepare", "x", "--src", "de", "--tgt", "en", "--set", "drop_overlap=false"]
+    for each in ("train", "valid", "test"):
+        command += [f"--{each}", tmp_path / ("wrong" if each == split else "right")]
+    assert re.search(r"swapped.*wrong\.de.*Exchange", cli.refuses(*command), re.DOTALL)
+    for lang in ("de", "en"):
+        (tmp_path / f"wrong.{lang}").write_bytes((tmp_path / f"right.{lang}").read_bytes())
+    assert re.search(r"sample de +Guten Morgen, Jörg.\s+sample en +Good mor", cli(*command).out)
+
+
+@pytest.mark.parametrize(
+    ("name", "base", "moses"),
+    [
+        ("fra_Latn", "fr", "fr"),
+        ("German", "de", "de"),
+        ("pt-BR", "pt", "pt"),
+        ("cmn_Hans", "zh", "zh"),
+        ("中文", "zh", "zh"),
+        ("nb", "no", "no"),
+        ("sy", "sy", "sy"),
+        # Released datasets gave Moses these as they were typed.
+        ("lvs_Latn", "lv", "lvs"),
+        ("gle", "ga", "gle"),
+        ("mo", "ro", "mo"),
+    ],
+)
+def test_language_names_and_codes(name, base, moses):
+    assert (base_language(name), moses_language(name)) == (base, moses)
+
+
+def test_a_tmx_gives_only_the_variety_that_is_asked_for():
+    units = [unit(**{"en": "train", lang: lang}) for lang in ("pt", "pt-PT", "PT_br")]
+    assert pairs_of("a.tmx", tmx(units), ("en", "pt-BR")) == [("train", "PT_br")]
+    assert pairs_of("a.tmx", tmx(units[:2]), ("en", "pt-BR")) == [("train", "pt")]
+    assert len(pairs_of("a.tmx", tmx(units), ("en", "pt"))) == 3
+
+
+def shared_case(corpora, *names, languages=("de", "en"), **options):
+    paths = [corpora.parent / name for name in names]
+    if not paths[0].exists():
+        pytest.skip("needs the cases beside the real corpora")
+    return list(read_pairs(list(map(Source.of_file, paths)), *languages, ReadOptions(**options)))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["tables/header-in-words.csv"],
+        ["packed/de-en.txt.zip"],
+        ["packed/train-00000-of-00001.parquet"],
+        ["packed/z.de.zst", "packed/z.en.zst"],
+    ],
+)
+def test_real_cases_that_are_read(corpora, names):
+    pairs = shared_case(corpora, *(f"cases/{name}" for name in names))
+    assert (len(pairs), pairs[0][0][:8], pairs[0][1][:7]) == (60, "Der Hund", "The dog")
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("cases/tables/no-header-english-first.tsv", "read.columns=2,1"),
+        ("cases/tables/two-exports-joined.tsv", "line 32"),
+        ("cases/tables/two-stray-quotes.csv", "line 7"),
+        ("data/tatoeba-de-en/deu-eng.zip", "read.columns=2,1"),
+    ],
+)
+def test_real_cases_that_are_refused(corpora, name, message):
+    with pytest.raises(MlsctlError, match=message):
+        shared_case(corpora, name)
+
+
+def test_a_real_tmx_of_two_varieties(corpora):
+    pairs = shared_case(corpora, "cases/tables/two-varieties.tmx", languages=("en", "pt-BR"))
+    assert [target.split()[1] for _, target in pairs] == ["trem"] * 30
 
 
 def test_varieties_of_one_language_are_told_apart():

@@ -18,6 +18,7 @@ _DELIMITERS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
 _SAMPLE_LINES = 50
 _HEADER_ROWS = 10  # How far down a header is looked for, below titles.
 _LONGEST_HEADING = 30
+_FEW_LINES = 3
 
 _EXCEL_HINT = re.compile(r'"?sep=([,;|\t])"?[,;|\t]*')
 _WRAPPED = re.compile(r'"[^"]*(?:""[^"]*)*"')
@@ -261,7 +262,13 @@ def _first_row(
     words_above_sentences = all(map(_ONE_WORD.fullmatch, first.cells)) and any(
         " " in cell for row in top[1:] for cell in row.cells
     )
-    if len(first.cells) > 1 and (words_above_sentences or any(map(is_known_label, first.cells))):
+    is_title = (
+        _filled_width(first.cells) == 1
+        and below_titles is not first
+        and (below_titles.line > first.line + 1 or first.cells[0][-1].isalnum())
+    )
+    is_doubtful = words_above_sentences or is_title or any(map(is_known_label, first.cells))
+    if len(first.cells) > 1 and is_doubtful:
         raise source.fault(
             first.line,
             f"cannot tell whether {', '.join(repr(cell[:40]) for cell in first.cells[:4])} "
@@ -291,7 +298,9 @@ def _repeats_header(source: Source, row: _Row, layout: _Layout, wanted: ColumnMa
 def _check_no_rows_inside(source: Source, row: _Row, delimiter: str, width: int) -> None:
     """Two stray quotes make one cell of all the rows between them."""
     lines = delimiter.join(row.cells).split("\n")
-    if all(line.count(delimiter) >= width - 1 for line in lines if line.strip()):
+    # In a few lines, a comma before a space is more likely to be prose.
+    separator = re.escape(delimiter) + ("" if len(lines) > _FEW_LINES else r"\S")
+    if all(len(re.findall(separator, line)) >= width - 1 for line in lines if line.strip()):
         raise source.fault(
             row.line,
             f"a quote opens a cell of {len(lines)} lines, each of which could be a row.",
