@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mlsctl.analysis.selection import parse_where
 from mlsctl.data.dataset import open_dataset
 from mlsctl.data.indexed import IndexedFile, write_indexed
 from mlsctl.data.readers.parallel import read_pairs
@@ -17,7 +18,6 @@ from mlsctl.data.readers.source import ReadOptions, Source
 from mlsctl.data.recipe import Recipe, load_recipe
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.systems.files import parse_generate_log, read_text_file
-from mlsctl.reports.filters import parse_where
 from mlsctl.runs.plan import plan_run
 from mlsctl.settings import parse_assignments
 from mlsctl.studies.grid import Grid, changes_from

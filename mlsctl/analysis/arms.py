@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mlsctl.analysis.observations import Observation, RunObservation
+from mlsctl.analysis.observations import Observation, RunObservation, labels_of
 from mlsctl.errors import MlsctlError
 from mlsctl.runs.identity import format_value
+from mlsctl.runs.store import Run
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,8 @@ class Arm:
         repeats = []
         for each in observations:
             seeds = kept.setdefault(each.test_set, {})
-            _check_alike(name, next(iter(seeds.values()), each), each)
+            first = next(iter(seeds.values()), each)
+            _refuse_mixture(name, first.name, each.name, differences(first, each))
             if seeds.setdefault(each.seed, each).name != each.name:
                 repeats.append(each)
         in_order = {
@@ -66,17 +68,38 @@ def differences(first: Observation, second: Observation) -> dict[str, tuple[str,
             return observation.run.record.data.ref
         return format_value(key, observation.labels.get(key))
 
-    return {
+    changed = {
         key: (written(first, key), written(second, key))
         for key in {**first.labels, **second.labels}
         if first.labels.get(key) != second.labels.get(key)
     }
+    # One limit names two decodings differently if only one of them reached it.
+    runs = [each for each in (first, second) if isinstance(each, RunObservation)]
+    if "decoding" in changed and len({each.evaluation.decoding.label for each in runs}) == 1:
+        del changed["decoding"]
+    return changed
 
 
-def _check_alike(name: str, first: Observation, second: Observation) -> None:
-    if changed := differences(first, second):
+def check_same_settings(name: str, runs: Sequence[Run]) -> None:
+    """What `Arm.of` would refuse, found before any of the runs is decoded."""
+    first = labels_of(runs[0])
+    for run in runs[1:]:
+        changed = {
+            key: (runs[0].record.data.ref, run.record.data.ref)
+            if key == "data"
+            else (format_value(key, first[key]), format_value(key, value))
+            for key, value in labels_of(run).items()
+            if value != first[key]
+        }
+        _refuse_mixture(name, runs[0].name, run.name, changed)
+
+
+def _refuse_mixture(
+    name: str, first: str, second: str, changed: Mapping[str, tuple[str, str]]
+) -> None:
+    if changed:
         listed = "; ".join(f"{key} is {a} and {b}" for key, (a, b) in changed.items())
         raise MlsctlError(
-            f"The arm '{name}' mixes settings: in {first.name} and {second.name}, {listed}.",
+            f"The arm '{name}' mixes settings: in {first} and {second}, {listed}.",
             "The runs of an arm may differ only in their seed. Narrow it, or add --where.",
         )

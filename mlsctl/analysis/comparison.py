@@ -1,7 +1,9 @@
 """Arms against a baseline: their scores over seeds, and each arm's effect with its verdict."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
@@ -11,9 +13,11 @@ from mlsctl.analysis.arms import Arm, are_paired
 from mlsctl.analysis.observations import Observation, comparable
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.metrics import significance
-from mlsctl.metrics.base import Score
+from mlsctl.metrics.base import METRICS, Score, signature_fields
 from mlsctl.metrics.resampling import LEVEL
 from mlsctl.metrics.significance import Comparison, OneSeedTest, SampleSize, Verdict
+
+log = logging.getLogger(__name__)
 
 ALL = "all"
 """The test sets joined."""
@@ -121,15 +125,23 @@ class Experiment:
     """The numbers of seeds at which it was planned to test."""
     test: OneSeedTest = "randomisation"
     _columns: dict[tuple[str, str], _Scores] = field(default_factory=dict, init=False, repr=False)
+    _stored: set[tuple[str, str]] = field(default_factory=set, init=False, repr=False)
     _effects: dict[Any, Effect | str] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        names = [arm.name for arm in self.arms]
-        if self.baseline not in (None, *names):
-            cause = f"The baseline '{self.baseline}' is not one of the arms."
-            raise MlsctlError(cause, suggest(str(self.baseline), names))
+        check_design([arm.name for arm in self.arms], self.baseline, self.margin)
+        if ALL in self.test_sets and len(self.test_sets) > 1:
+            raise MlsctlError(f"'{ALL}' is the test sets joined, so none of them may be named so.")
+        known: dict[str, str] = {}
         for test_set in self.test_sets:
-            _check_same_text([each for arm in self.arms for each in arm.on(test_set)])
+            observations = [each for arm in self.arms for each in arm.on(test_set)]
+            _check_same_text(observations)
+            sha256 = observations[0].test_sha256 if observations else ""
+            if sha256 and known.setdefault(sha256, test_set) != test_set:
+                raise MlsctlError(
+                    f"'{known[sha256]}' and '{test_set}' are the same text.",
+                    "Leave out one of them, or its sentences would count twice.",
+                )
 
     @property
     def baseline_arm(self) -> Arm:
@@ -157,6 +169,44 @@ class Experiment:
         """Why two arms that both have a score are not tested, if they are not."""
         found = self._effect(arm, metric, test_set, self.look(arm))
         return found if isinstance(found, str) else ""
+
+    def untested(self, arm: Arm) -> dict[str, str]:
+        """The obstacle on each metric that has one, on all the test sets."""
+        found = {metric: self.obstacle(arm, metric, self.columns[-1]) for metric in self.metrics}
+        return {metric: obstacle for metric, obstacle in found.items() if obstacle}
+
+    def require_tests(self) -> None:
+        """Refuse an arm that can be tested on no metric, and warn of one that lacks some."""
+        baseline = self.baseline_arm
+        for arm in (arm for arm in self.arms if arm is not baseline):
+            if not any(self.effect(arm, metric, self.columns[-1]) for metric in self.metrics):
+                lacking = f"They do not both have {' or '.join(self.metrics)}."
+                raise MlsctlError(
+                    f"{arm.name} cannot be tested against {baseline.name}. "
+                    + next(iter(self.untested(arm).values()), lacking),
+                    "Give their outputs as plain text to `mlsctl score`, which scores both alike.",
+                )
+        self.warn_of_untested()
+
+    def warn_of_untested(self) -> None:
+        for arm in self.arms:
+            untested = self.untested(arm)
+            for obstacle in dict.fromkeys(untested.values()):
+                metrics = ", ".join(metric for metric in untested if untested[metric] == obstacle)
+                log.warning("%s is not tested on %s: %s", arm.name, metrics, obstacle)
+
+    def require_one_signature(self) -> None:
+        """Refuse an arm whose mean would be over scores of different definitions."""
+        for arm, metric, test_set in product(self.arms, self.metrics, self.test_sets):
+            result = self.result(arm, metric, test_set)
+            pairs = zip(result.scores.values(), result.observations, strict=True)
+            users = {score.signature: each.name for score, each in pairs}
+            if len(users) > 1:
+                listed = "; ".join(f"{name} has {signature}" for signature, name in users.items())
+                raise MlsctlError(
+                    f"The arm '{arm.name}' mixes signatures of {metric}: {listed}.",
+                    "Give its seeds in one form, or choose another --metric.",
+                )
 
     def main_effect(self, arm: Arm) -> Effect | None:
         return self.effect(arm, self.metrics[0], self.columns[-1])
@@ -222,11 +272,20 @@ class Experiment:
     def _comparable_pair(self, sides: Sequence[Arm], metric: str, test_set: str) -> _Scores:
         column = self._column(metric, test_set)
         observations = [each for side in sides for each in side.on(test_set) if each in column]
-        # Stored scores stand in a column only if some run in it cannot be scored again.
-        scores = comparable(observations, metric)
-        if len({score.signature for score in scores}) > 1:
-            raise MlsctlError("The signatures differ, so those scores cannot be compared.")
-        return {each: column[each] for each in observations}
+        if (metric, test_set) in self._stored:  # A third arm's run may be what stood in the way.
+            scores = comparable(observations, metric)
+        else:
+            scores = [column[each] for each in observations]
+        theirs = signature_fields(scores[0].signature)
+        for ours in (signature_fields(score.signature) for score in scores):
+            if ours != theirs:
+                fields = ", ".join(
+                    f"{key}:{ours.get(key, 'none')} against {key}:{theirs.get(key, 'none')}"
+                    for key in ours | theirs
+                    if ours.get(key) != theirs.get(key)
+                )
+                raise MlsctlError(f"The signatures differ ({fields}).")
+        return dict(zip(observations, scores, strict=True))
 
     def _column(self, metric: str, test_set: str) -> _Scores:
         """Every arm's scores by one definition, so that the differences follow from the cells."""
@@ -237,6 +296,7 @@ class Experiment:
                 scores = comparable(found, metric)
             except MlsctlError:
                 scores = [each.score(metric) for each in found]
+                self._stored.add((metric, test_set))
             self._columns[metric, test_set] = dict(zip(found, scores, strict=True))
         return self._columns[metric, test_set]
 
@@ -256,7 +316,22 @@ class Experiment:
         return [test_set] if test_set in self.test_sets else self.test_sets
 
 
+def check_design(
+    arms: Sequence[str], baseline: str | None, margin: float | None, metrics: Sequence[str] = ()
+) -> None:
+    """What can be refused before anything is decoded or scored."""
+    if baseline not in (None, *arms):
+        cause = f"The baseline '{baseline}' is not one of the arms."
+        raise MlsctlError(cause, f"Choose from: {', '.join(arms)}.")
+    significance.check_margin(margin)
+    for metric in metrics:
+        if metric not in METRICS:
+            raise MlsctlError(f"There is no metric '{metric}'.", suggest(metric, METRICS))
+
+
 def _concatenate(scores: Sequence[Score]) -> Score:
+    if len(scores) == 1:
+        return scores[0]
     signature = " + ".join(dict.fromkeys(score.signature for score in scores))
     return Score(scores[0].metric, signature, np.concatenate([each.statistics for each in scores]))
 

@@ -1,11 +1,12 @@
 """One system's output on one test set: a run's evaluation, or a file."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from mlsctl.errors import MlsctlError
 from mlsctl.metrics.base import Score
 from mlsctl.runs.evaluation import Evaluation
 from mlsctl.runs.rescoring import comparable_scores
@@ -66,9 +67,46 @@ class RunObservation(Observation):
         }
         # Such runs share their initial weights, batch order and dropout draws.
         shapes = (self.labels[key] for key in _SHAPES)
-        self.pairing = (run.record.data.sha256, run.outcome.parameters, *shapes)
+        self.pairing = (run.record.data.sha256, run.outcome.parameters, *map(str, shapes))
         self.metrics = list(evaluation.values)
         self.overlap, self.reached_limit = run.overlap(self.test_set), evaluation.reached_limit
+
+    @classmethod
+    def of(
+        cls,
+        run: Run,
+        split: str,
+        decoding: Mapping[str, Any] | None = None,
+        *,
+        device: str | None = None,
+        batch_size: int | None = None,
+    ) -> "RunObservation":
+        """By the run's own decoding, or the default with these changes. It decodes if it must."""
+        require_finished([run])
+        if not decoding and (reported := run.reported(split)):
+            return cls(reported)
+        if not decoding and (other := run.any_reported()):
+            decoding = other.decoding.without_limit().model_dump(exclude_defaults=True)
+        settings = run.decoding(**decoding or {})
+        if stored := run.find_evaluation(split, settings):
+            return cls(stored)
+        from mlsctl.runs.evaluate import evaluate  # It loads torch.
+
+        return cls(evaluate(run, split, settings, device=device, batch_size=batch_size))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """As a user knows them. A limit that the user set counts, whether or not it was reached."""
+        evaluation = self.evaluation
+        is_set = "max_len" in evaluation.record["decoding_label"]
+        decoding = evaluation.decoding.label if is_set else evaluation.decoding_name
+        data = self.run.record.data.ref
+        return self.run.settings.model_dump() | {"data": data, "decoding": decoding}
+
+    def changes_from(self, other: "RunObservation") -> dict[str, tuple[Any, Any]]:
+        """The other's value and this one's, for each setting in which they differ."""
+        theirs, ours = other.settings, self.settings
+        return {key: (theirs[key], ours[key]) for key in ours if theirs[key] != ours[key]}
 
     def score(self, metric: str) -> Score:
         return self.evaluation.score(metric, self.part)
@@ -110,6 +148,15 @@ def labels_of(run: Run) -> dict[str, Any]:
     record = run.record
     origin = {"data": record.data.sha256, "imported": record.imported_from is not None}
     return run.settings.model_dump(exclude={"seed"}) | origin
+
+
+def require_finished(runs: Iterable[Run]) -> None:
+    """Leaving out the seeds that failed would flatter an arm, so only the user may."""
+    if unfinished := [f"{run.name} ({run.status})" for run in runs if run.status != "finished"]:
+        raise MlsctlError(
+            f"There is no result yet from {', '.join(unfinished)}.",
+            "A run's `mlsctl train` command finishes it. --where status=finished leaves it out.",
+        )
 
 
 def comparable(observations: Sequence[Observation], metric: str) -> list[Score]:

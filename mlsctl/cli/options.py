@@ -59,12 +59,16 @@ BatchSizeOption = Annotated[
 
 
 def decoding_from(run: "Run", assignments: list[str] | None, **flags: Any) -> "DecodingSettings":
+    return run.decoding(**decoding_changes(assignments, **flags))
+
+
+def decoding_changes(assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
     from mlsctl.settings import user_layer
 
     values = user_layer(None, assignments or [], **flags)
     if "beam" in values and "temperature" in values:
         raise MlsctlError("--beam searches and --temperature samples.", "Give one of them.")
-    return run.decoding(**values)
+    return values
 
 
 class BertCommand(TyperCommand):

@@ -123,6 +123,13 @@ def print_error(error: MlsctlError) -> None:
         print_note(error.remedy)
 
 
+def output_file(path: Path) -> Path:
+    """Writing aside and renaming would replace a device or a pipe, and cannot replace a folder."""
+    if path.exists() and not path.is_file():
+        raise MlsctlError(f"{path} is not an ordinary file.", "Name a file to write.")
+    return Path(os.path.realpath(path)) if path.is_symlink() else path
+
+
 def _print(line: Text) -> None:
     with writing_to(STANDARD_OUTPUT):
         stdout.print(line, soft_wrap=True)

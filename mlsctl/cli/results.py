@@ -2,17 +2,17 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
+from mlsctl.cli import options
 from mlsctl.cli.app import (
     DeviceOption,
     EncodingOption,
     HelpPanel,
     JsonFlag,
     SignificanceTestOption,
-    SplitOption,
     app,
 )
 from mlsctl.cli.options import (
@@ -26,27 +26,127 @@ from mlsctl.cli.output import print_json, print_line
 from mlsctl.errors import MlsctlError
 from mlsctl.workspace import Workspace
 
+BaselineOption = Annotated[
+    str | None, typer.Option(metavar="ARM", help="The arm to test against. By default the first.")
+]
+MarginOption = Annotated[
+    float | None,
+    typer.Option(help="A smaller difference does not matter, so arms can be found equivalent."),
+]
+MetricsOption = Annotated[
+    list[str] | None,
+    typer.Option("--metric", help="Only this metric. Repeatable: the verdict is on the first."),
+]
+ExamplesOption = Annotated[
+    int,
+    typer.Option(
+        min=0,
+        metavar="N",
+        show_default=False,
+        help="Show the N sentences on which each arm is best and worst against the baseline.",
+        rich_help_panel="Output",
+    ),
+]
+FormatOption = Annotated[
+    Literal["text", "markdown", "latex", "csv", "json", "html"] | None,
+    typer.Option(
+        "--format",
+        metavar="NAME",
+        help="text, markdown, latex, csv, json or html. By default text, or as --output is named.",
+        rich_help_panel="Output",
+    ),
+]
+OutputOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write to a file.", rich_help_panel="Output")
+]
+CaptionOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="TEXT", help="Your own caption, in place of the title.", rich_help_panel="Output"
+    ),
+]
+
 
 @app.command(rich_help_panel=HelpPanel.RESULTS)
 def compare(
     names: Annotated[
-        list[str], typer.Argument(metavar="RUN", help="The baseline, then one run or more.")
-    ],
-    split: SplitOption = "test",
-    metric: Annotated[list[str] | None, typer.Option(help="Only this metric. Repeatable.")] = None,
+        list[str] | None,
+        typer.Argument(
+            metavar="[NAME=]RUNS",
+            show_default=False,
+            help="Runs' names or patterns, the baseline first. Each run is an arm, but "
+            "NAME=PATTERN makes one arm of the seeds that match. A repeated NAME joins.",
+        ),
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY", help="Make an arm of each value of a setting. Repeatable."),
+    ] = None,
+    baseline: BaselineOption = None,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="Only runs with this setting. Repeatable."),
+    ] = None,
+    split: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="test (the default), valid or another set. Repeatable."),
+    ] = None,
+    metrics: MetricsOption = None,
+    margin: MarginOption = None,
     test: SignificanceTestOption = "randomisation",
+    beam: options.BeamOption = None,
+    length_penalty: LengthPenaltyOption = None,
+    temperature: options.TemperatureOption = None,
+    top_k: options.TopKOption = None,
+    top_p: options.TopPOption = None,
+    seed: options.SamplingSeedOption = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="Any decoding setting. Repeatable.",
+            rich_help_panel="Decoding",
+        ),
+    ] = None,
+    batch_size: BatchSizeOption = None,
+    device: DeviceOption = None,
+    examples: ExamplesOption = 0,
+    form: FormatOption = None,
+    output: OutputOption = None,
+    caption: CaptionOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Test runs against the first, and show what differs in their settings."""
-    from mlsctl.cli.views.comparison import show_comparisons
-    from mlsctl.runs.comparison import compare_runs
-    from mlsctl.runs.store import find_run
+    """Test runs, or arms of seeds, against a baseline, and show what differs in their settings."""
+    from mlsctl.cli.views.comparison import choose_format, show_table
+    from mlsctl.reports import comparing
 
-    if len(names) < 2:
-        raise MlsctlError("A comparison needs two runs or more.", "`mlsctl runs` lists them.")
-    baseline, *others = (find_run(Workspace.default(), name) for name in names)
-    results = [compare_runs(baseline, run, split, metrics=metric, test=test) for run in others]
-    show_comparisons(baseline, results, split, as_json)
+    chosen = choose_format(form, as_json, output)
+    decoding = options.decoding_changes(
+        assignments,
+        beam=beam,
+        length_penalty=length_penalty,
+        temperature=temperature,
+        top_k=top_k,
+        top_p=top_p,
+        sampling_seed=seed,
+    )
+    table = comparing.compare(
+        names or [],
+        by=by or [],
+        baseline=baseline,
+        where=where or [],
+        splits=split or ["test"],
+        metrics=metrics,
+        margin=margin,
+        decoding=decoding,
+        test=test,
+        examples=examples,
+        caption=caption or "",
+        device=device,
+        batch_size=batch_size,
+    )
+    show_table(table, chosen, output)
 
 
 @app.command(rich_help_panel=HelpPanel.RESULTS, cls=BertCommand)
@@ -56,12 +156,12 @@ def score(
         typer.Option("--ref", metavar="FILE", help="A reference: text or .sgm. Repeatable."),
     ],
     hypotheses: Annotated[
-        list[Path],
+        list[str],
         typer.Option(
             "--hyp",
-            metavar="FILE",
-            help="A system's output: text, .sgm or a fairseq-generate log. "
-            "Repeatable: later ones are tested against the first.",
+            metavar="[NAME=]FILE",
+            help="A system's output: text, .sgm or a fairseq-generate log. Repeatable: later ones "
+            "are tested against the first. NAME=PATTERN makes one arm, with a file for each seed.",
         ),
     ],
     source: Annotated[
@@ -90,6 +190,12 @@ def score(
             help="The probability of each token of a --hyp, for ECE. One file for each.",
         ),
     ] = None,
+    paired: Annotated[
+        bool, typer.Option("--paired", help="The arms' files are the same seeds, in order.")
+    ] = False,
+    baseline: BaselineOption = None,
+    metrics: MetricsOption = None,
+    margin: MarginOption = None,
     test: SignificanceTestOption = "randomisation",
     diversity: Annotated[
         bool, typer.Option("--diversity", help="Add the diversity and gender measures.")
@@ -97,14 +203,18 @@ def score(
     bert: BertOption = None,
     pronouns: PronounsOption = None,
     encoding: EncodingOption = None,
+    examples: ExamplesOption = 0,
+    form: FormatOption = None,
+    output: OutputOption = None,
+    caption: CaptionOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Score any system's files, and test whether systems differ."""
-    from mlsctl.cli.views.scores import print_scored_files, scored_files_json
-    from mlsctl.metrics.systems.scoring import DiversityOptions, score_files
+    from mlsctl.cli.views.comparison import choose_format, show_table
+    from mlsctl.reports import comparing
 
-    wants_panel = diversity or bert is not None or pronouns is not None
-    result = score_files(
+    chosen = choose_format(form, as_json, output)
+    table = comparing.score(
         hypotheses,
         references,
         source=source,
@@ -114,13 +224,19 @@ def score(
         remove_bpe=remove_bpe,
         lowercase=lowercase,
         encoding=encoding,
+        diversity=diversity,
+        bert=bert,
+        pronouns=pronouns,
+        paired=paired,
+        baseline=baseline,
+        metrics=metrics,
+        margin=margin,
         test=test,
-        diversity=DiversityOptions(bert, pronouns) if wants_panel else None,
+        examples=examples,
+        caption=caption or "",
     )
-    if as_json:
-        print_json(scored_files_json(result))
-    else:
-        print_scored_files(result)
+    read = [*references, *(each.name for each in table.files.systems), *(confidences or ())]
+    show_table(table, chosen, output, inputs=map(Path, filter(None, [*read, source, pronouns])))
 
 
 class ReportFormat(StrEnum):

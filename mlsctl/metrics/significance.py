@@ -234,11 +234,7 @@ def verdict(
 
     One seed says nothing of a way of training. Systems that are not `trained` are fixed outputs.
     """
-    if margin is not None and not 0 < margin < math.inf:
-        raise MlsctlError(
-            f"The margin must be a positive number, not {margin:g}.",
-            "Give the smallest difference that matters, such as 0.3.",
-        )
+    check_margin(margin)
     if trained and min(comparison.seeds) < 2:
         return "inconclusive"
     if comparison.p_value < comparison.level:
@@ -246,6 +242,14 @@ def verdict(
     if margin is not None and max(map(abs, comparison.equivalence_interval)) < margin:
         return "equivalent"
     return "inconclusive"
+
+
+def check_margin(margin: float | None) -> None:
+    if margin is not None and not 0 < margin < math.inf:
+        raise MlsctlError(
+            f"The margin must be a positive number, not {margin:g}.",
+            "Give the smallest difference that matters, such as 0.3.",
+        )
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -17,6 +17,7 @@ from rich.cells import cell_len, set_cell_size
 from mlsctl.reports.tables import COMMANDS_HEADING, Entry, Grid, Quotation, Span, Table
 
 _PAGE_WIDTH = 80
+_LATEX_GAP = 3
 _WIDEST_TEXT = 100
 _GAP = _INDENT = "  "
 _STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
@@ -107,7 +108,7 @@ def grid_lines(grid: Grid, width: int, rule: str = "─") -> Iterator[Line]:
     """Laid out here, since rich takes seconds over hundreds of tables."""
     if grid.title:
         yield _paragraph(grid.title, width, "bold")
-    for index, piece in enumerate(grid.split(width) if grid.rows else ()):
+    for index, piece in enumerate(grid.split(width, len(_GAP)) if grid.rows else ()):
         folded, depth = _folded(piece, width), max(map(len, piece.header))
         columns = [_column(folded, at, depth) for at in range(len(piece.header))]
         lines = [_GAP.join(cells) for cells in zip(*columns, strict=True)]
@@ -268,7 +269,7 @@ def _latex_table(table: Table) -> Iterator[str]:
     for index, grid in enumerate(grids):
         yield from (r"\begin{table}[htbp]", r"\centering\small")
         yield rf"\caption{{{escape_latex('. '.join(filter(None, [title, grid.title])))}}}"
-        pieces = grid.split(_PAGE_WIDTH)
+        pieces = grid.split(_PAGE_WIDTH, _LATEX_GAP)
         yield "\n\\par\\medskip\n".join("\n".join(_tabular(piece)) for piece in pieces)
         if index == len(grids) - 1 and notes:
             yield r"\par\medskip\footnotesize\raggedright"
@@ -305,10 +306,8 @@ def _tabular(grid: Grid) -> Iterator[str]:
         yield _latex_row(map(escape_latex, line))
     yield r"\midrule"
     for row in grid.rows:
-        starts = [r"\raggedright " if index < wrapping else "" for index in range(len(row))]
-        yield _latex_row(
-            start + _latex_entry(entry) for start, entry in zip(starts, row, strict=True)
-        )
+        cells = enumerate(map(_latex_entry, row))
+        yield _latex_row(r"\raggedright " * (at < wrapping) + cell for at, cell in cells)
     yield from (r"\bottomrule", r"\end{tabular}")
 
 
@@ -398,4 +397,11 @@ FORMATS: dict[str, Callable[[Sequence[Table]], str]] = {
     "latex": to_latex,
     "csv": to_csv,
     "html": to_html,
+}
+FORMATS_BY_ENDING = {
+    ".md": "markdown",
+    ".tex": "latex",
+    ".csv": "csv",
+    ".json": "json",
+    ".html": "html",
 }

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mlsctl.analysis.observations import Observation, RunObservation
+from mlsctl.analysis.selection import parse_where
 from mlsctl.data.dataset import Dataset, list_datasets
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.metrics.base import METRICS
 from mlsctl.reports.corpora import Corpus
-from mlsctl.reports.filters import parse_where
 from mlsctl.runs.diagnosis.settings import DiagnosisSettings
 from mlsctl.runs.evaluation import Evaluation
 from mlsctl.runs.records import DataRecord

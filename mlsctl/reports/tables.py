@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from rich.cells import cell_len
 
 COMMANDS_HEADING = "To fill what is missing:"
-_COLUMN_GAP = 3
 
 
 class Entry(NamedTuple):
@@ -33,7 +32,7 @@ class Grid:
     note: str = ""
     """What explains a detail, and is left out with it."""
 
-    def split(self, width: int) -> Iterator["Grid"]:
+    def split(self, width: int, gap: int) -> Iterator["Grid"]:
         """Pieces of at most about `width` characters, each with the row labels."""
         if self.is_detail or self.left > 1:
             yield self
@@ -41,7 +40,8 @@ class Grid:
         labels = list(range(self.left))
         piece: list[int] = []
         for unit in self._units():
-            if piece and sum(map(self._width, [*labels, *piece, *unit])) > width + _COLUMN_GAP:
+            needed = sum(self._width(index) + gap for index in (*labels, *piece, *unit)) - gap
+            if piece and needed > width:
                 yield self._only([*labels, *piece])
                 piece = []
             piece += unit
@@ -58,8 +58,9 @@ class Grid:
         return units
 
     def _width(self, index: int) -> int:
-        texts = [*self.header[index], *("".join(row[index]) for row in self.rows)]
-        return max(map(cell_len, texts), default=0) + _COLUMN_GAP
+        """Marks hang to the right of the longest text."""
+        entries = [*map(Entry, self.header[index]), *(row[index] for row in self.rows)]
+        return sum(max(map(cell_len, texts)) for texts in zip(*entries, strict=True))
 
     def _only(self, indices: Sequence[int]) -> "Grid":
         return replace(

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -201,3 +202,15 @@ def find_run(workspace: Workspace, name: str) -> Run:
         remedy = suggest(Path(name).name, names) or "Make one with `mlsctl train`."
         raise MlsctlError(f"There is no run '{name}' in {workspace.root}.", remedy)
     return Run(workspace, matches[0])
+
+
+def find_runs(workspace: Workspace, pattern: str) -> list[Run]:
+    """The runs whose names match a shell pattern, by name. Otherwise the one of `find_run`."""
+    names = run_names(workspace)
+    if pattern not in names:
+        if matches := [name for name in names if fnmatchcase(name, pattern)]:
+            return [Run(workspace, name) for name in matches]
+        if "*" in pattern or "?" in pattern:
+            cause = f"No run matches '{pattern}' in {workspace.root}."
+            raise MlsctlError(cause, "`mlsctl runs` lists them. A pattern must fit a whole name.")
+    return [find_run(workspace, pattern)]

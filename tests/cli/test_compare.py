@@ -26,11 +26,11 @@ def test_score_agrees_on_the_same_files(trained, tmp_path):
     files = ["--ref", reference, "--hyp", first.text_file, "--hyp", second.text_file]
 
     def row(result):
-        return next(
-            line.split() for line in result.out.splitlines() if re.match(r"chrf .*\[", line)
-        )
+        return re.search(r"\s\d+\.\d\d\S* +[+-].*\[.*", result.out)[0].split()[:-1]
 
-    assert row(trained("compare", "ls", "mls")) == row(trained("score", *files, "--lang", "en"))
+    for metric in ("bleu", "chrf"):
+        runs = trained("compare", "ls", "mls", "--metric", metric)
+        assert row(runs) == row(trained("score", *files, "--lang", "en", "--metric", metric))
 
 
 def test_different_test_sets_are_not_compared(copy_of_trained):

@@ -128,7 +128,9 @@ def test_identical_systems_have_p_of_one(cli, ref, hyp, test):
 def test_the_table_names_systems_as_text_and_qualifies_its_test(cli, write, ref, hyp):
     other = write("[red]b.en", REFERENCE)
     out = cli("score", *ref, *hyp, "--hyp", other, "--test", "sacrebleu-bootstrap").out
-    assert "[red]b.en against out.en" in out
+    assert "\n[red]b.en " in out
+    out = " ".join(out.split())
+    assert "against out.en" in out
     assert "rejects too often" in out
     assert "ignores the noise between seeds" in out
     assert "tok:13a" in out

@@ -219,9 +219,12 @@ def test_score_tests_raw_text_against_a_log_and_names_what_it_cannot(cli, corpus
     mixed = cli(*command, first["text"], "--json").json["systems"][1]
     assert [each["difference"] for each in mixed["comparisons"]] == [0] * 5
     result = cli(*command, second["log"], "--json")
-    assert "is not tested against" in result.err
+    assert "is not tested on ece" in result.err
     assert list(result.json["systems"][1]["untested"]) == ["ece"]
-    assert "merges.log is not tested on ece: ref:" in cli(*command, second["log"]).out
+    assert (
+        "merges.log is not tested on ece: The signatures differ (ref:"
+        in cli(*command, second["log"]).out
+    )
     assert "hyp:detokenised+subwords against" in cli(*command, first["subwords"]).out
 
 

@@ -7,20 +7,19 @@ from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
-from mlsctl.cli.output import print_line, print_note, print_tables
+from mlsctl.cli.output import output_file, print_line, print_note, print_tables
 from mlsctl.errors import MlsctlError
 from mlsctl.files import write_text
-from mlsctl.reports.formats import FORMATS
+from mlsctl.reports.formats import FORMATS, FORMATS_BY_ENDING
 from mlsctl.reports.report import Report
 from mlsctl.reports.selection import Selection
 
-_FORMS_BY_ENDING = {".md": "markdown", ".tex": "latex", ".csv": "csv", ".json": "json"}
 _NOTHING = "There is nothing to report yet. Start with `mlsctl demo` or `mlsctl prepare`."
 
 
 def check_outputs(outputs: Mapping[str, Path | None]) -> None:
     """Refuse what could not all be written. `outputs` has the file of each option, if any."""
-    files = [(option, _file(path)) for option, path in outputs.items() if path]
+    files = [(option, output_file(path)) for option, path in outputs.items() if path]
     for (option, path), (other_option, other) in combinations(files, 2):
         if _collide(path, other):
             raise MlsctlError(
@@ -42,11 +41,11 @@ def write_files(
     if figure and figure_file:
         from mlsctl.reports.figures.registry import write_figure
 
-        written.append(write_figure(selection, figure, _file(figure_file)))
+        written.append(write_figure(selection, figure, output_file(figure_file)))
     if page:
         from mlsctl.reports.page.html import write_html
 
-        written.append(write_html(selection, _file(page), claims=claims))
+        written.append(write_html(selection, output_file(page), claims=claims))
     for path in written:
         print_note(f"Wrote {path}")
     return written
@@ -60,14 +59,14 @@ def deliver(
     caption: str | None,
 ) -> None:
     tables = [replace(table, caption=caption or "") for table in report.parts]
-    form = form or _FORMS_BY_ENDING.get(output.suffix.lower() if output else "", "text")
+    form = form or FORMATS_BY_ENDING.get(output.suffix.lower() if output else "", "text")
     if form == "json":
         result = report.to_json() | {"files": [str(path) for path in files]}
         text = json.dumps(result, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
     else:
         text = FORMATS[form](tables) if output or form != "text" else ""
     if output:
-        write_text(_file(output), text)
+        write_text(output_file(output), text)
         print_note(f"Wrote {output}")
     elif form != "text":
         print(text, end="")
@@ -84,10 +83,3 @@ def _collide(first: Path, second: Path) -> bool:
     # Files that do not exist yet cannot be asked, and macOS takes two cases for one name.
     one, other = (Path(os.path.realpath(path).casefold()) for path in (first, second))
     return one.is_relative_to(other) or other.is_relative_to(one)
-
-
-def _file(path: Path) -> Path:
-    """Writing aside and renaming would replace a device or a pipe, and cannot replace a folder."""
-    if path.exists() and not path.is_file():
-        raise MlsctlError(f"{path} is not an ordinary file.", "Name a file to write.")
-    return Path(os.path.realpath(path)) if path.is_symlink() else path

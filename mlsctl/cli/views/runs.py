@@ -74,14 +74,14 @@ def print_evaluations(
     print_signatures(*rows.values())
 
 
-def print_counts(evaluations: Mapping[str, Evaluation], *, by_run: bool = False) -> None:
+def print_counts(evaluations: Mapping[str, Evaluation]) -> None:
     """What a reader of these scores has to know: outputs cut short, and pairs seen in training."""
     at_limit, overlap = {}, {}
     for name, evaluation in evaluations.items():
         run, split = evaluation.run, evaluation.record["split"]
         pairs = run.record.data.pairs[split]
         at_limit[name.removesuffix(" *")] = evaluation.count_at_limit, pairs
-        overlap[name if by_run else split] = run.overlap(split), pairs
+        overlap[split] = run.overlap(split), pairs
     print_counted("Outputs that reached the length limit", at_limit)
     print_counted("Pairs that are also in the training text", overlap)
 

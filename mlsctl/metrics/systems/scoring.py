@@ -1,15 +1,18 @@
-"""What `mlsctl score` does: read the files, score each system, test the later ones."""
+"""What `mlsctl score` does: read the files, and score each system."""
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from mlsctl import progress
+from mlsctl.analysis.arms import Arm
+from mlsctl.analysis.comparison import Experiment
+from mlsctl.analysis.observations import FileObservation, Sentence
 from mlsctl.data.languages import base_language, is_unannounced_chinese, language_codes
 from mlsctl.errors import MlsctlError, suggest
-from mlsctl.metrics.base import Score, signature_fields
+from mlsctl.metrics.base import METRICS, Score
 from mlsctl.metrics.calibration import calibration_score
 from mlsctl.metrics.diversity.buckets import compare_buckets
 from mlsctl.metrics.diversity.discriminators import BertClassifier, default_model
@@ -18,7 +21,7 @@ from mlsctl.metrics.diversity.measures import copy_rate, words_of
 from mlsctl.metrics.diversity.panel import DiversityPanel
 from mlsctl.metrics.diversity.pronouns import load_pronouns
 from mlsctl.metrics.scores import Texts
-from mlsctl.metrics.significance import Comparison, OneSeedTest, compare
+from mlsctl.metrics.significance import Comparison, OneSeedTest
 from mlsctl.metrics.systems.files import (
     Preparation,
     TextFile,
@@ -91,10 +94,11 @@ def _copy_rates(texts: Sequence[Lines], source: Lines, lowercase: bool) -> list[
 class ScoredSystem:
     name: str
     scores: dict[str, Score]
-    comparisons: list[Comparison]
-    """Against the first system, on each metric that both have with one signature."""
     diversity: dict[str, Any]
-    untested: dict[str, str]
+    lines: list[Sentence] = field(repr=False)
+    comparisons: list[Comparison] = field(default_factory=list)
+    """Against the first system, on each metric that both have with one signature."""
+    untested: dict[str, str] = field(default_factory=dict)
     """For each other metric that both have, how the signatures differ."""
 
 
@@ -107,8 +111,44 @@ class ScoredFiles:
     human: dict[str, Any]
     """The diversity measures of the first reference."""
 
+    def arm(self, name: str, systems: Sequence[ScoredSystem], *, paired: bool = False) -> Arm:
+        """Several files are the seeds of a way of training. One is a fixed system."""
+        observations = [
+            FileObservation(
+                name=system.name,
+                seed=seed,
+                test_set=self.references[0],
+                scores=system.scores,
+                lines=system.lines,
+                pairing="in order" if paired else None,
+                is_trained=len(systems) > 1,
+            )
+            for seed, system in enumerate(systems, 1)
+        ]
+        return Arm.of(name, observations)
+
 
 def score_files(
+    hypotheses: Sequence[Path],
+    references: Sequence[Path],
+    *,
+    test: OneSeedTest = "randomisation",
+    **options: Any,
+) -> ScoredFiles:
+    """`score_systems`, with each file tested against the first. `mlsctl.score` takes seeds too."""
+    result = score_systems(hypotheses, references, **options)
+    arms = [result.arm(system.name, [system]) for system in result.systems]
+    experiment = Experiment(arms, result.references[:1], list(METRICS), test=test)
+    experiment.warn_of_untested()
+    systems = []
+    for arm, system in zip(arms, result.systems, strict=True):
+        effects = (experiment.effect(arm, metric, result.references[0]) for metric in system.scores)
+        tests = [effect.comparison for effect in effects if effect]
+        systems.append(replace(system, comparisons=tests, untested=experiment.untested(arm)))
+    return replace(result, systems=systems)
+
+
+def score_systems(
     hypotheses: Sequence[Path],
     references: Sequence[Path],
     *,
@@ -119,7 +159,6 @@ def score_files(
     remove_bpe: bool = False,
     lowercase: bool = False,
     encoding: str | None = None,
-    test: OneSeedTest = "randomisation",
     diversity: DiversityOptions | None = None,
 ) -> ScoredFiles:
     """The arguments are the command's options. A source alone gives just the copy rate."""
@@ -151,21 +190,14 @@ def score_files(
         lowercase=one_case,
     )
     scorer = preparation.scorer(truths, expected, systems, lowercase)
+    originals = sources[0].lines if sources else [None] * len(truths[0].lines)
     scored: list[ScoredSystem] = []
     with progress.task("Scoring", len(systems)) as task:
         for file, texts, panel in zip(systems, produced, panels, strict=True):
             calibration = _calibration(file, truths[0], expected[0], lowercase)
             scores = scorer.score(texts) | calibration
-            baseline = scored[0].scores if scored else {}
-            comparisons, untested = _comparisons(baseline, scores, test)
-            if untested:
-                log.warning(
-                    "%s is not tested against %s on %s: the signatures differ.",
-                    file.name,
-                    systems[0].name,
-                    ", ".join(untested),
-                )
-            scored.append(ScoredSystem(file.name, scores, comparisons, panel, untested))
+            lines = list(map(Sentence, originals, expected[0].plain, texts.plain))
+            scored.append(ScoredSystem(file.name, scores, panel, lines))
             task.advance()
     names = [file.name for file in truths]
     return ScoredFiles(preparation.lang, len(truths[0].lines), names, scored, human)
@@ -240,24 +272,6 @@ def _calibration(
     unit = "subword" if in_subwords else "word"
     score = calibration_score(tokens, system.confidences, truths, unit=unit, lowercase=lowercase)
     return {"ece": score}
-
-
-def _comparisons(
-    baseline: dict[str, Score], scores: dict[str, Score], test: OneSeedTest
-) -> tuple[list[Comparison], dict[str, str]]:
-    """The tests that can be made, and what stands in the way of the others."""
-    comparisons, untested = [], {}
-    for metric in (metric for metric in scores if metric in baseline):
-        ours, theirs = (signature_fields(each[metric].signature) for each in (scores, baseline))
-        if ours == theirs:
-            comparisons.append(compare([baseline[metric]], [scores[metric]], test=test))
-        else:
-            untested[metric] = ", ".join(
-                f"{key}:{ours[key]} against {key}:{theirs[key]}"
-                for key in ours
-                if ours[key] != theirs[key]
-            )
-    return comparisons, untested
 
 
 def _warn_of_case(systems: Sequence[TextFile], produced: Sequence[Texts], truth: Texts) -> bool:

@@ -1,0 +1,522 @@
+"""The table of an experiment: each arm's scores, its difference from the baseline, and why."""
+
+import json
+import shlex
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+from mlsctl.analysis.arms import Arm
+from mlsctl.analysis.comparison import ALL, ONE_SEED_MARK, Effect, Experiment, Result
+from mlsctl.analysis.examples import Example, find_examples
+from mlsctl.analysis.observations import RunObservation
+from mlsctl.errors import MlsctlError, suggest
+from mlsctl.metrics.base import METRICS, signature_fields
+from mlsctl.metrics.resampling import LEVEL
+from mlsctl.metrics.significance import TEST_LABELS, format_interval, format_p, holm
+from mlsctl.reports.formats import FORMATS, html_fragment
+from mlsctl.reports.tables import Entry, Grid, Quotation, Span, Table, signed
+from mlsctl.runs.evaluation import settings_in_key
+from mlsctl.runs.identity import format_value
+from mlsctl.training.settings import configure
+
+LEADING_METRICS = ("bleu", "chrf")
+_SEEDS_FOR_A_VERDICT = 3
+_MISSING = "-"
+_TRAIN_FLAGS = ("smoothing", "alpha", "betas", "vocab", "seed", "epochs", "engine")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ArmsTable:
+    """`str()` is the table. `experiment` has the numbers, and `to_json()` all of them as data."""
+
+    experiment: Experiment
+    subject: str = ""
+    """What was scored. By default the runs' dataset, test sets and decoding."""
+    caption: str = ""
+    heading: str = "Arm"
+    """Of the column of names."""
+    short_names: Mapping[str, str] = field(default_factory=dict)
+    """What to show for an arm's name. JSON and CSV keep the whole."""
+    example_count: int = 0
+    leading: int = len(LEADING_METRICS)
+    """So many of the metrics get the whole table. The others get a line for each arm."""
+    extra_json: Mapping[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return self.render("text").rstrip("\n")
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return html_fragment(self.table())
+
+    def render(self, form: str) -> str:
+        """As text, markdown, latex, csv, json or html."""
+        if form == "json":
+            return json.dumps(self.to_json(), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+        if form not in FORMATS:
+            raise MlsctlError(f"There is no format '{form}'.", suggest(form, [*FORMATS, "json"]))
+        return FORMATS[form]([self.table(for_paper=form == "latex")])
+
+    @cached_property
+    def examples(self) -> list[Example]:
+        arms = self._others if self.example_count else []
+        return [
+            each for arm in arms for each in find_examples(self.experiment, arm, self.example_count)
+        ]
+
+    def table(self, *, for_paper: bool = False) -> Table:
+        """A paper's has the leading metrics side by side, with only the difference and p."""
+        lead = self.experiment.metrics[: self.leading]
+        shown = lead if for_paper else self.experiment.metrics
+        grids = self._paper_grids(lead) if for_paper else self._grids(lead)
+        title = f"{_listed(METRICS[metric].label for metric in lead)} on {self._subject}"
+        if len(self.experiment.arms) == 1 and len(shown) > len(lead):
+            title = f"Scores on {self._subject}"
+        caption = self.caption
+        if self._is_lowercased:
+            title += ", lower-cased"
+            caption = caption and f"{caption.rstrip('. ')}. Scores are lower-cased."
+        counts = list(self._counts())
+        notes, remarks = list(self._reading_notes(shown, for_paper)), list(self._remarks())
+        if not for_paper:
+            notes, remarks = notes + remarks, []
+        notes += [note for note, matters in counts if matters or not for_paper]
+        return Table(
+            title,
+            list(grids),
+            notes=[*notes, *self._signatures(shown)],
+            commands=self._commands,
+            records=self._records(),
+            caption=caption,
+            quotations=list(map(self._quotation, self.examples)),
+            remarks=remarks,
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        experiment = self.experiment
+        return {
+            "baseline": {"name": experiment.baseline_arm.name},
+            "test_sets": experiment.columns,
+            "metrics": list(experiment.metrics),
+            "margin": experiment.margin,
+            "arms": list(map(self._arm_json, experiment.arms)),
+            "comparisons": list(map(self._effect_json, experiment.effects())),
+            "examples": [example.to_json() for example in self.examples],
+            "commands": self._commands,
+            **self.extra_json,
+        }
+
+    # Rows and columns
+
+    @property
+    def _others(self) -> list[Arm]:
+        return [arm for arm in self.experiment.arms if arm is not self.experiment.baseline_arm]
+
+    def _name(self, arm: Arm | str) -> str:
+        name = arm if isinstance(arm, str) else arm.name
+        return self.short_names.get(name, name)
+
+    def _grids(self, lead: Sequence[str]) -> Iterator[Grid]:
+        experiment, arms = self.experiment, self.experiment.arms
+        last, is_joined = experiment.columns[-1], len(experiment.columns) > 1
+        if len(arms) == 1 and not is_joined:
+            header = [_label(metric) for metric in experiment.metrics]
+            yield self._grid("", header, arms, lambda arm: self._scores(arm, experiment.metrics))
+            return
+        tests = ["Diff.", "Interval" if experiment.looks else "95% interval", "p"]
+        for metric in lead:
+            header = [*tests, *["Verdict"] * (metric == lead[0])]
+
+            def scores(arm: Arm, metric: str = metric) -> list[Entry]:
+                return self._scores(arm, [metric])
+
+            def test(arm: Arm, metric: str = metric, size: int = len(header)) -> list[Entry]:
+                return self._test(arm, metric)[:size]
+
+            if not is_joined:
+                yield self._grid("", [_label(metric), *header], arms, scores, test)
+                continue
+            yield self._grid(_label(metric), experiment.columns, arms, scores)
+            if self._others:
+                yield self._grid("", [f"Diff. on {ALL}", *header[1:]], self._others, test)
+        rows = [
+            [
+                Entry("" if at else _label(metric)),
+                Entry(self._name(arm)),
+                self._score(arm, metric, last),
+                *self._test(arm, metric)[:3],
+            ]
+            for metric in experiment.metrics[len(lead) :]
+            for at, arm in enumerate(arms)
+        ]
+        if rows:
+            header = ["Metric", self.heading, ALL if is_joined else "Score", *tests]
+            yield Grid("", [[name] for name in header], rows, left=2, is_detail=True)
+        yield from self._settings_grid()
+
+    def _paper_grids(self, lead: Sequence[str]) -> Iterator[Grid]:
+        experiment = self.experiment
+        is_joined = len(experiment.columns) > 1
+        tests = ["Δ", "p"] if self._others else []
+        for metrics in ([m] for m in lead) if is_joined or len(lead) > 2 else [lead]:
+            header = [
+                name
+                for metric in metrics
+                for name in (
+                    *(experiment.columns if is_joined else [METRICS[metric].label]),
+                    *tests,
+                )
+            ]
+
+            def cells(arm: Arm, metrics: Sequence[str] = metrics) -> Iterator[Entry]:
+                for metric in metrics:
+                    yield from self._scores(arm, [metric], with_seeds=self._seeds is None)
+                    yield from self._test(arm, metric)[0:3:2] if tests else ()
+
+            title = METRICS[metrics[0]].label if len(metrics) < len(lead) else ""
+            yield self._grid(title, header, experiment.arms, cells)
+
+    def _grid(
+        self,
+        title: str,
+        header: Sequence[str],
+        arms: Iterable[Arm],
+        *parts: Callable[[Arm], Iterable[Entry]],
+    ) -> Grid:
+        rows = [[Entry(self._name(arm)), *(e for part in parts for e in part(arm))] for arm in arms]
+        return Grid(title, [[name] for name in (self.heading, *header)], rows)
+
+    def _scores(self, arm: Arm, metrics: Sequence[str], with_seeds: bool = True) -> list[Entry]:
+        columns = self.experiment.columns
+        return [self._score(arm, m, name, with_seeds) for m in metrics for name in columns]
+
+    def _score(self, arm: Arm, metric: str, test_set: str, with_seeds: bool = True) -> Entry:
+        result = self.experiment.result(arm, metric, test_set)
+        if result.mean is None:
+            return Entry(_MISSING)
+        text = f"{result.mean:.2f}"
+        if result.deviation is not None:
+            text += f" ± {result.deviation:.2f}" + f" ({len(result.scores)})" * with_seeds
+        effect = self.experiment.effect(arm, metric, test_set)
+        return Entry(text, effect.mark if effect else "")
+
+    def _test(self, arm: Arm, metric: str) -> list[Entry]:
+        """The difference, interval, p and verdict on all the test sets."""
+        effect = self.experiment.effect(arm, metric, self.experiment.columns[-1])
+        if effect is None:
+            is_baseline = arm is self.experiment.baseline_arm
+            texts = ["", "", "", "baseline"] if is_baseline else [_MISSING] * 4
+        else:
+            found = effect.comparison
+            p_value = format_p(found.p_value, found.level)
+            texts = [signed(found.difference), format_interval(found.interval), p_value]
+            texts.append(effect.verdict)
+        return list(map(Entry, texts))
+
+    def _settings_grid(self) -> Iterator[Grid]:
+        rows = [
+            [Entry("" if at else self._name(arm)), Entry(key)]
+            + [Entry(format_value(key, value)) for value in values]
+            for arm in self._others
+            for at, (key, values) in enumerate(self._changes(arm).items())
+        ]
+        if rows:
+            header = [[self.heading], ["Setting"], ["Baseline's"], ["Its own"]]
+            yield Grid("What differs", header, rows, left=4, is_detail=True)
+
+    def _changes(self, arm: Arm) -> dict[str, tuple[Any, Any]]:
+        theirs, ours = _runs(self.experiment.baseline_arm), _runs(arm)
+        if not theirs or not ours:
+            return {}
+        changes = ours[0].changes_from(theirs[0])
+        seeds = [list(dict.fromkeys(each.seed for each in side)) for side in (theirs, ours)]
+        if seeds[0] != seeds[1]:
+            changes["seed"] = tuple(s[0] if len(s) == 1 else ", ".join(map(str, s)) for s in seeds)
+        return changes
+
+    def _quotation(self, example: Example) -> Quotation:
+        arm, baseline = self._name(example.arm), self._name(example.baseline)
+        place = f"{example.test_set}, line" if len(self.experiment.test_sets) > 1 else "Line"
+        lines = [("Source", [Span(example.source)])] if example.source else []
+        lines += [
+            ("Reference", [Span(example.reference)]),
+            (baseline, [Span(*span) for span in example.baseline_output.spans]),
+            (arm, [Span(*span) for span in example.arm_output.spans]),
+        ]
+        return Quotation(
+            f"Where {arm} is {'better' if example.difference > 0 else 'worse'} than {baseline}",
+            f"{place} {example.line}: {example.difference:+.1f} chrF",
+            lines,
+        )
+
+    # Title and notes
+
+    @cached_property
+    def _results(self) -> dict[tuple[Arm, str, str], Result]:
+        experiment = self.experiment
+        return {
+            (arm, metric, test_set): experiment.result(arm, metric, test_set)
+            for arm in experiment.arms
+            for metric in experiment.metrics
+            for test_set in experiment.columns
+        }
+
+    @cached_property
+    def _seeds(self) -> int | None:
+        """How many every score has, if that is one number."""
+        counts = {len(result.scores) for result in self._results.values() if result.scores}
+        return counts.pop() if len(counts) == 1 else None
+
+    @property
+    def _is_lowercased(self) -> bool:
+        scores = (score for each in self._results.values() for score in each.scores.values())
+        return any(signature_fields(score.signature).get("case") == "lc" for score in scores)
+
+    @property
+    def _subject(self) -> str:
+        if self.subject:
+            return self.subject
+        runs = [each for arm in self.experiment.arms for each in _runs(arm)]
+        datasets = _listed(each.run.record.data.name for each in runs)
+        decodings = {each.evaluation.decoding.without_limit().label for each in runs}
+        subject = f"{datasets} {_listed(self.experiment.test_sets)}".strip()
+        return subject + (f", decoded by {decodings.pop()}" if len(decodings) == 1 else "")
+
+    def _reading_notes(self, metrics: Sequence[str], for_paper: bool) -> Iterator[str]:
+        experiment = self.experiment
+        baseline = self._name(experiment.baseline_arm)
+        if self._seeds != 1:
+            seeds = self._seeds if for_paper and self._seeds else "(n)"
+            yield f"Mean ± standard deviation over {seeds} seeds."
+        if len(experiment.columns) > 1:
+            yield f"The test sets are joined in '{ALL}', which has the difference and p."
+        if lower := [METRICS[m].label for m in metrics if not METRICS[m].higher_is_better]:
+            yield f"Lower is better for {_listed(lower)}."
+        effects = [each for each in experiment.effects() if each.comparison.metric in metrics]
+        tests = _grouped(
+            ((each.rests_on_one_seed, each.comparison.test), self._name(each.arm))
+            for each in effects
+        )
+        stars = "* p below the look's level" if experiment.looks else "* p < 0.05, ** p < 0.01"
+        for (is_one_seed, test), arms in tests.items():
+            which = f" ({', '.join(arms)})" if len(tests) > 1 else ""
+            lead = f"{ONE_SEED_MARK} p < 0.05" if is_one_seed else stars
+            note = f"{lead} against {baseline}, by {TEST_LABELS[test]}{which}."
+            if is_one_seed:
+                note += " With one seed, that is about these two models: other seeds may disagree."
+            elif not any(arm.is_trained for arm in experiment.arms):
+                note += " Each file is a fixed system, so this ignores the noise between seeds."
+            yield note
+        for arm in self._others if experiment.looks else ():
+            if effect := experiment.main_effect(arm):
+                look, level = experiment.look(arm), effect.comparison.level
+                yield (
+                    f"{self._name(arm)} is tested on its first {look.seeds} seeds, of looks "
+                    f"planned at {_listed(map(str, experiment.looks))}: the level is {level:.3g}, "
+                    f"and the interval {100 * (1 - level):.2f}%."
+                )
+
+    def _remarks(self) -> Iterator[str]:
+        experiment = self.experiment
+        if experiment.margin:
+            yield (
+                f"Equivalent: the difference in {METRICS[experiment.metrics[0]].label} is within "
+                f"±{experiment.margin:g}, by two one-sided tests."
+            )
+        advice = _grouped(
+            (size.text, self._name(effect.arm))
+            for effect in self._main_effects
+            if (size := effect.sample_size)
+        )
+        for text, arms in advice.items():
+            yield f"{', '.join(arms)}: {text}"
+        if self._commands:
+            yield "To test over seeds, give `mlsctl compare` arms as NAME=PATTERN, or --by KEY."
+        lost = [
+            f"{self._name(effect.arm)} (p = {format_p(self._holm[effect.arm])})"
+            for effect in self._main_effects
+            if effect.stars and self._holm[effect.arm] >= LEVEL
+        ]
+        if lost:
+            yield f"Not significant after Holm's correction for several arms: {_listed(lost)}."
+        for arm in experiment.arms:
+            for metric, obstacle in experiment.untested(arm).items():
+                yield f"{self._name(arm)} is not tested on {metric}: {obstacle}"
+            for name in dict.fromkeys(each.name for each in arm.repeats):
+                yield f"{name} is left out: an older run has the same settings and seed."
+        if same := [
+            self._name(arm) for arm in self._others if _runs(arm) and not self._changes(arm)
+        ]:
+            yield f"{_listed(same)}: the settings and data are the baseline's."
+
+    @cached_property
+    def _main_effects(self) -> list[Effect]:
+        return list(filter(None, map(self.experiment.main_effect, self._others)))
+
+    @cached_property
+    def _holm(self) -> dict[str, float]:
+        p_values = {each.arm: each.comparison.p_value for each in self._main_effects}
+        return dict(zip(p_values, holm(list(p_values.values())), strict=True))
+
+    def _counted(self, arm: Arm) -> dict[str, tuple[int | None, int]]:
+        """Each count with its total. Outputs are summed over seeds, which share their overlap."""
+        runs = _runs(arm)
+        metric = self.experiment.metrics[0]
+        sizes = {
+            name: len(score.statistics)
+            for name in self.experiment.test_sets
+            for score in self._results[arm, metric, name].scores.values()
+        }
+        overlaps = {each.test_set: each.overlap for each in runs}
+        outputs = sum(sizes.get(each.test_set, 0) for each in runs)
+        counts = {
+            "reached_limit": (_sum(each.evaluation.count_at_limit for each in runs), outputs),
+            "overlap": (_sum(overlaps.values()), sum(sizes.values())),
+        }
+        return counts if runs else {}
+
+    def _counts(self) -> Iterator[tuple[str, bool]]:
+        """Each note, and whether some count in it is known to be above 0."""
+        counted = {arm: counts for arm in self.experiment.arms if (counts := self._counted(arm))}
+        titles = {
+            "reached_limit": "Outputs that reached the length limit",
+            "overlap": "Pairs that are also in the training text",
+        }
+        for key, title in titles.items() if counted else ():
+            texts = {
+                arm: "unknown" if count is None else f"{count:,} of {total:,}" if count else "0"
+                for arm, counts in counted.items()
+                for count, total in [counts[key]]
+            }
+            some = [f"{self._name(arm)} {text}" for arm, text in texts.items() if text != "0"]
+            some += ["otherwise 0"] * (len(some) < len(texts))
+            listed = (
+                next(iter(texts.values())) if len(set(texts.values())) == 1 else "; ".join(some)
+            )
+            yield f"{title}: {listed}.", any(counts[key][0] for counts in counted.values())
+
+    def _signatures(self, metrics: Sequence[str]) -> Iterable[str]:
+        return dict.fromkeys(
+            f"{_label(metric)}: {score.signature}"
+            for metric in metrics
+            for (_, each, test_set), result in self._results.items()
+            if each == metric and test_set in self.experiment.test_sets
+            for score in result.scores.values()
+        )
+
+    @cached_property
+    def _commands(self) -> list[str]:
+        """They give an arm of one seed the seeds that the others have, and at least three."""
+        arms, test_sets = self.experiment.arms, self.experiment.test_sets
+        if not any(effect.rests_on_one_seed for effect in self._main_effects):
+            return []
+        seeds = {seed for arm in arms for seed in arm.seeds(test_sets)}
+        unused = [seed for seed in range(1, _SEEDS_FOR_A_VERDICT + 1) if seed not in seeds]
+        seeds.update(unused[: max(_SEEDS_FOR_A_VERDICT - len(seeds), 0)])
+        runs = [each for arm in arms for each in _runs(arm)]
+        commands = (
+            _train_command(runs_of_arm[0], seed)
+            for runs_of_arm in map(_runs, arms)
+            if len({each.seed for each in runs_of_arm}) == 1
+            for seed in sorted(seeds - {r.seed for r in runs if r.labels == runs_of_arm[0].labels})
+        )
+        return list(dict.fromkeys(filter(None, commands)))
+
+    # Numbers
+
+    def _arm_json(self, arm: Arm) -> dict[str, Any]:
+        experiment = self.experiment
+        observations = [each for name in experiment.test_sets for each in arm.on(name)]
+        effect = experiment.main_effect(arm)
+        size = effect.sample_size if effect else None
+        return {
+            "name": arm.name,
+            "members": list(dict.fromkeys(each.name for each in observations)),
+            "seeds": arm.seeds(experiment.test_sets),
+            "scores": [
+                {"metric": metric, "test_set": name, "mean": result.mean}
+                | {"deviation": result.deviation, "values": result.values}
+                | {"signature": next(iter(result.scores.values())).signature}
+                for (each, metric, name), result in self._results.items()
+                if each is arm and result.scores
+            ],
+            "differences": {
+                key: {"baseline": theirs, "arm": ours}
+                for key, (theirs, ours) in self._changes(arm).items()
+            },
+            **{key: count for key, (count, _) in self._counted(arm).items()},
+            "verdict": effect.verdict if effect else None,
+            "sample_size": asdict(size) if size else None,
+            "untested": experiment.untested(arm),
+        }
+
+    def _effect_json(self, effect: Effect) -> dict[str, Any]:
+        is_main = any(effect is each for each in self._main_effects)
+        return effect.to_json() | {"p_holm": self._holm[effect.arm] if is_main else None}
+
+    def _records(self) -> list[dict[str, Any]]:
+        records = []
+        for (arm, metric, test_set), result in self._results.items():
+            record: dict[str, Any] = {"arm": arm.name, "metric": metric, "test_set": test_set}
+            record |= {"value": result.mean, "deviation": result.deviation}
+            if effect := self.experiment.effect(arm, metric, test_set):
+                record |= self._effect_json(effect)
+                record["interval_low"], record["interval_high"] = record.pop("interval")
+            records.append(record | {"seeds": len(result.scores)})
+        return records
+
+
+def _train_command(observation: RunObservation, seed: int) -> str | None:
+    """What trains the same run with another seed. None if that cannot be known."""
+    run = observation.run
+    if run.record.imported_from is not None or not (preset := run.record.preset):
+        return None
+    reported = run.any_reported()
+    wanted = run.settings.model_dump(exclude={"seed"})
+    changes = {"epochs": wanted["epochs"]}  # Unless it is given, other settings can change it.
+    try:
+        recipe = run.dataset().train_settings(preset)
+        defaults = configure(preset, recipe).settings.model_dump()
+        changes |= {key: value for key, value in wanted.items() if value != defaults[key]}
+    except MlsctlError:
+        return None
+    if reported:
+        changes |= settings_in_key(reported.key)
+        if changes.get("beam") == str(configure(preset, recipe).decoding.beam):
+            del changes["beam"]
+    words = ["mlsctl", "train", "--data", run.record.data.ref, "--preset", preset]
+    for key, value in (changes | {"seed": seed}).items():
+        text = value if isinstance(value, str) else format_value(key, value)
+        words += [f"--{key}", text] if key in _TRAIN_FLAGS else ["--set", f"{key}={text}"]
+    return shlex.join(words)
+
+
+def _runs(arm: Arm) -> list[RunObservation]:
+    observations = (each for seeds in arm.observations.values() for each in seeds)
+    return [each for each in observations if isinstance(each, RunObservation)]
+
+
+def _label(metric: str) -> str:
+    """The others' names are too wide, so they go by the keys that --metric takes."""
+    return METRICS[metric].label if metric in LEADING_METRICS else metric
+
+
+def _grouped(pairs: Iterable[tuple[Any, str]]) -> dict[Any, list[str]]:
+    groups = defaultdict(list)
+    for key, name in dict.fromkeys(pairs):
+        groups[key].append(name)
+    return groups
+
+
+def _sum(counts: Iterable[int | None]) -> int | None:
+    known = list(counts)
+    return None if None in known else sum(filter(None, known))
+
+
+def _listed(words: Iterable[str]) -> str:
+    *others, last = [*dict.fromkeys(words)] or [""]
+    return f"{', '.join(others)} and {last}" if others else last

@@ -1,0 +1,319 @@
+"""`compare` and `score`: runs or files, as arms, to a tested table."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from mlsctl import progress
+from mlsctl.analysis.arms import Arm, check_same_settings
+from mlsctl.analysis.comparison import Experiment, check_design
+from mlsctl.analysis.observations import RunObservation, require_finished
+from mlsctl.analysis.selection import Group, find_files, group_by, groups_of, parse_where
+from mlsctl.errors import MlsctlError
+from mlsctl.metrics.base import METRICS
+from mlsctl.metrics.significance import OneSeedTest
+from mlsctl.reports.arms import LEADING_METRICS, ArmsTable
+from mlsctl.reports.scores import ScoresTable
+from mlsctl.runs.identity import format_value
+from mlsctl.runs.store import Run, find_runs, list_runs
+from mlsctl.workspace import Workspace
+
+if TYPE_CHECKING:
+    from mlsctl.metrics.systems.scoring import ScoredFiles
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+File = str | os.PathLike[str]
+Runs = Run | str | Sequence[Run | str]
+
+_WIDEST_NAME = 16
+
+
+def compare(
+    arms: Mapping[str, Runs] | Sequence[Run | str] = (),
+    *,
+    by: str | Sequence[str] = (),
+    baseline: str | float | None = None,
+    where: Mapping[str, Any] | Sequence[str] = (),
+    splits: Sequence[str] = ("test",),
+    metrics: Sequence[str] | None = None,
+    margin: float | None = None,
+    decoding: Mapping[str, Any] | None = None,
+    test: OneSeedTest = "randomisation",
+    examples: int = 0,
+    caption: str = "",
+    device: str | None = None,
+    batch_size: int | None = None,
+    workspace: Workspace | File | None = None,
+) -> ArmsTable:
+    """Test arms of runs against a baseline, over their seeds.
+
+    `arms` maps each arm's name to its runs, or their names or patterns. As a list it is the
+    command's arguments: each run is an arm, unless `by` names the settings that group them.
+    `where` keeps the runs with these settings. The verdict is on the first of `metrics` and all
+    the `splits` joined, and a difference below `margin` does not matter. `decoding` has settings
+    such as `{"beam": 1}`; outputs that a run lacks are decoded and stored. `examples` is how many
+    sentences to show in each direction.
+    """
+    if not isinstance(workspace, Workspace):
+        workspace = Workspace(Path(workspace).expanduser()) if workspace else Workspace.default()
+    keys = [
+        key.strip() for each in ([by] if isinstance(by, str) else by) for key in each.split(",")
+    ]
+    splits = list(dict.fromkeys(_list("splits", splits))) or ["test"]
+    groups = _select(workspace, _list("arms", arms), keys, _list("where", where))
+    names = _short_names(groups, "-")
+    baseline = _baseline(baseline, names)
+    check_design(list(names), baseline, margin, _list("metrics", metrics or ()))
+    require_finished(run for group in groups for run in group.members)
+    for group in groups:
+        check_same_settings(group.name, group.members)
+
+    found = []
+    with progress.task("Reading runs", sum(len(group.members) for group in groups)) as task:
+        for group in groups:
+            observations = []
+            for run in sorted(group.members, key=lambda run: str(run.record.created)):
+                observations += [
+                    RunObservation.of(run, split, decoding, device=device, batch_size=batch_size)
+                    for split in splits
+                ]
+                task.advance()
+            found.append(Arm.of(group.name, observations))
+    is_plain = not any(group.is_named for group in groups)
+    experiment = _experiment(found, splits, metrics, is_plain, baseline, margin, test)
+    experiment.require_tests()
+    return ArmsTable(
+        experiment,
+        caption=caption,
+        heading=", ".join(keys) or ("Run" if is_plain else "Arm"),
+        short_names=names,
+        example_count=_count(examples),
+        leading=len(metrics or LEADING_METRICS),
+        extra_json=_runs_json(experiment) if is_plain else {},
+    )
+
+
+def score(
+    hypotheses: Mapping[str, File | Sequence[File]] | Sequence[File],
+    references: Sequence[File],
+    *,
+    source: File | None = None,
+    confidences: Sequence[File] = (),
+    lang: str | None = None,
+    tokenized: bool = False,
+    remove_bpe: bool = False,
+    lowercase: bool = False,
+    encoding: str | None = None,
+    diversity: bool = False,
+    bert: str | None = None,
+    pronouns: File | None = None,
+    paired: bool = False,
+    baseline: str | None = None,
+    metrics: Sequence[str] | None = None,
+    margin: float | None = None,
+    test: OneSeedTest = "randomisation",
+    examples: int = 0,
+    caption: str = "",
+) -> ScoresTable:
+    """Score files of translations, and test them against a baseline.
+
+    `hypotheses` maps each arm's name to its files or patterns, with a file for each seed; `paired`
+    pairs the arms' files in order. In a list, each file is a fixed system. The other arguments
+    are the options of `mlsctl score`.
+    """
+    from mlsctl.metrics.systems.scoring import DiversityOptions, score_systems
+
+    groups = groups_of(_list("hypotheses", hypotheses), find_files)
+    if not groups or not _list("references", references):
+        raise MlsctlError("Scoring needs a file of translations and a file of references.")
+    names = _short_names(groups, os.sep)
+    baseline = _baseline(baseline, names)
+    check_design(list(names), baseline, margin, _list("metrics", metrics or ()))
+    sizes = {group.name: len(group.members) for group in groups}
+    if paired and (len(set(sizes.values())) > 1 or min(sizes.values()) < 2):
+        raise MlsctlError(
+            "--paired needs as many files in each arm, and at least two: "
+            + ", ".join(f"{name} has {size}" for name, size in sizes.items())
+            + ".",
+            "Give a file for each seed, as in --hyp 'NAME=PATTERN'.",
+        )
+    wants_panel = diversity or bert is not None or pronouns is not None
+    options = DiversityOptions(bert, Path(pronouns) if pronouns else None)
+    files = score_systems(
+        [path for group in groups for path in group.members],
+        list(map(Path, references)),
+        source=Path(source) if source else None,
+        confidences=list(map(Path, _list("confidences", confidences))),
+        lang=lang,
+        tokenized=tokenized,
+        remove_bpe=remove_bpe,
+        lowercase=lowercase,
+        encoding=encoding,
+        diversity=options if wants_panel else None,
+    )
+    systems = iter(files.systems)
+    arms = [
+        files.arm(group.name, [next(systems) for _ in group.members], paired=paired)
+        for group in groups
+    ]
+    is_plain = max(sizes.values()) == 1
+    experiment = _experiment(arms, files.references[:1], metrics, is_plain, baseline, margin, test)
+    experiment.warn_of_untested()
+    return ScoresTable(
+        experiment,
+        subject=f"{files.sentences:,} sentence{'s' * (files.sentences != 1)} in '{files.lang}'",
+        caption=caption,
+        heading="System",
+        short_names=names,
+        example_count=_count(examples),
+        leading=len(metrics or LEADING_METRICS),
+        extra_json=_files_json(experiment, files),
+        files=files,
+    )
+
+
+def _select(
+    workspace: Workspace,
+    arms: Mapping[str, Runs] | Sequence[Run | str],
+    keys: Sequence[str],
+    where: Mapping[str, Any] | Sequence[str],
+) -> list[Group[Run]]:
+    if isinstance(where, Mapping):
+        where = [f"{key}={format_value(key, value)}" for key, value in where.items()]
+    matches = parse_where(where)
+    given = groups_of(
+        arms, lambda run: [run] if isinstance(run, Run) else find_runs(workspace, run)
+    )
+    if keys and any(group.is_named for group in given):
+        raise MlsctlError("--by and NAME=PATTERN each say what the arms are.", "Keep one.")
+    groups = []
+    for group in given:
+        if kept := list(filter(matches, group.members)):
+            groups.append(group._replace(members=kept))
+        elif group.is_named:
+            cause = f"No run of the arm '{group.name}' has {' and '.join(where)}."
+            raise MlsctlError(cause, "`mlsctl runs` lists them.")
+    if keys:
+        runs = [run for group in groups for run in group.members]
+        groups = group_by(runs if given else filter(matches, list_runs(workspace)), keys)
+        if len(groups) == 1:
+            cause = f"Every run has {', '.join(keys)} = {groups[0].name}, so there is one arm."
+            raise MlsctlError(cause, "Give --by a setting in which they differ.")
+    if not groups and where:
+        raise MlsctlError(f"No run has {' and '.join(where)}.", "`mlsctl runs` lists them.")
+    if len(groups) < 2 and not any(group.is_named for group in groups):
+        raise MlsctlError(
+            "A comparison needs two runs or more.",
+            "Name them, or arms of them as NAME=PATTERN, or give --by. `mlsctl runs` lists them.",
+        )
+    return groups
+
+
+def _experiment(
+    arms: Sequence[Arm],
+    test_sets: Sequence[str],
+    metrics: Sequence[str] | None,
+    is_plain: bool,
+    baseline: str | None,
+    margin: float | None,
+    test: OneSeedTest,
+) -> Experiment:
+    """Single runs or files get every metric unless some are asked for."""
+    present = {m for arm in arms for each in arm.on(test_sets[0]) for m in each.metrics}
+    if missing := [metric for metric in metrics or () if metric not in present]:
+        cause = f"Nothing here has a score for {missing[0]}."
+        raise MlsctlError(cause, f"Choose from: {', '.join(m for m in METRICS if m in present)}.")
+    others = [metric for metric in METRICS if metric in present] if is_plain else []
+    chosen = list(dict.fromkeys(metrics or [*LEADING_METRICS, *others]))
+    experiment = Experiment(arms, test_sets, chosen, baseline, margin, test=test)
+    experiment.require_one_signature()
+    return experiment
+
+
+def _list(name: str, values: T) -> T:
+    if isinstance(values, str | os.PathLike | Run):
+        raise MlsctlError(f"`{name}` takes a list.", "Put the one value in brackets.")
+    return values
+
+
+def _count(examples: int) -> int:
+    if examples < 0:
+        raise MlsctlError(f"The number of examples cannot be {examples}.")
+    return examples
+
+
+def _short_names(groups: Sequence[Group[Any]], separator: str) -> dict[str, str]:
+    """Paths lose the folders that they share, and long run names their common start."""
+    plain = [group.name for group in groups if not group.is_named]
+    shared = os.path.commonprefix(plain)  # noqa: RUF071 (It is cut at a separator next.)
+    start = shared.rfind(separator) + 1
+    if separator != os.sep and max(map(len, plain), default=0) <= _WIDEST_NAME:
+        start = 0
+    names = {group.name: group.name[0 if group.is_named else start :] for group in groups}
+    return names if len(set(names.values())) == len(names) else {name: name for name in names}
+
+
+def _baseline(given: str | float | None, names: Mapping[str, str]) -> str | None:
+    """By its name, or as the table shows it."""
+    if given is None or str(given) in names:
+        return None if given is None else str(given)
+    return next((name for name, short in names.items() if short == str(given)), str(given))
+
+
+def _runs_json(experiment: Experiment) -> dict[str, Any]:
+    """`baseline` and `runs`, for arms of one run each, on the last test set."""
+    split, baseline = experiment.test_sets[-1], experiment.baseline_arm
+
+    def observed(arm: Arm) -> RunObservation:
+        [observation] = arm.on(split)
+        return cast(RunObservation, observation)
+
+    def described(arm: Arm) -> dict[str, Any]:
+        run, evaluation = observed(arm).run, observed(arm).evaluation
+        found = {"name": run.name, "label": run.record.label, **evaluation.to_json()}
+        for metric in experiment.metrics:  # As they were tested, which may be scored again.
+            for score in experiment.result(arm, metric, split).scores.values():
+                found[metric], found["signatures"][metric] = score.value, score.signature
+        return found
+
+    first = observed(baseline)
+    test_set = f"{first.run.record.data.name}/{split}"
+    runs = [
+        described(arm)
+        | {
+            "differences": {
+                key: {"baseline": theirs, "run": ours}
+                for key, (theirs, ours) in observed(arm).changes_from(first).items()
+            },
+            "comparisons": _comparisons(experiment, arm, split, test_set),
+        }
+        for arm in experiment.arms
+        if arm is not baseline
+    ]
+    return {"baseline": described(baseline), "runs": runs}
+
+
+def _files_json(experiment: Experiment, files: "ScoredFiles") -> dict[str, Any]:
+    """`systems` has every file. The tests of an arm of several are not any one file's."""
+    [test_set] = experiment.test_sets
+    arms = [arm for arm in experiment.arms for _ in arm.on(test_set)]
+    systems = []
+    for arm, system in zip(arms, files.systems, strict=True):
+        tests = [] if arm.is_trained else _comparisons(experiment, arm, test_set, test_set)
+        optional = {"untested": experiment.untested(arm), "diversity": system.diversity}
+        described: dict[str, Any] = {"name": system.name, "comparisons": tests}
+        described |= {metric: score.value for metric, score in system.scores.items()}
+        described["signatures"] = {metric: s.signature for metric, s in system.scores.items()}
+        systems.append(described | {key: value for key, value in optional.items() if value})
+    described = {"lang": files.lang, "sentences": files.sentences, "references": files.references}
+    return described | {"systems": systems} | ({"human": files.human} if files.human else {})
+
+
+def _comparisons(experiment: Experiment, arm: Arm, test_set: str, name: str) -> list[Any]:
+    metrics = (metric for metric in METRICS if metric in experiment.metrics)
+    effects = (experiment.effect(arm, metric, test_set) for metric in metrics)
+    return [effect.to_json() | {"test_set": name} for effect in effects if effect]

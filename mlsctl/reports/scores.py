@@ -1,0 +1,96 @@
+"""The table of scored files: their arms, and each file's diversity measures."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, zip_longest
+from typing import TYPE_CHECKING, Any
+
+from mlsctl.metrics.diversity.estimates import Estimate, estimate_in
+from mlsctl.metrics.diversity.measures import MEASURES
+from mlsctl.reports.arms import ArmsTable
+from mlsctl.reports.tables import Entry, Grid, Table
+
+if TYPE_CHECKING:
+    from mlsctl.metrics.systems.scoring import ScoredFiles
+
+Record = Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ScoresTable(ArmsTable):
+    files: "ScoredFiles"
+    """Each file's own scores and diversity measures."""
+
+    def table(self, *, for_paper: bool = False) -> Table:
+        table = super().table(for_paper=for_paper)
+        return replace(table, grids=[*table.grids, *self._diversity()])
+
+    def _diversity(self) -> Iterator[Grid]:
+        for system in self.files.systems:
+            if panel := system.diversity:
+                title = f"{self._name(system.name)} beside the reference"
+                yield _panel(panel, self.files.human, title)
+            if "pronouns" in panel:
+                yield _pronouns(panel["pronouns"])
+            if "buckets" in panel:
+                yield _buckets(panel["buckets"])
+
+
+def _grid(header: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> Grid:
+    cells = [list(map(Entry, row)) for row in rows]
+    return Grid(title, [[name] for name in header], cells, is_detail=True)
+
+
+def _estimate(estimate: Estimate, *, is_percentage: bool = True) -> tuple[str, str]:
+    """A value and its interval. A rate from too few cases is shown as its counts."""
+    if estimate.counts and estimate.too_few:
+        return "{} of {}".format(*estimate.counts), ""
+    if estimate.value is None or estimate.interval is None:
+        return "-", ""
+    digits, unit = (1, "%") if is_percentage else (3, "")
+    low, high = estimate.interval
+    return f"{estimate.value:.{digits}f}{unit}", f"[{low:.{digits}f}, {high:.{digits}f}]"
+
+
+def _panel(panel: Record, human: Record, title: str) -> Grid:
+    rows = [
+        [
+            measure.label,
+            *_estimate(estimate_in(panel, key), is_percentage=measure.is_percentage),
+            *_estimate(estimate_in(human, key), is_percentage=measure.is_percentage),
+        ]
+        for key, measure in MEASURES.items()
+        if key in panel
+    ]
+    return _grid(["Measure", "System", "95% interval", "Human", "95% interval"], rows, title)
+
+
+def _pronouns(by_word: Mapping[str, Record]) -> Grid:
+    rows = [
+        [
+            word,
+            f"{record['counts']['recall'][1]:,}",
+            *_estimate(estimate_in(record, "recall")),
+            *_estimate(estimate_in(record, "misgendering")),
+        ]
+        for word, record in by_word.items()
+    ]
+    return _grid(
+        ["Pronoun", "Cases", "Recall", "95% interval", "Misgendered", "95% interval"], rows
+    )
+
+
+def _buckets(buckets: Record) -> Grid:
+    """The three analyses of `compare_buckets`, side by side."""
+    columns = zip_longest(
+        _cells(buckets["word_f1"], "f1", ".3f"),
+        _cells(buckets["bleu_by_length"], "bleu_tok", ".2f"),
+        _cells(buckets["sentence_bleu"], "sentences", ",d"),
+        fillvalue=("", ""),
+    )
+    header = ["Word frequency", "F1", "Reference length", "BLEU", "Sentence BLEU", "Sentences"]
+    return _grid(header, [list(chain(*row)) for row in columns])
+
+
+def _cells(buckets: Sequence[Record], key: str, spec: str) -> list[tuple[str, str]]:
+    return [(row["bucket"], "-" if row[key] is None else f"{row[key]:{spec}}") for row in buckets]
