@@ -17,13 +17,14 @@ from PIL import Image
 
 from mlsctl.files import atomic_write
 from mlsctl.metrics.diversity.measures import MEASURES
+from mlsctl.metrics.significance import format_interval
 from mlsctl.papers.diagnosed import diagnosed_in
 from mlsctl.papers.variants import groups_of
 from mlsctl.reports.figures.registry import write_figure
 from mlsctl.reports.formats import to_markdown
 from mlsctl.reports.report import build_report
 from mlsctl.reports.selection import Selection, select
-from mlsctl.reports.tables import interval_text, signed
+from mlsctl.reports.tables import signed
 from mlsctl.runs.diagnosis.records import Panel
 from mlsctl.workspace import Workspace
 
@@ -133,7 +134,7 @@ def claims(selection: Selection) -> str:
 
 def _effects(findings: Sequence[dict[str, Any]]) -> str:
     if len(findings) == 1 and findings[0]["interval"]:
-        return f"{signed(findings[0]['effect'])} {interval_text(findings[0]['interval'])}"
+        return f"{signed(findings[0]['effect'])} {format_interval(findings[0]['interval'])}"
     verdicts = Counter(finding["verdict"] for finding in findings)
     return ", ".join(f"{count} {verdict}" for verdict, count in sorted(verdicts.items()))
 

@@ -54,6 +54,19 @@ def test_the_results_are_those_of_the_records(results, recorded, monkeypatch):
     assert results["PAGE"].read_text() == results["page"](recorded.workspace), "run `make results`"
 
 
+@pytest.mark.parametrize(
+    ("claim", "interval", "p_value"),
+    [("mls-helps", [-0.787, 1.318], 0.3937), ("ls-helps", [0.186, 2.312], 0.0369)],
+)
+def test_the_recorded_claims_have_the_paired_test(recorded, claim, interval, p_value):
+    claims = {
+        each["name"]: each for each in recorded("report", "--claims", "--json").json["claims"]
+    }
+    [finding] = claims[claim]["findings"]
+    assert finding["interval"] == pytest.approx(interval, abs=1e-3)
+    assert finding["comparison"]["p_value"] == pytest.approx(p_value, abs=1e-4)
+
+
 def test_the_readme_shows_the_recorded_table(recorded):
     shown = re.search(r"```\n(α=.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     assert shown in recorded("report", "--table", 3).out
