@@ -99,7 +99,7 @@ def page(workspace: Workspace) -> str:
 
 def scores(selection: Selection) -> str:
     """Table 3 without its heading."""
-    return to_markdown(build_report(selection, [3]).parts).partition("\n")[2].strip()
+    return to_markdown(build_report(selection, [3]).parts()).partition("\n")[2].strip()
 
 
 def diversity_panel(selection: Selection) -> str:

@@ -1,13 +1,18 @@
 """An arm: a name, and the observations that it stands for."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mlsctl.analysis.observations import Observation, RunObservation, labels_of
+from mlsctl.analysis.observations import Observation, RunObservation, labels_of, unify_decodings
 from mlsctl.errors import MlsctlError
 from mlsctl.runs.identity import format_value
 from mlsctl.runs.store import Run
+from mlsctl.training.settings import Variant
+
+MOST_NAMED = 4
+"""Arms that differ in more settings are named after their first run."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +56,30 @@ class Arm:
     @property
     def is_trained(self) -> bool:
         return any(seeds[0].is_trained for seeds in self.observations.values())
+
+
+def arms_by_settings(observations: Sequence[RunObservation]) -> tuple[list[str], list[Arm]]:
+    """The settings in which they differ, and an arm for each combination, named by its values."""
+    unified, alike = unify_decodings(observations), defaultdict(list)
+    for each in unified:
+        settings = each.run.settings
+        values = {key: format_value(key, value) for key, value in each.labels.items()}
+        values = {key: value for key, value in values.items() if key not in Variant.model_fields}
+        betas = f" {format_value('betas', settings.betas)}" if settings.betas else ""
+        values["variant"] = settings.label + betas + f" α={settings.alpha:g}" * bool(settings.alpha)
+        # Its settings do not say what an imported model is.
+        values["imported"] = each.name if each.labels["imported"] else "no"
+        alike[tuple(values.items())].append(each)
+    rows = list(map(dict, alike))
+    keys = [key for key in rows[0] if len({row[key] for row in rows}) > 1]
+    arms = []
+    for row, members in zip(rows, alike.values(), strict=True):
+        row["data"] = members[0].run.record.data.ref
+        name = ", ".join(row[key] for key in keys)
+        if len(keys) > MOST_NAMED or not keys:
+            name = members[0].name if keys or members[0].labels["imported"] else row["variant"]
+        arms.append(Arm.of(name, members))
+    return keys, arms
 
 
 def are_paired(first: Sequence[Observation], second: Sequence[Observation]) -> bool:

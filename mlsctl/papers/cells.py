@@ -7,6 +7,7 @@ from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
 from mlsctl import progress
+from mlsctl.analysis.arms import Arm
 from mlsctl.analysis.comparison import ALL, ONE_SEED_MARK, Effect, Experiment, Result
 from mlsctl.analysis.observations import RunObservation
 from mlsctl.metrics import significance
@@ -98,8 +99,8 @@ class NumberedTable:
     notes: list[str]
     commands: list[str]
     remarks: list[str]
-    runs: frozenset[str]
-    """The names of those that it tests."""
+    compared: frozenset[str]
+    """The names of the runs that it tests."""
 
     def table(self) -> Table:
         grids = [grid for block in self.blocks for grid in _grids(block)]
@@ -321,7 +322,7 @@ class _Filler:
             results = [experiment.result(condition.arm(row), metric, split) for row in rows]
             cells = [self._cell(condition, experiment, row, split, title, gain) for row in rows]
             facts = {"title": title, "published": False, "alpha": alpha}
-            facts |= _provenance(condition, split, splits, results)
+            facts |= _provenance(condition, metric, split, splits, results)
             if facts["signature"] and not condition.part and split != ALL:
                 key = metric, str(facts["signature"])
                 self.signatures.setdefault(key, {})[condition.title()] = None
@@ -350,12 +351,7 @@ class _Filler:
             experiment.result(arm, metric, split),
             experiment.effect(arm, metric, split),
         )
-        values = {seed: score.value for seed, score in result.scores.items()}
-        if not values and not condition.part:  # Without its statistics, a score is still stored.
-            stored = (each for each in arm.on(split) if isinstance(each, RunObservation))
-            values = {
-                e.seed: e.evaluation.values[metric] for e in stored if metric in e.evaluation.values
-            }
+        values = self._values(arm, result, metric, split)
         mean = fmean(values.values()) if values else None
         deviation = stdev(values.values()) if len(values) > 1 else None
         unscored = self._unscored(condition, row, values, split)
@@ -369,16 +365,6 @@ class _Filler:
             self.cut.append(
                 f"{result.reached_limit:,} of {arm.name} on {condition.test_set(split)}"
             )
-        for each in arm.repeats:
-            if (
-                isinstance(each, RunObservation)
-                and (each.test_set, each.part) == (split, None)
-                and each.evaluation.values.get(metric) != values.get(each.seed)
-            ):
-                self.notes.append(
-                    f"{each.name} is left out: an older run has the same settings and seed. "
-                    "`--where name=NAME` chooses between them."
-                )
         names = {each.seed: each.name for seeds in arm.observations.values() for each in seeds}
         names |= {each.seed: each.name for each in arm.on(split)}
         runs: list[Any] = [(names[seed], seed, "finished", value) for seed, value in values.items()]
@@ -408,6 +394,31 @@ class _Filler:
             marks = INCOMPLETE_MARK * bool(unscored) + LIMIT_MARK * bool(result.reached_limit)
             entry = Entry(f"{mean:.2f}{spread}", (effect.mark if effect else "") + marks)
         return Cell(entry, facts, {"metric": metric, "value": mean}, effect)
+
+    def _values(self, arm: Arm, result: Result, metric: str, split: str) -> dict[int, float]:
+        """The score of each seed that counts."""
+        values = {seed: score.value for seed, score in result.scores.items()}
+        if not values:  # Without its statistics, a score is still stored.
+            stored = (
+                each for each in arm.on(split) if isinstance(each, RunObservation) and not each.part
+            )
+            values = {
+                e.seed: e.evaluation.values[metric] for e in stored if metric in e.evaluation.values
+            }
+        if len({score.signature for score in result.scores.values()}) > 1:
+            self.notes.append(f"The seeds of {arm.name} have different signatures of {metric}.")
+            values = {}
+        for each in arm.repeats:
+            if (
+                isinstance(each, RunObservation)
+                and (each.test_set, each.part) == (split, None)
+                and each.evaluation.values.get(metric) != values.get(each.seed)
+            ):
+                self.notes.append(
+                    f"{each.name} is left out: an older run has the same settings and seed. "
+                    "`--where name=NAME` chooses between them."
+                )
+        return values
 
     def _unscored(
         self, condition: Condition, row: System, scored: Iterable[int], split: str
@@ -439,14 +450,17 @@ class _Filler:
 
 
 def _provenance(
-    condition: Condition, split: str, splits: Sequence[str], results: Sequence[Result]
+    condition: Condition, metric: str, split: str, splits: Sequence[str], results: Sequence[Result]
 ) -> dict[str, Any]:
     shown = {each for result in results for each in result.observations}
     scored = [each for each in condition.observations if each in shown]
+    scored = scored or [each for each in condition.observations if each.test_set in splits]
     labels = {each.evaluation.record["decoding_label"] for each in scored}
     # A length limit that no output reached is named only if all the runs have it.
     decodings = labels if len(labels) == 1 else {each.labels["decoding"] for each in scored}
-    signatures = (score.signature for result in results for score in result.scores.values())
+    signatures = [score.signature for result in results for score in result.scores.values()]
+    stored = (each.evaluation.record["scores"].get(metric) for each in scored)
+    signatures = signatures or [score["signature"] for score in stored if score]
     overlaps = [count for count in map(condition.group.overlap, splits) if count is not None]
     return condition.group.corpus.to_json() | {
         "direction": condition.direction,

@@ -1,15 +1,23 @@
 """Some tables and claims together: what one `mlsctl report` prints."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import logging
+from collections import defaultdict
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+from mlsctl.analysis.arms import MOST_NAMED, arms_by_settings
+from mlsctl.analysis.comparison import Experiment
+from mlsctl.errors import MlsctlError
 from mlsctl.papers import diversity, mls
 from mlsctl.papers.cells import NumberedTable
 from mlsctl.papers.tables import build_table, tables_with_results
+from mlsctl.reports.arms import LEADING_METRICS, ArmsTable
 from mlsctl.reports.claims import PaperClaims
-from mlsctl.reports.selection import Selection
+from mlsctl.reports.selection import Selection, scored_splits
 from mlsctl.reports.tables import Table
+
+log = logging.getLogger(__name__)
 
 PAPERS = (mls.judge, diversity.judge)
 
@@ -18,14 +26,20 @@ PAPERS = (mls.judge, diversity.judge)
 class Report:
     tables: Sequence[NumberedTable] = ()
     claims: Sequence[PaperClaims] = ()
-    experiments: Sequence[Any] = ()
+    experiments: Sequence[ArmsTable] = ()
+    """The user's own arms."""
 
-    @property
-    def parts(self) -> list[Table]:
-        return [part.table() for part in (*self.experiments, *self.tables, *self.claims)]
+    def parts(self, caption: str = "", *, for_paper: bool = False) -> list[Table]:
+        own = (replace(e, caption=caption or e.caption) for e in self.experiments)
+        papers = [each.table() for each in self.tables] + [each.table() for each in self.claims]
+        return [
+            *(each.table(for_paper=for_paper) for each in own),
+            *(replace(table, caption=caption) for table in papers),
+        ]
 
     def to_json(self) -> dict[str, Any]:
         return {
+            "experiments": [experiment.to_json() for experiment in self.experiments],
             "tables": [table.to_json() for table in self.tables],
             "claims": [claim for paper in self.claims for claim in paper.to_json()],
         }
@@ -41,5 +55,34 @@ def build_report(
 
 def report_of_results(selection: Selection, *, claims: bool = False) -> Report:
     """All that has results, and nothing that is empty."""
+    tables = tables_with_results(selection)
     papers = (judge(selection).tested() for judge in PAPERS if claims)
-    return Report(tables_with_results(selection), [paper for paper in papers if paper.claims])
+    own = list(_own_tables(selection, [table.compared for table in tables]))
+    return Report(tables, [paper for paper in papers if paper.claims], own)
+
+
+def _own_tables(selection: Selection, compared: Sequence[Container[str]]) -> Iterator[ArmsTable]:
+    """One for each test set, unless a paper's tables already set all its runs side by side."""
+    splits = selection.splits or scored_splits(selection.runs)[:1]
+    metrics = [selection.metric] if selection.metric else list(LEADING_METRICS)
+    alike = defaultdict(list)
+    for run in selection.runs:
+        if found := selection.observations([run], splits):
+            selection.check_statistics(found)
+            alike[tuple((each.test_set, each.test_sha256) for each in found)] += found
+        elif run.status != "finished":
+            log.warning("The run %s has no result: its status is %s.", run.name, run.status)
+    for texts, observations in alike.items():
+        keys, arms = arms_by_settings(observations)
+        is_shown = all(any(each.name in names for names in compared) for each in observations)
+        if is_shown and keys == ["variant"]:
+            continue
+        try:
+            experiment = Experiment(arms, [split for split, _ in texts], metrics)
+            experiment.require_one_signature()
+        except MlsctlError as error:
+            log.warning("Leaving out a table: %s", error)
+            continue
+        experiment.warn_of_untested()
+        heading = ", ".join(keys) if 0 < len(keys) <= MOST_NAMED else "Arm"
+        yield ArmsTable(experiment, heading=heading)

@@ -45,6 +45,35 @@ def test_a_bare_report_shows_what_has_results(cli, lab):
     assert shown() == [1, 2, 3, 4, 5, 6]
 
 
+def test_a_bare_report_tests_the_users_own_arms(cli, lab):
+    lab.seeds(LS_VS, 0.5, dropout=0.1), lab.seeds(LS_VS, 0.2, dropout=0.3)
+
+    found, text = report(cli), cli("report").out
+
+    [own] = found["experiments"]
+    assert (found["tables"], found["claims"]) == ([], [])
+    assert own["comparisons"] == cli("compare", "--by", "dropout", "--json").json["comparisons"]
+    assert own["comparisons"][0]["verdict"] == "better"
+    assert "mlsctl train" not in text
+    assert r"\caption{Dropout" in cli("report", "--format=latex", "--caption=Dropout").out
+
+
+def test_own_arms_never_mix_settings_decodings_or_test_sets(cli, lab):
+    lab.run(MLS), lab.run(MLS, seed=2), lab.run(MLS, seed=3, beam=1), lab.run(MLS, alpha=0.2)
+    lab.run(MLS, seed=4, source="other")
+
+    first, second = report(cli)["experiments"]
+
+    assert [arm["seeds"] for arm in first["arms"]] == [[1, 2], [3], [1]]
+    assert [arm["seeds"] for arm in second["arms"]] == [[4]]
+
+
+def test_only_a_few_commands_are_printed_and_json_has_all(cli, lab):
+    lab.seeds(LS_VS, 0.3, count=2)
+    assert cli("report", "--table", 3).out.count("mlsctl train") == 6
+    assert len(table(cli, 3)["commands"]) == 8
+
+
 def test_an_empty_workspace_says_where_to_start_and_stays_empty(cli):
     assert "mlsctl prepare" in cli("report").out
     for form in ("text", "markdown", "latex"):

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
@@ -58,8 +57,8 @@ def deliver(
     files: Sequence[Path],
     caption: str | None,
 ) -> None:
-    tables = [replace(table, caption=caption or "") for table in report.parts]
     form = form or FORMATS_BY_ENDING.get(output.suffix.lower() if output else "", "text")
+    tables = report.parts(caption or "", for_paper=form == "latex")
     if form == "json":
         result = report.to_json() | {"files": [str(path) for path in files]}
         text = json.dumps(result, indent=2, ensure_ascii=False, allow_nan=False) + "\n"

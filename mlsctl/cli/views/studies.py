@@ -49,7 +49,7 @@ def results_json(results: Results, reported: StudyReport | None) -> dict[str, An
 
 def print_study_report(reported: StudyReport | None) -> None:
     if reported:
-        print_tables(reported.report.parts)
+        print_tables(reported.report.parts())
         print_line()
         print_line(f"All of it as one page: {reported.page}")
 

@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections import Counter
+from dataclasses import replace
 
 from mlsctl.reports.figures.registry import FIGURES, render_figure
 from mlsctl.reports.page.section import Section, fill
@@ -17,7 +18,7 @@ def claims(report: Report) -> Section | None:
 
 
 def tables(report: Report) -> Section | None:
-    sheets = [table.table() for table in (*report.experiments, *report.tables)]
+    sheets = replace(report, claims=()).parts()
     return Section("Tables", fill("tables.html", sheets=sheets)) if sheets else None
 
 
