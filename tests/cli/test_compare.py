@@ -1,7 +1,9 @@
 import re
+import shlex
 
 import pytest
 
+from mlsctl.runs.comparison import compare_runs
 from mlsctl.runs.store import Run
 from tests.cli.test_stored_evaluations import as_in_0_2_0
 from tests.compatibility.formats import contents
@@ -26,7 +28,7 @@ def test_score_agrees_on_the_same_files(trained, tmp_path):
     files = ["--ref", reference, "--hyp", first.text_file, "--hyp", second.text_file]
 
     def row(result):
-        return re.search(r"\s\d+\.\d\d\S* +[+-].*\[.*", result.out)[0].split()[:-1]
+        return re.search(r"[+-]\d+\.\d\d +\[.*\] +\S+", result.out)[0].split()
 
     for metric in ("bleu", "chrf"):
         runs = trained("compare", "ls", "mls", "--metric", metric)
@@ -72,3 +74,34 @@ def test_an_old_run_is_scored_again_to_be_compared_with_a_new_one(copy_of_traine
     assert result.json["baseline"]["signatures"]["ece"] == expected["runs"][0]["signatures"]["ece"]
     assert contents(old.run.folder) == before
     cli("verify", "ls")
+
+
+def test_the_commands_under_one_seed_add_seeds_to_its_arms(copy_of_trained):
+    cli = copy_of_trained
+    commands = cli("compare", "ls", "mls", "--json").json["commands"]
+    assert len(commands) == 4
+    for command in commands[::2]:
+        cli(*shlex.split(command)[1:])
+    found = cli("compare", "--by", "smoothing", "--json").json
+    assert [arm["seeds"] for arm in found["arms"]] == [[1, 2], [1, 2]]
+    assert found["commands"] == []
+
+
+def test_another_decoding_is_made_once_and_then_read(copy_of_trained):
+    cli = copy_of_trained
+    greedy = cli("evaluate", "ls", "--beam", 1, "--json").json
+    found = cli("compare", "ls", "mls", "--beam", 1, "--json").json
+    assert (found["baseline"]["key"], found["baseline"]["chrf"]) == (greedy["key"], greedy["chrf"])
+    assert found["runs"][0]["key"] == greedy["key"]
+    for name in ("ls", "mls"):
+        Run(cli.workspace, name).model_file.unlink()
+    assert cli("compare", "ls", "mls", "--beam", 1, "--json").json == found
+
+
+def test_compare_runs_gives_the_commands_tests(trained):
+    result = compare_runs(*(Run(trained.workspace, name) for name in ("ls", "mls")))
+    expected = trained("compare", "ls", "mls", "--json").json["runs"][0]["comparisons"]
+    assert {t.metric: t.p_value for t in result.tests} == {
+        t["metric"]: t["p_value"] for t in expected
+    }
+    assert result.differences == {"smoothing": ("ls", "mls")}
