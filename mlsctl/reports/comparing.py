@@ -247,13 +247,17 @@ def _count(examples: int) -> int:
 
 
 def _short_names(groups: Sequence[Group[Any]], separator: str) -> dict[str, str]:
-    """Paths lose the folders that they share, and long run names their common start."""
-    plain = [group.name for group in groups if not group.is_named]
-    shared = os.path.commonprefix(plain)  # noqa: RUF071 (It is cut at a separator next.)
-    start = shared.rfind(separator) + 1
-    if separator != os.sep and max(map(len, plain), default=0) <= _WIDEST_NAME:
-        start = 0
-    names = {group.name: group.name[0 if group.is_named else start :] for group in groups}
+    """Long names of runs or files lose the parts at each end that all of them share."""
+    parts = {group.name: group.name.split(separator) for group in groups if not group.is_named}
+    names = {group.name: group.name for group in groups}
+    if max(map(len, parts), default=0) > _WIDEST_NAME:
+        for end in (0, -1):
+            while len({each[end] for each in parts.values()}) == 1:
+                if min(map(len, parts.values())) == 1:
+                    break
+                for each in parts.values():
+                    each.pop(end)
+        names |= {name: separator.join(each) for name, each in parts.items()}
     return names if len(set(names.values())) == len(names) else {name: name for name in names}
 
 

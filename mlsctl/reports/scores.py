@@ -26,9 +26,10 @@ class ScoresTable(ArmsTable):
         return replace(table, grids=[*table.grids, *self._diversity()])
 
     def _diversity(self) -> Iterator[Grid]:
-        for system in self.files.systems:
+        arms = (arm for arm in self.experiment.arms for _ in arm.on(self.experiment.test_sets[0]))
+        for arm, system in zip(arms, self.files.systems, strict=True):
             if panel := system.diversity:
-                title = f"{self._name(system.name)} beside the reference"
+                title = f"{system.name if arm.is_trained else self._name(arm)} beside the reference"
                 yield _panel(panel, self.files.human, title)
             if "pronouns" in panel:
                 yield _pronouns(panel["pronouns"])
