@@ -301,7 +301,11 @@ class ArmsTable:
             ((each.rests_on_one_seed, each.comparison.test), self._name(each.arm))
             for each in effects
         )
-        stars = "* p below the look's level" if experiment.looks else "* p < 0.05, ** p < 0.01"
+        stars = (
+            "* p below the look's level, ** also below 0.01,"
+            if experiment.looks
+            else "* p < 0.05, ** p < 0.01"
+        )
         for (is_one_seed, test), arms in tests.items():
             which = f" ({', '.join(arms)})" if len(tests) > 1 else ""
             lead = f"{ONE_SEED_MARK} p < 0.05" if is_one_seed else stars

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from mlsctl.metrics.diversity.buckets import GOOD_FROM, RARE_BELOW, SHORT_BELOW
 from mlsctl.metrics.diversity.estimates import estimate_in
 from mlsctl.metrics.diversity.measures import MEASURES
-from mlsctl.reports.tables import Entry, Grid, interval_text, signed
+from mlsctl.metrics.significance import format_interval
+from mlsctl.reports.tables import Entry, Grid, signed
 from mlsctl.runs.diagnosis.records import Matched, Panel, Sweep, point_of
 
 
@@ -99,7 +100,7 @@ def describe_matched(matched: Matched) -> str:
     return (
         f"The early model is {match.checkpoint}, after {match.epochs:.2f} epochs. On {gap.split} "
         f"its beam search scores {gap.searched_bleu:.2f} and the final model's samples "
-        f"{gap.sampled_bleu:.2f}, a gap of {signed(gap.difference)} {interval_text((low, high))}: "
+        f"{gap.sampled_bleu:.2f}, a gap of {signed(gap.difference)} {format_interval((low, high))}: "
         f"{gap.closeness}. Those two differ in training as well as in decoding; the final model's "
         f"two columns differ only in decoding. {where}"
     )

@@ -313,7 +313,8 @@ def _tabular(grid: Grid) -> Iterator[str]:
 
 def _latex_entry(entry: Entry) -> str:
     marks = "".join(_LATEX_MARKS.get(mark, mark) for mark in entry.marks)
-    return escape_latex(entry.text) + (rf"\rlap{{$^{{{marks}}}$}}" if marks else "")
+    text = re.sub(r"^-(?=\d)", "$-$", escape_latex(entry.text))
+    return text + (rf"\rlap{{$^{{{marks}}}$}}" if marks else "")
 
 
 def _latex_row(cells: Iterable[str]) -> str:

@@ -112,11 +112,3 @@ class Table:
 
 def signed(value: float) -> str:
     return f"{value:+.2f}"
-
-
-def interval_text(interval: tuple[float, float]) -> str:
-    return f"[{signed(interval[0])}, {signed(interval[1])}]"
-
-
-def p_text(p_value: float) -> str:
-    return f"{p_value:.3f}" if p_value >= 0.001 else "<0.001"

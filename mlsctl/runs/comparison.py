@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mlsctl.analysis.arms import Arm
-from mlsctl.analysis.comparison import Experiment
+from mlsctl.analysis.comparison import Experiment, check_design
 from mlsctl.analysis.observations import RunObservation
 from mlsctl.metrics.significance import Comparison, OneSeedTest
 from mlsctl.runs.evaluation import Evaluation
@@ -30,6 +30,7 @@ def compare_runs(
     test: OneSeedTest = "randomisation",
 ) -> RunComparison:
     """Whether these two models differ. `mlsctl.compare` takes seeds, and gives a verdict."""
+    check_design([], None, None, metrics or ())
     first, second = (RunObservation.of(each, split) for each in (baseline, run))
     arms = [Arm.of(each.name, [each]) for each in (first, second)]
     shared = [metric for metric in first.metrics if metric in second.metrics]
