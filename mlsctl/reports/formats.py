@@ -295,9 +295,9 @@ def _latex_quotations(quotations: Sequence[Quotation]) -> Iterator[str]:
 
 
 def _tabular(grid: Grid) -> Iterator[str]:
-    """Several columns of words share half the line, and wrap."""
+    """Several columns of words share part of the line, and wrap."""
     wrapping = grid.left if grid.left > 1 else 0
-    words = rf"p{{{0.5 / grid.left:.2f}\linewidth}}" if wrapping else "l"
+    words = rf"p{{{0.42 / grid.left:.2f}\linewidth}}" if wrapping else "l"
     yield rf"\begin{{tabular}}{{{words * grid.left}{'r' * (len(grid.header) - grid.left)}}}"
     yield r"\toprule"
     depth = max(map(len, grid.header))

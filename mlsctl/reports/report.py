@@ -8,6 +8,7 @@ from typing import Any
 
 from mlsctl.analysis.arms import MOST_NAMED, arms_by_settings
 from mlsctl.analysis.comparison import Experiment
+from mlsctl.analysis.observations import RunObservation
 from mlsctl.errors import MlsctlError
 from mlsctl.papers import diversity, mls
 from mlsctl.papers.cells import NumberedTable
@@ -65,7 +66,7 @@ def _own_tables(selection: Selection, compared: Sequence[Container[str]]) -> Ite
     """One for each test set, unless a paper's tables already set all its runs side by side."""
     splits = selection.splits or scored_splits(selection.runs)[:1]
     metrics = [selection.metric] if selection.metric else list(LEADING_METRICS)
-    alike = defaultdict(list)
+    alike: dict[tuple[tuple[str, str], ...], list[RunObservation]] = defaultdict(list)
     for run in selection.runs:
         if found := selection.observations([run], splits):
             selection.check_statistics(found)
