@@ -235,8 +235,8 @@ def score(
         examples=examples,
         caption=caption or "",
     )
-    read = [*references, *(each.name for each in table.files.systems), *(confidences or ())]
-    show_table(table, chosen, output, inputs=map(Path, filter(None, [*read, source, pronouns])))
+    read = [*references, *(Path(each.name) for each in table.files.systems), *(confidences or ())]
+    show_table(table, chosen, output, inputs=filter(None, [*read, source, pronouns]))
 
 
 class ReportFormat(StrEnum):

@@ -235,7 +235,8 @@ class ArmsTable:
         changes = ours[0].changes_from(theirs[0])
         seeds = [list(dict.fromkeys(each.seed for each in side)) for side in (theirs, ours)]
         if seeds[0] != seeds[1]:
-            changes["seed"] = tuple(s[0] if len(s) == 1 else ", ".join(map(str, s)) for s in seeds)
+            first, second = (s[0] if len(s) == 1 else ", ".join(map(str, s)) for s in seeds)
+            changes["seed"] = first, second
         return changes
 
     def _quotation(self, example: Example) -> Quotation:
