@@ -96,11 +96,11 @@ def describe_matched(matched: Matched) -> str:
         where += " Without the training text, word frequencies are the references'."
     if (match := matched.match) is None:
         return f"{where} The run has no snapshots, so BLEU is not matched."
-    gap, (low, high) = match.gap, match.gap.interval
+    gap, interval = match.gap, format_interval(match.gap.interval)
     return (
         f"The early model is {match.checkpoint}, after {match.epochs:.2f} epochs. On {gap.split} "
         f"its beam search scores {gap.searched_bleu:.2f} and the final model's samples "
-        f"{gap.sampled_bleu:.2f}, a gap of {signed(gap.difference)} {format_interval((low, high))}: "
+        f"{gap.sampled_bleu:.2f}, a gap of {signed(gap.difference)} {interval}: "
         f"{gap.closeness}. Those two differ in training as well as in decoding; the final model's "
         f"two columns differ only in decoding. {where}"
     )
