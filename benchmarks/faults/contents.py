@@ -20,7 +20,7 @@ _KINDS = {
     "evaluation": r"/evaluations\b",
     "diagnosis": r"/diagnostics\b",
     "record": r"/runs\b",
-    "report": r"/studies\b|^cache/comparisons",
+    "report": r"/studies\b",
 }
 
 
