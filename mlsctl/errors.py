@@ -68,6 +68,15 @@ def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
     return otherwise or (f"Choose from: {', '.join(known)}." if known else "")
 
 
+def require_list(value: object, name: str) -> None:
+    """Refuse a string where a list is meant: it would be read as a list of its characters."""
+    if isinstance(value, str | bytes):
+        raise MlsctlError(
+            f"`{name}` must be a list, not a single string.",
+            "Put it in brackets, or split a text into its lines with splitlines().",
+        )
+
+
 def install_command(extra: str) -> str:
     """It names the package itself: mlsctl is not on PyPI, where anyone could take its name."""
     return f"pip install '{_REQUIREMENTS[extra]}'"
