@@ -1,24 +1,27 @@
-"""Signals that stop work safely, and worker processes that end with their parent."""
+"""This process and its workers: stop signals, cores and memory, and the allocator."""
 
 import ctypes
 import gc
 import mmap
 import multiprocessing
 import os
+import pickle
 import platform
 import signal
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import chain, islice
+from multiprocessing.process import BaseProcess
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
-from types import FrameType
-from typing import Any, TypeVar
+from types import FrameType, ModuleType
+from typing import TypeVar
 
 from mlsctl.errors import MlsctlError, StoppedError
 
@@ -31,6 +34,8 @@ Result = TypeVar("Result")
 
 # Up to this many jobs of a stream are done before a pool would have paid for itself.
 _FEW_JOBS = 4
+
+_CONTAINER_MEMORY_FILE = Path("/sys/fs/cgroup/memory.max")
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX, _MADV_HUGEPAGE = -1, -4, -8, 14
 _HUGE_PAGED_BYTES = 2**33
@@ -83,8 +88,73 @@ def _handling(
 
 
 def available_cores() -> int:
-    """Those that this process may use, which on a cluster are fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    """Those that this process may use: a cluster or a container allows fewer than there are."""
+    import joblib
+
+    return int(joblib.cpu_count())
+
+
+def total_memory() -> int:
+    """In bytes, within a container's limit. Not what is free, which changes from day to day."""
+    import psutil
+
+    total: int = psutil.virtual_memory().total
+    with suppress(OSError, ValueError):  # No limit is written as "max".
+        return min(total, int(_CONTAINER_MEMORY_FILE.read_text()))
+    return total
+
+
+def exit_with_parent() -> None:
+    """End this `multiprocessing` child as soon as its parent ends, however that happens.
+
+    It also ignores Ctrl-C from here on, which is for the parent to act on.
+    """
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def spawn(
+    target: Callable[..., object], *arguments: object, environment: Mapping[str, str] | None = None
+) -> BaseProcess:
+    """Call `target` in a new interpreter, with more environment variables. It ends with this one.
+
+    The calling script is not run again there, so it needs no `if __name__ == "__main__"`.
+    """
+    # Pickled apart, so that the child is watching its parent before it imports torch.
+    call = bytes(ForkingPickler.dumps((target, arguments)))
+    process = multiprocessing.get_context("spawn").Process(target=_call, args=(call,))
+    with _starting_children(environment or {}):
+        process.start()
+    return process
+
+
+def _call(call: bytes) -> None:
+    exit_with_parent()
+    target, arguments = pickle.loads(call)
+    target(*arguments)
+
+
+@contextmanager
+def _starting_children(environment: Mapping[str, str]) -> Iterator[None]:
+    """`multiprocessing` takes a child's environment and main script from this process's own."""
+    # Without a safe path, a `tokenize.py` in the current folder would be taken for Python's.
+    added = {"PYTHONSAFEPATH": "1", **environment}
+    script, before = sys.modules["__main__"], dict(os.environ)
+    sys.modules["__main__"] = ModuleType("__main__")
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = script
+        for name in added:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def map_stream(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[tuple[Job, Result]]:
@@ -117,8 +187,8 @@ def map_all(work: Callable[[Job], Result], jobs: Sequence[Job], *, large: bool) 
 def _pool(workers: int) -> Iterator[ProcessPoolExecutor]:
     # Forked workers start at once, and do not run the calling script a second time.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    watched, held = context.Pipe(duplex=False)
-    pool = ProcessPoolExecutor(workers, context, _tie_to_parent, (watched, held))
+    others = set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(workers, context, _start_pool_worker)
     try:
         yield pool
         pool.shutdown()
@@ -128,24 +198,15 @@ def _pool(workers: int) -> Iterator[ProcessPoolExecutor]:
             "Free some, or use fewer cores, then run the same command again.",
         ) from None
     finally:
-        held.close()
+        for worker in set(multiprocessing.active_children()) - others:
+            worker.kill()  # Shutting down would wait for its job.
         pool.shutdown(cancel_futures=True)
-        watched.close()
 
 
-def _tie_to_parent(watched: Any, held: Any) -> None:
-    """End this worker when the parent's end of the pipe closes, as it does however that ends."""
-
-    def exit_with_parent() -> None:
-        with suppress(EOFError, OSError):
-            watched.recv()
-        os._exit(1)
-
+def _start_pool_worker() -> None:
     # The parent's garbage may own threads that a fork lacks, and freeing it would wait for them.
     gc.freeze()
-    held.close()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=exit_with_parent, daemon=True).start()
+    exit_with_parent()
 
 
 @cache

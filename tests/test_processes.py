@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the jobs are in
 
 SLEEPING_PARENT = """
 import os, time
-from mlsctl.data.pipeline import workers
+from mlsctl import processes
 
 def sleep(seconds):
     os.write(1, b"%d\\n" % os.getpid())
@@ -45,6 +45,27 @@ def has_ended(pid):
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def test_a_containers_memory_limit_counts(monkeypatch, tmp_path):
+    monkeypatch.setattr(processes, "_CONTAINER_MEMORY_FILE", limit := tmp_path / "memory.max")
+    limit.write_text("123456\n")
+    assert processes.total_memory() == 123456
+    limit.write_text("max\n")
+    assert processes.total_memory() == psutil.virtual_memory().total
+
+
+def test_a_script_without_a_main_guard_spawns_a_worker_with_its_own_environment(tmp_path):
+    (tmp_path / "pickle.py").write_text("raise SystemExit('The current folder was imported.')")
+    (script := tmp_path / "scripts" / "script.py").parent.mkdir()
+    script.write_text(
+        "import os\n"
+        "from mlsctl.processes import spawn\n"
+        "spawn(os.system, 'echo $SHARE', environment={'SHARE': 'worker'}).join()\n"
+        "print(os.environ.get('SHARE'))\n"
+    )
+    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("worker\nNone\n", "")
 
 
 def test_small_inputs_start_no_process():

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 
-import psutil
 import torch
 from rich.filesize import decimal
 
@@ -19,6 +18,7 @@ from mlsctl.files import nearest_existing
 from mlsctl.models.base import TranslationModel
 from mlsctl.models.devices import choose_device, has_bf16
 from mlsctl.models.weights import build_model
+from mlsctl.processes import total_memory
 from mlsctl.training.checkpoints import Checkpoints
 from mlsctl.training.distributed import torchrun_world_size
 from mlsctl.training.settings import Runtime, TrainingSettings
@@ -30,7 +30,6 @@ _CPU_EFFICIENCY = 0.6
 _GPU_EFFICIENCY = 0.1
 _USUAL_BATCH_FILL = 0.85
 _LEAST_BYTES_OF_A_PROCESS = 250_000_000
-_CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
 
 
 @dataclass(frozen=True)
@@ -110,7 +109,7 @@ def _check_memory(settings: TrainingSettings, runtime: Runtime, size: CorpusSize
     processes = (
         1 if torchrun_world_size() else runtime.devices
     )  # torchrun's may be on other machines.
-    needs = {"this machine": (processes * (_LEAST_BYTES_OF_A_PROCESS + on_host), _host_memory())}
+    needs = {"this machine": (processes * (_LEAST_BYTES_OF_A_PROCESS + on_host), total_memory())}
     if device.type == "cuda":
         needs[str(device)] = training, torch.cuda.get_device_properties(device).total_memory
     for place, (needed, present) in needs.items():
@@ -122,13 +121,6 @@ def _check_memory(settings: TrainingSettings, runtime: Runtime, size: CorpusSize
                 f"Lower {'--devices, ' if several else ''}the model's widths, layers or "
                 "`max_positions`, or use a larger machine.",
             )
-
-
-def _host_memory() -> int:
-    total: int = psutil.virtual_memory().total
-    with suppress(OSError, ValueError):  # No limit is written as "max".
-        return min(total, int(_CONTAINER_MEMORY.read_text()))
-    return total
 
 
 @lru_cache(maxsize=1)

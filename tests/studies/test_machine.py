@@ -1,6 +1,5 @@
 import pytest
 
-from mlsctl.studies.local import executor
 from mlsctl.studies.local.executor import Machine, share
 from mlsctl.training.settings import Runtime
 
@@ -60,10 +59,3 @@ def test_a_device_that_cannot_be_divided_takes_one_run_at_a_time():
     assert [set(each) for each in sharing.environments()] == [
         {"OMP_NUM_THREADS", "MKL_NUM_THREADS"}
     ]
-
-
-def test_a_containers_limits_count(monkeypatch, tmp_path):
-    monkeypatch.setattr(executor, "_CONTROL_GROUP", tmp_path)
-    (tmp_path / "cpu.max").write_text("50000 100000\n")
-    (tmp_path / "memory.max").write_text("123456\n")
-    assert Machine.here({"cpu"}) == Machine(cores=1, memory_bytes=123456)

@@ -1,7 +1,6 @@
 """Sharing this machine's cores, memory and GPUs among worker processes that train runs."""
 
 import logging
-import math
 import os
 import pickle
 import subprocess
@@ -11,14 +10,11 @@ from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import IO, cast
 
-import psutil
-
 from mlsctl.errors import MlsctlError, StoppedError
-from mlsctl.processes import STOP_SIGNALS, available_cores, stop_requests
+from mlsctl.processes import STOP_SIGNALS, available_cores, stop_requests, total_memory
 from mlsctl.runs.plan import Plan
 from mlsctl.studies.monitor import Advanced, Ended, Event, Monitor
 from mlsctl.training.settings import Runtime
@@ -31,7 +27,6 @@ _BYTES_OF_A_PROCESS = 600_000_000
 _BYTES_PER_PARAMETER = 4 * 7
 # Numbers that the backward pass keeps for one token in one layer, in units of the width.
 _ACTIVATIONS = 32
-_CONTROL_GROUP = Path("/sys/fs/cgroup")
 
 _SECONDS_BETWEEN_CHECKS = 0.2
 
@@ -50,7 +45,7 @@ class Machine:
     def here(cls, device_names: set[str]) -> "Machine":
         """As runs that ask for these devices find it."""
         if device_names == {"cpu"}:
-            return cls(_cores(), _memory_bytes())
+            return cls(available_cores(), total_memory())
         import torch
 
         from mlsctl.models.devices import choose_device
@@ -61,7 +56,7 @@ class Machine:
         if kind == "cuda" and all(device.index is None for device in devices):
             count, visible = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
             gpus = visible.split(",")[:count] if visible else [str(n) for n in range(count)]
-        return cls(_cores(), _memory_bytes(), kind, tuple(gpus))
+        return cls(available_cores(), total_memory(), kind, tuple(gpus))
 
 
 @dataclass(frozen=True)
@@ -124,23 +119,6 @@ def _memory_needed(plan: Plan) -> int:
 def _thread_limit() -> int | None:
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return int(asked) if asked.isdecimal() else None
-
-
-def _cores() -> int:
-    allowed, quota = available_cores(), _container_limit("cpu.max")
-    return min(allowed, math.ceil(quota[0] / quota[1])) if len(quota) == 2 else allowed
-
-
-def _memory_bytes() -> int:
-    """All of it, not what is free just now: the same machine must be shared the same way."""
-    return min([psutil.virtual_memory().total, *_container_limit("memory.max")])
-
-
-def _container_limit(name: str) -> list[int]:
-    try:
-        return [int(word) for word in (_CONTROL_GROUP / name).read_text().split()]
-    except (OSError, ValueError):  # No limit is written as "max".
-        return []
 
 
 @dataclass(frozen=True)
