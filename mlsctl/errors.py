@@ -73,7 +73,7 @@ def require_list(value: object, name: str) -> None:
     if isinstance(value, str | bytes):
         raise MlsctlError(
             f"`{name}` must be a list, not a single string.",
-            "Put it in brackets, or split a text into its lines with splitlines().",
+            "Put it in brackets, or split it into its lines or tokens.",
         )
 
 

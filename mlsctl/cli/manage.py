@@ -18,8 +18,7 @@ def runs(
 ) -> None:
     """List the runs, with their status and test scores."""
     from mlsctl.cli.views.runs import print_runs
-    from mlsctl.runs.store import list_runs
-    from mlsctl.runs.summary import summarize
+    from mlsctl.runs.store import list_runs, summarize
 
     workspace = Workspace.default()
     summaries = [
@@ -40,8 +39,7 @@ def runs(
 def show(name: RunArgument, as_json: JsonFlag = False) -> None:
     """Show a run: its settings, training curve, scores and hardware."""
     from mlsctl.cli.views.runs import print_run
-    from mlsctl.runs.store import find_run
-    from mlsctl.runs.summary import describe
+    from mlsctl.runs.store import describe, find_run
 
     run = find_run(Workspace.default(), name)
     if as_json:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlsctl.errors import MlsctlError
+from mlsctl.errors import MlsctlError, require_list
 from mlsctl.metrics.base import Array, Score, tokens_hash
 from mlsctl.metrics.ter import label_tokens
 
@@ -33,11 +33,16 @@ def calibration_score(
     unit: str = "subword",
     lowercase: bool = False,
 ) -> Score:
-    """ECE x100, given each token's probability. Leave the end-of-sentence token out of all three.
+    """ECE x100, given each token's probability. Leave EOS out of all three.
 
     The signature has `unit` and a hash of the references' tokens, which differs from one subword
     model or tokeniser to another: scores on different tokens cannot be compared.
     """
+    given = {"hypotheses": hypotheses, "confidences": confidences, "references": references}
+    for name, sentences in given.items():
+        require_list(sentences, name)
+        for line, tokens in enumerate(sentences):
+            require_list(tokens, f"{name}[{line}]")
     if not len(hypotheses) == len(confidences) == len(references):
         raise MlsctlError(
             f"There are {len(hypotheses):,} hypotheses, {len(confidences):,} lines of "

@@ -9,7 +9,7 @@ import numpy as np
 from sacrebleu import BLEU, CHRF
 
 from mlsctl.data.languages import base_language
-from mlsctl.errors import MlsctlError, suggest
+from mlsctl.errors import MlsctlError, require_list, suggest
 from mlsctl.metrics.base import (
     TEXT_METRICS,
     Array,
@@ -42,6 +42,10 @@ class Texts:
     looks_raw: bool = False
     """`tokenized` is only said to be so."""
 
+    def __post_init__(self) -> None:
+        require_list(self.plain, "plain")
+        require_list(self.tokenized, "tokenized")
+
     def in_form(self, form: Form) -> Sequence[str]:
         if form == "compound-split":
             return [split_compounds(line) for line in self.tokenized]
@@ -60,7 +64,7 @@ class _Definition:
     options: Mapping[str, Any]
 
 
-class _Counter:
+class _NgramCounter:
     """One definition. It keeps the n-grams of the first block, which holds a usual test set."""
 
     def __init__(
@@ -90,53 +94,50 @@ class _Counter:
         return np.concatenate(counts)
 
 
-class Scorer:
-    """Scores any number of systems against the same references.
+def score_corpus(
+    hypotheses: Texts,
+    references: Sequence[Texts],
+    *,
+    lang: str,
+    lowercase: bool,
+    tokenizer: str,
+    metrics: Sequence[str] = TEXT_METRICS,
+    detokenized_references: bool = False,
+    detokenizer: str | None = None,
+    retokenizer: str | None = None,
+    cache: dict[Any, Any] | None = None,
+) -> dict[str, Score]:
+    """Score one system. Calls with the same references may share a `cache` of their n-grams.
 
-    The arguments from `tokenizer` on, but for `metrics`, are for the signatures. `tokenizer` names
-    what made the references' tokens, and `retokenizer` what made the outputs', unless they are the
-    systems' own. `detokenized_references` says that the corpus came tokenised, and `detokenizer`
-    names what made any plain text that did not come as such.
+    Four arguments only go into the signatures. `tokenizer` names what made the references' tokens,
+    and `retokenizer` what made the outputs', unless they are the system's own.
+    `detokenized_references` says that the corpus came tokenised, and `detokenizer` names what made
+    any plain text that did not come as such.
     """
-
-    def __init__(
-        self,
-        references: Sequence[Texts],
-        *,
-        lang: str,
-        lowercase: bool,
-        tokenizer: str,
-        metrics: Sequence[str] = TEXT_METRICS,
-        detokenized_references: bool = False,
-        detokenizer: str | None = None,
-        retokenizer: str | None = None,
-    ) -> None:
-        self._references = references
-        self._plain_origin = "detokenised" if detokenized_references else "original"
+    require_list(references, "references")
+    require_list(metrics, "metrics")
+    if not all(isinstance(texts, Texts) for texts in (hypotheses, *references)):
+        raise MlsctlError(
+            "`hypotheses` and each of the `references` must be `Texts`.",
+            "Make them with mlsctl.metrics.scores.Texts(plain_lines, tokenized_lines).",
+        )
+    marks = "".join(dict.fromkeys(each.marks for each in references))
+    scores = {}
+    cache = {} if cache is None else cache
+    for metric in metrics:
+        if (key := (metric, lang, lowercase)) not in cache:
+            cache[key] = _NgramCounter(_definition(metric, lang), references, lowercase)
+        counter = cache[key]
         # Each form names only what it depends on, so `bleu` is comparable across tokenisers.
-        self._of_plain = {"detok": detokenizer}
-        self._of_tokens = {"text": tokenizer, "retok": retokenizer}
-        self._counters = {
-            metric: _Counter(_definition(metric, lang), references, lowercase) for metric in metrics
-        }
-
-    def score(self, hypotheses: Texts) -> dict[str, Score]:
-        return {
-            metric: Score(
-                metric, self._signature(counter, hypotheses), counter.statistics(hypotheses)
-            )
-            for metric, counter in self._counters.items()
-        }
-
-    def _signature(self, counter: _Counter, hypotheses: Texts) -> str:
-        form, is_plain = counter.form, counter.form == "detokenised"
-        marks = "".join(dict.fromkeys(each.marks for each in self._references))
-        fields = {
-            "hyp": form + hypotheses.marks,
-            "ref": (self._plain_origin if is_plain else form) + marks,
-            **(self._of_plain if is_plain else self._of_tokens),
-        }
-        return "|".join([counter.signature, *(f"{k}:{v}" for k, v in fields.items() if v)])
+        if counter.form == "detokenised":
+            origin = "detokenised" if detokenized_references else "original"
+            tools = {"detok": detokenizer}
+        else:
+            origin, tools = counter.form, {"text": tokenizer, "retok": retokenizer}
+        fields = {"hyp": counter.form + hypotheses.marks, "ref": origin + marks, **tools}
+        signature = "|".join([counter.signature, *(f"{k}:{v}" for k, v in fields.items() if v)])
+        scores[metric] = Score(metric, signature, counter.statistics(hypotheses))
+    return scores
 
 
 def score_as_signed(
@@ -149,7 +150,7 @@ def score_as_signed(
     definition = _definition(metric, "en")
     if definition.kind is BLEU and "tok" in stated:
         definition = replace(definition, options={**definition.options, "tokenize": stated["tok"]})
-    counter = _Counter(definition, references, stated.get("case") == "lc")
+    counter = _NgramCounter(definition, references, stated.get("case") == "lc")
     # The other options decide the formula of the value, which the metric's name fixes.
     computed = signature_fields(counter.signature) | {"hyp": definition.form}
     if any(stated.get(key) != value for key, value in computed.items() if key != "version"):
@@ -160,28 +161,6 @@ def score_as_signed(
 def given_tokens(lines: Sequence[str], lowercase: bool) -> str:
     """The `tokenizer` of a reference that came tokenised: only its tokens tell how."""
     return "given-" + tokens_hash((line.lower() if lowercase else line).split() for line in lines)
-
-
-def score_corpus(
-    hypotheses: Texts,
-    references: Sequence[Texts],
-    *,
-    lang: str,
-    lowercase: bool,
-    tokenizer: str,
-    metrics: Sequence[str] = TEXT_METRICS,
-    detokenized_references: bool = False,
-) -> dict[str, Score]:
-    """Score one system. See `Scorer` for the arguments."""
-    scorer = Scorer(
-        references,
-        lang=lang,
-        lowercase=lowercase,
-        tokenizer=tokenizer,
-        metrics=metrics,
-        detokenized_references=detokenized_references,
-    )
-    return scorer.score(hypotheses)
 
 
 def split_compounds(line: str) -> str:

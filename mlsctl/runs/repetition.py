@@ -10,8 +10,7 @@ from mlsctl.errors import DamagedFileError, MlsctlError
 from mlsctl.runs.environment import Change, changes_between, recorded_runtime
 from mlsctl.runs.plan import Plan, check_name_is_free
 from mlsctl.runs.records import Attempt
-from mlsctl.runs.store import Run
-from mlsctl.runs.summary import summarize
+from mlsctl.runs.store import Run, summarize
 from mlsctl.runs.train import train
 from mlsctl.runs.translator import check_record
 from mlsctl.runs.verification import data_problems

@@ -201,3 +201,52 @@ def find_run(workspace: Workspace, name: str) -> Run:
         remedy = suggest(Path(name).name, names) or "Make one with `mlsctl train`."
         raise MlsctlError(f"There is no run '{name}' in {workspace.root}.", remedy)
     return Run(workspace, matches[0])
+
+
+def summarize(run: Run) -> dict[str, Any]:
+    """A run as JSON: what it is and how it went. The scores are its reported test scores."""
+    record, outcome = run.record, dict(vars(run.outcome))
+    test_key = outcome.pop("reported").get("test")
+    variant = {
+        key: record.settings[key] for key in ("smoothing", "alpha", "betas", "vocab", "seed")
+    }
+    return {
+        "name": run.name,
+        "label": record.label,
+        "data": record.data.name,
+        "data_version": record.data.version,
+        "preset": record.preset,
+        "engine": record.settings["engine"],
+        **variant,
+        "created": record.created,
+        **outcome,
+        "status": run.status if outcome["status"] == "running" else outcome["status"],
+        **(_summary_scores(run, test_key) if test_key else {}),
+    }
+
+
+def describe(run: Run) -> dict[str, Any]:
+    """The summary, with everything else that the run's folder records."""
+    reported = run.outcome.reported.values()
+    return summarize(run) | {
+        "overlap": run.overlap("test"),
+        "id": run.record.id,
+        "continues": run.record.continues,
+        "imported_from": run.record.imported_from,
+        "settings": run.record.settings,
+        "validation": [asdict(row) for row in run.history.validations()],
+        "evaluations": [
+            evaluation.to_json() | {"reported": evaluation.key in reported}
+            for evaluation in run.evaluations()
+        ],
+        "environment": run.attempts(),
+    }
+
+
+def _summary_scores(run: Run, key: str) -> dict[str, float | None]:
+    try:
+        evaluation = run.evaluation(key)
+        return {**evaluation.values, "reached_limit": evaluation.count_at_limit}
+    except (MlsctlError, OSError) as error:
+        log.warning("%s", error)
+        return {}

@@ -12,7 +12,7 @@ from mlsctl.data.text import TextProcessor, looks_tokenized
 from mlsctl.decoding.decode import decode, written_tokens
 from mlsctl.decoding.search import Hypothesis
 from mlsctl.decoding.settings import DecodingSettings
-from mlsctl.errors import DamagedFileError, MlsctlError
+from mlsctl.errors import DamagedFileError, MlsctlError, require_list
 from mlsctl.models.base import TranslationModel
 from mlsctl.models.devices import choose_device, set_threads
 from mlsctl.models.weights import load_model
@@ -102,6 +102,7 @@ class Translator:
         tokenized: bool = False,
     ) -> Iterator[list[Translation]]:
         """The `nbest` translations of each line. `lang` picks among a model's source languages."""
+        require_list(lines, "lines")
         remaining = iter(lines)
         chunks = iter(lambda: list(islice(remaining, LINES_AT_A_TIME)), [])
         return self.translate_chunks(chunks, decoding, lang=lang, tokenized=tokenized)
@@ -119,6 +120,7 @@ class Translator:
         segment = self._dataset.segmenter("source").segment
         done = written = reached = 0
         for chunk in chunks:
+            require_list(chunk, "each chunk")
             if not done and not tokenized and looks_tokenized(chunk):
                 log.warning("The input looks tokenised already. If it is, add --tokenized.")
             sources = [self._source.encode(segment(tokenize(line))) for line in chunk]

@@ -13,7 +13,7 @@ from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics import calibration
 from mlsctl.metrics.base import Score, signature_fields, unknown_signature
-from mlsctl.metrics.scores import Scorer, Texts, given_tokens, score_as_signed
+from mlsctl.metrics.scores import Texts, given_tokens, score_as_signed, score_corpus
 
 if TYPE_CHECKING:
     from mlsctl.models.base import TranslationModel
@@ -24,7 +24,7 @@ _VALIDATION_DECODING = DecodingSettings(beam=5, max_len_a=1.2, max_len_b=10)
 
 
 class Translated(Protocol):
-    """What scoring reads of a translation. `log_probs` ends with that of the end of sentence."""
+    """What scoring reads of a translation. `log_probs` ends with that of EOS."""
 
     @property
     def text(self) -> str: ...
@@ -53,7 +53,21 @@ def score_translations(
 ) -> dict[str, Score]:
     """Every metric, by today's definitions."""
     references = reference_texts(dataset, split)
-    scores = _scorer(dataset, split, references).score(_texts(translations))
+    processor = dataset.processor("target", split=split)
+    came_tokenized = bool(processor.settings.tokenized)
+    if not came_tokenized and _reproduces(processor, references):
+        tokenizer = processor.tokenizer_signature
+    else:
+        tokenizer = given_tokens(references.tokenized, dataset.lowercase)
+    scores = score_corpus(
+        _texts(translations),
+        [references],
+        lang=dataset.tgt,
+        lowercase=dataset.lowercase,
+        tokenizer=tokenizer,
+        detokenized_references=came_tokenized,
+        detokenizer=processor.detokenizer_signature if came_tokenized else None,
+    )
     if dataset.codes("target"):
         scores["ece"] = _calibration(dataset, translations, references, dataset.lowercase)
     return scores
@@ -77,21 +91,6 @@ def scores_as_stored(
     return scores
 
 
-def _scorer(dataset: Dataset, split: str, references: Texts) -> Scorer:
-    processor = dataset.processor("target", split=split)
-    came_tokenized = bool(processor.settings.tokenized)
-    return Scorer(
-        [references],
-        lang=dataset.tgt,
-        lowercase=dataset.lowercase,
-        tokenizer=processor.tokenizer_signature
-        if not came_tokenized and _reproduces(processor, references)
-        else given_tokens(references.tokenized, dataset.lowercase),
-        detokenized_references=came_tokenized,
-        detokenizer=processor.detokenizer_signature if came_tokenized else None,
-    )
-
-
 def validation_bleu(model: "TranslationModel", job: "Job") -> float:
     """sacreBLEU, as it is reported for a test set. `model` must be in evaluation mode."""
     from mlsctl.decoding.decode import decode, written_tokens
@@ -107,14 +106,15 @@ def validation_bleu(model: "TranslationModel", job: "Job") -> float:
     _, dictionary = dataset.dictionaries(settings.vocab)
     tokenized = [join_subwords(dictionary.decode(written_tokens(best)[0])) for best, *_ in found]
     plain = list(map(dataset.processor("target").detokenize, tokenized))
-    scorer = Scorer(
+    scores = score_corpus(
+        Texts(plain, tokenized),
         [reference_texts(dataset, "valid")],
         lang=dataset.tgt,
         lowercase=dataset.lowercase,
         tokenizer="",
         metrics=["bleu"],
     )
-    return scorer.score(Texts(plain, tokenized))["bleu"].value
+    return scores["bleu"].value
 
 
 def _texts(translations: Sequence[Translated]) -> Texts:

@@ -8,7 +8,9 @@ from subprocess import PIPE
 
 import pytest
 
+from mlsctl.errors import MlsctlError
 from mlsctl.runs.store import Run
+from mlsctl.runs.translator import Translator
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +31,14 @@ def test_raw_text_gives_what_evaluation_gave(trained, lines, saved):
     text = "".join(f"{line.source}\n" for line in lines)
     translated = trained("translate", "mls", stdin=saved(text)).out
     assert translated.splitlines() == [line.translations[0].text for line in lines]
+
+
+def test_a_string_is_not_translated_character_by_character(trained, lines):
+    translator = Translator(Run(trained.workspace, "mls"))
+    with pytest.raises(MlsctlError, match="`lines` must be a list"):
+        translator.translate(lines[0].source)
+    [[best]] = translator.translate([lines[0].source])
+    assert best.text == lines[0].translations[0].text
 
 
 def test_every_line_keeps_its_place(trained, lines):

@@ -85,11 +85,11 @@ def test_ece_equals_infeces(words_in):
 
 
 def test_bins_are_closed_below_and_the_last_holds_certainty():
-    score = calibration_score(["abx", ""], [[0.5, 1.0, 0.96], []], ["abc", "d"])
+    score = calibration_score([[*"abx"], []], [[0.5, 1.0, 0.96], []], [[*"abc"], ["d"]])
     assert reliability(score) == [Bin(0.5, 0.55, 1, 0.5, 1.0), Bin(0.95, 1.0, 2, 0.98, 0.5)]
     assert score.value == pytest.approx(100 * (0.5 + 0.96) / 3)
 
 
 def test_a_confidence_is_needed_for_each_token():
     with pytest.raises(MlsctlError, match="Sentence 1 has 2 tokens but 3 confidences"):
-        calibration_score(["ab"], [[0.5] * 3], ["ab"])
+        calibration_score([["a", "b"]], [[0.5] * 3], [["a", "b"]])

@@ -6,6 +6,9 @@ from sacrebleu.metrics import BLEU, CHRF
 
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.base import value_of
+from mlsctl.metrics.calibration import calibration_score
+from mlsctl.metrics.diversity.buckets import compare_buckets
+from mlsctl.metrics.diversity.panel import DiversityPanel
 from mlsctl.metrics.scores import Texts, score_corpus, split_compounds
 
 SENTENCE = st.lists(st.sampled_from(["a", "The", "the", "cat,", "well-fed", "é", "."]), max_size=8)
@@ -107,3 +110,23 @@ def test_unequal_lengths_and_unknown_metrics_are_refused():
         score(["a", "b"], ["a"])
     with pytest.raises(MlsctlError, match="Did you mean 'bleu'"):
         score(["a"], ["a"], metrics=["blue"])
+
+
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        (lambda: Texts("ab", ["ab"]), "plain"),
+        (lambda: Texts(["ab"], "ab"), "tokenized"),
+        (lambda: score_corpus("a", [], lang="en", lowercase=False, tokenizer=""), "hypotheses"),
+        (lambda: calibration_score(["ab"], [[1, 1]], [["a", "b"]]), r"hypotheses\[0\]"),
+        (lambda: calibration_score([["a"]], [[1]], "a"), "references"),
+        (lambda: compare_buckets("ab", ["a", "b"]), "outputs"),
+        (lambda: compare_buckets(["a", "b"], "ab"), "references"),
+        (lambda: DiversityPanel("ab"), "references"),
+        (lambda: DiversityPanel(["a", "b"], "ab"), "sources"),
+        (lambda: DiversityPanel(["a", "b"]).measure("ab"), "outputs"),
+    ],
+)
+def test_a_string_is_not_read_as_a_list_of_its_characters(call, name):
+    with pytest.raises(MlsctlError, match=f"^`{name}` .*must be"):
+        call()

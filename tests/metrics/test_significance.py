@@ -8,7 +8,7 @@ from scipy import stats
 from benchmarks.seed_test_simulation import SEED_DEVIATIONS, World, one_seed_test, rejections
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.base import Score
-from mlsctl.metrics.scores import Scorer, Texts
+from mlsctl.metrics.scores import Texts, score_corpus
 from mlsctl.metrics.significance import compare, holm, seeds_needed
 
 
@@ -29,10 +29,8 @@ def released(lines_of):
         Texts([], lines_of(f"mls-paper-outputs/ro-en.{name}.en"))
         for name in ("ref", "ls.hyp", "mls.hyp")
     )
-    scorer = Scorer(
-        [reference], lang="en", lowercase=False, tokenizer="", metrics=["bleu_compound"]
-    )
-    return [[scorer.score(output)["bleu_compound"]] for output in outputs]
+    options = {"lang": "en", "lowercase": False, "tokenizer": "", "metrics": ["bleu_compound"]}
+    return [[score_corpus(output, [reference], **options)["bleu_compound"]] for output in outputs]
 
 
 def test_both_one_seed_tests_give_sacrebleus_p_values(released):

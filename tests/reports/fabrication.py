@@ -3,13 +3,13 @@
 import math
 import random
 from dataclasses import dataclass, fields, replace
-from functools import cache
+from functools import cache, partial
 
 from mlsctl.data.dataset import Description, open_dataset
 from mlsctl.data.publishing import publish
 from mlsctl.files import fingerprint, read_json, write_json
 from mlsctl.metrics.calibration import calibration_score
-from mlsctl.metrics.scores import Scorer, Texts
+from mlsctl.metrics.scores import Texts, score_corpus
 from mlsctl.runs.evaluation import Line, Translation
 from mlsctl.runs.plan import plan_run
 from mlsctl.runs.train import create_run
@@ -36,7 +36,8 @@ def references(split):
 @cache
 def _scorer(split):
     text = list(references(split))
-    return Scorer([Texts(text, text)], lang="en", lowercase=False, tokenizer="none")
+    options = {"lang": "en", "lowercase": False, "tokenizer": "none", "cache": {}}
+    return partial(score_corpus, references=[Texts(text, text)], **options)
 
 
 @cache
@@ -49,7 +50,7 @@ def outputs(split, errors, luck):
     ]
     confidences = [[draw.uniform(0.7, 1) for _ in line] for line in words]
     text = [" ".join(line) for line in words]
-    scores = _scorer(split).score(Texts(text, text))
+    scores = _scorer(split)(Texts(text, text))
     scores["ece"] = calibration_score(words, confidences, [r.split() for r in references(split)])
     translations = [
         Translation(line, line, tokens, [*map(math.log, probabilities), 0.0], -1.0)

@@ -9,7 +9,7 @@ from rich.filesize import decimal
 from mlsctl.cli.output import print_fields, print_line, print_table, print_wrapped
 from mlsctl.errors import install_command
 from mlsctl.runs.repetition import Repetition
-from mlsctl.runs.summary import summarize
+from mlsctl.runs.store import summarize
 from mlsctl.runs.verification import Verification
 
 _INDENT = 8

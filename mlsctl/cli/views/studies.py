@@ -18,7 +18,7 @@ from mlsctl.errors import MlsctlError
 from mlsctl.progress import duration
 from mlsctl.reports.report import Report
 from mlsctl.runs.plan import Plan
-from mlsctl.runs.summary import summarize
+from mlsctl.runs.store import summarize
 from mlsctl.studies.cost import Costed, Outline, training_pairs
 from mlsctl.studies.reporting import StudyReport
 from mlsctl.studies.reproduce import Results, TrialResult

@@ -8,8 +8,7 @@ from mlsctl.cli.output import print_fields, print_json, print_line, print_warnin
 from mlsctl.cli.views.runs import describe_model, print_evaluations, print_settings
 from mlsctl.progress import duration
 from mlsctl.runs.plan import Plan
-from mlsctl.runs.store import Run
-from mlsctl.runs.summary import describe
+from mlsctl.runs.store import Run, describe
 from mlsctl.training.job import Job
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mlsctl.errors import require_list
 from mlsctl.metrics.base import BLEU_ORDER, Array, Score, value_of
 from mlsctl.metrics.diversity.estimates import MIN_CASES, Estimate, rate
 from mlsctl.metrics.diversity.measures import Words, ngrams
@@ -32,6 +33,8 @@ def compare_buckets(
 
     `frequencies` counts the words of the training text; by default, those of the references.
     """
+    require_list(outputs, "outputs")
+    require_list(references, "references")
     require_same_length(outputs, references, ("outputs", "references"))
     produced, expected = [line.split() for line in outputs], [line.split() for line in references]
     if frequencies is None:
@@ -105,6 +108,8 @@ def rare_word_f1(
     outputs: Sequence[str], references: Sequence[str], frequencies: Mapping[str, int]
 ) -> Estimate:
     """F1, as a percentage, of the words that `frequencies` has fewer than `RARE_BELOW` times."""
+    require_list(outputs, "outputs")
+    require_list(references, "references")
 
     def rare(line: str) -> Counter[str]:
         return Counter(word for word in line.split() if frequencies.get(word, 0) < RARE_BELOW)

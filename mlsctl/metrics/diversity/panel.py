@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
+from mlsctl.errors import require_list
 from mlsctl.metrics.diversity import discriminators, measures
 from mlsctl.metrics.diversity.discriminators import Classifier, tfidf_classifier
 from mlsctl.metrics.diversity.estimates import Estimate, estimates_json, rate
@@ -12,7 +13,7 @@ from mlsctl.metrics.diversity.pronouns import PronounErrors, Pronouns, female_sh
 from mlsctl.metrics.scores import require_same_length
 
 TokenClasses = Sequence[Sequence[int]]
-"""For each sentence, the `TokenClass` of each of its subwords, less the end of the sentence."""
+"""For each sentence, the `TokenClass` of each of its subwords, without EOS."""
 
 _CHUNK = 10_000
 
@@ -32,7 +33,9 @@ class DiversityPanel:
         bert: Classifier | None = None,
         lowercase: bool = False,
     ) -> None:
+        require_list(references, "references")
         if sources is not None:
+            require_list(sources, "sources")
             require_same_length(sources, references, ("source sentences", "references"))
         self._pronouns = pronouns
         self._lowercase = lowercase
@@ -47,6 +50,7 @@ class DiversityPanel:
         self, outputs: Sequence[str], token_classes: TokenClasses | None = None
     ) -> dict[str, Any]:
         """One decoding's panel, laid out by `estimates_json`; `pronouns` has one for each word."""
+        require_list(outputs, "outputs")
         require_same_length(outputs, self._references, ("outputs", "references"))
         sentences = self._words(outputs)
         estimates = self._estimates(sentences, token_classes)

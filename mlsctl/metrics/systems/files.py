@@ -3,9 +3,9 @@
 import logging
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePath
 
 from mlsctl.data.bpe import MARKER, join_subwords
@@ -15,8 +15,8 @@ from mlsctl.data.readers.sgml import Segment, check_same_place, read_segments, r
 from mlsctl.data.readers.source import PAIR_FORMATS, ReadOptions, Source, detect_format
 from mlsctl.data.text import TextProcessor, has_moses_escapes, lacks_moses_escapes, looks_tokenized
 from mlsctl.errors import MlsctlError
-from mlsctl.metrics.base import TEXT_METRICS
-from mlsctl.metrics.scores import Scorer, Texts, given_tokens
+from mlsctl.metrics.base import TEXT_METRICS, Score
+from mlsctl.metrics.scores import Texts, given_tokens, score_corpus
 
 log = logging.getLogger(__name__)
 
@@ -271,7 +271,7 @@ class Preparation:
         expected: Sequence[Texts],
         systems: Sequence[TextFile],
         lowercase: bool,
-    ) -> Scorer:
+    ) -> Callable[[Texts], dict[str, Score]]:
         """For the `outputs` of `systems`, with signatures that say what was done to the files."""
         if self.missing_tokenizer:
             log.warning("The tokenised scores are left out. %s", self.missing_tokenizer)
@@ -285,8 +285,9 @@ class Preparation:
         detokenized = [file for file in (*references, *systems) if self._is_tokenized(file)]
         # Without --tokenized, a file that does not look so would have been scored as it is.
         forced = "" if all(map(_seems_tokenized, detokenized)) else "+forced"
-        return Scorer(
-            expected,
+        return partial(
+            score_corpus,
+            references=expected,
             lang=self.lang,
             lowercase=lowercase,
             tokenizer=",".join(dict.fromkeys(tokenizers)),
@@ -294,6 +295,7 @@ class Preparation:
             detokenized_references=any(map(self._is_tokenized, references)),
             detokenizer=self._processor.detokenizer_signature + forced if detokenized else None,
             retokenizer=None if self._keeps_tokens(systems) else moses,
+            cache={},
         )
 
     def source_tokens(self, file: TextFile) -> Sequence[str]:

@@ -148,7 +148,7 @@ def score_files(
     with progress.task("Scoring", len(systems)) as task:
         for file, texts, panel in zip(systems, produced, panels, strict=True):
             calibration = _calibration(file, truths[0], expected[0], lowercase)
-            scores = scorer.score(texts) | calibration
+            scores = scorer(texts) | calibration
             baseline = scored[0].scores if scored else {}
             comparisons, untested = _comparisons(baseline, scores, test)
             if untested:
