@@ -1,3 +1,20 @@
 """Machine-translation experiments, from a download to a significance-tested table."""
 
+from typing import TYPE_CHECKING
+
 __version__ = "0.2.0"
+__all__ = ["diagnose", "load", "prepare", "report", "reproduce", "rerun", "train", "verify"]
+
+if TYPE_CHECKING:
+    from mlsctl.api import diagnose, load, prepare, report, reproduce, rerun, train, verify
+else:  # Hidden from type checkers, which would otherwise accept any name.
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'mlsctl' has no attribute {name!r}")
+        from importlib import import_module
+
+        return getattr(import_module("mlsctl.api"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

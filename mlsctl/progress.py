@@ -1,6 +1,6 @@
 """How long work tells of its progress without printing. Notes and warnings go to `logging`.
 
-Nothing is shown until a program installs a display, as the command line does.
+Nothing is shown until a display is installed. `mlsctl.display` has those for a person to watch.
 """
 
 import math
@@ -62,6 +62,10 @@ class Display:
 
 
 _displays = [Display()]
+
+
+def has_display() -> bool:
+    return len(_displays) > 1
 
 
 @contextmanager

@@ -62,9 +62,9 @@ def prepare(
 
     `mlsctl recipes` lists the recipes, and `mlsctl recipes NAME` shows one's settings.
     """
+    from mlsctl import api
     from mlsctl.cli.views.data import dataset_json, print_dataset
-    from mlsctl.data.prepare import prepare as prepare_dataset
-    from mlsctl.settings import merge, user_layer
+    from mlsctl.settings import user_layer
 
     tests = test or []
     overrides = user_layer(
@@ -80,11 +80,7 @@ def prepare(
         merges=merges,
         combine=combine or None,
     )
-    if encoding:
-        overrides = merge(overrides, {"read": {"encoding": encoding}})
-    dataset = prepare_dataset(
-        Workspace.default(), recipe, source_folder=source_folder, overrides=overrides
-    )
+    dataset = api.prepare(recipe, source_folder=source_folder, encoding=encoding, config=overrides)
     if as_json:
         print_json(dataset_json(dataset))
     else:

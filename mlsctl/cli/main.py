@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from mlsctl.cli import data, manage, results, runs, start, toolkits  # noqa: F401 (they add commands)
 from mlsctl.cli.app import app
-from mlsctl.cli.display import showing_progress
-from mlsctl.cli.output import checking_output, print_error, print_note
+from mlsctl.cli.output import checking_output, print_error, print_note, stderr
+from mlsctl.display import showing_progress
 from mlsctl.errors import MlsctlError, StoppedError, explained
 from mlsctl.processes import interruptible
 
@@ -17,7 +17,7 @@ EXIT_STOPPED = 130
 def main(arguments: Sequence[str] | None = None) -> None:
     _escape_what_cannot_be_printed()
     try:
-        with interruptible(), checking_output(), showing_progress():
+        with interruptible(), checking_output(), showing_progress(stderr):
             app(arguments, prog_name="mlsctl")
     except StoppedError as stop:
         print_note(str(stop))

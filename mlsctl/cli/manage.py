@@ -8,6 +8,7 @@ import typer
 from mlsctl.cli.app import HelpPanel, JsonFlag, RunArgument, app
 from mlsctl.cli.output import print_json, print_line, print_note
 from mlsctl.errors import MlsctlError
+from mlsctl.processes import tune_allocator
 from mlsctl.workspace import Workspace
 
 
@@ -54,20 +55,18 @@ def verify(name: RunArgument, as_json: JsonFlag = False) -> None:
 
     It changes nothing, and exits with 1 if a check fails.
     """
-    from mlsctl.runs.store import find_run
+    from mlsctl import api
 
-    run = find_run(Workspace.default(), name)
+    found = api.verify(name)
 
     from mlsctl.cli.views.manage import print_verification
-    from mlsctl.runs.verification import verify as verify_run
 
-    found = verify_run(run)
     if as_json:
         print_json(found.to_json())
     else:
         print_verification(found)
     if failed := sum(not check.passed for check in found.checks):
-        raise MlsctlError(f"{run.name} failed {failed} of {len(found.checks)} check(s).")
+        raise MlsctlError(f"{found.run.name} failed {failed} of {len(found.checks)} check(s).")
 
 
 @app.command(rich_help_panel=HelpPanel.MANAGE)
@@ -93,17 +92,16 @@ def rerun(
 
     The repeat is a run of its own, which tables do not count. The same command again resumes it.
     """
-    from mlsctl.runs.store import find_run
+    from mlsctl import api
     from mlsctl.settings import user_layer
 
-    run = find_run(Workspace.default(), original)
     overrides = user_layer(None, assignments or [], device=device)
+    tune_allocator()
+    repetition = api.rerun(original, name=name, config=overrides)
 
     from mlsctl.cli.views.manage import print_repetition
-    from mlsctl.runs.repetition import rerun as repeat_run
     from mlsctl.training.distributed import is_torchrun_worker
 
-    repetition = repeat_run(run, overrides, name=name)
     if is_torchrun_worker():
         return
     if as_json:

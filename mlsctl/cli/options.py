@@ -1,17 +1,10 @@
 """The options that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
-
-from mlsctl.errors import MlsctlError
-
-if TYPE_CHECKING:
-    from mlsctl.decoding.settings import DecodingSettings
-    from mlsctl.runs.store import Run
-
 
 BertOption = Annotated[
     str | None,
@@ -32,7 +25,7 @@ PronounsOption = Annotated[
 ]
 
 
-def _option(*names: str, help: str, **more: Any) -> Any:
+def _decoding_option(*names: str, help: str, **more: Any) -> Any:
     return typer.Option(*names, help=help, rich_help_panel="Decoding", **more)
 
 
@@ -40,31 +33,30 @@ CheckpointOption = Annotated[
     str,
     typer.Option(help="final (the averaged model), best, last, epoch-N, or a snapshot update-N."),
 ]
-BeamOption = Annotated[int | None, _option(help="Width of the beam search. By default 5.")]
+BeamOption = Annotated[int | None, _decoding_option(help="Width of the beam search. By default 5.")]
 LengthPenaltyOption = Annotated[
-    float | None, _option(help="Exponent of length normalisation. By default 1; 0 turns it off.")
+    float | None,
+    _decoding_option(help="Exponent of length normalisation. By default 1; 0 turns it off."),
 ]
 TemperatureOption = Annotated[
-    float | None, _option(help="Sample at this temperature instead of searching. 0 is greedy.")
+    float | None,
+    _decoding_option(help="Sample at this temperature instead of searching. 0 is greedy."),
 ]
-TopKOption = Annotated[int | None, _option(help="Sample among the k likeliest tokens.")]
+TopKOption = Annotated[int | None, _decoding_option(help="Sample among the k likeliest tokens.")]
 TopPOption = Annotated[
-    float | None, _option(help="Sample among the likeliest tokens that hold this probability.")
+    float | None,
+    _decoding_option(help="Sample among the likeliest tokens that hold this probability."),
 ]
-SamplingSeedOption = Annotated[int | None, _option("--seed", help="For sampling. By default 1.")]
-NbestOption = Annotated[int | None, _option(help="Translations for each line. By default 1.")]
+SamplingSeedOption = Annotated[
+    int | None, _decoding_option("--seed", help="For sampling. By default 1.")
+]
+NbestOption = Annotated[
+    int | None, _decoding_option(help="Translations for each line. By default 1.")
+]
 BatchSizeOption = Annotated[
-    int | None, _option(min=1, help="Sentences decoded at once. It changes only the speed.")
+    int | None,
+    _decoding_option(min=1, help="Sentences decoded at once. It changes only the speed."),
 ]
-
-
-def decoding_from(run: "Run", assignments: list[str] | None, **flags: Any) -> "DecodingSettings":
-    from mlsctl.settings import user_layer
-
-    values = user_layer(None, assignments or [], **flags)
-    if "beam" in values and "temperature" in values:
-        raise MlsctlError("--beam searches and --temperature samples.", "Give one of them.")
-    return run.decoding(**values)
 
 
 class BertCommand(TyperCommand):

@@ -256,30 +256,24 @@ def diagnose(
 
     Without --temperatures or --beams: temperatures 0 to 1 by 0.1, and beams 1 to 10.
     """
+    from mlsctl import api
     from mlsctl.cli.views.diagnosis import print_diagnosis
-    from mlsctl.runs.diagnosis.diagnose import check_can_diagnose
-    from mlsctl.runs.diagnosis.diagnose import diagnose as diagnose_run
-    from mlsctl.runs.diagnosis.settings import DiagnosisSettings
-    from mlsctl.runs.store import find_run
+    from mlsctl.processes import tune_allocator
     from mlsctl.settings import user_layer
 
-    settings = DiagnosisSettings.parse(
-        user_layer(
-            None,
-            [],
-            temperatures=temperatures,
-            beams=beams,
-            length_penalty=length_penalty,
-            split=split,
-            match=match,
-            bert=bert,
-            pronouns=pronouns,
-        )
+    settings = user_layer(
+        None,
+        [],
+        temperatures=temperatures,
+        beams=beams,
+        length_penalty=length_penalty,
+        split=split,
+        match=match,
+        bert=bert,
+        pronouns=pronouns,
     )
-    runs = list(dict.fromkeys(find_run(Workspace.default(), name) for name in names))
-    for run in runs:
-        check_can_diagnose(run, settings)
-    found = (diagnose_run(run, settings, device=device, batch_size=batch_size) for run in runs)
+    tune_allocator()
+    found = api.diagnose_each(names, settings, device, batch_size)
     if as_json:
         print_json({"runs": [diagnosis.to_json() for diagnosis in found]})
         return

@@ -24,6 +24,7 @@ from mlsctl.cli.app import (
 )
 from mlsctl.cli.output import STANDARD_OUTPUT, print_json
 from mlsctl.files import writing_to
+from mlsctl.processes import tune_allocator
 from mlsctl.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -70,10 +71,9 @@ def train(
 
     The same command again resumes the run, or says that it is done.
     """
-    from mlsctl.cli.views.training import show_plan, show_trained, warn_of_other_decoding
-    from mlsctl.data.dataset import open_dataset
-    from mlsctl.runs.plan import plan_run
-    from mlsctl.settings import take_text, user_layer
+    from mlsctl import api
+    from mlsctl.cli.views.training import show_plan, show_trained
+    from mlsctl.settings import user_layer
 
     overrides = user_layer(
         config,
@@ -91,19 +91,15 @@ def train(
         device=device,
         devices=devices,
     )
-    data, preset, name = (take_text(overrides, key) for key in ("data", "preset", "name"))
-    workspace = Workspace.default()
-    plan = plan_run(workspace, open_dataset(workspace, data), overrides, preset=preset, name=name)
+    tune_allocator()
     if dry_run:
-        show_plan(plan, as_json)
+        show_plan(api.plan(config=overrides), as_json)
         return
+    run = api.train(config=overrides)
 
-    from mlsctl.runs.train import train as train_run
     from mlsctl.training.distributed import is_torchrun_worker
 
-    run = train_run(plan)
     if not is_torchrun_worker():
-        warn_of_other_decoding(plan)
         show_trained(run, as_json)
 
 
@@ -136,13 +132,15 @@ def translate(
 
     With --nbest above 1, each translation is a row of: line number, score, text.
     """
+    from mlsctl.api import Model
     from mlsctl.data.readers.lines import arriving_lines
     from mlsctl.runs.store import find_run
+    from mlsctl.settings import user_layer
 
-    run = find_run(Workspace.default(), name)
-    decoding = options.decoding_from(
-        run,
-        assignments,
+    model = Model(find_run(Workspace.default(), name), checkpoint, device, batch_size)
+    settings = user_layer(
+        None,
+        assignments or [],
         beam=beam,
         length_penalty=length_penalty,
         temperature=temperature,
@@ -151,12 +149,13 @@ def translate(
         sampling_seed=seed,
         nbest=nbest,
     )
+    decoding = model.decoding(settings)
+    tune_allocator()
 
-    from mlsctl.runs.translator import LINES_AT_A_TIME, Translator
+    from mlsctl.runs.translator import LINES_AT_A_TIME
 
     chunks = arriving_lines(sys.stdin.buffer, "standard input", encoding, LINES_AT_A_TIME)
-    translator = Translator(run, checkpoint, device=device, batch_size=batch_size)
-    results = translator.translate_chunks(chunks, decoding, lang=lang, tokenized=tokenized)
+    results = model.translator.translate_chunks(chunks, decoding, lang=lang, tokenized=tokenized)
     for number, translations in enumerate(results, start=1):
         with writing_to(STANDARD_OUTPUT):
             for row in _rows(number, translations, decoding.nbest, as_json):
@@ -194,13 +193,15 @@ def evaluate(
     as_json: JsonFlag = False,
 ) -> None:
     """Decode and score a run again, in another way. Earlier results stay."""
+    from mlsctl.api import Model
     from mlsctl.cli.views.runs import print_evaluation
     from mlsctl.runs.store import find_run
+    from mlsctl.settings import user_layer
 
-    run = find_run(Workspace.default(), name)
-    decoding = options.decoding_from(
-        run,
-        assignments,
+    model = Model(find_run(Workspace.default(), name), checkpoint, device, batch_size)
+    settings = user_layer(
+        None,
+        assignments or [],
         beam=beam,
         length_penalty=length_penalty,
         temperature=temperature,
@@ -209,13 +210,9 @@ def evaluate(
         sampling_seed=seed,
         nbest=nbest,
     )
-
-    from mlsctl.runs.evaluate import evaluate as evaluate_run
-
-    evaluation = evaluate_run(
-        run, split, decoding, checkpoint=checkpoint, device=device, batch_size=batch_size
-    )
+    tune_allocator()
+    evaluation = model.evaluate(split, config=settings)
     if as_json:
-        print_json({"name": run.name, **evaluation.to_json()})
+        print_json({"name": model.run.name, **evaluation.to_json()})
     else:
-        print_evaluation(run, evaluation)
+        print_evaluation(model.run, evaluation)

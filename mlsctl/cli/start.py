@@ -2,18 +2,14 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from mlsctl.cli.app import ConfigOption, DeviceOption, HelpPanel, JsonFlag, SetOption, app
 from mlsctl.cli.output import print_json, print_note
-from mlsctl.errors import MlsctlError
+from mlsctl.processes import tune_allocator
 from mlsctl.workspace import Workspace
-
-if TYPE_CHECKING:
-    from mlsctl.studies.reproduce import Executor
-
 
 _WORKSPACE = Workspace(Path("mlsctl-demo"))
 
@@ -24,34 +20,25 @@ def demo(assignments: SetOption = None, as_json: JsonFlag = False) -> None:
 
     It works in ./mlsctl-demo, and a second call reuses what is there.
     """
-    from mlsctl.cli.views.studies import (
-        next_steps,
-        print_next_steps,
-        print_study_report,
-        refuse_unfinished,
-        results_json,
-    )
+    from mlsctl import api
+    from mlsctl.cli.views.studies import next_steps, print_next_steps, print_study, study_json
     from mlsctl.settings import parse_assignments
-    from mlsctl.studies.grid import changes_from
-    from mlsctl.studies.reporting import report_study
-    from mlsctl.studies.reproduce import reproduce
-    from mlsctl.studies.study import load_study
 
-    study = load_study("demo").with_changes(changes_from(parse_assignments(assignments or [])))
+    settings = parse_assignments(assignments or [])
     print_note(f"Five variants of a small Transformer on synthetic text, in {_WORKSPACE.root}.")
-    results = reproduce(_WORKSPACE, study)
-    reported = report_study(_WORKSPACE, results)
-    steps = next_steps(results, assignments or []) if results.is_complete else {}
+    tune_allocator()
+    done = api.reproduce("demo", config=settings, workspace=_WORKSPACE, check=False)
+    steps = next_steps(done.results, assignments or []) if done.results.is_complete else {}
     if as_json:
         place = {"workspace": str(_WORKSPACE.root), "next_commands": list(steps.values())}
-        print_json(results_json(results, reported) | place)
+        print_json(study_json(done) | place)
     else:
-        print_study_report(reported)
+        print_study(done)
         print_next_steps(steps)
-    refuse_unfinished(results)
+    done.check()
 
 
-class Place(StrEnum):
+class ExecutorName(StrEnum):
     LOCAL = "local"
     SLURM = "slurm"
 
@@ -87,7 +74,9 @@ def reproduce(
         int | None,
         typer.Option(metavar="N", min=1, help="Runs at a time. By default, fill the machine."),
     ] = None,
-    executor: Annotated[Place, typer.Option(help="Where the runs are trained.")] = Place.LOCAL,
+    executor: Annotated[
+        ExecutorName, typer.Option(help="Where the runs are trained.")
+    ] = ExecutorName.LOCAL,
     resources: Annotated[
         Path | None, typer.Option(metavar="FILE", help="What each run asks of Slurm, as YAML.")
     ] = None,
@@ -103,41 +92,36 @@ def reproduce(
 
     Finished runs are reused, and the same command continues.
     """
-    from mlsctl.cli.views.studies import print_study_report, refuse_unfinished, results_json
+    from mlsctl import api
+    from mlsctl.cli.views.studies import outline_json, print_outline, print_study, study_json
     from mlsctl.settings import user_layer
-    from mlsctl.studies.grid import changes_from
-    from mlsctl.studies.reporting import report_study
-    from mlsctl.studies.reproduce import reproduce as reproduce_study
-    from mlsctl.studies.study import load_study
+    from mlsctl.studies.cost import outline
 
     settings = user_layer(config, assignments or [], epochs=epochs, device=device)
-    changes = changes_from(settings, data=data or [], preset=preset, seeds=seeds)
-    study = load_study(name).with_changes(changes)
-    workspace, chosen = Workspace.default(), _executor(executor, resources, jobs)
+    tune_allocator()
     if dry_run:
-        from mlsctl.cli.views.studies import outline_json, print_outline
-        from mlsctl.studies.cost import outline
-
+        study = api.changed_study(name, data or [], preset, seeds, settings)
+        api.choose_executor(executor, resources, jobs)  # To refuse what the real command would.
+        planned = outline(Workspace.default(), study)
         if as_json:
-            print_json(outline_json(outline(workspace, study)))
+            print_json(outline_json(planned))
         else:
-            print_outline(outline(workspace, study))
+            print_outline(planned)
         return
-    results = reproduce_study(workspace, study, chosen, source_folder=source_folder)
-    reported = report_study(workspace, results)
+    done = api.reproduce(
+        name,
+        data=data or [],
+        preset=preset,
+        seeds=seeds,
+        source_folder=source_folder,
+        jobs=jobs,
+        executor=executor,
+        resources=resources,
+        config=settings,
+        check=False,
+    )
     if as_json:
-        print_json(results_json(results, reported))
+        print_json(study_json(done))
     else:
-        print_study_report(reported)
-    refuse_unfinished(results)
-
-
-def _executor(place: Place, resources: Path | None, jobs: int | None) -> "Executor":
-    from mlsctl.studies.local.executor import LocalExecutor
-    from mlsctl.studies.slurm import Resources, SlurmExecutor
-
-    if place is Place.SLURM:
-        return SlurmExecutor(Resources.load(resources) if resources else Resources(), jobs)
-    if resources:
-        raise MlsctlError("--resources is for a cluster.", "Add --executor slurm.")
-    return LocalExecutor(jobs)
+        print_study(done)
+    done.check()

@@ -20,6 +20,7 @@ from mlsctl.cli.app import (
 from mlsctl.cli.options import CheckpointOption
 from mlsctl.cli.output import print_json, print_line
 from mlsctl.errors import MlsctlError
+from mlsctl.processes import tune_allocator
 from mlsctl.workspace import Workspace
 
 
@@ -105,6 +106,7 @@ def import_(
     from mlsctl.runs.importing import import_checkpoint
 
     variant = {"smoothing": smoothing, "alpha": alpha, "betas": betas}
+    tune_allocator()
     run = import_checkpoint(
         workspace, checkpoint, trained_on, name=name, variant=variant, device=device
     )

@@ -13,7 +13,6 @@ from mlsctl.runs.store import summarize
 from mlsctl.runs.verification import Verification
 
 _INDENT = 8
-
 _HASH_SHOWN = 12
 _METRICS = ("bleu", "bleu_compound")
 
@@ -105,12 +104,12 @@ def print_repetition(repetition: Repetition) -> None:
 def _verdict(repetition: Repetition) -> str:
     if repetition.identical:
         return "The weights are identical" + (", although:" if repetition.differences else ".")
-    if not (sittings := repetition.original.attempts()):
+    if not (attempts := repetition.original.attempts()):
         return "The weights differ. The original has no record of its versions and hardware."
     if repetition.differences:
         return "The weights differ. These were not the same throughout:"
     verdict = "The weights differ, although the recorded versions, hardware and threads do not."
-    runtime = sittings[-1]["runtime"]
+    runtime = attempts[-1]["runtime"]
     if runtime["device"] != "cpu" and not runtime.get("deterministic"):
         return f"{verdict} A GPU repeats only runs trained with --set deterministic=true."
     return f"{verdict} Two processors of one kind can still round differently."

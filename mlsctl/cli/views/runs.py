@@ -124,10 +124,10 @@ def _facts(run: Run) -> Iterator[tuple[str, str]]:
     if outcome.weights_sha256:
         yield "Model", describe_model(run)
         yield "Weights", outcome.weights_sha256
-    for sitting in run.attempts():
-        runtime, versions = sitting["runtime"], sitting["versions"]
+    for attempt in run.attempts():
+        runtime, versions = attempt["runtime"], attempt["versions"]
         how = f"{runtime['threads']} thread(s), {runtime['precision']}, torch {versions['torch']}"
-        yield "Trained on", f"{runtime['devices']} x {sitting['hardware']}, {how}"
+        yield "Trained on", f"{runtime['devices']} x {attempt['hardware']}, {how}"
 
 
 def describe_model(run: Run) -> str:

@@ -11,64 +11,47 @@ from typing import Any
 
 from rich.filesize import decimal
 
+from mlsctl.api import Reproduction
 from mlsctl.cli.output import print_fields, print_line, print_table
 from mlsctl.cli.views.report import print_report
 from mlsctl.data.dataset import Dataset
-from mlsctl.errors import MlsctlError
 from mlsctl.progress import duration
 from mlsctl.reports.report import Report
 from mlsctl.runs.plan import Plan
 from mlsctl.runs.store import summarize
 from mlsctl.studies.cost import Costed, Outline, training_pairs
-from mlsctl.studies.reporting import StudyReport
 from mlsctl.studies.reproduce import Results, TrialResult
 from mlsctl.studies.trials import Trial
 from mlsctl.training.settings import format_betas
 
 
-def member_json(member: Trial) -> dict[str, Any]:
+def _trial_json(trial: Trial) -> dict[str, Any]:
     """A run has no name until its dataset is prepared."""
-    settings = member.configuration.settings
+    settings = trial.configuration.settings
     return {
-        "name": member.plan.run.name if member.plan else None,
+        "name": trial.plan.run.name if trial.plan else None,
         "label": settings.label,
-        "data": member.corpus.name,
-        "preset": member.preset,
+        "data": trial.corpus.name,
+        "preset": trial.preset,
         **settings.model_dump(include={"smoothing", "alpha", "betas", "vocab", "seed"}),
     }
 
 
-def results_json(results: Results, reported: StudyReport | None) -> dict[str, Any]:
+def study_json(done: Reproduction) -> dict[str, Any]:
     return {
-        "study": results.study.name,
-        "runs": list(map(_attempt_json, results.attempts)),
-        "data_errors": results.faults,
-        **(reported.report if reported else Report([], [])).to_json(),
-        "page": str(reported.page) if reported else None,
+        "study": done.results.study.name,
+        "runs": list(map(_result_json, done.results.attempts)),
+        "data_errors": done.results.faults,
+        **(done.report or Report([], [])).to_json(),
+        "page": str(done.page) if done.page else None,
     }
 
 
-def print_study_report(reported: StudyReport | None) -> None:
-    if reported:
-        print_report(reported.report.parts)
+def print_study(done: Reproduction) -> None:
+    if done.report:
+        print_report(done.report.parts)
         print_line()
-        print_line(f"All of it as one page: {reported.page}")
-
-
-def refuse_unfinished(results: Results) -> None:
-    """The command's last word, if some of the study is missing."""
-    if results.is_complete:
-        return
-    missing = results.unfinished
-    faults = dict.fromkeys([*results.faults, *map(_fault, missing)])
-    lead = f"{len(missing)} of {len(results.attempts)} runs did not finish."
-    lines = [lead if missing else "A dataset is missing.", *(f"  {fault}" for fault in faults)]
-    raise MlsctlError("\n".join(lines), "The same command tries them again.")
-
-
-def _fault(attempt: TrialResult) -> str:
-    plan, why = attempt.member.plan, attempt.ending.error or "It was stopped."
-    return f"{plan.run.name}: {why}" if plan else why
+        print_line(f"All of it as one page: {done.page}")
 
 
 def _summary(plan: Plan) -> dict[str, Any]:
@@ -79,11 +62,11 @@ def _summary(plan: Plan) -> dict[str, Any]:
     return summary
 
 
-def _attempt_json(attempt: TrialResult) -> dict[str, Any]:
-    plan, ending = attempt.member.plan, attempt.ending
+def _result_json(result: TrialResult) -> dict[str, Any]:
+    plan, ending = result.member.plan, result.ending
     summary = _summary(plan) if plan and ending.status == "finished" else {}
-    fate = {"status": ending.status, "error": ending.error, "reused": attempt.reused}
-    return member_json(attempt.member) | summary | fate
+    outcome = {"status": ending.status, "error": ending.error, "reused": result.reused}
+    return _trial_json(result.member) | summary | outcome
 
 
 def outline_json(outline: Outline) -> dict[str, Any]:
@@ -117,7 +100,7 @@ def print_outline(outline: Outline) -> None:
 
 def _run_json(run: Costed) -> dict[str, Any]:
     estimate = run.estimate
-    return member_json(run.member) | {
+    return _trial_json(run.member) | {
         "status": run.status,
         "needs_decoding": run.member.needs_decoding,
         "error": run.member.error,

@@ -4,7 +4,7 @@ import shlex
 
 from rich.filesize import decimal
 
-from mlsctl.cli.output import print_fields, print_json, print_line, print_warning
+from mlsctl.cli.output import print_fields, print_json, print_line
 from mlsctl.cli.views.runs import describe_model, print_evaluations, print_settings
 from mlsctl.progress import duration
 from mlsctl.runs.plan import Plan
@@ -21,14 +21,6 @@ def show_trained(run: Run, as_json: bool) -> None:
     print_line()
     reported = {split: run.evaluation(key) for split, key in run.outcome.reported.items()}
     print_evaluations(reported, "Split")
-
-
-def warn_of_other_decoding(plan: Plan) -> None:
-    if label := plan.other_decoding():
-        print_warning(
-            f"These scores are from decoding with {label}, not {plan.decoding.label}. "
-            f"`{shlex.join(['mlsctl', 'evaluate', plan.run.name])}` decodes in other ways."
-        )
 
 
 def show_plan(plan: Plan, as_json: bool) -> None:

@@ -1,0 +1,503 @@
+"""The functions of `import mlsctl`, which the commands call too.
+
+Each imports what it needs when it is called, torch last, so that a mistake is refused at once.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mlsctl.display import showing_progress_if_interactive
+from mlsctl.errors import MlsctlError, require_list, suggest
+from mlsctl.workspace import Workspace
+
+if TYPE_CHECKING:
+    from mlsctl.data.dataset import Dataset
+    from mlsctl.decoding.settings import DecodingSettings
+    from mlsctl.reports.report import Report
+    from mlsctl.runs.diagnosis.diagnose import Diagnosis
+    from mlsctl.runs.evaluation import Evaluation, Translation
+    from mlsctl.runs.plan import Plan
+    from mlsctl.runs.repetition import Repetition
+    from mlsctl.runs.store import Run
+    from mlsctl.runs.translator import Translator
+    from mlsctl.runs.verification import Verification
+    from mlsctl.studies.reproduce import Executor, Results
+    from mlsctl.studies.study import Study
+
+log = logging.getLogger(__name__)
+
+StrPath = str | os.PathLike[str]
+Config = StrPath | Mapping[str, Any]
+"""Settings as a YAML file or a dictionary. Keywords override them."""
+
+
+@showing_progress_if_interactive()
+def prepare(
+    recipe: StrPath,
+    *,
+    source_folder: StrPath | None = None,
+    encoding: str | None = None,
+    config: Config | None = None,
+    workspace: Workspace | StrPath | None = None,
+    **settings: Any,
+) -> Dataset:
+    """Make a dataset: download, tokenise, learn BPE and binarise. Finished work is reused.
+
+    `recipe` is a recipe's name, a YAML file, or a new name for your own text, which takes `src`,
+    `tgt` and `train`. `source_folder` holds the recipe's downloads. Other keywords are settings
+    of the recipe, such as `merges=4000`.
+    """
+    from mlsctl.data.prepare import prepare as prepare_dataset
+    from mlsctl.settings import merge
+
+    overrides = _settings(config, settings)
+    if encoding:
+        overrides = merge(overrides, {"read": {"encoding": encoding}})
+    return prepare_dataset(
+        _workspace(workspace),
+        os.fspath(recipe),
+        source_folder=_path(source_folder) if source_folder else None,
+        overrides=overrides,
+    )
+
+
+@showing_progress_if_interactive()
+def train(
+    data: Dataset | str | None = None,
+    *,
+    config: Config | None = None,
+    workspace: Workspace | StrPath | None = None,
+    **settings: Any,
+) -> Run:
+    """Train a model, average its last checkpoints, decode and score.
+
+    `data` may be left out when the workspace has one dataset. Keywords are `preset`, `name`, and
+    any setting of training or decoding, such as `smoothing="mls"` or `seed=2`. The same call
+    again resumes the run, or returns it if it is finished.
+    """
+    planned = plan(data, config=config, workspace=workspace, **settings)
+
+    from mlsctl.runs.train import train as train_run
+    from mlsctl.training.distributed import is_torchrun_worker
+
+    run = train_run(planned)
+    if not is_torchrun_worker() and (label := planned.other_decoding()):
+        log.warning(
+            "These scores are from decoding with %s, not %s. `%s` decodes in other ways.",
+            label,
+            planned.decoding.label,
+            shlex.join(["mlsctl", "evaluate", run.name]),
+        )
+    return run
+
+
+def plan(
+    data: Dataset | str | None = None,
+    *,
+    config: Config | None = None,
+    workspace: Workspace | StrPath | None = None,
+    **settings: Any,
+) -> Plan:
+    """The run that `train` would make of these arguments. Nothing is written."""
+    from mlsctl.data.dataset import open_dataset
+    from mlsctl.runs.plan import plan_run
+    from mlsctl.settings import take_text
+
+    overrides = _settings(config, settings if data is None else settings | {"data": _ref(data)})
+    ref, preset, name = (take_text(overrides, key) for key in ("data", "preset", "name"))
+    home = _workspace(workspace, [data])
+    return plan_run(home, open_dataset(home, ref), overrides, preset=preset, name=name)
+
+
+@dataclass(frozen=True)
+class Model:
+    """One checkpoint of a run, with its tokeniser and subwords.
+
+    The keywords of its methods are decoding settings, such as `beam=5` or `temperature=0.7`.
+    """
+
+    run: Run
+    checkpoint: str = "final"
+    device: str | None = None
+    batch_size: int | None = None
+
+    def __repr__(self) -> str:
+        return f"<Model {self.run.name}, checkpoint {self.checkpoint}>"
+
+    @cached_property
+    def translator(self) -> Translator:
+        from mlsctl.runs.translator import Translator
+
+        return Translator(self.run, self.checkpoint, device=self.device, batch_size=self.batch_size)
+
+    def decoding(self, settings: Mapping[str, Any]) -> DecodingSettings:
+        """The run's decoding with these changes. A beam would be ignored by sampling."""
+        if "beam" in settings and settings.get("temperature") is not None:
+            raise MlsctlError("`beam` searches and `temperature` samples.", "Give one of them.")
+        return self.run.decoding(**settings)
+
+    def translate(
+        self,
+        sentences: Iterable[str],
+        *,
+        lang: str | None = None,
+        tokenized: bool = False,
+        **settings: Any,
+    ) -> list[str]:
+        """A translation of each sentence. `lang` picks among a model's source languages."""
+        if self.decoding(settings).nbest > 1:
+            raise MlsctlError("translate() gives one translation each.", "Use translate_nbest().")
+        found = self.translate_nbest(sentences, lang=lang, tokenized=tokenized, **settings)
+        return [best.text for best, *_ in found]
+
+    @showing_progress_if_interactive()
+    def translate_nbest(
+        self,
+        sentences: Iterable[str],
+        *,
+        lang: str | None = None,
+        tokenized: bool = False,
+        **settings: Any,
+    ) -> list[list[Translation]]:
+        """The `nbest` translations of each sentence, each with its `.text` and `.score`."""
+        require_list(sentences, "sentences")
+        lines = list(sentences)
+        for number, line in enumerate(lines, start=1):
+            if not isinstance(line, str):
+                raise MlsctlError(f"Sentence {number} is {line!r}.", "Give a list of strings.")
+        decoding = self.decoding(settings)
+        return list(self.translator.translate(lines, decoding, lang=lang, tokenized=tokenized))
+
+    @showing_progress_if_interactive()
+    def evaluate(
+        self, split: str = "test", *, config: Config | None = None, **settings: Any
+    ) -> Evaluation:
+        """Decode a split and score it. The result is stored in the run, and reused."""
+        decoding = self.decoding(_settings(config, settings))
+
+        from mlsctl.runs.evaluate import evaluate
+
+        return evaluate(
+            self.run,
+            split,
+            decoding,
+            checkpoint=self.checkpoint,
+            device=self.device,
+            batch_size=self.batch_size,
+        )
+
+
+def load(
+    run: Run | str,
+    checkpoint: str = "final",
+    *,
+    device: str | None = None,
+    batch_size: int | None = None,
+    workspace: Workspace | StrPath | None = None,
+) -> Model:
+    """Load a run's model, to `.translate()` a list of sentences or `.evaluate()` a split.
+
+    `checkpoint` is `final` (the averaged model), `best`, `last`, `epoch-N` or `update-N`.
+    """
+    if batch_size is not None and batch_size < 1:
+        raise MlsctlError(f"`batch_size` cannot be {batch_size}.", "Give 1 or more.")
+    model = Model(_run(run, workspace), str(checkpoint), device, batch_size)
+    _ = model.translator  # Missing or damaged weights are refused here, not at the first use.
+    return model
+
+
+@showing_progress_if_interactive()
+def diagnose(
+    run: Run | str,
+    *,
+    device: str | None = None,
+    batch_size: int | None = None,
+    workspace: Workspace | StrPath | None = None,
+    **settings: Any,
+) -> Diagnosis:
+    """Sweep sampling and beam search, and measure diversity and gender bias.
+
+    Keywords are `temperatures`, `beams`, `length_penalty`, `split`, `match`, `bert` and
+    `pronouns`. By default: temperatures 0 to 1 by 0.1, and beams 1 to 10.
+    """
+    for key in ("temperatures", "beams"):
+        require_list(settings.get(key), key)
+    return next(diagnose_each([run], settings, device, batch_size, workspace))
+
+
+def diagnose_each(
+    runs: Iterable[Run | str],
+    settings: Mapping[str, Any],
+    device: str | None = None,
+    batch_size: int | None = None,
+    workspace: Workspace | StrPath | None = None,
+) -> Iterator[Diagnosis]:
+    """Every run is checked before the first is decoded."""
+    from mlsctl.runs.diagnosis.settings import DiagnosisSettings
+
+    parsed = DiagnosisSettings.parse(settings)
+    distinct = dict.fromkeys(_run(run, workspace) for run in runs)
+
+    from mlsctl.runs.diagnosis.diagnose import check_can_diagnose
+    from mlsctl.runs.diagnosis.diagnose import diagnose as diagnose_run
+
+    for run in distinct:
+        check_can_diagnose(run, parsed)
+    for run in distinct:
+        yield diagnose_run(run, parsed, device=device, batch_size=batch_size)
+
+
+@showing_progress_if_interactive()
+def verify(run: Run | str, *, workspace: Workspace | StrPath | None = None) -> Verification:
+    """Check the hashes of a run's data, weights and translations, and score them again.
+
+    Nothing is changed. Damage is returned, not raised: see `.passed` and `.checks`.
+    """
+    found = _run(run, workspace)
+
+    from mlsctl.runs.verification import verify as verify_run
+
+    return verify_run(found)
+
+
+@showing_progress_if_interactive()
+def rerun(
+    run: Run | str,
+    *,
+    name: str | None = None,
+    config: Config | None = None,
+    workspace: Workspace | StrPath | None = None,
+    **settings: Any,
+) -> Repetition:
+    """Train a run again from its record, as the run `name`. `.identical` compares the weights.
+
+    Keywords change only how it is carried out, such as `device` or `threads`.
+    """
+    original, overrides = _run(run, workspace), _settings(config, settings)
+
+    from mlsctl.runs.repetition import rerun as repeat_run
+
+    return repeat_run(original, overrides, name=name)
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    """A study's runs and its report. There is no report if none of its runs finished."""
+
+    results: Results
+    report: Report | None
+    page: Path | None
+
+    def __repr__(self) -> str:
+        counts = f"{len(self.runs)} of {len(self.results.attempts)} runs finished"
+        return f"<Reproduction {self.results.study.name}: {counts}, page {self.page}>"
+
+    @property
+    def runs(self) -> list[Run]:
+        """Those that finished."""
+        return self.results.runs
+
+    def check(self) -> None:
+        """Raise an error that names each run or dataset that is missing, if any is."""
+        results = self.results
+        if results.is_complete:
+            return
+        faults = list(results.faults)
+        for trial in results.unfinished:
+            planned, why = trial.member.plan, trial.ending.error or "It was stopped."
+            faults.append(f"{planned.run.name}: {why}" if planned else why)
+        lead = "A dataset is missing."
+        if results.unfinished:
+            lead = f"{len(results.unfinished)} of {len(results.attempts)} runs did not finish."
+        cause = "\n  ".join([lead, *dict.fromkeys(faults)])
+        raise MlsctlError(cause, "The same command tries them again.")
+
+
+@showing_progress_if_interactive()
+def reproduce(
+    study: StrPath,
+    *,
+    data: Sequence[Dataset | StrPath] = (),
+    preset: str | None = None,
+    seeds: int | None = None,
+    source_folder: StrPath | None = None,
+    jobs: int | None = None,
+    executor: str = "local",
+    resources: StrPath | None = None,
+    check: bool = True,
+    config: Config | None = None,
+    workspace: Workspace | StrPath | None = None,
+    **settings: Any,
+) -> Reproduction:
+    """Run a study, by name or YAML file: prepare its data, train its runs, and report.
+
+    `data`, `preset` and `seeds` replace the study's, and other keywords are settings of every run.
+    `executor` is `local` or `slurm`, `jobs` the runs at a time, and `resources` a YAML file of what
+    each asks of Slurm. Finished runs are reused. If a run fails the others go on, and an error is
+    raised at the end, unless `check` is false.
+    """
+    from mlsctl.studies.reporting import report_study
+    from mlsctl.studies.reproduce import reproduce as reproduce_study
+
+    changed = changed_study(study, data, preset, seeds, _settings(config, settings))
+    home, chosen = _workspace(workspace, data), choose_executor(executor, resources, jobs)
+    folder = _path(source_folder) if source_folder else None
+    results = reproduce_study(home, changed, chosen, source_folder=folder)
+    reported = report_study(home, results)
+    done = Reproduction(results, *((reported.report, reported.page) if reported else (None, None)))
+    if check:
+        done.check()
+    return done
+
+
+def changed_study(
+    study: StrPath,
+    data: Sequence[Dataset | StrPath],
+    preset: str | None,
+    seeds: int | None,
+    settings: dict[str, Any],
+) -> Study:
+    from mlsctl.studies.grid import changes_from
+    from mlsctl.studies.study import load_study
+
+    _require_lists(data=data)
+    changes = changes_from(settings, data=[_ref(each) for each in data], preset=preset, seeds=seeds)
+    return load_study(os.fspath(study)).with_changes(changes)
+
+
+def choose_executor(name: str, resources: StrPath | None, jobs: int | None) -> Executor:
+    from mlsctl.studies.local.executor import LocalExecutor
+    from mlsctl.studies.slurm import Resources, SlurmExecutor
+
+    if jobs is not None and jobs < 1:
+        raise MlsctlError(f"`jobs` cannot be {jobs}.", "Give 1 or more.")
+    if name == "slurm":
+        return SlurmExecutor(Resources.load(_path(resources)) if resources else Resources(), jobs)
+    if name != "local":
+        raise MlsctlError(f"There is no executor '{name}'.", suggest(name, ["local", "slurm"]))
+    if resources:
+        raise MlsctlError("--resources is for a cluster.", "Add --executor slurm.")
+    return LocalExecutor(jobs)
+
+
+@showing_progress_if_interactive()
+def report(
+    runs: Sequence[Run | str] | None = None,
+    *,
+    tables: Sequence[int] = (),
+    claims: bool = False,
+    data: Sequence[Dataset | str] = (),
+    where: Sequence[str] = (),
+    metric: str | None = None,
+    split: str | None = None,
+    published: bool = False,
+    html: StrPath | None = None,
+    workspace: Workspace | StrPath | None = None,
+) -> Report:
+    """The paper's `tables`, by number, and its `claims`. By default, all that have results.
+
+    They come from `runs`, or from all the workspace's, narrowed by `data` and by `where`, a list
+    of `KEY=VALUE`. `published` adds the paper's numbers. `html` names a file for the whole page.
+    """
+    from mlsctl.reports.page.html import write_html
+    from mlsctl.reports.report import build_report, report_of_results
+    from mlsctl.reports.selection import select
+
+    _require_lists(runs=runs or (), tables=tables, data=data, where=where)
+    runs, data = None if runs is None else list(runs), list(data)
+    home = _workspace(workspace, [*(runs or ()), *data])
+    selection = select(
+        home,
+        None if runs is None else [_run(run, home) for run in runs],
+        data=[_ref(each) for each in data],
+        where=where,
+        metric=metric,
+        split=split,
+        published=published,
+    )
+    if tables or claims:
+        built = build_report(selection, tables, claims=claims)
+    else:
+        built = report_of_results(selection)
+    if html:
+        write_html(selection, _path(html))
+    return built
+
+
+def _require_lists(**values: object) -> None:
+    for name, value in values.items():
+        require_list(value, name)
+        if not isinstance(value, Iterable):
+            raise MlsctlError(f"`{name}` must be a list, not {value!r}.", "Put it in brackets.")
+
+
+def _path(path: StrPath) -> Path:
+    return Path(path).expanduser()
+
+
+def _settings(config: Config | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    from mlsctl.settings import load_yaml, merge
+
+    if config is not None and not isinstance(config, Mapping):
+        config = load_yaml(_path(config))
+    return _with_text_paths(merge(config or {}, keywords))
+
+
+def _with_text_paths(value: Any) -> Any:
+    """Settings hold paths as text, as a YAML file gives them."""
+    if isinstance(value, Mapping):
+        return {key: _with_text_paths(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_text_paths(each) for each in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _workspace(given: Workspace | StrPath | None, things: Iterable[object] = ()) -> Workspace:
+    """The one that is given, or else the one that holds the runs and datasets among `things`."""
+    from mlsctl.data.dataset import Dataset
+    from mlsctl.runs.store import Run
+
+    homes = [] if given is None else [given]
+    for thing in things:
+        if isinstance(thing, Run):
+            homes.append(thing.workspace)
+        elif isinstance(thing, Dataset):
+            homes.append(thing.folder.parents[2])  # WORKSPACE/datasets/NAME/VERSION
+    roots = [home.root if isinstance(home, Workspace) else _path(home) for home in homes]
+    # In another workspace, the same name may be another run.
+    if other := next((root for root in roots if root.resolve() != roots[0].resolve()), None):
+        raise MlsctlError(
+            f"The arguments belong to two workspaces, {roots[0]} and {other}.",
+            "Give runs and datasets of one workspace.",
+        )
+    return Workspace(roots[0]) if roots else Workspace.default()
+
+
+def _run(run: Run | str, workspace: Workspace | StrPath | None) -> Run:
+    from mlsctl.runs.store import Run, find_run
+
+    if not isinstance(run, Run | str):
+        raise MlsctlError(f"{run!r} is not a run.", "Give one run, or its name.")
+    home = _workspace(workspace, [run])
+    if isinstance(run, str):
+        return find_run(home, run)
+    if not run.exists:  # Looking it up by name could find another run that starts so.
+        raise MlsctlError(f"There is no run '{run.name}' in {home.root}.")
+    return run
+
+
+def _ref(data: Dataset | StrPath) -> str:
+    """A dataset stands for its own version, even after another was prepared under its name."""
+    from mlsctl.data.dataset import Dataset
+
+    if not isinstance(data, Dataset | str | os.PathLike):
+        raise MlsctlError(f"{data!r} is not a dataset.", "Give one dataset, or its name.")
+    return data.ref if isinstance(data, Dataset) else os.fspath(data)
