@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from mlsctl import onednn
+
 # Enough for a CPU's matrix products to reach their rate, while the logits stay near its cache.
 # Each chunk reads the whole weight and its gradient, so a wide model needs more rows.
 _CPU_CHUNK_ROWS, _CPU_CHUNK_ROWS_PER_WIDTH = 512, 1.5
@@ -155,14 +157,11 @@ class _FusedLoss(torch.autograd.Function):
         return *scaled, None, None, None, None, None
 
 
-def _project(hidden: Tensor, weight: Tensor, room: Tensor) -> Tensor:
-    """(rows, vocabulary), which may be written in `room`."""
-    is_narrow = hidden.size(1) <= _ONEDNN_UP_TO_WIDTH and hidden.dtype == torch.float32
-    is_x86 = hidden.is_cpu and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    # The operator is `torch.compile`'s, and torch does not promise to keep it.
-    if is_narrow and is_x86 and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
-        return torch.ops.mkldnn._linear_pointwise(hidden, weight.contiguous(), None, "none", [], "")
-    return torch.mm(hidden, weight.T, out=room)
+def _project(hidden: Tensor, weight: Tensor, out: Tensor) -> Tensor:
+    """(rows, vocabulary), which may be written in `out`."""
+    if hidden.size(1) <= _ONEDNN_UP_TO_WIDTH and onednn.supports(hidden):
+        return onednn.linear(hidden, weight.contiguous())
+    return torch.mm(hidden, weight.T, out=out)
 
 
 def _softmax_in_place(logits: Tensor) -> Tensor:

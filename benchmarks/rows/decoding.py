@@ -32,7 +32,7 @@ TRAINING |= {"warmup": 60, "lr": 0.001, "dropout": 0}
 
 Sentences = Sequence[Sequence[int]]
 Translate = Callable[[Sentences], Sentences]
-"""From sources with their end marks to the best translations without."""
+"""From sources with EOS to the best translations without."""
 
 
 def measure(bench: Bench) -> list[Result]:

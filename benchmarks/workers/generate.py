@@ -23,7 +23,7 @@ class Generator:
         self._search = self._task.build_generator(self._models, options)
 
     def translate(self, sources: list[list[int]], batch_size: int) -> list[list[int]]:
-        """The best ids for each source, without the end mark."""
+        """The best ids for each source, without EOS."""
         data = self._task.build_dataset_for_inference(
             [torch.tensor(source) for source in sources], [len(source) for source in sources]
         )

@@ -24,29 +24,29 @@ class _Candidates(NamedTuple):
         return _Candidates(*(field.gather(1, columns) for field in self))
 
 
-def beam_search(prefixes: SearchState, length_penalty: float) -> list[list[Hypothesis]]:
-    """Each sentence's finished hypotheses, best first. A sentence ends once it has a beam full."""
-    width = prefixes.width
-    finished: list[list[Hypothesis]] = [[] for _ in prefixes.sentences]
-    totals = prefixes.log_probs.new_zeros(len(finished), width)
+def beam_search(state: SearchState, length_penalty: float) -> list[list[Hypothesis]]:
+    """Each sentence's finished hypotheses, best first. A sentence ends once it has a full beam."""
+    width = state.width
+    finished: list[list[Hypothesis]] = [[] for _ in state.sentences]
+    totals = state.log_probs.new_zeros(len(finished), width)
     totals[:, 1:] = -torch.inf  # The rows start out alike, so only the first may be extended.
-    while prefixes.sentences:
-        candidates = _best_candidates(prefixes.next_log_probs(), totals)
-        _collect_endings(candidates, prefixes, finished, length_penalty)
+    while state.sentences:
+        candidates = _best_candidates(state.next_log_probs(), totals)
+        _finalize_hypotheses(candidates, state, finished, length_penalty)
         live = [
             index
-            for index, limit in enumerate(prefixes.limits.tolist())
-            if len(finished[prefixes.sentences[index]]) < width and prefixes.length < limit
+            for index, limit in enumerate(state.limits.tolist())
+            if len(finished[state.sentences[index]]) < width and state.length < limit
         ]
-        endings_last = (candidates.tokens == EOS).int().argsort(dim=1, stable=True)
-        chosen = candidates.select(endings_last[:, :width])
-        prefixes.extend(chosen.rows, chosen.tokens, chosen.log_probs, live)
+        eos_last = (candidates.tokens == EOS).int().argsort(dim=1, stable=True)
+        chosen = candidates.select(eos_last[:, :width])
+        state.extend(chosen.rows, chosen.tokens, chosen.log_probs, live)
         totals = chosen.totals[live]
     return [sorted(found, key=lambda hypothesis: -hypothesis.score) for found in finished]
 
 
 def _best_candidates(log_probs: Tensor, totals: Tensor) -> _Candidates:
-    """Twice the width, so that a beam full remains even if every prefix ends here."""
+    """Twice the width, so that a full beam remains even if every prefix ends here."""
     sentences, width = totals.shape
     # A sentence's best extensions are among the best of each of its rows.
     best, tokens = _largest(log_probs, min(2 * width, log_probs.size(1)))
@@ -68,18 +68,18 @@ def _largest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return best, columns.gather(1, places)
 
 
-def _collect_endings(
+def _finalize_hypotheses(
     candidates: _Candidates,
-    prefixes: SearchState,
+    state: SearchState,
     finished: list[list[Hypothesis]],
     length_penalty: float,
 ) -> None:
-    """An end mark finishes a hypothesis only if it ranks within the beam."""
+    """EOS finishes a hypothesis only if it ranks within the beam."""
     ends = (candidates.tokens == EOS) & (candidates.totals != -torch.inf)
-    ends[:, prefixes.width :] = False
+    ends[:, state.width :] = False
     rows = candidates.rows[ends]
-    hypotheses = prefixes.finish(rows, candidates.log_probs[ends], length_penalty)
+    hypotheses = state.finish(rows, candidates.log_probs[ends], length_penalty)
     for row, hypothesis in zip(rows.tolist(), hypotheses, strict=True):
-        found = finished[prefixes.sentences[row // prefixes.width]]
-        if len(found) < prefixes.width:
+        found = finished[state.sentences[row // state.width]]
+        if len(found) < state.width:
             found.append(hypothesis)

@@ -1,20 +1,22 @@
 """Decoding many sentences: in batches of like length, with the results in the order given."""
 
 import logging
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from mlsctl import progress
-from mlsctl.data.dictionary import BOS, EOS, PAD
+from mlsctl import onednn, progress
+from mlsctl.data.dictionary import EOS, PAD
 from mlsctl.decoding.beam import beam_search
 from mlsctl.decoding.sampling import sample
-from mlsctl.decoding.search import Hypothesis, SearchState, projection
+from mlsctl.decoding.search import Hypothesis, SearchState
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError
 from mlsctl.models.base import TranslationModel
@@ -39,18 +41,46 @@ def decode(
     batch_size: int | None = None,
     description: str = "Translating",
 ) -> list[list[Hypothesis]]:
-    """Up to `nbest` hypotheses for each source, which ends with the end mark.
+    """Up to `nbest` hypotheses for each source, which ends with EOS.
 
     An empty source has an empty translation. `first_line` is the number, from 0, of the first
     source in its file. `batch_size`, in sentences, changes nothing but ties and speed.
     """
-    sources = _cut_to_fit(sources, max_positions, first_line)
-    decoder = _BatchDecoder(model, sources, settings, max_positions, first_line)
-    batches = _batches(sources, _batch_tokens(decoder.device) // settings.width, batch_size)
+    sources = _truncated(sources, max_positions, first_line)
+    device, stop = next(model.parameters()).device, threading.Event()
+    with torch.inference_mode():
+        output_layer = onednn.prepacked_linear(*model.output_layer())
+
+    def project(hidden: Tensor) -> Tensor:
+        if stop.is_set():  # Ends the batches that other threads have in progress.
+            raise CancelledError
+        return output_layer(hidden)
+
+    def start(lines: list[int], width: int) -> SearchState:
+        sentences = [torch.tensor(sources[line]) for line in lines]
+        source = pad_sequence(sentences, True, PAD).to(device)
+        limits = settings.length_limits([len(each) for each in sentences], max_positions)
+        return SearchState(model.start_decoding(source), project, source.new_tensor(limits), width)
+
+    @torch.inference_mode()
+    def search(lines: list[int]) -> list[list[Hypothesis]]:
+        if not settings.samples:
+            return beam_search(start(lines, settings.width), settings.length_penalty)
+        count = settings.nbest
+        streams = [
+            np.random.default_rng([settings.sampling_seed, first_line + line, index])
+            for line in lines
+            for index in range(count)
+        ]
+        repeated = [line for line in lines for _ in range(count)]
+        drawn = sample(start(repeated, width=1), settings, streams)
+        return [drawn[first : first + count] for first in range(0, len(drawn), count)]
+
+    batches = _batches(sources, _batch_tokens(device) // settings.width, batch_size)
     results = [[_EMPTY] * settings.nbest for _ in sources]
     with (
         progress.task(description, sum(map(len, batches)), "sentences") as task,
-        parallel_map(decoder.within_memory, batches, decoder.device, decoder.abandon) as decoded,
+        parallel_map(partial(_within_memory, search), batches, device, stop.set) as decoded,
     ):
         for lines, found in zip(batches, decoded, strict=True):
             for line, hypotheses in zip(lines, found, strict=True):
@@ -59,71 +89,19 @@ def decode(
     return results
 
 
-def written_tokens(hypothesis: Hypothesis) -> tuple[list[int], list[float]]:
-    """The tokens that appear in the text, and their log-probabilities, then the end mark's."""
-    pairs = zip(hypothesis.tokens, hypothesis.log_probs, strict=True)
-    kept = [(token, log_prob) for token, log_prob in pairs if token != BOS]
-    return [token for token, _ in kept[:-1]], [log_prob for _, log_prob in kept]
+def _within_memory(
+    search: Callable[[list[int]], list[list[Hypothesis]]], lines: list[int]
+) -> list[list[Hypothesis]]:
+    """A batch that runs out of memory is searched in halves."""
+    with suppress(torch.OutOfMemoryError):
+        return search(lines)
+    if len(lines) == 1:
+        raise MlsctlError("Out of memory on one sentence.", "Try --device cpu.")
+    half = len(lines) // 2
+    return _within_memory(search, lines[:half]) + _within_memory(search, lines[half:])
 
 
-class _BatchDecoder:
-    """A batch is given as its places in `sources`."""
-
-    @torch.inference_mode()
-    def __init__(
-        self,
-        model: TranslationModel,
-        sources: Sequence[Sequence[int]],
-        settings: DecodingSettings,
-        max_positions: int,
-        first_line: int,
-    ) -> None:
-        self._model, self._projection = model, projection(*model.output_layer())
-        self._sources, self._first_line = sources, first_line
-        self._settings, self._max_positions = settings, max_positions
-        self.device = next(model.parameters()).device
-        self._is_abandoned = False
-
-    def abandon(self) -> None:
-        """End the batches in progress at their next step."""
-        self._is_abandoned = True
-
-    def within_memory(self, lines: list[int]) -> list[list[Hypothesis]]:
-        with suppress(torch.OutOfMemoryError):
-            return self._decode(lines)
-        if len(lines) == 1:
-            raise MlsctlError("Out of memory on one sentence.", "Try --device cpu.")
-        half = len(lines) // 2
-        return self.within_memory(lines[:half]) + self.within_memory(lines[half:])
-
-    @torch.inference_mode()
-    def _decode(self, lines: list[int]) -> list[list[Hypothesis]]:
-        settings, count = self._settings, self._settings.nbest
-        if not settings.samples:
-            return beam_search(self._prefixes(lines, settings.width), settings.length_penalty)
-        streams = [
-            np.random.default_rng([settings.sampling_seed, self._first_line + line, index])
-            for line in lines
-            for index in range(count)
-        ]
-        repeated = [line for line in lines for _ in range(count)]
-        drawn = sample(self._prefixes(repeated, width=1), settings, streams)
-        return [drawn[start : start + count] for start in range(0, len(drawn), count)]
-
-    def _prefixes(self, lines: list[int], width: int) -> SearchState:
-        sentences = [torch.tensor(self._sources[line]) for line in lines]
-        source = pad_sequence(sentences, True, PAD).to(self.device)
-        lengths = [len(sentence) for sentence in sentences]
-        limits = source.new_tensor(self._settings.length_limits(lengths, self._max_positions))
-        return SearchState(self._model.start_decoding(source), self._project, limits, width)
-
-    def _project(self, hidden: Tensor) -> Tensor:
-        if self._is_abandoned:
-            raise CancelledError
-        return self._projection(hidden)
-
-
-def _cut_to_fit(
+def _truncated(
     sources: Sequence[Sequence[int]], max_positions: int, first_line: int
 ) -> list[Sequence[int]]:
     too_long = [line for line, source in enumerate(sources) if len(source) > max_positions]
@@ -146,7 +124,7 @@ def _batch_tokens(device: torch.device) -> int:
 def _batches(
     sources: Sequence[Sequence[int]], max_tokens: int, max_sentences: int | None
 ) -> list[list[int]]:
-    """The longest first, so that the last to finish is a quick one."""
+    """Line numbers. The longest come first, so that the last to finish is a quick one."""
     lines = (line for line, source in enumerate(sources) if len(source) > 1)
     batches: list[list[int]] = []
     room = 0

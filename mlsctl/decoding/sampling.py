@@ -12,22 +12,22 @@ from mlsctl.decoding.settings import DecodingSettings
 
 
 def sample(
-    prefixes: SearchState, settings: DecodingSettings, streams: Sequence[np.random.Generator]
+    state: SearchState, settings: DecodingSettings, streams: Sequence[np.random.Generator]
 ) -> list[Hypothesis]:
-    """One translation for each row of `prefixes`, whose width is 1."""
+    """One translation for each row of `state`, whose width is 1."""
     finished: dict[int, Hypothesis] = {}
-    while prefixes.sentences:
-        log_probs = prefixes.next_log_probs()
-        live_streams = [streams[sentence] for sentence in prefixes.sentences]
+    while state.sentences:
+        log_probs = state.next_log_probs()
+        live_streams = [streams[sentence] for sentence in state.sentences]
         tokens = _draw(_restrict(log_probs, settings), live_streams)  # (rows, 1)
         drawn = log_probs.gather(1, tokens)
         ended = (tokens[:, 0] == EOS).nonzero()[:, 0]
-        hypotheses = prefixes.finish(ended, drawn[ended, 0], settings.length_penalty)
+        hypotheses = state.finish(ended, drawn[ended, 0], settings.length_penalty)
         for row, hypothesis in zip(ended.tolist(), hypotheses, strict=True):
-            finished[prefixes.sentences[row]] = hypothesis
-        live = [row for row, sentence in enumerate(prefixes.sentences) if sentence not in finished]
+            finished[state.sentences[row]] = hypothesis
+        live = [row for row, sentence in enumerate(state.sentences) if sentence not in finished]
         rows = torch.arange(len(tokens), device=tokens.device)[:, None]
-        prefixes.extend(rows, tokens, drawn, live)
+        state.extend(rows, tokens, drawn, live)
     return [finished[sentence] for sentence in range(len(streams))]
 
 

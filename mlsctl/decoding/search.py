@@ -1,55 +1,33 @@
 """The state of a search, which beam search and sampling share."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from mlsctl.data.dictionary import EOS, PAD
+from mlsctl.data.dictionary import BOS, EOS, PAD
 from mlsctl.models.base import DecoderState
 
 Projection = Callable[[Tensor], Tensor]
 """From hidden states (rows, width) to logits (rows, vocabulary)."""
 
-_USUAL_ROWS = 256
-
-
-def projection(weight: Tensor, bias: Tensor | None) -> Projection:
-    is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    if is_x86 and weight.device.type == "cpu" and weight.dtype == torch.float32:
-        with suppress(AttributeError, RuntimeError):
-            return _packed(weight, bias)
-    return partial(functional.linear, weight=weight, bias=bias)
-
-
-def _packed(weight: Tensor, bias: Tensor | None) -> Projection:
-    """In oneDNN's layout, where torch's own product would rearrange the weight at every step.
-
-    These are the operators that `torch.compile` uses. torch does not promise to keep them.
-    """
-    packed = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
-
-    def project(hidden: Tensor) -> Tensor:
-        logits: Tensor = torch.ops.mkldnn._linear_pointwise(hidden, packed, bias, "none", [], "")
-        return logits
-
-    project(weight[:1])  # So that it fails now, if at all.
-    return project
-
 
 @dataclass(frozen=True)
 class Hypothesis:
     tokens: list[int]
-    """Ends with the end mark."""
+    """Ends with EOS."""
     log_probs: list[float]
     """The model's own, for each token: neither tempered nor renormalised."""
     score: float
     reached_limit: bool = False
     """The length limit ended it, so it may be cut short."""
+
+    def written(self) -> tuple[list[int], list[float]]:
+        """The tokens that appear in the text, and their log-probabilities, then that of EOS."""
+        pairs = zip(self.tokens, self.log_probs, strict=True)
+        kept = [(token, log_prob) for token, log_prob in pairs if token != BOS]
+        return [token for token, _ in kept[:-1]], [log_prob for _, log_prob in kept]
 
 
 class SearchState:
@@ -58,7 +36,7 @@ class SearchState:
     def __init__(
         self, decoder: DecoderState, project: Projection, limits: Tensor, width: int
     ) -> None:
-        """`limits` (sentences,) is how many tokens each may have before its end mark."""
+        """`limits` (sentences,) is how many tokens each may have before EOS."""
         self._decoder, self._project = decoder, project
         self.width = width
         self.limits = limits
@@ -90,14 +68,14 @@ class SearchState:
         log_probs = self._predict(self.tokens[:: self.width, -1])
         log_probs[:, EOS] = -torch.inf
         rows = torch.arange(len(self.tokens), device=log_probs.device) // self.width
-        self._decoder.keep(rows)
+        self._decoder.reorder(rows)
         return log_probs.index_select(0, rows)
 
     def finish(
-        self, rows: Tensor, end_log_probs: Tensor, length_penalty: float
+        self, rows: Tensor, eos_log_probs: Tensor, length_penalty: float
     ) -> list[Hypothesis]:
-        """These rows, with the end mark as their next token."""
-        log_probs = torch.cat([self.log_probs[rows], end_log_probs[:, None]], dim=1)
+        """These rows, with EOS as their next token."""
+        log_probs = torch.cat([self.log_probs[rows], eos_log_probs[:, None]], dim=1)
         scores = log_probs.sum(1) / log_probs.size(1) ** length_penalty
         at_limit = self.limits[rows // self.width] <= self.length
         columns = self.tokens[rows, 1:], log_probs, scores, at_limit
@@ -117,4 +95,4 @@ class SearchState:
         rows = rows.flatten()
         self.tokens = torch.cat([self.tokens[rows], tokens.reshape(-1, 1)], dim=1)
         self.log_probs = torch.cat([self.log_probs[rows], log_probs.reshape(-1, 1)], dim=1)
-        self._decoder.keep(rows, remaining)
+        self._decoder.reorder(rows, remaining)

@@ -72,7 +72,7 @@ class DecodingSettings(Settings):
         return self.model_copy(update={"max_len_a": None, "max_len_b": None})
 
     def length_limits(self, source_lengths: Sequence[int], max_positions: int) -> list[int]:
-        """The most subwords for each translation. A source's length counts its end mark.
+        """The most subwords for each translation. A source's length counts EOS.
 
         Each sentence's own length sets its limit. fairseq uses the longest in the batch.
         """

@@ -21,8 +21,6 @@ MAX_CANDIDATES = 10_000
 T = TypeVar("T")
 
 
-# Neighbouring cells differ by at most 1, so a column is the bits where it rises and those where
-# it falls, and one word of the hypothesis costs a dozen operations whatever the reference's length.
 def match_masks(hypothesis: Iterable[str], reference: Sequence[str]) -> list[int]:
     """For each word of the hypothesis, a bit for each place where the reference has it."""
     places: dict[str, int] = {}
@@ -32,7 +30,11 @@ def match_masks(hypothesis: Iterable[str], reference: Sequence[str]) -> list[int
 
 
 class EditTable:
-    """The distances between every prefix of a hypothesis and every prefix of its reference."""
+    """The distances between every prefix of a hypothesis and every prefix of its reference.
+
+    Neighbouring cells differ by at most 1, so a column is the bits where it rises and those where
+    it falls, and a word of the hypothesis costs a dozen operations whatever the reference's length.
+    """
 
     def __init__(self, masks: Sequence[int], reference_length: int) -> None:
         self.masks = masks

@@ -81,7 +81,7 @@ class SourceCache:
         queries = self._attention.q_proj(x).view(sentences, -1, heads, head_width).transpose(1, 2)
         return self._attention(queries, *self._source).transpose(1, 2).reshape(x.shape)
 
-    def keep(self, sentences: Tensor) -> None:
+    def reorder(self, sentences: Tensor) -> None:
         self._source = [part.index_select(0, sentences) for part in self._source]
 
 
@@ -105,7 +105,7 @@ class Backpointers:
         head = torch.arange(self._heads, device=device)[:, None]
         self.vectors = (self._entries[:, None] * self._heads + head).flatten(0, 1)
 
-    def keep(self, rows: Tensor) -> None:
+    def reorder(self, rows: Tensor) -> None:
         if self._entries is not None:
             self._entries = self._entries.index_select(0, rows)
 
@@ -113,22 +113,22 @@ class Backpointers:
 class TargetCache:
     """The keys and values of every token that any hypothesis has read."""
 
-    def __init__(self, attention: Attention, ancestry: Backpointers) -> None:
-        self._attention, self._ancestry = attention, ancestry
+    def __init__(self, attention: Attention, backpointers: Backpointers) -> None:
+        self._attention, self._backpointers = attention, backpointers
         self._projection = weight, _ = attention.query_key_value()
         self._stored = weight.new_empty(2, 0, weight.size(1))  # (keys or values, entries, width)
 
     def attend(self, x: Tensor) -> Tensor:
-        """`x` (rows, width) is the step that the ancestry was last given."""
+        """`x` (rows, width) is the step that the backpointers were last given."""
         projected = functional.linear(x, *self._projection).view(len(x), 3, -1).transpose(0, 1)
         self._append(projected[1:])
-        queries = projected[0].reshape(len(self._ancestry.vectors), -1)
+        queries = projected[0].reshape(len(self._backpointers.vectors), -1)
         keys, values = self._stored.view(2, -1, queries.size(1))
         attend = self._attend_in_place if x.device.type == "cpu" else self._attend_to_copies
         return attend(queries, keys, values).reshape(x.shape)
 
     def _append(self, new: Tensor) -> None:
-        end = self._ancestry.size
+        end = self._backpointers.size
         start = end - new.size(1)
         if end > self._stored.size(1):
             larger = new.new_empty(2, _GROWTH * end, new.size(2))
@@ -138,7 +138,7 @@ class TargetCache:
 
     def _attend_in_place(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         """Each is (vectors, head width). A sparse product reads only each query's ancestors."""
-        chosen = self._ancestry.vectors
+        chosen = self._backpointers.vectors
         pattern = torch.sparse_csr_tensor(
             torch.arange(0, chosen.numel() + 1, chosen.size(1)),
             chosen.flatten(),
@@ -153,6 +153,6 @@ class TargetCache:
 
     def _attend_to_copies(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         """The same, with operations that every device has."""
-        chosen, by_head = self._ancestry.vectors, (-1, self._attention.heads)
+        chosen, by_head = self._backpointers.vectors, (-1, self._attention.heads)
         parts = queries[:, None], keys[chosen], values[chosen]
         return self._attention(*(part.unflatten(0, by_head) for part in parts), None)

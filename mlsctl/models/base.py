@@ -16,8 +16,8 @@ class DecoderState(ABC):
         """Read each row's latest token (rows,) and give its next hidden state (rows, width)."""
 
     @abstractmethod
-    def keep(self, rows: Tensor, sentences: Tensor | None = None) -> None:
-        """Go on from these rows. `sentences` names those that remain, if some have ended."""
+    def reorder(self, rows: Tensor, sentences: Tensor | None = None) -> None:
+        """Continue from these rows, in this order. `sentences` remain, if some have ended."""
 
 
 class TranslationModel(nn.Module, ABC):
@@ -27,13 +27,16 @@ class TranslationModel(nn.Module, ABC):
     """Whether `hidden_states` takes grids with several sentences in a row."""
 
     @abstractmethod
-    def forward(self, source: Tensor, previous: Tensor) -> Tensor:
+    def forward(self, source: Tensor, prev_output_tokens: Tensor) -> Tensor:
         """Hidden states (batch, target length, width), which `output_layer` makes logits of."""
 
-    def hidden_states(self, source: Packed, previous: Packed) -> Tensor:
+    def hidden_states(self, source: Packed, prev_output_tokens: Packed) -> Tensor:
         """As `forward`, for the real tokens only: (tokens, width)."""
-        hidden = self(source.padded(source.tokens, PAD), previous.padded(previous.tokens, PAD))
-        return hidden.flatten(0, 1).index_select(0, previous.slots)
+        hidden = self(
+            source.padded(source.tokens, PAD),
+            prev_output_tokens.padded(prev_output_tokens.tokens, PAD),
+        )
+        return hidden.flatten(0, 1).index_select(0, prev_output_tokens.slots)
 
     @abstractmethod
     def output_layer(self) -> tuple[Tensor, Tensor | None]:

@@ -14,7 +14,7 @@ from mlsctl.errors import MlsctlError
 
 _TORCH_THREADS = torch.get_num_threads()  # Before anything here changes it.
 
-_MOST_LANES = 4  # With more, they would wait for Python's lock.
+_MAX_WORKERS = 4  # With more, they would wait for Python's lock.
 
 Work = TypeVar("Work")
 Result = TypeVar("Result")
@@ -75,9 +75,12 @@ def repeatable_kernels(wanted: bool) -> Iterator[None]:
         torch.use_deterministic_algorithms(False)
 
 
-# A step is many small operations, which threads share badly. A batch for each keeps them all busy.
 def max_workers(device: torch.device) -> int:
-    return min(torch.get_num_threads(), _MOST_LANES) if device.type == "cpu" else 1
+    """How many batches to compute at once.
+
+    A step is many small operations, which threads share badly. A batch for each keeps all busy.
+    """
+    return min(torch.get_num_threads(), _MAX_WORKERS) if device.type == "cpu" else 1
 
 
 @contextmanager
@@ -85,22 +88,22 @@ def parallel_map(
     compute: Callable[[Work], Result],
     batches: Sequence[Work],
     device: torch.device,
-    abandon: Callable[[], None] = lambda: None,
+    cancel: Callable[[], None] = lambda: None,
 ) -> Iterator[Iterator[Result]]:
     """The results in order, with torch's threads divided among the batches in progress.
 
-    A signal reaches only this thread, so where `compute` is slow, `abandon` must make it end.
+    A signal reaches only this thread, so where `compute` is slow, `cancel` must make it end.
     """
     threads = torch.get_num_threads()
-    lanes = min(max_workers(device), len(batches))
-    if lanes <= 1:
+    workers = min(max_workers(device), len(batches))
+    if workers <= 1:
         yield map(compute, batches)
         return
-    pool = ThreadPoolExecutor(lanes, initializer=_use_threads, initargs=(threads // lanes,))
+    pool = ThreadPoolExecutor(workers, initializer=_use_threads, initargs=(threads // workers,))
     try:
         yield pool.map(compute, batches)
     finally:
-        abandon()
+        cancel()
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)
 

@@ -96,21 +96,21 @@ class SourceAttention(nn.Module):
 class FConv(TranslationModel):
     def __init__(self, settings: ModelSettings, source_size: int, target_size: int) -> None:
         super().__init__()
-        self.encoder = Encoder(settings, source_size)
-        self.decoder = Decoder(settings, target_size)
+        self.encoder = FConvEncoder(settings, source_size)
+        self.decoder = FConvDecoder(settings, target_size)
 
-    def forward(self, source: Tensor, previous: Tensor) -> Tensor:
-        return self.decoder(previous, self.encoder(source), _Memory())
+    def forward(self, source: Tensor, prev_output_tokens: Tensor) -> Tensor:
+        return self.decoder(prev_output_tokens, self.encoder(source), _InputBuffer())
 
     def output_layer(self) -> tuple[Tensor, Tensor]:
         layer = self.decoder.fc3
         return layer.matrix() if isinstance(layer, Linear) else layer.weight, layer.bias
 
     def start_decoding(self, source: Tensor) -> DecoderState:
-        return _CachedDecoder(self.decoder, self.encoder(source))
+        return _FConvState(self.decoder, self.encoder(source))
 
 
-class _Stack(nn.Module):
+class _FConvStack(nn.Module):
     """What the encoder and decoder have alike."""
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int, convolutions: str) -> None:
@@ -141,7 +141,7 @@ class _Stack(nn.Module):
         return (x + y) * SQRT_HALF
 
 
-class Encoder(_Stack):
+class FConvEncoder(_FConvStack):
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         super().__init__(settings, vocabulary_size, settings.encoder_convolutions)
         self.fc2 = Linear(self.widths[-1], settings.width)
@@ -164,7 +164,7 @@ class Encoder(_Stack):
 
 
 @dataclass
-class _Memory:
+class _InputBuffer:
     """What the decoder has read so far."""
 
     fixed: Fixed | None = None
@@ -181,7 +181,7 @@ class _Memory:
         return joined
 
 
-class Decoder(_Stack):
+class FConvDecoder(_FConvStack):
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         super().__init__(settings, vocabulary_size, settings.decoder_convolutions)
         self.attention = nn.ModuleList(
@@ -195,31 +195,33 @@ class Decoder(_Stack):
         else:
             self.fc3 = Linear(settings.output_width, vocabulary_size, settings.dropout)
 
-    def forward(self, tokens: Tensor, source: EncoderOutput, memory: _Memory) -> Tensor:
-        """Read `tokens` (batch, length), which follow those in `memory`."""
-        fixed = memory.fixed
-        embedded = self.embed(tokens, memory.position)
-        memory.position += tokens.size(1)
+    def forward(self, tokens: Tensor, source: EncoderOutput, buffer: _InputBuffer) -> Tensor:
+        """Read `tokens` (batch, length), which follow those in `buffer`."""
+        fixed = buffer.fixed
+        embedded = self.embed(tokens, buffer.position)
+        buffer.position += tokens.size(1)
         x = self.fc1(embedded, fixed)
         for layer, kernel in enumerate(self.kernels):
-            causal = memory.with_earlier_inputs(layer, self.dropout(x), kernel)
+            causal = buffer.with_earlier_inputs(layer, self.dropout(x), kernel)
             y = self.convolutions[layer](causal, fixed)
             y = self.attention[layer](y, embedded, source, fixed)
             x = self.add_residual(layer, x, y, fixed)
         return self.dropout(self.fc2(x, fixed))
 
 
-class _CachedDecoder(DecoderState):
-    def __init__(self, decoder: Decoder, source: EncoderOutput) -> None:
+class _FConvState(DecoderState):
+    def __init__(self, decoder: FConvDecoder, source: EncoderOutput) -> None:
         self._decoder, self._source = decoder, source
         layers = [layer for layer in decoder.modules() if isinstance(layer, WeightNormalized)]
-        self._memory = _Memory({each: each.matrix() for each in layers if each is not decoder.fc3})
+        self._buffer = _InputBuffer(
+            {each: each.matrix() for each in layers if each is not decoder.fc3}
+        )
 
     def step(self, tokens: Tensor) -> Tensor:
-        return self._decoder(tokens[:, None], self._source, self._memory)[:, 0]
+        return self._decoder(tokens[:, None], self._source, self._buffer)[:, 0]
 
-    def keep(self, rows: Tensor, sentences: Tensor | None = None) -> None:
-        self._memory.inputs = {layer: x[rows] for layer, x in self._memory.inputs.items()}
+    def reorder(self, rows: Tensor, sentences: Tensor | None = None) -> None:
+        self._buffer.inputs = {layer: x[rows] for layer, x in self._buffer.inputs.items()}
         if sentences is not None:
             self._source = EncoderOutput(*(part[sentences] for part in self._source))
 

@@ -31,9 +31,9 @@ class Packed:
         sentences = torch.where(is_real, 0, NO_SENTENCE)
         return cls(tokens.flatten()[slots], slots % tokens.size(1), slots, sentences)
 
-    def padded(self, values: Tensor, filler: float = 0) -> Tensor:
+    def padded(self, values: Tensor, padding_value: float = 0) -> Tensor:
         """(tokens, ...) to (rows, length, ...)."""
-        grid = values.new_full((self.sentences.numel(), *values.shape[1:]), filler)
+        grid = values.new_full((self.sentences.numel(), *values.shape[1:]), padding_value)
         return grid.index_copy(0, self.slots, values).unflatten(0, self.sentences.shape)
 
     def mask(self, keys: "Packed", dtype: torch.dtype, *, causal: bool = False) -> Tensor:

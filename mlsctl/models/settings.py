@@ -75,7 +75,7 @@ class ModelSettings(Settings):
     activation_dropout: Probability = 0.0
     """Dropout inside the feed-forward blocks."""
     max_positions: Annotated[int, Field(ge=4)] = 1024
-    """The most subwords in a sentence, its end mark included."""
+    """The most subwords in a sentence, EOS included."""
     encoder_convolutions: Convolutions = "512:3x20"
     """fconv's encoder layers, as CHANNELS:KERNELxLAYERS with commas between."""
     decoder_convolutions: Convolutions = "512:3x20"

@@ -25,28 +25,30 @@ class Transformer(TranslationModel):
 
     def __init__(self, settings: ModelSettings, source_size: int, target_size: int) -> None:
         super().__init__()
-        self.encoder = Encoder(settings, source_size)
-        self.decoder = Decoder(settings, target_size)
+        self.encoder = TransformerEncoder(settings, source_size)
+        self.decoder = TransformerDecoder(settings, target_size)
         if settings.tie == "all":
             self.decoder.embed_tokens.weight = self.encoder.embed_tokens.weight
         if settings.tie != "none":
             self.decoder.output_projection.weight = self.decoder.embed_tokens.weight
 
-    def forward(self, source: Tensor, previous: Tensor) -> Tensor:
-        target = Packed.of_padded(previous)
+    def forward(self, source: Tensor, prev_output_tokens: Tensor) -> Tensor:
+        target = Packed.of_padded(prev_output_tokens)
         return target.padded(self.hidden_states(Packed.of_padded(source), target))
 
-    def hidden_states(self, source: Packed, previous: Packed) -> Tensor:
-        source_grid = AttentionLayout(source, self.encoder.heads)
-        return self.decoder(previous, source, source_grid, self.encoder(source, source_grid))
+    def hidden_states(self, source: Packed, prev_output_tokens: Packed) -> Tensor:
+        source_layout = AttentionLayout(source, self.encoder.heads)
+        return self.decoder(
+            prev_output_tokens, source, source_layout, self.encoder(source, source_layout)
+        )
 
     def output_layer(self) -> tuple[Tensor, None]:
         return self.decoder.output_projection.weight, None
 
     def start_decoding(self, source: Tensor) -> DecoderState:
         packed = Packed.of_padded(source)
-        grid = AttentionLayout(packed, self.encoder.heads)
-        return _CachedDecoder(self.decoder, packed, grid, self.encoder(packed, grid))
+        layout = AttentionLayout(packed, self.encoder.heads)
+        return _TransformerState(self.decoder, packed, layout, self.encoder(packed, layout))
 
 
 def sinusoids(length: int, width: int) -> Tensor:
@@ -57,7 +59,7 @@ def sinusoids(length: int, width: int) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()], dim=1)
 
 
-class _Stack(nn.Module):
+class _TransformerStack(nn.Module):
     """What the encoder and decoder have around their layers."""
 
     positions: Tensor
@@ -79,69 +81,77 @@ class _Stack(nn.Module):
         return self.dropout(torch.add(places, self.embed_tokens(tokens), alpha=scale))
 
 
-class Encoder(_Stack):
+class TransformerEncoder(_TransformerStack):
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         super().__init__(settings, vocabulary_size)
-        self.layers = nn.ModuleList(EncoderLayer(settings) for _ in range(settings.encoder_layers))
+        self.layers = nn.ModuleList(
+            TransformerEncoderLayer(settings) for _ in range(settings.encoder_layers)
+        )
 
-    def forward(self, source: Packed, grid: AttentionLayout) -> Tensor:
+    def forward(self, source: Packed, layout: AttentionLayout) -> Tensor:
         """(tokens, width)."""
         x = self.embed(source.tokens, source.positions)
         mask = source.mask(source, x.dtype)
-        for layer in cast(Iterable[EncoderLayer], self.layers):
-            x = layer(x, partial(_attend_to_self, layer.self_attn, grid, mask))
+        for layer in cast(Iterable[TransformerEncoderLayer], self.layers):
+            x = layer(x, partial(_attend_to_self, layer.self_attn, layout, mask))
         return self.layer_norm(x)
 
 
-class Decoder(_Stack):
+class TransformerDecoder(_TransformerStack):
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         super().__init__(settings, vocabulary_size)
-        self.layers = nn.ModuleList(DecoderLayer(settings) for _ in range(settings.decoder_layers))
+        self.layers = nn.ModuleList(
+            TransformerDecoderLayer(settings) for _ in range(settings.decoder_layers)
+        )
         self.output_projection = nn.Linear(settings.width, vocabulary_size, bias=False)
         nn.init.normal_(self.output_projection.weight, std=settings.width**-0.5)
 
     def forward(
-        self, previous: Packed, source: Packed, source_grid: AttentionLayout, encoded: Tensor
+        self,
+        prev_output_tokens: Packed,
+        source: Packed,
+        source_layout: AttentionLayout,
+        encoded: Tensor,
     ) -> Tensor:
-        x, grid = (
-            self.embed(previous.tokens, previous.positions),
-            AttentionLayout(previous, self.heads),
-        )
-        own_mask = previous.mask(previous, x.dtype, causal=True)
-        source_mask = previous.mask(source, x.dtype)
-        for layer, keys, values in self.reading(encoded, source_grid):
+        x = self.embed(prev_output_tokens.tokens, prev_output_tokens.positions)
+        layout = AttentionLayout(prev_output_tokens, self.heads)
+        own_mask = prev_output_tokens.mask(prev_output_tokens, x.dtype, causal=True)
+        source_mask = prev_output_tokens.mask(source, x.dtype)
+        for layer, keys, values in self.layers_with_source(encoded, source_layout):
             x = layer(
                 x,
-                partial(_attend_to_self, layer.self_attn, grid, own_mask),
-                partial(_attend_to_source, layer.encoder_attn, grid, keys, values, source_mask),
+                partial(_attend_to_self, layer.self_attn, layout, own_mask),
+                partial(_attend_to_source, layer.encoder_attn, layout, keys, values, source_mask),
             )
         return self.layer_norm(x)
 
-    def reading(
-        self, encoded: Tensor, grid: AttentionLayout
-    ) -> Iterator[tuple["DecoderLayer", Tensor, Tensor]]:
+    def layers_with_source(
+        self, encoded: Tensor, layout: AttentionLayout
+    ) -> Iterator[tuple["TransformerDecoderLayer", Tensor, Tensor]]:
         """Each layer, with its keys and values for the source."""
-        for layer in cast(Iterable[DecoderLayer], self.layers):
+        for layer in cast(Iterable[TransformerDecoderLayer], self.layers):
             projected = functional.linear(encoded, *layer.encoder_attn.key_value())
-            keys, values = grid.spread(projected, parts=2)
+            keys, values = layout.spread(projected, parts=2)
             yield layer, keys, values
 
 
-def _attend_to_self(attention: Attention, grid: AttentionLayout, mask: Tensor, x: Tensor) -> Tensor:
+def _attend_to_self(
+    attention: Attention, layout: AttentionLayout, mask: Tensor, x: Tensor
+) -> Tensor:
     projected = functional.linear(x, *attention.query_key_value())
-    return grid.collect(attention(*grid.spread(projected, parts=3), mask))
+    return layout.collect(attention(*layout.spread(projected, parts=3), mask))
 
 
 def _attend_to_source(
     attention: Attention,
-    grid: AttentionLayout,
+    layout: AttentionLayout,
     keys: Tensor,
     values: Tensor,
     mask: Tensor,
     x: Tensor,
 ) -> Tensor:
-    (queries,) = grid.spread(attention.q_proj(x), parts=1)
-    return grid.collect(attention(queries, keys, values, mask))
+    (queries,) = layout.spread(attention.q_proj(x), parts=1)
+    return layout.collect(attention(queries, keys, values, mask))
 
 
 class _Layer(nn.Module):
@@ -166,17 +176,17 @@ class _Layer(nn.Module):
             return self.dropout.add(x, output(block(norm(x))))
         return norm(self.dropout.add(x, output(block(x))))
 
-    def expand(self, x: Tensor) -> Tensor:
+    def ffn_hidden(self, x: Tensor) -> Tensor:
         return self.activation_dropout(self.activation(self.fc1(x)))
 
 
-class EncoderLayer(_Layer):
+class TransformerEncoderLayer(_Layer):
     def forward(self, x: Tensor, to_self: Attend) -> Tensor:
         x = self.residual(x, self.self_attn_layer_norm, to_self, self.self_attn.out_proj)
-        return self.residual(x, self.final_layer_norm, self.expand, self.fc2)
+        return self.residual(x, self.final_layer_norm, self.ffn_hidden, self.fc2)
 
 
-class DecoderLayer(_Layer):
+class TransformerDecoderLayer(_Layer):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
         self.encoder_attn = Attention(settings.width, settings.heads, settings.attention_dropout)
@@ -185,35 +195,35 @@ class DecoderLayer(_Layer):
     def forward(self, x: Tensor, to_self: Attend, to_source: Attend) -> Tensor:
         x = self.residual(x, self.self_attn_layer_norm, to_self, self.self_attn.out_proj)
         x = self.residual(x, self.encoder_attn_layer_norm, to_source, self.encoder_attn.out_proj)
-        return self.residual(x, self.final_layer_norm, self.expand, self.fc2)
+        return self.residual(x, self.final_layer_norm, self.ffn_hidden, self.fc2)
 
 
-class _CachedDecoder(DecoderState):
+class _TransformerState(DecoderState):
     def __init__(
-        self, decoder: Decoder, source: Packed, grid: AttentionLayout, encoded: Tensor
+        self, decoder: TransformerDecoder, source: Packed, layout: AttentionLayout, encoded: Tensor
     ) -> None:
         mask = source.mask(source, encoded.dtype)[:, :, :1]
         self._decoder, self._position = decoder, 0
-        self._ancestry = Backpointers(decoder.heads)
+        self._backpointers = Backpointers(decoder.heads)
         self._layers = [
             (
                 layer,
-                TargetCache(layer.self_attn, self._ancestry),
+                TargetCache(layer.self_attn, self._backpointers),
                 SourceCache(layer.encoder_attn, keys, values, mask),
             )
-            for layer, keys, values in decoder.reading(encoded, grid)
+            for layer, keys, values in decoder.layers_with_source(encoded, layout)
         ]
 
     def step(self, tokens: Tensor) -> Tensor:
         x = self._decoder.embed(tokens, torch.full_like(tokens, self._position))
-        self._ancestry.add_step(len(tokens), tokens.device)
+        self._backpointers.add_step(len(tokens), tokens.device)
         for layer, target, source in self._layers:
             x = layer(x, target.attend, source.attend)
         self._position += 1
         return self._decoder.layer_norm(x)
 
-    def keep(self, rows: Tensor, sentences: Tensor | None = None) -> None:
-        self._ancestry.keep(rows)
+    def reorder(self, rows: Tensor, sentences: Tensor | None = None) -> None:
+        self._backpointers.reorder(rows)
         if sentences is not None:
             for _, _, source in self._layers:
-                source.keep(sentences)
+                source.reorder(sentences)

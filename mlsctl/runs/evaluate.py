@@ -57,7 +57,7 @@ def evaluate(
         lines = [Line(*line) for line in zip(sources, references.plain, found, strict=True)]
         scores = score_translations(dataset, split, [best for best, *_ in found])
         if evaluation.exists:
-            Diagnostics(run).forget(evaluation.key, split)
+            Diagnostics(run).invalidate(evaluation.key, split)
         evaluation.write(description, lines, scores)
         return run.evaluation(evaluation.key)
 

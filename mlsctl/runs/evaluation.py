@@ -68,7 +68,7 @@ class Translation:
     tokenized: str
     subwords: list[str]
     log_probs: list[float]
-    """The model's natural log-probability of each subword, and last of the end mark."""
+    """The model's natural log-probability of each subword, and last of EOS."""
     score: float
     """What ranks it among the translations of its line."""
     reached_limit: bool = False

@@ -9,7 +9,7 @@ from mlsctl.data.bpe import join_subwords
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.dictionary import Dictionary
 from mlsctl.data.text import TextProcessor, looks_tokenized
-from mlsctl.decoding.decode import decode, written_tokens
+from mlsctl.decoding.decode import decode
 from mlsctl.decoding.search import Hypothesis
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import DamagedFileError, MlsctlError, require_list
@@ -164,7 +164,7 @@ class Translator:
         return TextProcessor(processor.lang, settings).corpus_tokens
 
     def _as_text(self, hypothesis: Hypothesis) -> Translation:
-        tokens, log_probs = written_tokens(hypothesis)
+        tokens, log_probs = hypothesis.written()
         subwords = self._target.decode(tokens)
         tokenized = join_subwords(subwords)
         rounded = [round(log_prob, 6) for log_prob in log_probs]

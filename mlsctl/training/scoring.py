@@ -93,7 +93,7 @@ def scores_as_stored(
 
 def validation_bleu(model: "TranslationModel", job: "Job") -> float:
     """sacreBLEU, as it is reported for a test set. `model` must be in evaluation mode."""
-    from mlsctl.decoding.decode import decode, written_tokens
+    from mlsctl.decoding.decode import decode
 
     dataset, settings = job.dataset, job.settings
     found = decode(
@@ -104,7 +104,7 @@ def validation_bleu(model: "TranslationModel", job: "Job") -> float:
         description="Validating",
     )
     _, dictionary = dataset.dictionaries(settings.vocab)
-    tokenized = [join_subwords(dictionary.decode(written_tokens(best)[0])) for best, *_ in found]
+    tokenized = [join_subwords(dictionary.decode(best.written()[0])) for best, *_ in found]
     plain = list(map(dataset.processor("target").detokenize, tokenized))
     scores = score_corpus(
         Texts(plain, tokenized),

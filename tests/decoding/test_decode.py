@@ -57,7 +57,7 @@ def test_batching_changes_nothing(model, settings):
 
 
 @pytest.mark.parametrize("settings", [{"beam": 4}, {"temperature": 1}])
-def test_batches_side_by_side_give_the_same_and_leave_the_threads_alone(model, settings):
+def test_batches_in_parallel_give_the_same_and_leave_the_threads_alone(model, settings):
     expected, before = tokens(run(model, **settings)), torch.get_num_threads()
     torch.set_num_threads(3)
     try:

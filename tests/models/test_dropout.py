@@ -14,7 +14,7 @@ def test_drops_at_its_rate_in_every_lane_and_keeps_the_mean(rate):
     assert out.max() == pytest.approx(1 / (1 - rate), rel=1e-3)
 
 
-def test_lanes_of_one_draw_are_independent():
+def test_the_four_elements_of_one_draw_are_independent():
     torch.manual_seed(0)
     correlations = torch.corrcoef(Dropout(0.5)(torch.ones(200_000, 4)).T)
     torch.testing.assert_close(correlations, torch.eye(4), atol=0.01, rtol=0)

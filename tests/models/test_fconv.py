@@ -28,7 +28,7 @@ def test_a_search_that_reorders_and_drops_rows_equals_all_at_once():
     for tokens in previous.T[:5]:
         state.step(tokens)
     rows = torch.tensor([3, 2])
-    state.keep(rows, sentences=torch.tensor([1]))
+    state.reorder(rows, sentences=torch.tensor([1]))
     steps = torch.stack([state.step(tokens) for tokens in previous[rows].T[5:]], dim=1)
     torch.testing.assert_close(steps, model(source[[1, 1]], previous[rows])[:, 5:])
 

@@ -18,12 +18,11 @@ from mlsctl.metrics.scores import require_same_length
 FREQUENCY_EDGES = (1, 2, 3, 4, 5, 10, 100, 1000)
 LENGTH_EDGES = (10, 20, 30, 40, 50, 60)
 BLEU_EDGES = (10, 20, 30, 40, 50, 60, 70, 80, 90)
-
-Buckets = list[dict[str, Any]]
-
 RARE_BELOW = 10
 SHORT_BELOW = 10
 GOOD_FROM = 30
+
+Buckets = list[dict[str, Any]]
 
 
 def compare_buckets(
@@ -46,6 +45,40 @@ def compare_buckets(
         "bleu_by_length": _bleu_by_length(statistics),
         "sentence_bleu": _sentence_bleu_histogram(statistics),
     }
+
+
+def rare_word_f1(
+    outputs: Sequence[str], references: Sequence[str], frequencies: Mapping[str, int]
+) -> Estimate:
+    """F1, as a percentage, of the words that `frequencies` has fewer than `RARE_BELOW` times."""
+    require_list(outputs, "outputs")
+    require_list(references, "references")
+
+    def rare(line: str) -> Counter[str]:
+        return Counter(word for word in line.split() if frequencies.get(word, 0) < RARE_BELOW)
+
+    pairs = [(rare(a), rare(b)) for a, b in zip(outputs, references, strict=True)]
+    return rate([2 * (a & b).total() for a, b in pairs], [(a + b).total() for a, b in pairs])
+
+
+def bleu_estimate(bleu: Score) -> Estimate:
+    resampled = value_of(bleu.metric, bootstrap_totals(bleu.statistics))
+    return Estimate(bleu.value, central_interval(resampled))
+
+
+def short_sentence_bleu(bleu: Score) -> Estimate:
+    """Of the sentences whose reference has fewer than `SHORT_BELOW` words, if there are enough."""
+    short = bleu.statistics[bleu.statistics[:, 1] < SHORT_BELOW]
+    if len(short) < MIN_CASES:
+        return Estimate()
+    return bleu_estimate(Score(bleu.metric, bleu.signature, short))
+
+
+def good_sentences(histogram: Buckets) -> Estimate:
+    """The percentage of sentences with a sentence BLEU of `GOOD_FROM` or more."""
+    lowest = (0, *BLEU_EDGES)
+    pairs = zip(lowest, histogram, strict=True)
+    return rate([low >= GOOD_FROM for low, bucket in pairs for _ in range(bucket["sentences"])])
 
 
 def _word_f1(
@@ -102,37 +135,3 @@ def _bleu_statistics(output: Words, reference: Words) -> list[int]:
 def _labels(edges: Sequence[int]) -> list[str]:
     inner = [str(low) if high == low + 1 else f"[{low},{high})" for low, high in pairwise(edges)]
     return [f"<{edges[0]}", *inner, f">={edges[-1]}"]
-
-
-def rare_word_f1(
-    outputs: Sequence[str], references: Sequence[str], frequencies: Mapping[str, int]
-) -> Estimate:
-    """F1, as a percentage, of the words that `frequencies` has fewer than `RARE_BELOW` times."""
-    require_list(outputs, "outputs")
-    require_list(references, "references")
-
-    def rare(line: str) -> Counter[str]:
-        return Counter(word for word in line.split() if frequencies.get(word, 0) < RARE_BELOW)
-
-    pairs = [(rare(a), rare(b)) for a, b in zip(outputs, references, strict=True)]
-    return rate([2 * (a & b).total() for a, b in pairs], [(a + b).total() for a, b in pairs])
-
-
-def bleu_estimate(bleu: Score) -> Estimate:
-    resampled = value_of(bleu.metric, bootstrap_totals(bleu.statistics))
-    return Estimate(bleu.value, central_interval(resampled))
-
-
-def short_sentence_bleu(bleu: Score) -> Estimate:
-    """Of the sentences whose reference has fewer than `SHORT_BELOW` words, if there are enough."""
-    short = bleu.statistics[bleu.statistics[:, 1] < SHORT_BELOW]
-    if len(short) < MIN_CASES:
-        return Estimate()
-    return bleu_estimate(Score(bleu.metric, bleu.signature, short))
-
-
-def good_sentences(histogram: Buckets) -> Estimate:
-    """The percentage of sentences with a sentence BLEU of `GOOD_FROM` or more."""
-    lowest = (0, *BLEU_EDGES)
-    pairs = zip(lowest, histogram, strict=True)
-    return rate([low >= GOOD_FROM for low, bucket in pairs for _ in range(bucket["sentences"])])

@@ -18,6 +18,7 @@ from mlsctl.metrics.resampling import SEED
 Classifier = Callable[[Sequence[str], Sequence[bool], Sequence[str]], Sequence[bool]]
 """Learns from texts and whether each is generated, then says the same of other texts."""
 
+# For fine-tuning BERT.
 EPOCHS = 3
 BATCH = 16
 MAX_TOKENS = 128
@@ -26,7 +27,7 @@ WARMUP_SHARE = 0.1
 RATE_TIMES_WIDTH = 3e-5 * 768
 
 
-class Split(NamedTuple):
+class TrainTestSplit(NamedTuple):
     """Line numbers in four equal parts. No line, and no repeat of one, is in two of them."""
 
     train_generated: Sequence[int]
@@ -35,17 +36,27 @@ class Split(NamedTuple):
     test_human: Sequence[int]
 
 
-def split_lines(references: Sequence[Words], sources: Sequence[Words] | None = None) -> Split:
-    """A seeded split of the lines, less those that repeat an earlier reference or source."""
+def split_lines(
+    references: Sequence[Words], sources: Sequence[Words] | None = None
+) -> TrainTestSplit:
+    """A seeded split of the lines, without those that repeat an earlier reference or source."""
     lines = _first_occurrences(references)
     if sources is not None:
         lines &= _first_occurrences(sources)
     shuffled = np.random.default_rng(SEED).permutation(sorted(lines))
-    return Split(*shuffled[: len(lines) // 4 * 4].reshape(4, len(lines) // 4).tolist())
+    return TrainTestSplit(*shuffled[: len(lines) // 4 * 4].reshape(4, len(lines) // 4).tolist())
+
+
+def _first_occurrences(sentences: Sequence[Words]) -> set[int]:
+    first: dict[tuple[str, ...], int] = {}
+    return {first.setdefault(tuple(words), line) for line, words in enumerate(sentences)}
 
 
 def accuracy(
-    outputs: Sequence[Words], references: Sequence[Words], split: Split, classify: Classifier
+    outputs: Sequence[Words],
+    references: Sequence[Words],
+    split: TrainTestSplit,
+    classify: Classifier,
 ) -> Estimate:
     def texts(generated: Sequence[int], human: Sequence[int]) -> list[str]:
         sentences = [outputs[line] for line in generated] + [references[line] for line in human]
@@ -72,11 +83,6 @@ def tfidf_classifier(
         return [False] * len(test)
     model = LogisticRegression().fit(vectorizer.fit_transform(train), labels)
     return model.predict(vectorizer.transform(test)).tolist()
-
-
-def _first_occurrences(sentences: Sequence[Words]) -> set[int]:
-    first: dict[tuple[str, ...], int] = {}
-    return {first.setdefault(tuple(words), line) for line, words in enumerate(sentences)}
 
 
 def default_model(lang: str) -> str:

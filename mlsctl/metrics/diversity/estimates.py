@@ -14,7 +14,7 @@ from mlsctl.metrics.resampling import LEVEL
 MIN_CASES = 20
 
 Z = NormalDist().inv_cdf(1 - LEVEL / 2)
-"""How many standard errors an interval reaches to either side."""
+"""An interval's half-width, in standard errors."""
 
 
 @dataclass(frozen=True)
@@ -67,5 +67,6 @@ def estimate_in(record: Mapping[str, Any], key: str) -> Estimate:
 def _wilson(share: float, cases: float) -> tuple[float, float]:
     weight = Z**2 / cases
     middle = (share + weight / 2) / (1 + weight)
-    reach = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
-    return 100 * min(max(middle - reach, 0), share), 100 * max(min(middle + reach, 1), share)
+    half_width = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
+    low, high = max(middle - half_width, 0), min(middle + half_width, 1)
+    return 100 * min(low, share), 100 * max(high, share)

@@ -19,7 +19,7 @@ _MOSES_ENTITY = re.compile(r"&(?:amp|lt|gt|apos|quot|#91|#93|#124);")
 
 PUNCTUATION = frozenset([".", ",", "?", "!", '"', "'", "...", "!!!", "?!", "!?", ";", ":"])
 
-HALVINGS = 100
+SPLIT_HALVES = 100
 
 
 class Measure(NamedTuple):
@@ -79,24 +79,27 @@ def leakage(token_classes: Sequence[Sequence[int]]) -> dict[str, Estimate]:
     }
 
 
-# The outputs of one half of the sentences are set against the references of the other half. Human
-# text against itself then gives the distance that chance alone makes at that size.
 def ngram_l1(outputs: Sequence[Words], references: Sequence[Words], order: int) -> Estimate:
-    return _between_halves([ngrams(words, order) for words in (*outputs, *references)])
+    return _split_half_l1([ngrams(words, order) for words in (*outputs, *references)])
 
 
 def length_l1(outputs: Sequence[Words], references: Sequence[Words]) -> Estimate:
-    return _between_halves([[len(words)] for words in (*outputs, *references)])
+    return _split_half_l1([[len(words)] for words in (*outputs, *references)])
 
 
-def _between_halves(sentences: Sequence[Iterable[Hashable]]) -> Estimate:
-    """The mean and spread over seeded halvings. Outputs come first, then as many references."""
+def _split_half_l1(sentences: Sequence[Iterable[Hashable]]) -> Estimate:
+    """The L1 distance's mean and spread over seeded split halves.
+
+    Outputs come first, then as many references. The outputs of one half of the sentences are set
+    against the references of the other, so human text against itself gives the distance that
+    chance alone makes at that size.
+    """
     ids: dict[Hashable, int] = {}
     rows = [[ids.setdefault(item, len(ids)) for item in items] for items in sentences]
     size = len(rows) // 2
     outputs, references = _Histograms(rows[:size], len(ids)), _Histograms(rows[size:], len(ids))
     generator, distances = np.random.default_rng(SEED), []
-    for _ in range(HALVINGS):
+    for _ in range(SPLIT_HALVES):
         half = generator.permutation(size) < size // 2
         first, second = outputs.of(half), references.of(~half)
         if first.any() and second.any():

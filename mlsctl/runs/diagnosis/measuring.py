@@ -13,9 +13,14 @@ from mlsctl.data.layout import Side, Vocab
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError
 from mlsctl.files import file_sha256, fingerprint
-from mlsctl.metrics.diversity import buckets as summaries
 from mlsctl.metrics.diversity import discriminators
-from mlsctl.metrics.diversity.buckets import compare_buckets
+from mlsctl.metrics.diversity.buckets import (
+    bleu_estimate,
+    compare_buckets,
+    good_sentences,
+    rare_word_f1,
+    short_sentence_bleu,
+)
 from mlsctl.metrics.diversity.discriminators import BertClassifier, Classifier, default_model
 from mlsctl.metrics.diversity.estimates import estimates_json
 from mlsctl.metrics.diversity.measures import words_of
@@ -27,12 +32,11 @@ from mlsctl.runs.evaluation import FINAL, Evaluation
 from mlsctl.runs.store import Run
 
 _KEY_LENGTH = 8
-
 _PAIRS_A_STEP = 10_000
 
 
 class Decodings:
-    """For a caller that holds the run. It imports torch only when something is to be decoded."""
+    """A locked run's evaluations, by point. torch is imported only if one has to be decoded."""
 
     def __init__(
         self, run: Run, *, device: str | None, threads: int | None, batch_size: int | None
@@ -64,6 +68,8 @@ class Decodings:
 
 @dataclass(frozen=True)
 class DiversityConfig:
+    """The pronoun lists and the BERT discriminator that a diagnosis measures with."""
+
     pronouns: Pronouns | None
     bert: dict[str, str] | None
     """As `Sweep.bert`. Results that are stored for it are shown even without a classifier."""
@@ -116,6 +122,8 @@ def count_words(lines: Iterable[str]) -> Counter[str]:
 
 @dataclass(frozen=True)
 class DatasetTexts:
+    """What the measures read of a dataset: its tokenised text, word counts and token classes."""
+
     dataset: Dataset
     vocab: Vocab
 
@@ -169,20 +177,20 @@ class DatasetTexts:
 
 @dataclass(frozen=True)
 class Measurer:
-    """For a caller that holds the run."""
+    """The panels of one split of a locked run, each stored in its `Diagnostics`."""
 
     split: str
     decodings: Decodings
     texts: DatasetTexts
-    instruments: DiversityConfig
+    config: DiversityConfig
 
     def panel(self, point: Point, checkpoint: str = FINAL) -> Panel:
-        name = f"{self._name(point, checkpoint)}.panel-{self.instruments.pronouns_key}"
-        return self._store.remembered(name, lambda: self._measure(point, checkpoint))
+        name = f"{self._name(point, checkpoint)}.panel-{self.config.pronouns_key}"
+        return self._store.get_or_compute(name, lambda: self._measure(point, checkpoint))
 
     def with_buckets(self, point: Point, checkpoint: str = FINAL) -> Panel:
         name = f"{self._name(point, checkpoint)}.buckets"
-        buckets = self._store.remembered(name, lambda: self._buckets(point, checkpoint))
+        buckets = self._store.get_or_compute(name, lambda: self._buckets(point, checkpoint))
         return _joined(self.panel(point, checkpoint), buckets)
 
     def with_bert(self, point: Point, *, fine_tune: bool = True) -> Panel:
@@ -192,8 +200,8 @@ class Measurer:
 
     def human(self) -> Panel:
         name = f"{self.split}-human"
-        panel = self._store.remembered(
-            f"{name}.panel-{self.instruments.pronouns_key}",
+        panel = self._store.get_or_compute(
+            f"{name}.panel-{self.config.pronouns_key}",
             lambda: self._diversity.human(self.texts.reference_classes(self.split)),
         )
         return self._add_bert(panel, name, lambda: self._references, fine_tune=True)
@@ -201,9 +209,9 @@ class Measurer:
     def training(self) -> Panel:
         if not self.texts.has_training_text:
             return estimates_json({})
-        return self._store.remembered(
-            f"train-human.panel-{self.instruments.pronouns_key}",
-            lambda: training_baselines(self.texts.training_pairs(), self.instruments.pronouns),
+        return self._store.get_or_compute(
+            f"train-human.panel-{self.config.pronouns_key}",
+            lambda: training_baselines(self.texts.training_pairs(), self.config.pronouns),
         )
 
     def _measure(self, point: Point, checkpoint: str) -> Panel:
@@ -211,7 +219,7 @@ class Measurer:
         outputs = [line.translations[0] for line in evaluation.lines()]
         classes = self.texts.output_classes(output.subwords for output in outputs)
         panel = self._diversity.measure([output.tokenized for output in outputs], classes)
-        bleu = estimates_json({"bleu": summaries.bleu_estimate(evaluation.score("bleu"))})
+        bleu = estimates_json({"bleu": bleu_estimate(evaluation.score("bleu"))})
         described = {"evaluation": evaluation.key, "checkpoint": checkpoint, **point._asdict()}
         return described | evaluation.values | _joined(bleu, panel)
 
@@ -221,21 +229,21 @@ class Measurer:
         buckets = compare_buckets(outputs, references, frequencies)
         bleu = self.decodings.evaluate(self.split, point, checkpoint).score("bleu_tok")
         estimates = {
-            "rare_word_f1": summaries.rare_word_f1(outputs, references, frequencies),
-            "short_sentence_bleu": summaries.short_sentence_bleu(bleu),
-            "good_sentences": summaries.good_sentences(buckets["sentence_bleu"]),
+            "rare_word_f1": rare_word_f1(outputs, references, frequencies),
+            "short_sentence_bleu": short_sentence_bleu(bleu),
+            "good_sentences": good_sentences(buckets["sentence_bleu"]),
         }
         return estimates_json(estimates) | {"buckets": buckets}
 
     def _add_bert(
         self, panel: Panel, name: str, outputs: Callable[[], Sequence[str]], fine_tune: bool
     ) -> Panel:
-        bert, classifier = self.instruments.bert, self.instruments.classifier
+        bert, classifier = self.config.bert, self.config.classifier
         if bert is None:
             return panel
         name = f"{name}.bert-{bert['key']}"
         if classifier and fine_tune:
-            self._store.remembered(name, lambda: self._discriminate(outputs(), classifier))
+            self._store.get_or_compute(name, lambda: self._discriminate(outputs(), classifier))
         found = self._store.stored(name)
         return _joined(panel, found) if found else panel
 
@@ -268,7 +276,7 @@ class Measurer:
 
     @cached_property
     def _diversity(self) -> DiversityPanel:
-        return DiversityPanel(self._references, self._sources, pronouns=self.instruments.pronouns)
+        return DiversityPanel(self._references, self._sources, pronouns=self.config.pronouns)
 
 
 def _joined(first: Panel, second: Panel) -> Panel:

@@ -70,7 +70,7 @@ class Sweep:
 
 @dataclass(frozen=True)
 class Gap:
-    """An early checkpoint's beam-search BLEU, less the final model's sampled BLEU."""
+    """An early checkpoint's beam-search BLEU, minus the final model's sampled BLEU."""
 
     split: str
     searched_bleu: float
@@ -153,13 +153,13 @@ class Diagnostics:
     def stored(self, name: str) -> Panel | None:
         return _read(self._measure_file(name), Panel, dict)
 
-    def remembered(self, name: str, measure: Callable[[], Panel]) -> Panel:
+    def get_or_compute(self, name: str, measure: Callable[[], Panel]) -> Panel:
         """What is stored under this name, measured first if need be."""
         if (found := self.stored(name)) is None:
             write_json(self._measure_file(name), found := measure())
         return found
 
-    def forget(self, key: str, split: str) -> None:
+    def invalidate(self, key: str, split: str) -> None:
         """Drop what was measured on a damaged evaluation, and on the references beside it."""
         if key in self.evaluation_keys():
             for name in (f"sweep-{split}.json", "matched.json"):
