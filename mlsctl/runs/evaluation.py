@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -10,10 +9,11 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
 from mlsctl.files import atomic_write, file_sha256, fingerprint, remove_folder, write_json
+from mlsctl.runs import legacy
 from mlsctl.runs.records import EvaluationRecord, read_record
 
 if TYPE_CHECKING:
@@ -30,17 +30,6 @@ _RECORD_FILE, _TEXT_FILE, _LINES_FILE = "evaluation.json", "hypotheses.txt", "hy
 
 _KEY = re.compile(r"(.+)-(final|epoch-\d+|update-\d+)-((?:beam|sample)\d.*)")
 _SETTING = re.compile(r"([a-z_]+)(-?\d[\d.]*(?:e[+-]\d+)?)")
-
-# What release 0.2.0 left out of a key: each setting at this value.
-_FIRST_DEFAULTS = {
-    "length_penalty": 1.0,
-    "top_k": None,
-    "top_p": None,
-    "sampling_seed": 1,
-    "nbest": 1,
-    "max_len_a": 0.0,
-    "max_len_b": 200,
-}
 
 
 def evaluation_key(split: str, checkpoint: str, decoding: "DecodingSettings") -> str:
@@ -107,11 +96,7 @@ class Evaluation:
         if "sha256" in record:
             is_intact = record["sha256"] == _record_sha256(record)
         else:
-            is_intact = (
-                "reached_limit" not in record
-                and self._agrees_with_statistics(record)
-                and self._agrees_with_key(record)
-            )
+            is_intact = legacy.is_intact(self, record)
         if not is_intact:
             raise self._damage(_RECORD_FILE, "is damaged or was edited")
         if "sha256" not in record and self._has_other_test_set(record):
@@ -119,17 +104,22 @@ class Evaluation:
             raise self._damage(_RECORD_FILE, f"has scores on other text than the {data}")
         return record
 
+    @property
+    def has_first_layout(self) -> bool:
+        """Whether a release up to 0.2.0 stored it."""
+        return "sha256" not in self.record
+
     @cached_property
     def decoding(self) -> "DecodingSettings":
         return self._parsed(self.record)
 
-    @property
+    @cached_property
     def decoding_name(self) -> str:
         """The decoding as a table's column knows it: without a limit that cut no output short."""
         free = self.decoding.without_limit()
-        if self._has_first_default_limit:
+        if legacy.has_default_limit(self.record):
             # Such runs shared a column when they were made. Only a known difference parts them.
-            return self.decoding.label if self._cut_below(free) else free.label
+            return self.decoding.label if legacy.was_cut_short(self) else free.label
         return free.label if self.count_at_limit == 0 else self.decoding.label
 
     @property
@@ -142,9 +132,7 @@ class Evaluation:
         """The same, but None where it was not stored and the files that would tell are gone."""
         if "reached_limit" in self.record:
             return self.record["reached_limit"]
-        if self._lengths is None or (limits := self._limits(self._lengths)) is None:
-            return None
-        return sum(length >= limit for length, limit in zip(self._lengths, limits, strict=True))
+        return legacy.count_at_limit(self)
 
     def has_output_of(self, decoding: "DecodingSettings") -> bool:
         """Whether it is this decoding, or differs only in a former default that cut nothing."""
@@ -154,9 +142,9 @@ class Evaluation:
             return False
         if self.decoding.label == decoding.label:
             return True
-        if not self._has_first_default_limit or decoding != decoding.without_limit():
+        if not legacy.has_default_limit(self.record) or decoding != decoding.without_limit():
             return False
-        return self._cut_below(decoding) is False
+        return legacy.was_cut_short(self) is False
 
     @property
     def values(self) -> dict[str, float]:
@@ -173,18 +161,24 @@ class Evaluation:
 
         if metric not in self.values:
             raise MlsctlError(f"There is no metric '{metric}'.", suggest(metric, self.values))
-        statistics = self._statistics()[metric]
+        statistics = self.statistics()[metric]
         whole = Score(metric, self.record["scores"][metric]["signature"], statistics)
         return whole.part(self.parts[part]) if part else whole
 
+    def statistics(self) -> dict[str, "Array"]:
+        """Each metric's per-sentence statistics."""
+        from safetensors.numpy import load
+
+        return load(self._read_checked(STATISTICS_FILE))
+
     def lines(self) -> list[Line]:
         _ = self.record
-        return [_line(**json.loads(row)) for row in self._intact(_LINES_FILE).splitlines()]
+        return [_line(**json.loads(row)) for row in self._read_checked(_LINES_FILE).splitlines()]
 
     def texts(self) -> list[str]:
         """The translations that were scored, as `text_file` has them."""
         _ = self.record
-        return self._intact(_TEXT_FILE).decode().split("\n")[:-1]
+        return self._read_checked(_TEXT_FILE).decode().split("\n")[:-1]
 
     def to_json(self) -> dict[str, Any]:
         record = self.record
@@ -237,39 +231,7 @@ class Evaluation:
 
     def check_files(self) -> None:
         for name in self.record["files"]:
-            self._intact(name)
-
-    @cached_property
-    def _unchecked_record(self) -> EvaluationRecord:
-        try:
-            return cast(EvaluationRecord, read_record(self.folder / _RECORD_FILE, EvaluationRecord))
-        except DamagedFileError:
-            raise self._damage(_RECORD_FILE) from None
-
-    def _parsed(self, record: EvaluationRecord) -> "DecodingSettings":
-        from mlsctl.decoding.settings import DecodingSettings
-
-        try:
-            return DecodingSettings.parse(record["decoding"])
-        except MlsctlError:
-            raise self._damage(_RECORD_FILE) from None
-
-    def _intact(self, name: str) -> bytes:
-        """A file's content, provided that it still has its recorded hash."""
-        path = self.folder / name
-        content = path.read_bytes() if path.is_file() else None
-        recorded = self._unchecked_record["files"].get(name)
-        if content is None or hashlib.sha256(content).hexdigest() != recorded:
-            raise self._damage(name)
-        return content
-
-    def _statistics(self) -> dict[str, "Array"]:
-        from safetensors.numpy import load
-
-        return load(self._intact(STATISTICS_FILE))
-
-    def _damage(self, name: str, fault: str = "is missing or damaged") -> DamagedFileError:
-        return DamagedFileError(f"{self.folder / name} {fault}.", self.remedy)
+            self._read_checked(name)
 
     @property
     def remedy(self) -> str:
@@ -282,96 +244,39 @@ class Evaluation:
             words += ["--set", f"{setting}={value}"]
         return f"`{shlex.join(words)}` makes it again."
 
-    @property
-    def has_first_layout(self) -> bool:
-        """Up to release 0.2.0, a record had no hash and no count. What follows stands in."""
-        return "sha256" not in self.record
+    @cached_property
+    def _unchecked_record(self) -> EvaluationRecord:
+        try:
+            return read_record(self.folder / _RECORD_FILE, EvaluationRecord)
+        except DamagedFileError:
+            raise self._damage(_RECORD_FILE) from None
 
-    def _agrees_with_statistics(self, record: EvaluationRecord) -> bool:
-        from mlsctl.metrics.base import Score
+    def _parsed(self, record: EvaluationRecord) -> "DecodingSettings":
+        from mlsctl.decoding.settings import DecodingSettings
 
-        if not self.has_statistics:
-            return True
-        statistics, scores = self._statistics(), record["scores"]
-        if statistics.keys() != scores.keys():
-            return False
-        ends = [0, *(end for bounds in record["parts"].values() for end in bounds)]
-        ends.append(len(statistics["bleu"]) if record["parts"] else 0)
-        return ends[::2] == ends[1::2] and all(
-            math.isclose(scores[metric]["value"], Score(metric, "", rows).value, abs_tol=1e-9)
-            for metric, rows in statistics.items()
-        )
+        try:
+            return DecodingSettings.parse(record["decoding"])
+        except MlsctlError:
+            raise self._damage(_RECORD_FILE) from None
 
-    def _agrees_with_key(self, record: EvaluationRecord) -> bool:
-        decoding, label = record["decoding"], record["decoding_label"]
-        if temperature := decoding.get("temperature"):
-            method, unused = f"sample{temperature:g}", {"length_penalty"}
-        else:
-            method = f"beam{decoding.get('beam') if temperature is None else 1}"
-            unused = {"top_k", "top_p", "sampling_seed"}
-        changed = [
-            f"{key}{decoding.get(key)}"
-            for key, default in _FIRST_DEFAULTS.items()
-            if key not in unused and decoding.get(key) != default
-        ]
-        key = f"{record['split']}-{record['checkpoint']}-{label}"
-        return (self.key, label) == (key, "-".join([method, *changed]))
+    def _read_checked(self, name: str) -> bytes:
+        """A file's content, provided that it still has its recorded hash."""
+        path = self.folder / name
+        content = path.read_bytes() if path.is_file() else None
+        recorded = self._unchecked_record["files"].get(name)
+        if content is None or hashlib.sha256(content).hexdigest() != recorded:
+            raise self._damage(name)
+        return content
+
+    def _damage(self, name: str, fault: str = "is missing or damaged") -> DamagedFileError:
+        return DamagedFileError(f"{self.folder / name} {fault}.", self.remedy)
 
     def _has_other_test_set(self, record: EvaluationRecord) -> bool:
-        """That release scored against references without checking their hash."""
+        """Release 0.2.0 scored against references without checking their hash."""
         with suppress(MlsctlError, OSError):
             if (dataset := self.run.dataset()).sha256 == self.run.record.data.sha256:
                 return split_sha256(dataset, record["split"]) != record["test_set"]
         return False
-
-    @property
-    def _has_first_default_limit(self) -> bool:
-        return self.has_first_layout and "max_len" not in self.record["decoding_label"]
-
-    def _cut_below(self, decoding: "DecodingSettings") -> bool | None:
-        """Whether an output ended at its limit where `decoding` has more room. None if unknown."""
-        lengths = self._lengths
-        if self.decoding.nbest > 1:
-            lengths = [max(len(t.subwords) for t in line.translations) for line in self.lines()]
-        [own] = self.decoding.length_limits([0], self._max_positions)  # Alike for every line.
-        if lengths is not None and max(lengths, default=0) < own:
-            return False
-        if (other := self._limits_by_source(decoding)) is None:
-            return None
-        roomier = [line for line, limit in enumerate(other) if limit > own]
-        if lengths is None:
-            return None if roomier else False
-        return any(lengths[line] >= own for line in roomier)
-
-    @cached_property
-    def _lengths(self) -> list[int] | None:
-        """The subwords of each scored translation. Where there is no ECE, they are its words."""
-        from mlsctl.metrics.calibration import BINS
-
-        if not self.has_statistics:
-            return None
-        statistics = self._statistics()
-        metric, columns = ("ece", BINS) if "ece" in statistics else ("bleu_tok", 1)
-        return [round(count) for count in statistics[metric][:, :columns].sum(axis=1).tolist()]
-
-    def _limits(self, lengths: list[int]) -> list[int] | None:
-        """Limits that tell which outputs reached theirs, without the dataset where it can."""
-        [lowest] = self.decoding.length_limits([0], self._max_positions)
-        if not self.decoding.max_len_a or max(lengths, default=0) < lowest:
-            return [lowest] * len(lengths)
-        return self._limits_by_source(self.decoding)
-
-    def _limits_by_source(self, decoding: "DecodingSettings") -> list[int] | None:
-        with suppress(MlsctlError, OSError):
-            vocab = self.run.record.settings["vocab"]
-            source, _ = self.run.dataset().binarized(self.record["split"], vocab)
-            lengths = [len(source[line]) for line in range(len(source))]
-            return decoding.length_limits(lengths, self._max_positions)
-        return None
-
-    @property
-    def _max_positions(self) -> int:
-        return int(self.run.record.settings["max_positions"])
 
 
 def _record_sha256(record: Mapping[str, Any]) -> str:

@@ -1,23 +1,13 @@
-"""What a run's JSON files hold. Plain dataclasses, since listing runs has to start quickly."""
+"""What a run's JSON files hold, and reading them with their types checked."""
 
-import math
-from collections.abc import Callable
-from dataclasses import MISSING, dataclass, field, fields, is_dataclass
+import json
+from dataclasses import dataclass, field, is_dataclass
 from functools import cache
 from pathlib import Path
-from types import UnionType
-from typing import (
-    TYPE_CHECKING,
-    Annotated,
-    Any,
-    Literal,
-    NotRequired,
-    TypedDict,
-    get_args,
-    get_origin,
-    get_type_hints,
-    is_typeddict,
-)
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired, TypeVar, cast
+
+from pydantic import AfterValidator, ConfigDict, FiniteFloat, TypeAdapter, with_config
+from typing_extensions import TypedDict  # pydantic takes typing's only from Python 3.12.
 
 from mlsctl.errors import DamagedFileError
 from mlsctl.files import read_json
@@ -25,75 +15,44 @@ from mlsctl.files import read_json
 if TYPE_CHECKING:
     from mlsctl.data.dataset import Dataset
 
-
-Test = Callable[[Any], bool]
+T = TypeVar("T")
 
 Status = Literal["running", "interrupted", "failed", "finished"]
 
-
-# Nothing is converted, unlike with pydantic, and `runs` has no schemas to build as it starts.
-def read_record(path: Path, shape: Any) -> dict[str, Any]:
-    """The fields of a dataclass, which admits no others, or of a TypedDict, which does."""
-    record = read_json(path)
-    if not has_shape(record, shape):
-        raise DamagedFileError(f"{path} is damaged.")
-    return record
+NO_OTHER_KEYS = ConfigDict(extra="forbid")
 
 
-def has_shape(value: Any, shape: Any) -> bool:
-    return _test_for(shape)(value)
+def read_record(path: Path, schema: type[T]) -> T:
+    """A dataclass is built. A dictionary is returned as it is stored, since it may be hashed."""
+    stored = read_json(path)
+    try:
+        record = validate(stored, schema)
+    except ValueError:
+        raise DamagedFileError(f"{path} is damaged.") from None
+    return record if is_dataclass(schema) else cast(T, stored)
+
+
+def validate(value: Any, schema: Any) -> Any:
+    """As JSON, where strict validation still takes a list for a tuple and a dict for a class."""
+    return _adapter(schema).validate_json(json.dumps(value), strict=True)
+
+
+def checked_as(schema: Any) -> AfterValidator:
+    """For `Annotated`: the value must also fit `schema`, but keeps its other keys and its order."""
+
+    def check(value: Any) -> Any:
+        validate(value, schema)
+        return value
+
+    return AfterValidator(check)
 
 
 @cache
-def _test_for(shape: Any) -> Test:
-    if shape is Any:
-        return lambda value: True
-    if shape is float:
-        return lambda value: type(value) is int or (type(value) is float and math.isfinite(value))
-    if is_dataclass(shape) or is_typeddict(shape):
-        return _object_test(shape)
-    if get_origin(shape):
-        return _generic_test(get_origin(shape), get_args(shape))
-    return lambda value: type(value) is shape
+def _adapter(schema: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(schema)
 
 
-def _generic_test(origin: Any, arguments: tuple[Any, ...]) -> Test:
-    if origin is Literal:
-        return lambda value: value in arguments
-    if origin is NotRequired:
-        return _test_for(arguments[0])
-    if origin is Annotated:  # The note is a closer description than the type.
-        return _test_for(arguments[1])
-    tests = [_test_for(argument) for argument in arguments]
-    if origin is UnionType:
-        return lambda value: any(test(value) for test in tests)
-    if origin is tuple:
-        return lambda value: (
-            type(value) is list
-            and len(value) == len(tests)
-            and all(test(item) for test, item in zip(tests, value, strict=True))
-        )
-    if origin is dict:
-        return lambda value: type(value) is dict and all(map(tests[1], value.values()))
-    return lambda value: type(value) is list and all(map(tests[0], value))
-
-
-def _object_test(shape: Any) -> Test:
-    hints = get_type_hints(shape, include_extras=True)
-    tests = {name: _test_for(hint) for name, hint in hints.items()}
-    if is_open := is_typeddict(shape):
-        required = shape.__required_keys__
-    else:
-        required = {f.name for f in fields(shape) if f.default is f.default_factory is MISSING}
-    return lambda value: (
-        type(value) is dict
-        and required <= value.keys()
-        and (is_open or value.keys() <= tests.keys())
-        and all(test(value[name]) for name, test in tests.items() if name in value)
-    )
-
-
-class _Vocabulary(TypedDict, total=False):
+class _TokenCounts(TypedDict, total=False):
     source: int
     common: int
     target: int
@@ -104,14 +63,15 @@ class _ListedSettings(TypedDict):
     """Those that are read without parsing them all."""
 
     smoothing: str
-    alpha: float
-    betas: list[float] | None
+    alpha: FiniteFloat
+    betas: list[FiniteFloat] | None
     vocab: str
     engine: str
     seed: int
     epochs: int
 
 
+@with_config(NO_OTHER_KEYS)
 @dataclass(frozen=True)
 class DataRecord:
     """What reports need to know of the dataset, so that they read only the run's folder."""
@@ -127,7 +87,7 @@ class DataRecord:
     is_synthetic: bool
     changed_settings: list[str]
     pairs: dict[str, int]
-    vocabulary: Annotated[dict[str, Any], _Vocabulary]
+    vocabulary: Annotated[dict[str, Any], checked_as(_TokenCounts)]
     overlap: dict[str, int] = field(default_factory=dict)
     """For each split, how many of its pairs are in the training text, where that is known."""
 
@@ -157,6 +117,7 @@ class DataRecord:
         return f"{self.name}@{self.version}"
 
 
+@with_config(NO_OTHER_KEYS)
 @dataclass(frozen=True)
 class RunRecord:
     """`run.json`: what the run is. Written once."""
@@ -166,7 +127,7 @@ class RunRecord:
     label: str
     preset: str | None
     """Where the settings started from. An imported run has none."""
-    settings: Annotated[dict[str, Any], _ListedSettings]
+    settings: Annotated[dict[str, Any], checked_as(_ListedSettings)]
     data: DataRecord
     created: str
     continues: str | None = None
@@ -175,6 +136,7 @@ class RunRecord:
     """The file name of the fairseq checkpoint that this run was made of."""
 
 
+@with_config(NO_OTHER_KEYS)
 @dataclass(frozen=True)
 class Outcome:
     """`outcome.json`: how far the run has come."""
@@ -186,8 +148,8 @@ class Outcome:
     averaged_epochs: list[int] = field(default_factory=list)
     epochs: int | None = None
     updates: int | None = None
-    training_seconds: float | None = None
-    tokens_per_second: float | None = None
+    training_seconds: FiniteFloat | None = None
+    tokens_per_second: FiniteFloat | None = None
     reported: dict[str, str] = field(default_factory=dict)
     """For each split, the key of the evaluation that reports use."""
 
@@ -206,7 +168,7 @@ class Attempt(TypedDict):
     versions: dict[str, str]
     hardware: str
     system: str
-    runtime: Annotated[dict[str, Any], _DecidedRuntime]
+    runtime: Annotated[dict[str, Any], checked_as(_DecidedRuntime)]
 
 
 class Environment(TypedDict):
@@ -216,7 +178,7 @@ class Environment(TypedDict):
 
 
 class _StoredScore(TypedDict):
-    value: float
+    value: FiniteFloat
     signature: str
 
 
@@ -225,7 +187,7 @@ class EvaluationRecord(TypedDict):
 
     split: str
     checkpoint: str
-    decoding: dict[str, float | None]
+    decoding: dict[str, FiniteFloat | None]
     decoding_label: str
     test_set: str
     """The hash of its sources and references."""

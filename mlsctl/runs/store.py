@@ -56,8 +56,7 @@ class Run:
 
     @cached_property
     def record(self) -> RunRecord:
-        fields = read_record(self.folder / RECORD_FILE, RunRecord)
-        return RunRecord(data=DataRecord(**fields.pop("data")), **fields)
+        return read_record(self.folder / RECORD_FILE, RunRecord)
 
     @cached_property
     def settings(self) -> "TrainingSettings":
@@ -69,7 +68,7 @@ class Run:
     def outcome(self) -> Outcome:
         """Read afresh each time, since another process may be training the run."""
         path = self.folder / OUTCOME_FILE
-        return Outcome(**read_record(path, Outcome)) if path.exists() else Outcome()
+        return read_record(path, Outcome) if path.exists() else Outcome()
 
     @property
     def status(self) -> Status:

@@ -5,47 +5,68 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, NotRequired, TypeVar
+
+from pydantic import AfterValidator, FiniteFloat, with_config
+from typing_extensions import TypedDict
 
 from mlsctl.errors import DamagedFileError, MlsctlError
 from mlsctl.files import write_json
 from mlsctl.runs.diagnosis.settings import Point
-from mlsctl.runs.records import has_shape, read_record
+from mlsctl.runs.records import NO_OTHER_KEYS, checked_as, read_record, validate
 from mlsctl.runs.store import Run
 
 log = logging.getLogger(__name__)
 
 CLOSE_BLEU = 1.0
 
-Panel = dict[str, Any]
+Record = TypeVar("Record")
+
+
+class _PanelDetails(TypedDict):
+    """Any other key of a panel holds a measure."""
+
+    intervals: dict[str, tuple[FiniteFloat, FiniteFloat]]
+    counts: dict[str, tuple[int, int]]
+    too_few: list[str]
+    evaluation: NotRequired[str]
+    checkpoint: NotRequired[str]
+    pronouns: NotRequired[dict[str, dict[str, Any]]]
+    buckets: NotRequired[dict[str, Any]]
+
+
+def _check_measures(panel: dict[str, Any]) -> dict[str, Any]:
+    measures = [value for key, value in panel.items() if key not in _PanelDetails.__annotations__]
+    validate(measures, list[FiniteFloat | None])
+    return panel
+
+
+Panel = Annotated[dict[str, Any], checked_as(_PanelDetails), AfterValidator(_check_measures)]
 """Measures as `estimates_json` lays them out. That of a decoding also has the fields of its
 `Point`, its `checkpoint`, its scores, and the key of its `evaluation`."""
 
-Record = TypeVar("Record")
 
-# Any other key of a panel holds a measure.
-_PANEL_DETAILS = {
-    "evaluation": str,
-    "checkpoint": str,
-    "intervals": dict[str, tuple[float, float]],
-    "counts": dict[str, tuple[int, int]],
-    "too_few": list[str],
-    "pronouns": dict[str, dict[str, Any]],
-    "buckets": dict[str, Any],
-}
+class _PointFields(TypedDict):
+    temperature: Any
+    beam: Any
+    length_penalty: Any
+
+
+_PointPanel = Annotated[Panel, checked_as(_PointFields)]
 
 
 def point_of(panel: Panel) -> Point:
     return Point(*(panel[field] for field in Point._fields))
 
 
+@with_config(NO_OTHER_KEYS)
 @dataclass(frozen=True)
 class Sweep:
     """Every decoding of the final model that was measured on one split."""
 
     split: str
     sentences: int
-    points: list[Panel]
+    points: list[_PointPanel]
     """From the hottest sampling to the widest beam."""
     human: Panel
     """The references, one half against the other."""
@@ -68,15 +89,16 @@ class Sweep:
         return None if share is None else "female" if share < 50 else "male"
 
 
+@with_config(NO_OTHER_KEYS)
 @dataclass(frozen=True)
 class Gap:
     """An early checkpoint's beam-search BLEU, minus the final model's sampled BLEU."""
 
     split: str
-    searched_bleu: float
-    sampled_bleu: float
-    difference: float
-    interval: list[float]
+    searched_bleu: FiniteFloat
+    sampled_bleu: FiniteFloat
+    difference: FiniteFloat
+    interval: list[FiniteFloat]
 
     @property
     def is_close(self) -> bool:
@@ -89,29 +111,31 @@ class Gap:
         return "within the noise of so few sentences" if self.is_close else "not a close match"
 
 
+@with_config(NO_OTHER_KEYS)
 @dataclass(frozen=True)
 class Match:
     """The checkpoint whose beam search comes nearest to the final model's sampled BLEU."""
 
     checkpoint: str
-    epochs: float
+    epochs: FiniteFloat
     """How long it had trained."""
     gap: Gap
     """On the validation set, where it was chosen."""
-    tried: dict[str, float]
+    tried: dict[str, FiniteFloat]
     """The beam-search BLEU of each checkpoint that was decoded, earliest first."""
 
 
+@with_config(NO_OTHER_KEYS)
 @dataclass(frozen=True)
 class Matched:
     """Sampling against beam search. Each panel also has `buckets`."""
 
     split: str
     sentences: int
-    sampled: Panel
-    searched: Panel
+    sampled: _PointPanel
+    searched: _PointPanel
     """The final model's beam search, which shows what decoding does by itself."""
-    early: Panel | None
+    early: _PointPanel | None
     """The match's beam search. A run without snapshots has none."""
     match: Match | None
     frequencies: str
@@ -139,11 +163,11 @@ class Diagnostics:
         return sorted(path.stem.removeprefix("sweep-") for path in self.folder.glob("sweep-*.json"))
 
     def sweep(self, split: str) -> Sweep | None:
-        sweep = _read(self.folder / f"sweep-{split}.json", Sweep, _sweep)
+        sweep = _read(self.folder / f"sweep-{split}.json", Sweep)
         return sweep if sweep and self._are_intact(sweep.points) else None
 
     def matched(self) -> Matched | None:
-        matched = _read(self.folder / "matched.json", Matched, _matched)
+        matched = _read(self.folder / "matched.json", Matched)
         return matched if matched and self._are_intact(matched.panels.values()) else None
 
     def save(self, record: Sweep | Matched) -> None:
@@ -151,7 +175,7 @@ class Diagnostics:
         write_json(self.folder / f"{name}.json", asdict(record))
 
     def stored(self, name: str) -> Panel | None:
-        return _read(self._measure_file(name), Panel, dict)
+        return _read(self._measure_file(name), dict[str, Any])
 
     def get_or_compute(self, name: str, measure: Callable[[], Panel]) -> Panel:
         """What is stored under this name, measured first if need be."""
@@ -172,7 +196,7 @@ class Diagnostics:
     def evaluation_keys(self) -> set[str]:
         """The evaluations that a diagnosis has used."""
         paths = self.folder.glob("measures/*.panel-*.json")
-        panels = (_read(path, Panel, dict) or {} for path in paths)
+        panels = (_read(path, dict[str, Any]) or {} for path in paths)
         return {panel["evaluation"] for panel in panels if "evaluation" in panel}
 
     def _are_intact(self, panels: Iterable[Panel]) -> bool:
@@ -188,33 +212,11 @@ class Diagnostics:
         return self.folder / "measures" / f"{name}.json"
 
 
-def _sweep(fields: dict[str, Any]) -> Sweep:
-    sweep = Sweep(**fields)
-    _check_panels([*sweep.points, sweep.human, sweep.training])
-    return sweep.only(map(point_of, sweep.points))  # Fails here if the points are damaged.
-
-
-def _matched(fields: dict[str, Any]) -> Matched:
-    if match := fields["match"]:
-        match["gap"] = Gap(**match["gap"])
-        fields["match"] = Match(**match)
-    matched = Matched(**fields)
-    _check_panels(matched.panels.values())
-    return matched
-
-
-def _check_panels(panels: Iterable[Panel]) -> None:
-    for panel in panels:
-        for key in {"intervals", "counts", "too_few", *panel}:
-            if not has_shape(panel[key], _PANEL_DETAILS.get(key, float | None)):
-                raise TypeError(key)
-
-
-def _read(path: Path, shape: Any, build: Callable[[dict[str, Any]], Record]) -> Record | None:
+def _read(path: Path, schema: type[Record]) -> Record | None:
     if not path.exists():
         return None
     try:
-        return build(read_record(path, shape))
-    except (DamagedFileError, KeyError, TypeError):
+        return read_record(path, schema)
+    except DamagedFileError:
         log.warning("%s is damaged. `mlsctl diagnose` makes it again.", path)
         return None
