@@ -48,7 +48,7 @@ commands:
   mlsctl rerun: ['1:VALUE', --name=VALUE, --device=VALUE, --set=VALUES, --json]
   mlsctl verify: ['1:VALUE', --json]
 settings:
-  mlsctl.engines.settings.TrainingSettings: [smoothing=ls, alpha=0.1, betas=None, vocab=shared,
+  mlsctl.training.settings.TrainingSettings: [smoothing=ls, alpha=0.1, betas=None, vocab=shared,
     arch=transformer, encoder_layers=6, decoder_layers=6, width=512, ffn_width=2048, heads=8,
     norm=post, activation=relu, tie=none, dropout=0.3, attention_dropout=0.0, activation_dropout=0.0,
     max_positions=1024, 'encoder_convolutions=512:3x20', 'decoder_convolutions=512:3x20', output_width=256,
@@ -56,7 +56,7 @@ settings:
     adam_beta2=0.98, adam_eps=1e-08, momentum=0.99, weight_decay=0.0001, clip_norm=0.0, engine=native,
     seed=1, batch_tokens=2048, accumulate=8, epochs=50, max_updates=None, valid_metric=loss,
     patience=None, select=last, average=3]
-  mlsctl.engines.settings.Runtime: [device, devices, threads, precision, micro_batch_tokens,
+  mlsctl.training.settings.Runtime: [device, devices, threads, precision, micro_batch_tokens,
     save_minutes, keep_checkpoints, snapshots, snapshot_epochs, tensorboard, deterministic]
   mlsctl.decoding.settings.DecodingSettings: [beam, length_penalty, temperature, top_k, top_p,
     sampling_seed, nbest, max_len_a, max_len_b]
@@ -88,7 +88,7 @@ settings:
     grids.alpha, grids.betas, grids.seeds, grids.preset, grids.settings, grids.diagnose, grids.diagnose.temperatures,
     grids.diagnose.beams, grids.diagnose.length_penalty, grids.diagnose.split, grids.diagnose.match,
     grids.diagnose.bert, grids.diagnose.pronouns, report, report.tables, report.claims, report.metric]
-  mlsctl.studies.slurm.resources.Resources: [partition, account, qos, constraint, time, mem,
+  mlsctl.studies.slurm.Resources: [partition, account, qos, constraint, time, mem,
     cpus, gpus, warning_seconds, max_requeues, setup, sbatch, folder]
 python:
   mlsctl.smoothing.uniform_prior: ['1:size']
@@ -120,7 +120,7 @@ python:
   mlsctl.metrics.systems.scoring.ScoredFiles: [systems]
   mlsctl.metrics.systems.scoring.ScoredSystem: [comparisons, scores]
   mlsctl.metrics.scores.score_corpus: ['1:hypotheses', '2:references', lang, lowercase, tokenizer]
-  mlsctl.metrics.statistics.Score: [signature, statistics, value]
+  mlsctl.metrics.base.Score: [signature, statistics, value]
   mlsctl.metrics.calibration.calibration_score: ['1:hypotheses', '2:confidences', '3:references']
   mlsctl.metrics.significance.compare: ['1:baseline', '2:system']
   mlsctl.metrics.significance.holm: ['1:p_values']

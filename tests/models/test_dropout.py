@@ -5,7 +5,7 @@ from mlsctl.models.dropout import Dropout
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.3, 0.9])
-def test_drops_at_its_rate_in_every_lane_and_keeps_the_mean(rate):
+def test_drops_at_its_rate_in_each_element_of_a_draw_and_keeps_the_mean(rate):
     torch.manual_seed(0)
     out = Dropout(rate)(torch.ones(200_001, 4)[1:])
     torch.testing.assert_close(

@@ -1,4 +1,4 @@
-"""fconv by itself. tests/engines/fairseq compares it with fairseq's."""
+"""fconv by itself. tests/training/fairseq compares it with fairseq's."""
 
 import pytest
 import torch
