@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.prepare import prepare
-from mlsctl.runs.plan import plan_run
-from mlsctl.runs.train import job_for
-from mlsctl.training.job import Job
+from mlsctl.runs.environment import settle_runtime
+from mlsctl.runs.plan import Plan, plan_run
 from mlsctl.workspace import Workspace
 
 RECIPE = "multi30k-deen"
@@ -49,9 +48,11 @@ class Bench:
             yield Path(name)
 
 
-def new_job(folder: Path, dataset: Dataset, preset: str, **settings: Any) -> Job:
-    """A job as `train` would make it, but in a folder under `folder` and with no run's record."""
-    plan = plan_run(Workspace(folder), dataset, settings, preset=preset)
-    job = replace(job_for(plan), folder=folder / "jobs" / plan.run.name)
-    job.folder.mkdir(parents=True, exist_ok=True)
-    return job
+def new_plan(folder: Path, dataset: Dataset, preset: str, **settings: Any) -> Plan:
+    """A plan as `train` would settle it, with an empty run folder in a workspace of its own."""
+    folder.mkdir(parents=True, exist_ok=True)
+    plan = settle_runtime(
+        plan_run(Workspace(Path(mkdtemp(dir=folder))), dataset, settings, preset=preset)
+    )
+    plan.run.folder.mkdir(parents=True)
+    return plan

@@ -12,7 +12,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.arithmetic import MATRIX_SIDE
-from benchmarks.bench import new_job
+from benchmarks.bench import new_plan
 from benchmarks.command import Parser, exit_with
 from benchmarks.gpu.checks import Check, Checker
 from benchmarks.gpu.corpus import generate_dataset
@@ -42,13 +42,13 @@ def parse_arguments(words: Sequence[str] | None) -> argparse.Namespace:
 
 
 def time_training(race: Race) -> Result:
-    """Beside fairseq if it runs on the job's device."""
+    """Beside fairseq if it runs on the plan's device."""
     try:
-        with fairseq.started(race.job) as theirs:
+        with fairseq.started(race.plan, race.plan.dataset, race.plan.run.folder) as theirs:
             return race.against("fairseq", theirs)
     except MlsctlError as error:
         log.info("%s A plain eager loop is the baseline.", error.cause)
-    return race.against("eager loop", EagerTrainer(race.job))
+    return race.against("eager loop", EagerTrainer(race.plan))
 
 
 def measure(arguments: argparse.Namespace, folder: Path) -> tuple[list[Check], Result]:
@@ -58,8 +58,8 @@ def measure(arguments: argparse.Namespace, folder: Path) -> tuple[list[Check], R
     for check in Checker(folder, dataset, preset, device).checks():
         log.info("%s: %s, at most %s", *check.cells())
         checks.append(check)
-    job = new_job(folder / "timed", dataset, preset, smoothing="mls", device=device)
-    result = time_training(Race(job, arguments.rounds, arguments.updates))
+    plan = new_plan(folder / "timed", dataset, preset, smoothing="mls", device=device)
+    result = time_training(Race(plan, arguments.rounds, arguments.updates))
     return checks, replace(result, title=f"training `{preset}`", target=TARGET_RATIO)
 
 

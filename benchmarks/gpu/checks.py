@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from benchmarks.bench import new_job
+from benchmarks.bench import new_plan
 from benchmarks.processes import run_mlsctl
 from benchmarks.results import verdict
 from mlsctl.data.dataset import Dataset
@@ -18,9 +18,9 @@ from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.models.devices import default_threads
 from mlsctl.models.weights import load_model
 from mlsctl.runs.store import Run
+from mlsctl.training.batching import load_split
 from mlsctl.training.distributed import ProcessGroup
 from mlsctl.training.native import NativeEngine
-from mlsctl.training.trainer import load_corpus
 from mlsctl.workspace import Workspace
 
 # Relative differences in the loss and in the gradient. bfloat16 has 8 bits, so 0.4% a rounding.
@@ -75,13 +75,13 @@ class Checker:
         """Without dropout. After one update Adam's first moment is a multiple of the gradient."""
         settings = {"smoothing": "mls", "dropout": 0, "batch_tokens": BATCH_TOKENS}
         runtime |= {"device": device, "precision": precision}
-        job = new_job(self.folder / "steps", self.dataset, self.preset, **settings, **runtime)
-        corpus, learner = (
-            load_corpus(job, "train"),
-            NativeEngine(job, ProcessGroup(torch.device(device))),
+        plan = new_plan(self.folder / "steps", self.dataset, self.preset, **settings, **runtime)
+        corpus, engine = (
+            load_split(plan.dataset, "train", plan.settings),
+            NativeEngine(plan, plan.dataset, ProcessGroup(torch.device(device))),
         )
-        totals = learner.update(corpus, corpus.updates(1, ACCUMULATE)[0], 0)
-        moments = sorted(learner.optimizer_tensors().items())
+        totals = engine.update(corpus, corpus.updates(1, ACCUMULATE)[0], 0)
+        moments = sorted(engine.optimizer_tensors().items())
         first = [tensor.cpu().flatten() for name, tensor in moments if name.endswith(".exp_avg")]
         return Step(float(totals.loss), torch.cat(first).double())
 

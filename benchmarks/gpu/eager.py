@@ -10,8 +10,8 @@ from mlsctl.data.dictionary import EOS, PAD
 from mlsctl.models.attention import kernels_for_changing_shapes
 from mlsctl.models.settings import ModelSettings
 from mlsctl.models.transformer import sinusoids
+from mlsctl.runs.plan import Plan
 from mlsctl.training.batching import BatchedSplit, Indices
-from mlsctl.training.job import Job
 from mlsctl.training.optim import learning_rate
 from mlsctl.training.priors import smoothing_prior
 
@@ -52,13 +52,16 @@ class PlainTransformer(nn.Module):
 
 
 class EagerTrainer:
-    """A batch at a time, in the job's precision, with all of its log-probabilities at once."""
+    """A batch at a time, in the plan's precision, with all of its log-probabilities at once."""
 
-    def __init__(self, job: Job) -> None:
-        settings = self._settings = job.settings
-        self._device, self._bf16 = torch.device(job.runtime.device), job.runtime.precision == "bf16"
-        self._sides = job.dataset.binarized("train", settings.vocab)
-        self._prior = smoothing_prior(job.dataset, settings).to(self._device)
+    def __init__(self, plan: Plan) -> None:
+        settings = self._settings = plan.settings
+        self._device, self._bf16 = (
+            torch.device(plan.runtime.device),
+            plan.runtime.precision == "bf16",
+        )
+        self._sides = plan.dataset.binarized("train", settings.vocab)
+        self._prior = smoothing_prior(plan.dataset, settings).to(self._device)
         self.model = PlainTransformer(settings, len(self._prior)).to(self._device)
         self._optimizer = torch.optim.AdamW(
             self.model.parameters(),

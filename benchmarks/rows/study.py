@@ -9,15 +9,15 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from benchmarks.bench import RECIPE, Bench, new_job
+from benchmarks.bench import RECIPE, Bench, new_plan
 from benchmarks.by_hand import ByHand
 from benchmarks.processes import run, run_fairseq, run_mlsctl, worker_command
 from benchmarks.results import Result
 from benchmarks.timing import alternate, seconds_for
 from mlsctl.files import write_text
+from mlsctl.runs.plan import Plan
 from mlsctl.runs.store import list_runs
 from mlsctl.training.fairseq.to_fairseq import PRIOR_FILE, train_arguments, write_prior
-from mlsctl.training.job import Job
 from mlsctl.workspace import Workspace
 
 ROUNDS = 1
@@ -81,7 +81,7 @@ class _Study:
             data.unpack()
             self._timed("preprocess", partial(data.prepare, ["shared"]))
             outputs = [
-                self._one_run(self._job(folder, smoothing, seed), data.data_bin("shared"))
+                self._one_run(self._plan(folder, smoothing, seed), data.data_bin("shared"))
                 for smoothing in VARIANTS.values()
                 for seed in SEEDS
             ]
@@ -90,19 +90,19 @@ class _Study:
             self._timed("score", partial(run, score, self._bench.threads))
         return sum(self.steps.values()) - before
 
-    def _job(self, folder: Path, smoothing: str, seed: int) -> Job:
-        return new_job(
+    def _plan(self, folder: Path, smoothing: str, seed: int) -> Plan:
+        return new_plan(
             folder, self._dataset, PRESET, smoothing=smoothing, seed=seed, **self._settings
         )
 
-    def _one_run(self, job: Job, data_bin: Path) -> Path:
+    def _one_run(self, plan: Plan, data_bin: Path) -> Path:
         """Its translation of the test set."""
-        threads, folder = self._bench.threads, job.folder
+        threads, folder = self._bench.threads, plan.run.folder
         prior, model, output = folder / PRIOR_FILE, folder / "average.pt", folder / "test.txt"
-        write_prior(prior, job.dataset, job.settings)
-        train = [*train_arguments(job, data_bin, prior), "--save-dir", folder]
+        write_prior(prior, plan.dataset, plan.settings)
+        train = [*train_arguments(plan, plan.dataset, data_bin, prior), "--save-dir", folder]
         self._timed("train", partial(run_fairseq, "train", train, threads))
-        average = worker_command("average", folder, job.settings.average, model, in_fairseq=True)
+        average = worker_command("average", folder, plan.settings.average, model, in_fairseq=True)
         self._timed("average", partial(run, average, threads))
         generate = [data_bin, "--path", model, "--cpu", "--beam=5", "--batch-size=64"]
         generate += [f"--max-len-b={LONGEST}", "--remove-bpe", "--results-path", folder]

@@ -10,15 +10,14 @@ import numpy as np
 import torch
 
 from benchmarks.arithmetic import matrix_rate, training_flops, wait_for
-from benchmarks.bench import Bench, new_job
+from benchmarks.bench import Bench, new_plan
 from benchmarks.results import Result
 from benchmarks.timing import alternate, seconds_for
-from mlsctl.training.batching import BatchedSplit, Indices
+from mlsctl.runs.plan import Plan
+from mlsctl.training.batching import BatchedSplit, Indices, load_split
 from mlsctl.training.distributed import ProcessGroup
 from mlsctl.training.fairseq import engine as fairseq
-from mlsctl.training.job import Job
 from mlsctl.training.native import NativeEngine
-from mlsctl.training.trainer import load_corpus
 
 ROUNDS = 5
 UPDATES_A_ROUND = {"tiny": 8, "small": 4, "base": 2}
@@ -27,16 +26,16 @@ TARGETS = {"tiny": 2.0, "small": 1.6, "base": 1.25}
 Update = Sequence[Indices]
 
 
-class Trainer(Protocol):
+class Contender(Protocol):
     def update(self, corpus: BatchedSplit, batches: Update, updates_done: int) -> object: ...
 
 
 def measure(bench: Bench, preset: str) -> list[Result]:
     with bench.scratch() as folder:
         settings = {"smoothing": "mls", "accumulate": 1, "device": "cpu", "threads": bench.threads}
-        job = new_job(folder, bench.dataset, preset, **settings)
-        race = Race(job, bench.rounds or ROUNDS, bench.updates or UPDATES_A_ROUND[preset])
-        with fairseq.started(job) as theirs:
+        plan = new_plan(folder, bench.dataset, preset, **settings)
+        race = Race(plan, bench.rounds or ROUNDS, bench.updates or UPDATES_A_ROUND[preset])
+        with fairseq.started(plan, plan.dataset, plan.run.folder) as theirs:
             result = race.against("fairseq", theirs)
     return [replace(result, title=f"training `{preset}`", target=TARGETS[preset])]
 
@@ -45,20 +44,22 @@ def measure(bench: Bench, preset: str) -> list[Result]:
 class Race:
     """Both sides make a run's first updates, in its order. One round comes before the clock."""
 
-    job: Job
+    plan: Plan
     rounds: int
     updates_a_round: int
 
-    def against(self, peer: str, theirs: Trainer) -> Result:
-        job, device = self.job, torch.device(self.job.runtime.device)
-        corpus = load_corpus(job, "train")
-        epochs = (corpus.updates(epoch, job.settings.accumulate) for epoch in count(1))
+    def against(self, peer: str, theirs: Contender) -> Result:
+        plan, device = self.plan, torch.device(self.plan.runtime.device)
+        corpus = load_split(plan.dataset, "train", plan.settings)
+        epochs = (corpus.updates(epoch, plan.settings.accumulate) for epoch in count(1))
         updates = list(
             islice(chain.from_iterable(epochs), (1 + self.rounds) * self.updates_a_round)
         )
-        dtype = torch.bfloat16 if job.runtime.precision == "bf16" else torch.float32
+        dtype = torch.bfloat16 if plan.runtime.precision == "bf16" else torch.float32
         contenders: Mapping[str, Callable[[], float]] = {
-            "mlsctl": self._contender(NativeEngine(job, ProcessGroup(device)), corpus, updates),
+            "mlsctl": self._contender(
+                NativeEngine(plan, plan.dataset, ProcessGroup(device)), corpus, updates
+            ),
             peer: self._contender(theirs, corpus, updates),
             "GFLOP/s": lambda: matrix_rate(device, dtype),
         }
@@ -73,21 +74,21 @@ class Race:
             theirs=rates[peer],
             gflops=flops * median(rates["mlsctl"]) / 1e9,
             machine_gflops=median(rates["GFLOP/s"]),
-            note=f"{job.settings.label} in {job.runtime.precision}, {self.rounds} round(s) of "
+            note=f"{plan.settings.label} in {plan.runtime.precision}, {self.rounds} round(s) of "
             f"{self.updates_a_round} update(s) of up to "
-            f"{job.settings.batch_tokens * job.settings.accumulate:,} tokens; "
+            f"{plan.settings.batch_tokens * plan.settings.accumulate:,} tokens; "
             f"{flops / 1e6:,.1f} MFLOP a target token.",
         )
 
     def _contender(
-        self, trainer: Trainer, corpus: BatchedSplit, updates: Sequence[Update]
+        self, trainer: Contender, corpus: BatchedSplit, updates: Sequence[Update]
     ) -> Callable[[], float]:
         remaining = enumerate(updates)
 
         def train(chosen: Sequence[tuple[int, Update]]) -> None:
             for done, batches in chosen:
                 trainer.update(corpus, batches, done)
-            wait_for(torch.device(self.job.runtime.device))
+            wait_for(torch.device(self.plan.runtime.device))
 
         def tokens_a_second() -> float:
             chosen = list(islice(remaining, self.updates_a_round))
@@ -97,7 +98,7 @@ class Race:
         return tokens_a_second
 
     def _flops_a_token(self, updates: Sequence[Update]) -> float:
-        dataset, settings = self.job.dataset, self.job.settings
+        dataset, settings = self.plan.dataset, self.plan.settings
         pairs = np.concatenate(list(chain.from_iterable(updates)))
         source, target = (
             side.lengths[pairs] for side in dataset.binarized("train", settings.vocab)

@@ -5,7 +5,7 @@ import os
 import platform
 import shutil
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -19,6 +19,7 @@ from mlsctl.errors import EXTRAS, MlsctlError
 from mlsctl.files import nearest_existing, write_json
 from mlsctl.models.devices import choose_device, default_threads, device_name, has_bf16
 from mlsctl.runs.identity import format_value
+from mlsctl.runs.plan import Plan
 from mlsctl.runs.records import Attempt
 from mlsctl.runs.store import ENVIRONMENT_FILE, Run
 from mlsctl.training.distributed import torchrun_world_size
@@ -35,7 +36,7 @@ _DECIDES_BITS = ("devices", "threads", "precision", "micro_batch_tokens")
 
 @dataclass(frozen=True)
 class Change:
-    """Each side has several values if it was trained in sittings that differed."""
+    """Each side has several values if it was trained in attempts that differed."""
 
     key: str
     before: list[Any]
@@ -49,8 +50,9 @@ class Change:
         return f"{self.key} was {before} and is now {after}"
 
 
-def settle_runtime(run: Run, asked: Runtime) -> Runtime:
-    """Decide what `asked` leaves open. A resumed run keeps its earlier choices where it can."""
+def settle_runtime(plan: Plan) -> Plan:
+    """Decide the device, threads and precision. A resumed run keeps its choices where it can."""
+    run, asked = plan.run, plan.runtime
     check_limits(asked)
     device = choose_device(asked.device)
     given = asked.model_dump(exclude_unset=True, exclude_none=True)
@@ -63,12 +65,12 @@ def settle_runtime(run: Run, asked: Runtime) -> Runtime:
     chosen.setdefault("threads", max(default_threads() // devices, 1))
     if chosen.get("precision", "auto") == "auto":
         chosen["precision"] = "bf16" if has_bf16(device) else "fp32"
-    return Runtime.parse(chosen)
+    return replace(plan, runtime=Runtime.parse(chosen))
 
 
-def recorded_runtime(sitting: Attempt, device: str | None = None) -> dict[str, Any]:
-    """The choices of a sitting, less those that this machine, or `device`, cannot follow."""
-    choices = sitting["runtime"]
+def recorded_runtime(attempt: Attempt, device: str | None = None) -> dict[str, Any]:
+    """The choices of an attempt, without those that this machine, or `device`, cannot follow."""
+    choices = attempt["runtime"]
     here = choose_device(device) if device else _present_or_best(choices["device"])
     if here.type != choices["device"].partition(":")[0]:
         return _without_deciding_choices(choices) | {"device": str(here)}
@@ -109,14 +111,14 @@ def changes_between(before: Sequence[Attempt], after: Sequence[Attempt]) -> list
     return [each for each in changes if each.before != each.after or len(each.before) > 1]
 
 
-def _conditions(sittings: Sequence[Attempt]) -> dict[str, list[Any]]:
+def _conditions(attempts: Sequence[Attempt]) -> dict[str, list[Any]]:
     """The values that each has had, in order."""
     found: dict[str, list[Any]] = {}
-    for sitting in sittings:
-        runtime = Runtime().model_dump() | sitting["runtime"]
-        machine = {"hardware": sitting["hardware"], "system": sitting["system"]}
+    for attempt in attempts:
+        runtime = Runtime().model_dump() | attempt["runtime"]
+        machine = {"hardware": attempt["hardware"], "system": attempt["system"]}
         choices = {key: runtime[key] for key in (*_DECIDES_BITS, "deterministic")}
-        for key, value in (sitting["versions"] | machine | choices).items():
+        for key, value in (attempt["versions"] | machine | choices).items():
             if value not in found.setdefault(key, []):
                 found[key].append(value)
     return found

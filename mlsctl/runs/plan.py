@@ -9,11 +9,10 @@ from typing import Any
 
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.layout import Vocab
-from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError
 from mlsctl.runs.identity import derive_name, differences, format_value, run_id
 from mlsctl.runs.store import Run, list_runs
-from mlsctl.training.settings import Configuration, Runtime, TrainingSettings, configure
+from mlsctl.training.settings import Configuration, TrainingSettings, configure
 from mlsctl.workspace import Workspace, check_name
 
 log = logging.getLogger(__name__)
@@ -22,15 +21,14 @@ _LEAST_WARMUPS = 2
 """Training should last this many times as long as its warm-up."""
 
 
-@dataclass(frozen=True)
-class Plan:
+@dataclass(frozen=True, kw_only=True)
+class Plan(Configuration):
+    """A configuration, with the data and the run that it is for."""
+
     run: Run
     """It may not exist yet."""
     dataset: Dataset
     preset: str
-    settings: TrainingSettings
-    runtime: Runtime
-    decoding: DecodingSettings
     from_scratch: bool = False
     """Do not start from the last state of a run of fewer epochs."""
 
@@ -75,7 +73,7 @@ def plan_run(
         same.sort(key=lambda run: run.status != "finished")
         name = same[0].name if same else derive_name(dataset.name, preset, settings, identity)
     run = Run(workspace, check_name(name, "run"))
-    plan = Plan(run, dataset, preset, settings, chosen.runtime, chosen.decoding)
+    plan = Plan(settings, chosen.runtime, chosen.decoding, run=run, dataset=dataset, preset=preset)
     check_name_is_free(plan)
     if notice:
         level = logging.WARNING if settings == chosen.settings else logging.INFO

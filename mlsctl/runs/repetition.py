@@ -14,9 +14,8 @@ from mlsctl.runs.store import Run, summarize
 from mlsctl.runs.train import train
 from mlsctl.runs.translator import check_record
 from mlsctl.runs.verification import data_problems
-from mlsctl.training.checkpoints import Checkpoints
+from mlsctl.training.checkpoints import Checkpoints, final_micro_batch_tokens
 from mlsctl.training.settings import Runtime, TrainingSettings
-from mlsctl.training.trainer import final_micro_batch_tokens
 from mlsctl.workspace import check_name
 
 log = logging.getLogger(__name__)
@@ -102,14 +101,14 @@ def _check_can_repeat(run: Run) -> None:
     check_record(run)
 
 
-def _runtime(sittings: list[Attempt], overrides: Mapping[str, Any]) -> Runtime:
+def _runtime(attempts: list[Attempt], overrides: Mapping[str, Any]) -> Runtime:
     for key in overrides:
         if key in TrainingSettings.model_fields or key in DecodingSettings.model_fields:
             raise MlsctlError(
                 f"With another '{key}' it would not be a repeat.", "Use `mlsctl train` for that."
             )
     asked = Runtime.parse(overrides).model_dump(exclude_unset=True)
-    recorded = recorded_runtime(sittings[-1], asked.get("device")) if sittings else {}
+    recorded = recorded_runtime(attempts[-1], asked.get("device")) if attempts else {}
     return Runtime.parse(recorded | asked)
 
 

@@ -1,4 +1,4 @@
-"""The main job: train, average, decode and score. Each part is skipped if it is done."""
+"""Making a run: train, average, decode and score. Each part is skipped if it is done."""
 
 import logging
 import shutil
@@ -30,11 +30,9 @@ from mlsctl.runs.removal import keeping_dataset
 from mlsctl.runs.store import ENVIRONMENT_FILE, RECORD_FILE, Run, list_runs
 from mlsctl.runs.translator import check_record
 from mlsctl.training import native
-from mlsctl.training.checkpoints import Checkpoints, chosen_epochs
+from mlsctl.training.checkpoints import Checkpoints, chosen_epochs, saved_state
 from mlsctl.training.distributed import is_torchrun_worker
 from mlsctl.training.fairseq import engine as fairseq
-from mlsctl.training.job import Job
-from mlsctl.training.trainer import saved_position
 
 log = logging.getLogger(__name__)
 
@@ -79,12 +77,12 @@ def find_shorter_run(plan: Plan) -> Run | None:
 
 def _can_continue(shorter: Run, plan: Plan) -> bool:
     """The new run may average the shorter one's epochs, and could not make them again."""
-    position, checkpoints = saved_position(shorter.folder), Checkpoints(shorter.folder)
+    state, checkpoints = saved_state(shorter.folder), Checkpoints(shorter.folder)
     try:
-        if len(position.validations) != shorter.outcome.epochs:
+        if len(state.validations) != shorter.outcome.epochs:
             raise DamagedFileError(f"{shorter.history.path} is missing or damaged.")
-        for epoch in chosen_epochs(position.validations, plan.settings):
-            position.load_checkpoint(checkpoints.epoch(epoch))
+        for epoch in chosen_epochs(state.validations, plan.settings):
+            state.load_checkpoint(checkpoints.epoch(epoch))
     except DamagedFileError as error:
         log.warning("%s Training from the start, not from %s.", error.cause, shorter.name)
         return False
@@ -103,34 +101,30 @@ def train(plan: Plan) -> Run:
     run = plan.run
     if is_torchrun_worker():
         if run.outcome.weights_sha256 is None:
-            _run_engine(job_for(plan))
+            _run_engine(settle_runtime(plan))
         return run
     with run.lock():
         check_name_is_free(plan)
         if run.outcome.status == "finished":
             log.info("%s is already done.", run.name)
             return run
-        job = job_for(plan)
+        plan = settle_runtime(plan)
         if not run.exists:
-            if job.settings.engine == "fairseq":
-                fairseq.check(job)
-            warn_of_cost(plan, job, estimate_run(job.settings, job.runtime, job.dataset))
+            if plan.settings.engine == "fairseq":
+                fairseq.check(plan)
+            warn_of_cost(plan, estimate_run(plan.settings, plan.runtime, plan.dataset))
         else:
             check_record(run)
-            size = CorpusSize.of(job.dataset, job.settings.vocab)
-            _warn_of_disk(run, disk_for_size(job.settings, job.runtime, size))
+            size = CorpusSize.of(plan.dataset, plan.settings.vocab)
+            _warn_of_disk(run, disk_for_size(plan.settings, plan.runtime, size))
         with keeping_dataset(run.workspace, plan.dataset):
             if not run.exists:
                 create_run(plan)
         with _keeping_status(run):
             if run.outcome.weights_sha256 is None:
-                _make_model(job, run)
-            _evaluate(job, plan)
+                _make_model(plan)
+            _evaluate(plan)
     return run
-
-
-def job_for(plan: Plan) -> Job:
-    return Job(plan.dataset, plan.settings, settle_runtime(plan.run, plan.runtime), plan.run.folder)
 
 
 @contextmanager
@@ -155,8 +149,8 @@ def _record_ending(run: Run, error: Exception | KeyboardInterrupt) -> None:
     run.update_outcome(status="interrupted" if is_disk else "failed", error=why)
 
 
-def warn_of_cost(plan: Plan, job: Job, estimate: Cost) -> None:
-    if job.runtime.device == "cpu" and estimate.seconds > _TOO_LONG_ON_A_CPU:
+def warn_of_cost(plan: Plan, estimate: Cost) -> None:
+    if plan.runtime.device == "cpu" and estimate.seconds > _TOO_LONG_ON_A_CPU:
         log.warning(
             "Without a GPU this run will take about %s. %s",
             duration(estimate.seconds),
@@ -172,31 +166,31 @@ def _warn_of_disk(run: Run, peak_bytes: int) -> None:
         warn_of_little_room("This run", still_needed(peak_bytes, run.folder), run.folder)
 
 
-def _make_model(job: Job, run: Run) -> None:
-    where = job.runtime.device + (f" x{job.runtime.devices}" if job.runtime.devices > 1 else "")
-    log.info("Training %s (%s) on %s.", run.name, job.settings.label, where)
-    record_environment(run, job.runtime)
-    _run_engine(job)
-    _average(job, run)
+def _make_model(plan: Plan) -> None:
+    run = plan.run
+    where = plan.runtime.device + (f" x{plan.runtime.devices}" if plan.runtime.devices > 1 else "")
+    log.info("Training %s (%s) on %s.", run.name, plan.settings.label, where)
+    record_environment(run, plan.runtime)
+    _run_engine(plan)
+    _average(plan)
 
 
-def _run_engine(job: Job) -> None:
-    if job.settings.engine == "fairseq":
-        fairseq.train(job)
-    else:
-        native.train(job)
+def _run_engine(plan: Plan) -> None:
+    run_engine = fairseq.train if plan.settings.engine == "fairseq" else native.train
+    run_engine(plan, plan.dataset, plan.run.folder)
 
 
-def _average(job: Job, run: Run) -> None:
-    position, steps = saved_position(run.folder), job.history.training()
-    validations = position.validations
+def _average(plan: Plan) -> None:
+    run = plan.run
+    state, steps = saved_state(run.folder), run.history.training()
+    validations = state.validations
     checkpoints = {
-        epoch: position.load_checkpoint(job.checkpoints.epoch(epoch))
-        for epoch in chosen_epochs(validations, job.settings)
+        epoch: state.load_checkpoint(Checkpoints(run.folder).epoch(epoch))
+        for epoch in chosen_epochs(validations, plan.settings)
     }
     listed = ", ".join(map(str, checkpoints))
-    if len(checkpoints) < job.settings.average:
-        log.warning("Averaging epoch(s) %s only: %d were asked for.", listed, job.settings.average)
+    if len(checkpoints) < plan.settings.average:
+        log.warning("Averaging epoch(s) %s only: %d were asked for.", listed, plan.settings.average)
     else:
         log.info("Averaging epoch(s) %s.", listed)
     weights = average_weights(list(checkpoints.values()))
@@ -212,7 +206,7 @@ def _average(job: Job, run: Run) -> None:
     )
 
 
-def _evaluate(job: Job, plan: Plan) -> None:
-    on_device = partial(evaluate, device=job.runtime.device, threads=job.runtime.threads)
-    keys = {split: on_device(plan.run, split, plan.decoding).key for split in job.dataset.splits}
+def _evaluate(plan: Plan) -> None:
+    on_device = partial(evaluate, device=plan.runtime.device, threads=plan.runtime.threads)
+    keys = {split: on_device(plan.run, split, plan.decoding).key for split in plan.dataset.splits}
     plan.run.update_outcome(reported=keys)

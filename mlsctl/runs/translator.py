@@ -19,8 +19,7 @@ from mlsctl.models.weights import load_model
 from mlsctl.runs.evaluation import FINAL, Translation
 from mlsctl.runs.identity import imported_run_id, run_id
 from mlsctl.runs.store import OUTCOME_FILE, RECORD_FILE, Run
-from mlsctl.training.checkpoints import Checkpoints, ranked_epochs
-from mlsctl.training.trainer import saved_position
+from mlsctl.training.checkpoints import Checkpoints, ranked_epochs, saved_state
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +30,7 @@ def find_checkpoint(run: Run, name: str = FINAL) -> Path:
     """`final` (the averaged model), `best`, `last`, `epoch-N` or N, or a snapshot `update-N`."""
     checkpoints = Checkpoints(run.folder)
     kept = {f"epoch-{number}": checkpoints.epoch(number) for number in checkpoints.epochs()}
-    if kept and (ranked := ranked_epochs(saved_position(run.folder).validations, run.settings)):
+    if kept and (ranked := ranked_epochs(saved_state(run.folder).validations, run.settings)):
         kept |= {"best": checkpoints.epoch(ranked[0]), "last": checkpoints.epoch(max(ranked))}
     kept |= {f"update-{number}": checkpoints.snapshot(number) for number in checkpoints.snapshots()}
     if run.outcome.weights_sha256:
@@ -56,7 +55,7 @@ def load_checkpoint(
     if path == run.model_file:
         sha256 = run.outcome.weights_sha256
     else:
-        sha256 = saved_position(run.folder).hashes.get(path.stem)
+        sha256 = saved_state(run.folder).hashes.get(path.stem)
     source, target = dataset.dictionaries(run.settings.vocab)
     return load_model(run.settings, source, target, path, sha256), source, target
 

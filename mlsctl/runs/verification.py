@@ -16,9 +16,8 @@ from mlsctl.models.weights import load_weights, weights_sha256
 from mlsctl.runs.evaluation import Evaluation, split_sha256
 from mlsctl.runs.identity import imported_run_id, run_id
 from mlsctl.runs.store import ENVIRONMENT_FILE, OUTCOME_FILE, RECORD_FILE, Run
-from mlsctl.training.checkpoints import Checkpoints
+from mlsctl.training.checkpoints import Checkpoints, saved_state
 from mlsctl.training.scoring import scores_as_stored
-from mlsctl.training.trainer import saved_position
 
 # Counts are whole numbers. ECE sums probabilities, whose last digits depend on the machine.
 _TOLERANCE = 1e-9
@@ -110,7 +109,7 @@ def _record_problems(run: Run) -> Problems:
     was_trained = outcome.weights_sha256 and record.imported_from is None
     if was_trained and len(run.history.validations()) != outcome.epochs:
         yield f"{run.history.path} does not have one validation for each epoch."
-    elif was_trained and run.history.validations() != saved_position(run.folder).validations:
+    elif was_trained and run.history.validations() != saved_state(run.folder).validations:
         yield f"{run.history.path} does not have the validation results that training found."
     if not run.attempts() and was_trained:
         yield f"{run.folder / ENVIRONMENT_FILE} is missing."
@@ -122,10 +121,10 @@ def _weight_problems(run: Run) -> Problems:
 
 
 def _checkpoint_problems(run: Run) -> Problems:
-    position = saved_position(run.folder)
+    state = saved_state(run.folder)
     for path in sorted(Checkpoints(run.folder).folder.glob("[!.]*.safetensors")):
         try:
-            position.load_checkpoint(path)
+            state.load_checkpoint(path)
         except MlsctlError as error:
             if path.exists():  # Training deletes the old ones as it goes.
                 yield str(error)

@@ -3,21 +3,30 @@
 An update is the same however it is cut into micro-batches, but for rounding and dropout's draws.
 """
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mlsctl.data.dataset import Dataset
 from mlsctl.data.indexed import IndexedFile
+from mlsctl.errors import MlsctlError
+from mlsctl.training.settings import TrainingSettings
+
+log = logging.getLogger(__name__)
+
+_SIZE_MULTIPLE = 8
 
 Indices = NDArray[np.integer[Any]]
 """The line numbers of a batch's sentence pairs."""
 
-_SIZE_MULTIPLE = 8
-
 MicroBatch = list[Indices]
 """Batches, or parts of them, that go through the model together."""
+
+Shard = dict[int, MicroBatch]
+"""One rank's micro-batches of an update, by numbers that no other rank has."""
 
 
 class BatchedSplit:
@@ -42,16 +51,32 @@ class BatchedSplit:
         return [batches[start : start + accumulate] for start in range(0, len(batches), accumulate)]
 
     def count_tokens(self, *batches: Indices) -> int:
-        """Target tokens, end marks included."""
-        return sum(int(self.target.lengths[pairs].sum(dtype=np.int64)) for pairs in batches)
+        """Target tokens, EOS included."""
+        return sum(int(self.target.lengths[indices].sum(dtype=np.int64)) for indices in batches)
 
-    def cost(self, pairs: Indices) -> int:
-        return len(pairs) * int(self._costs[pairs].max())
+    def cost(self, indices: Indices) -> int:
+        return len(indices) * int(self._costs[indices].max())
 
-    def split(self, pairs: Indices, max_tokens: int | None) -> list[Indices]:
-        """Pieces that cost at most `max_tokens`, or that are one pair."""
-        size = max(max_tokens * len(pairs) // self.cost(pairs), 1) if max_tokens else len(pairs)
-        return np.array_split(pairs, -(-len(pairs) // size))
+    def cut(self, indices: Indices, max_tokens: int | None) -> list[Indices]:
+        """Parts that cost at most `max_tokens`, or that are one pair."""
+        size = (
+            max(max_tokens * len(indices) // self.cost(indices), 1) if max_tokens else len(indices)
+        )
+        return np.array_split(indices, -(-len(indices) // size))
+
+
+def load_split(dataset: Dataset, name: str, settings: TrainingSettings) -> BatchedSplit:
+    limit = settings.longest_sentence
+    source, target = dataset.binarized(name, settings.vocab)
+    corpus = BatchedSplit(source, target, settings.batch_tokens, limit, settings.seed)
+    if not corpus.batches:
+        raise MlsctlError(
+            f"No {name} pair is within {limit} subwords.",
+            "Raise `max_positions` or `batch_tokens`.",
+        )
+    if corpus.too_long:
+        log.warning("Leaving out %d %s pair(s) of over %d subwords.", corpus.too_long, name, limit)
+    return corpus
 
 
 def cut_into_batches(order: Indices, costs: Indices, max_tokens: int) -> list[Indices]:
@@ -70,48 +95,46 @@ def cut_into_batches(order: Indices, costs: Indices, max_tokens: int) -> list[In
     return batches
 
 
-def piece_cost(corpus: BatchedSplit, piece: MicroBatch) -> int:
-    return sum(corpus.cost(pairs) for pairs in piece)
+def micro_batch_cost(corpus: BatchedSplit, micro_batch: MicroBatch) -> int:
+    return sum(corpus.cost(indices) for indices in micro_batch)
 
 
 def shard(
     corpus: BatchedSplit,
     batches: Sequence[Indices],
-    processes: int,
+    world_size: int,
     cut_at: int | None,
     merge_to: int,
-) -> list[dict[int, MicroBatch]]:
-    """Each process's pieces, by numbers that no other process has.
+) -> list[Shard]:
+    """An update's micro-batches, for each rank.
 
     Batches of over `cut_at` tokens are cut, and others are merged while within `merge_to`.
     """
-    parts = [part for pairs in batches for part in corpus.split(pairs, cut_at)]
-    whole = len(parts) - len(parts) % processes
-    shared = (np.array_split(pairs, processes) for pairs in parts[whole:])
+    parts = [part for indices in batches for part in corpus.cut(indices, cut_at)]
+    whole = len(parts) - len(parts) % world_size
+    shared = (np.array_split(indices, world_size) for indices in parts[whole:])
     parts = parts[:whole] + [part for each in shared for part in each if len(part)]
     numbers = range(len(parts))
     return [
-        _merged(corpus, {number: parts[number] for number in numbers[rank::processes]}, merge_to)
-        for rank in range(processes)
+        _merged(corpus, {number: parts[number] for number in numbers[rank::world_size]}, merge_to)
+        for rank in range(world_size)
     ]
 
 
-def split(piece: MicroBatch, hands: int) -> list[MicroBatch]:
-    """Up to `hands` pieces of about the same size."""
-    dealt = ([pairs[hand::hands] for pairs in piece if len(pairs) > hand] for hand in range(hands))
-    return [part for part in dealt if part]
+def split(micro_batch: MicroBatch, count: int) -> list[MicroBatch]:
+    """Up to `count` micro-batches of about the same size."""
+    parts = ([each[i::count] for each in micro_batch if len(each) > i] for i in range(count))
+    return [part for part in parts if part]
 
 
-def _merged(
-    corpus: BatchedSplit, parts: dict[int, Indices], max_tokens: int
-) -> dict[int, MicroBatch]:
-    pieces: dict[int, MicroBatch] = {}
-    piece: MicroBatch = []
+def _merged(corpus: BatchedSplit, parts: dict[int, Indices], max_tokens: int) -> Shard:
+    merged: Shard = {}
+    micro_batch: MicroBatch = []
     room = 0
-    for number, pairs in parts.items():
-        cost = corpus.cost(pairs)
+    for number, indices in parts.items():
+        cost = corpus.cost(indices)
         if cost > room:
-            piece, room = pieces.setdefault(number, []), max_tokens
-        piece.append(pairs)
+            micro_batch, room = merged.setdefault(number, []), max_tokens
+        micro_batch.append(indices)
         room -= cost
-    return pieces
+    return merged

@@ -1,17 +1,30 @@
-"""The processes that train one run together. The leader alone writes to the run's folder."""
+"""The processes that train one run together. The main rank alone writes to the run's folder."""
 
+import logging
+import multiprocessing
 import os
-from collections.abc import Sequence
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 from torch import Tensor, distributed
 
-from mlsctl.errors import MlsctlError
+from mlsctl.errors import MlsctlError, StoppedError
+from mlsctl.files import temporary_folder
+from mlsctl.processes import tune_allocator
+from mlsctl.training.settings import Runtime
+
+log = logging.getLogger(__name__)
+
+_SECONDS_FOR_WORKERS_TO_END = 10
 
 
 class LostProcessError(MlsctlError):
-    """Another of the team's processes has ended."""
+    """Another of the group's processes has ended."""
 
     def __init__(
         self,
@@ -25,23 +38,23 @@ class LostProcessError(MlsctlError):
 class ProcessGroup:
     device: torch.device
     rank: int = 0
-    size: int = 1
+    world_size: int = 1
 
     @property
     def is_main_rank(self) -> bool:
         return self.rank == 0
 
-    def sum(self, values: Tensor) -> Tensor:
-        if self.size > 1:
+    def all_reduce(self, values: Tensor) -> Tensor:
+        if self.world_size > 1:
             distributed.all_reduce(values)
         return values
 
-    def sum_gradients(self, parameters: Sequence[Tensor]) -> None:
-        """In one exchange. A process that had no pairs to compute on adds zeros."""
-        if self.size == 1:
+    def all_reduce_gradients(self, parameters: Sequence[Tensor]) -> None:
+        """Sums them, in one exchange. A process that had no pairs to compute on adds zeros."""
+        if self.world_size == 1:
             return
         own = [torch.zeros_like(each) if each.grad is None else each.grad for each in parameters]
-        total = self.sum(torch.cat([gradient.flatten() for gradient in own]))
+        total = self.all_reduce(torch.cat([gradient.flatten() for gradient in own]))
         sizes = [each.numel() for each in parameters]
         for parameter, gradient in zip(parameters, total.split(sizes), strict=True):
             parameter.grad = gradient.view_as(parameter)
@@ -51,10 +64,10 @@ class ProcessGroup:
 
         The flag stays on the host, so that nothing waits for a GPU.
         """
-        if self.size == 1:
+        if self.world_size == 1:
             return flag
         try:
-            return bool(self.sum(torch.tensor(float(flag))))
+            return bool(self.all_reduce(torch.tensor(float(flag))))
         except RuntimeError as error:
             raise LostProcessError from error
 
@@ -66,3 +79,94 @@ def torchrun_world_size() -> int | None:
 
 def is_torchrun_worker() -> bool:
     return bool(torchrun_world_size()) and os.environ["RANK"] != "0"
+
+
+def launch(train: Callable[[ProcessGroup], None], runtime: Runtime, folder: Path) -> None:
+    """Call `train` here and in a worker for each further device, unless torchrun started those."""
+    if runtime.devices == 1:
+        train(ProcessGroup(torch.device(runtime.device)))
+    elif torchrun_world_size():
+        rank, local_rank = int(os.environ["RANK"]), int(os.environ["LOCAL_RANK"])
+        with _process_group(runtime, "env://", rank, local_rank) as group:
+            train(group)
+    else:
+        with (
+            _spawn_workers(train, runtime, folder) as rendezvous,
+            _process_group(runtime, rendezvous, rank=0, local_rank=0) as group,
+        ):
+            train(group)
+
+
+@contextmanager
+def _process_group(
+    runtime: Runtime, rendezvous: str, rank: int, local_rank: int
+) -> Iterator[ProcessGroup]:
+    device = torch.device(runtime.device)
+    if device.type == "cuda":
+        device = torch.device("cuda", (device.index or 0) + local_rank)
+        torch.cuda.set_device(device)
+    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+    distributed.init_process_group(backend, rendezvous, world_size=runtime.devices, rank=rank)
+    try:
+        group = ProcessGroup(device, rank, runtime.devices)
+        # NCCL takes its memory now, while there is some.
+        group.all_reduce(torch.zeros(1, device=device))
+        yield group
+    finally:
+        distributed.destroy_process_group()
+
+
+@contextmanager
+def _spawn_workers(
+    train: Callable[[ProcessGroup], None], runtime: Runtime, folder: Path
+) -> Iterator[str]:
+    """Start the other ranks, and yield the address of their rendezvous."""
+    context = multiprocessing.get_context("spawn")
+    with temporary_folder(folder) as scratch:
+        rendezvous = (scratch / "rendezvous").as_uri()
+        workers = [
+            context.Process(
+                target=_run_worker, args=(train, runtime, rendezvous, rank), daemon=True
+            )
+            for rank in range(1, runtime.devices)
+        ]
+        for worker in workers:
+            worker.start()
+        try:
+            yield rendezvous
+        except RuntimeError as error:
+            if all(_outlives(worker, seconds=1) for worker in workers):
+                raise
+            raise LostProcessError from error
+        finally:
+            for worker in workers:
+                if _outlives(worker, _SECONDS_FOR_WORKERS_TO_END):
+                    worker.kill()
+
+
+def _outlives(process: multiprocessing.process.BaseProcess, seconds: float) -> bool:
+    process.join(seconds)
+    return process.is_alive()
+
+
+def _run_worker(
+    train: Callable[[ProcessGroup], None], runtime: Runtime, rendezvous: str, rank: int
+) -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    tune_allocator()
+    logging.disable(logging.WARNING)  # The main rank says the same.
+    try:
+        with (
+            suppress(StoppedError, LostProcessError),
+            _process_group(runtime, rendezvous, rank, local_rank=rank) as group,
+        ):
+            train(group)
+    except MlsctlError as error:
+        log.error("Process %d: %s", rank, error)
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

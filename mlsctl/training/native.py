@@ -5,23 +5,19 @@ kernels queued while this one runs.
 """
 
 import logging
-import multiprocessing
-import os
-import signal
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor, distributed, nn
+from torch import Tensor, nn
 
+from mlsctl.data.dataset import Dataset
 from mlsctl.data.dictionary import EOS
 from mlsctl.data.indexed import IndexedFile, Integers
-from mlsctl.errors import MlsctlError, StoppedError
-from mlsctl.files import temporary_folder
+from mlsctl.errors import MlsctlError
 from mlsctl.models.attention import kernels_for_changing_shapes
 from mlsctl.models.base import TranslationModel
 from mlsctl.models.devices import parallel_map, repeatable_kernels, set_threads
@@ -30,59 +26,69 @@ from mlsctl.models.packing import NO_SENTENCE, Packed
 from mlsctl.models.weights import assign_weights, build_model
 from mlsctl.processes import stop_requests
 from mlsctl.smoothing import Loss, smoothed_loss
-from mlsctl.training.batching import BatchedSplit, Indices, MicroBatch, piece_cost, shard, split
-from mlsctl.training.distributed import LostProcessError, ProcessGroup, torchrun_world_size
-from mlsctl.training.job import Job
+from mlsctl.training.batching import (
+    BatchedSplit,
+    Indices,
+    MicroBatch,
+    Shard,
+    micro_batch_cost,
+    shard,
+    split,
+)
+from mlsctl.training.distributed import ProcessGroup, launch
 from mlsctl.training.optim import Optimizer
 from mlsctl.training.priors import smoothing_prior
+from mlsctl.training.settings import Configuration
 from mlsctl.training.trainer import Totals, Trainer
 
 log = logging.getLogger(__name__)
 
 
-_SECONDS_FOR_FOLLOWERS_TO_END = 10
-
-
 @dataclass(frozen=True)
 class Batch:
     source: Packed
-    previous: Packed
-    """The end mark, then the target less its last token."""
+    prev_output_tokens: Packed
+    """EOS, then the target without its last token."""
     target: Tensor  # (tokens,)
 
 
-def collate(corpus: BatchedSplit, piece: MicroBatch, device: torch.device) -> Batch:
-    pairs = np.concatenate(piece)
-    rows, places = _assign_rows(corpus, piece)
-    source = _lay_out(corpus.source, pairs, rows, places)
-    target, positions, *grid = _lay_out(corpus.target, pairs, rows, places)
+def collate(corpus: BatchedSplit, micro_batch: MicroBatch, device: torch.device) -> Batch:
+    indices = np.concatenate(micro_batch)
+    rows, places = _assign_rows(corpus, micro_batch)
+    source = _lay_out(corpus.source, indices, rows, places)
+    target, positions, *grid = _lay_out(corpus.target, indices, rows, places)
     previous = np.where(positions == 0, EOS, np.roll(target, 1))
     tensors = _on_device([*source, previous, positions, *grid, target], device)
     return Batch(Packed(*tensors[:4]), Packed(*tensors[4:8]), tensors[8])
 
 
-def _assign_rows(corpus: BatchedSplit, piece: MicroBatch) -> tuple[Integers, Integers]:
+def _assign_rows(corpus: BatchedSplit, micro_batch: MicroBatch) -> tuple[Integers, Integers]:
     """Each pair's row and its place in it. Short pairs share the rows that long ones have alone."""
     sides = corpus.source, corpus.target
-    longest = np.array([[side.lengths[pairs].max() for side in sides] for pairs in piece])
+    longest = np.array([[side.lengths[indices].max() for side in sides] for indices in micro_batch])
     per_row = (longest.max(0) // longest).min(1)
     places = np.concatenate(
-        [np.arange(len(pairs)) % count for pairs, count in zip(piece, per_row, strict=True)]
+        [
+            np.arange(len(indices)) % count
+            for indices, count in zip(micro_batch, per_row, strict=True)
+        ]
     )
     return np.cumsum(places == 0) - 1, places
 
 
-def _lay_out(file: IndexedFile, pairs: Indices, rows: Integers, places: Integers) -> list[Integers]:
+def _lay_out(
+    file: IndexedFile, indices: Indices, rows: Integers, places: Integers
+) -> list[Integers]:
     """The fields of a `Packed`."""
-    lengths = file.lengths[pairs].astype(np.int64)
+    lengths = file.lengths[indices].astype(np.int64)
     starts = np.cumsum(lengths) - lengths
     columns = starts - starts[places == 0][rows]
-    pair = np.repeat(np.arange(len(pairs)), lengths)  # Of each token.
+    pair = np.repeat(np.arange(len(indices)), lengths)  # Of each token.
     positions = np.arange(len(pair)) - starts[pair]
     sentences = np.full((rows[-1] + 1, (columns + lengths).max()), NO_SENTENCE)
     slots = (rows * sentences.shape[1] + columns)[pair] + positions
     sentences.put(slots, places[pair])
-    return [file.tokens[file.starts[pairs][pair] + positions], positions, slots, sentences]
+    return [file.tokens[file.starts[indices][pair] + positions], positions, slots, sentences]
 
 
 def _on_device(arrays: list[Integers], device: torch.device) -> list[Tensor]:
@@ -104,27 +110,29 @@ class Criterion(nn.Module):
 
     def forward(self, batch: Batch) -> Loss:
         with torch.autocast(batch.target.device.type, torch.bfloat16, enabled=self.bf16):
-            hidden = self.model.hidden_states(batch.source, batch.previous)
+            hidden = self.model.hidden_states(batch.source, batch.prev_output_tokens)
             weight, bias = self.model.output_layer()
             return smoothed_loss(hidden, weight, batch.target, self.prior, self.alpha, bias=bias)
 
 
 class NativeEngine:
-    def __init__(self, job: Job, team: ProcessGroup) -> None:
-        settings = job.settings
-        self._seed, self._team, self._device = settings.seed, team, team.device
-        self.micro_batch_tokens = job.runtime.micro_batch_tokens
+    """One rank's model, criterion and optimiser."""
+
+    def __init__(self, config: Configuration, dataset: Dataset, group: ProcessGroup) -> None:
+        settings = config.settings
+        self._seed, self._group, self._device = settings.seed, group, group.device
+        self.micro_batch_tokens = config.runtime.micro_batch_tokens
         torch.manual_seed(settings.seed)
-        self.model = build_model(settings, *job.dataset.dictionaries(settings.vocab))
+        self.model = build_model(settings, *dataset.dictionaries(settings.vocab))
         self.model.to(self._device)
         self.optimizer = Optimizer(self.model.parameters(), settings)
-        prior = smoothing_prior(job.dataset, settings).float().to(self._device)
-        bf16 = job.runtime.precision == "bf16"
-        self._objective = Criterion(self.model, prior, settings.alpha, bf16)
+        prior = smoothing_prior(dataset, settings).float().to(self._device)
+        bf16 = config.runtime.precision == "bf16"
+        self._criterion = Criterion(self.model, prior, settings.alpha, bf16)
         # A CPU is as busy with one batch as with many, and fewer tokens stay in its cache.
         self._merges_freely = self._device.type == "cuda"
         # Two halves of a batch, each with half of the threads, keep more of a CPU busy.
-        self._lanes = 2 if self._device.type == "cpu" and torch.get_num_threads() % 2 == 0 else 1
+        self._workers = 2 if self._device.type == "cpu" and torch.get_num_threads() % 2 == 0 else 1
         self._update_tokens = settings.batch_tokens * settings.accumulate
 
     def update(self, corpus: BatchedSplit, batches: Sequence[Indices], updates_done: int) -> Totals:
@@ -133,17 +141,19 @@ class NativeEngine:
             self.model.train()
         tokens = corpus.count_tokens(*batches)
         backward = partial(self._gradients, update=updates_done, tokens=tokens)
-        loss, nll = self._team.sum(self._within_memory(backward, corpus, batches))
-        self._team.sum_gradients(self.optimizer.parameters)
+        loss, nll = self._group.all_reduce(self._within_memory(backward, corpus, batches))
+        self._group.all_reduce_gradients(self.optimizer.parameters)
         norm = self.optimizer.gradient_norm()
         self.optimizer.step(updates_done, norm)
         return Totals(loss + 0 * norm, nll, tokens)
 
     @torch.no_grad()
-    def measure(self, corpus: BatchedSplit) -> Totals:
+    def validate(self, corpus: BatchedSplit) -> Totals:
         """The loss on a whole split, without dropout."""
         self.model.eval()
-        loss, nll = self._team.sum(self._within_memory(self._losses, corpus, corpus.batches))
+        loss, nll = self._group.all_reduce(
+            self._within_memory(self._losses, corpus, corpus.batches)
+        )
         return Totals(loss, nll, corpus.tokens)
 
     def optimizer_tensors(self) -> dict[str, Tensor]:
@@ -157,39 +167,39 @@ class NativeEngine:
 
     def _within_memory(
         self,
-        compute: Callable[[BatchedSplit, dict[int, MicroBatch]], Tensor],
+        compute: Callable[[BatchedSplit, Shard], Tensor],
         corpus: BatchedSplit,
         batches: Sequence[Indices],
     ) -> Tensor:
-        """Compute on this process's share, again in smaller pieces if any runs out of memory."""
+        """Compute this rank's shard. If any rank runs out of memory, all retry in smaller parts."""
         while True:
-            shares, sums = self._shares(corpus, batches), None
+            shards, sums = self._shards(corpus, batches), None
             try:
                 with kernels_for_changing_shapes():
-                    sums = compute(corpus, shares[self._team.rank])
+                    sums = compute(corpus, shards[self._group.rank])
             except RuntimeError as error:
                 if not _is_out_of_memory(error):
                     raise
-            if not self._team.any(sums is None) and sums is not None:
+            if not self._group.any(sums is None) and sums is not None:
                 return sums
-            self._use_smaller_pieces(corpus, [each for share in shares for each in share.values()])
+            self._halve_micro_batches(corpus, [each for own in shards for each in own.values()])
 
-    def _losses(self, corpus: BatchedSplit, pieces: dict[int, MicroBatch]) -> Tensor:
+    def _losses(self, corpus: BatchedSplit, micro_batches: Shard) -> Tensor:
         """The smoothed and plain losses, summed."""
         sums = torch.zeros(2, device=self._device)
-        for piece in pieces.values():
-            sums += torch.stack(self._objective(collate(corpus, piece, self._device)))
+        for micro_batch in micro_batches.values():
+            sums += torch.stack(self._criterion(collate(corpus, micro_batch, self._device)))
         return sums
 
     def _gradients(
-        self, corpus: BatchedSplit, pieces: dict[int, MicroBatch], update: int, tokens: int
+        self, corpus: BatchedSplit, micro_batches: Shard, update: int, tokens: int
     ) -> Tensor:
-        """As `_losses`, and leaves these pieces' part of the update's gradients in the model."""
+        """As `_losses`, and leaves this shard's part of the update's gradients in the model."""
         self.optimizer.zero_grad()
         sums = torch.zeros(2, device=self._device)
-        for index, piece in pieces.items():
-            parts = list(enumerate(split(piece, self._lanes)))
-            compute = partial(self._differentiate, corpus, tokens, [self._seed, update, index])
+        for index, micro_batch in micro_batches.items():
+            parts = list(enumerate(split(micro_batch, self._workers)))
+            compute = partial(self._backward, corpus, tokens, [self._seed, update, index])
             with parallel_map(compute, parts, self._device) as results:
                 finished = list(results)
             for losses, gradients in finished:
@@ -197,31 +207,33 @@ class NativeEngine:
                 self.optimizer.add_gradients(gradients)
         return sums
 
-    def _differentiate(
-        self, corpus: BatchedSplit, tokens: int, place: list[int], part: tuple[int, MicroBatch]
+    def _backward(
+        self, corpus: BatchedSplit, tokens: int, key: list[int], part: tuple[int, MicroBatch]
     ) -> tuple[Tensor, Sequence[Tensor]]:
         """Dropout's seed comes from the part's place in the run, so no random state is saved."""
-        lane, piece = part
-        seed = int(np.random.SeedSequence(place).generate_state(lane + 1)[lane])
+        worker, micro_batch = part
+        seed = int(np.random.SeedSequence(key).generate_state(worker + 1)[worker])
         with seeded_dropout(seed, self._device):
-            loss = self._objective(collate(corpus, piece, self._device))
+            loss = self._criterion(collate(corpus, micro_batch, self._device))
         gradients = torch.autograd.grad(loss.smoothed / tokens, self.optimizer.parameters)
         return torch.stack(loss).detach(), gradients
 
-    def _shares(
-        self, corpus: BatchedSplit, batches: Sequence[Indices]
-    ) -> list[dict[int, MicroBatch]]:
+    def _shards(self, corpus: BatchedSplit, batches: Sequence[Indices]) -> list[Shard]:
         merged = self.micro_batch_tokens or self._update_tokens * self._merges_freely
         merged *= self.model.shares_rows
-        return shard(corpus, batches, self._team.size, self.micro_batch_tokens, merged)
+        return shard(corpus, batches, self._group.world_size, self.micro_batch_tokens, merged)
 
-    def _use_smaller_pieces(self, corpus: BatchedSplit, pieces: Sequence[MicroBatch]) -> None:
-        divisible = (piece for piece in pieces if sum(map(len, piece)) > 1)
-        half = max((piece_cost(corpus, piece) for piece in divisible), default=0) // 2
+    def _halve_micro_batches(
+        self, corpus: BatchedSplit, micro_batches: Sequence[MicroBatch]
+    ) -> None:
+        divisible = (each for each in micro_batches if sum(map(len, each)) > 1)
+        half = max((micro_batch_cost(corpus, each) for each in divisible), default=0) // 2
         if not half:
             raise MlsctlError("Out of memory on a single sentence pair.", "Use a smaller --preset.")
         self.micro_batch_tokens = half
-        log.warning("Out of memory: computing the same updates in pieces of %d tokens.", half)
+        log.warning(
+            "Out of memory: computing the same updates in micro-batches of %d tokens.", half
+        )
 
 
 def _is_out_of_memory(error: RuntimeError) -> bool:
@@ -229,83 +241,12 @@ def _is_out_of_memory(error: RuntimeError) -> bool:
     return any(words in str(error) for words in ("out of memory", "can't allocate memory"))
 
 
-def train(job: Job) -> None:
-    if job.runtime.devices == 1:
-        _work(job, ProcessGroup(torch.device(job.runtime.device)))
-    elif torchrun_world_size():
-        with _joined(job, "env://", int(os.environ["RANK"]), int(os.environ["LOCAL_RANK"])) as team:
-            _work(job, team)
-    else:
-        with _followers(job) as address, _joined(job, address, rank=0, local_rank=0) as team:
-            _work(job, team)
+def train(config: Configuration, dataset: Dataset, folder: Path) -> None:
+    """Train the run in `folder`. The runtime's device, threads and precision must be settled."""
+    launch(partial(_train_rank, config, dataset, folder), config.runtime, folder)
 
 
-def _work(job: Job, team: ProcessGroup) -> None:
-    set_threads(job.runtime.threads)
-    with stop_requests() as stop, repeatable_kernels(job.runtime.deterministic):
-        Trainer(job, NativeEngine(job, team), team, stop).run()
-
-
-@contextmanager
-def _joined(job: Job, address: str, rank: int, local_rank: int) -> Iterator[ProcessGroup]:
-    device = torch.device(job.runtime.device)
-    if device.type == "cuda":
-        device = torch.device("cuda", (device.index or 0) + local_rank)
-        torch.cuda.set_device(device)
-    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
-    distributed.init_process_group(backend, address, world_size=job.runtime.devices, rank=rank)
-    try:
-        team = ProcessGroup(device, rank, job.runtime.devices)
-        team.sum(torch.zeros(1, device=device))  # NCCL takes its memory now, while there is some.
-        yield team
-    finally:
-        distributed.destroy_process_group()
-
-
-@contextmanager
-def _followers(job: Job) -> Iterator[str]:
-    """Start the other processes, and yield the address where all of them meet."""
-    context = multiprocessing.get_context("spawn")
-    with temporary_folder(job.folder) as folder:
-        address = (folder / "meeting").as_uri()
-        followers = [
-            context.Process(target=_follow, args=(job, address, rank), daemon=True)
-            for rank in range(1, job.runtime.devices)
-        ]
-        for follower in followers:
-            follower.start()
-        try:
-            yield address
-        except RuntimeError as error:
-            if all(_outlives(follower, seconds=1) for follower in followers):
-                raise
-            raise LostProcessError from error
-        finally:
-            for follower in followers:
-                if _outlives(follower, _SECONDS_FOR_FOLLOWERS_TO_END):
-                    follower.kill()
-
-
-def _outlives(process: multiprocessing.process.BaseProcess, seconds: float) -> bool:
-    process.join(seconds)
-    return process.is_alive()
-
-
-def _follow(job: Job, address: str, rank: int) -> None:
-    threading.Thread(target=_end_with_leader, daemon=True).start()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    logging.disable(logging.WARNING)  # The leader says the same.
-    try:
-        with (
-            suppress(StoppedError, LostProcessError),
-            _joined(job, address, rank, local_rank=rank) as team,
-        ):
-            _work(job, team)
-    except MlsctlError as error:
-        logging.getLogger(__name__).error("Process %d: %s", rank, error)
-
-
-def _end_with_leader() -> None:
-    if leader := multiprocessing.parent_process():
-        leader.join()
-        os._exit(1)
+def _train_rank(config: Configuration, dataset: Dataset, folder: Path, group: ProcessGroup) -> None:
+    set_threads(config.runtime.threads)
+    with stop_requests() as stop, repeatable_kernels(config.runtime.deterministic):
+        Trainer(config, dataset, folder, NativeEngine(config, dataset, group), group, stop).run()

@@ -17,7 +17,7 @@ from mlsctl.metrics.scores import Texts, given_tokens, score_as_signed, score_co
 
 if TYPE_CHECKING:
     from mlsctl.models.base import TranslationModel
-    from mlsctl.training.job import Job
+    from mlsctl.training.settings import TrainingSettings
 
 # Fixed, because it helps to decide the weights. The limit keeps early epochs from rambling.
 _VALIDATION_DECODING = DecodingSettings(beam=5, max_len_a=1.2, max_len_b=10)
@@ -91,11 +91,12 @@ def scores_as_stored(
     return scores
 
 
-def validation_bleu(model: "TranslationModel", job: "Job") -> float:
+def validation_bleu(
+    model: "TranslationModel", dataset: Dataset, settings: "TrainingSettings"
+) -> float:
     """sacreBLEU, as it is reported for a test set. `model` must be in evaluation mode."""
     from mlsctl.decoding.decode import decode
 
-    dataset, settings = job.dataset, job.settings
     found = decode(
         model,
         source_ids(dataset, "valid", settings.vocab),

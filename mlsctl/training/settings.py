@@ -197,8 +197,8 @@ class Runtime(Settings):
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """`auto` is bf16 on a CUDA card that has it, and fp32 elsewhere."""
     micro_batch_tokens: PositiveInt | None = None
-    """Cut or merge an update's batches into pieces of up to this size. By default a CUDA card
-    merges them all and a CPU none. Running out of memory lowers it."""
+    """Cut or merge an update's batches into micro-batches of up to this size. By default a CUDA
+    card merges them all and a CPU none. Running out of memory lowers it."""
     deterministic: bool = False
     """Use only CUDA kernels whose results repeat bit for bit. It is slower. A CPU's always do."""
     save_minutes: PositiveFloat = 10.0
@@ -219,6 +219,8 @@ Group = TypeVar("Group", bound=Settings)
 
 @dataclass(frozen=True)
 class Configuration:
+    """All of a run's settings, in their three groups."""
+
     settings: TrainingSettings
     runtime: Runtime
     decoding: DecodingSettings

@@ -40,8 +40,8 @@ def test_two_cpu_processes_match_one(prepared):
     assert_same_training(prepared)
 
 
-def test_a_failure_gets_the_leaders_message_and_no_other(prepared, monkeypatch, capfd):
-    # Only the leader is patched, so the follower is the first to see the loss.
+def test_a_failure_gets_the_main_ranks_message_and_no_other(prepared, monkeypatch, capfd):
+    # Only the main rank is patched, so the worker is the first to see the loss.
     monkeypatch.setattr(trainer, "_SECONDS_BETWEEN_READINGS", math.inf)
     monkeypatch.setattr(trainer, "LOG_EVERY_UPDATES", 1000)
     diverging = sets("lr=1e30", "batch_tokens=256", "accumulate=1")
@@ -54,8 +54,8 @@ def test_a_failure_gets_the_leaders_message_and_no_other(prepared, monkeypatch, 
 def test_under_torchrun(prepared):
     prepared(*TRAIN, "--name", "one")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    command = [*torchrun, *meeting, "-m", "mlsctl", *TRAIN, "--name", "two", "--json"]
+    rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    command = [*torchrun, *rendezvous, "-m", "mlsctl", *TRAIN, "--name", "two", "--json"]
     for _ in range(2):  # The second time there is nothing to do, and no process may wait for work.
         printed = subprocess.check_output(command, env=prepared.env, timeout=300)
         assert json.loads(printed)["status"] == "finished"

@@ -64,10 +64,10 @@ def test_other_weights_come_with_what_was_different(cli):
     cli(*SHORT, 1, "--name", "short")
 
     def as_if_elsewhere(record):
-        [sitting] = record["sittings"]
-        sitting["versions"]["mlsctl"] = "0.0.1"
-        sitting["hardware"] = "Another GPU"
-        sitting["runtime"].update(device="cuda:99", threads=64, precision="bf16")
+        [attempt] = record["sittings"]
+        attempt["versions"]["mlsctl"] = "0.0.1"
+        attempt["hardware"] = "Another GPU"
+        attempt["runtime"].update(device="cuda:99", threads=64, precision="bf16")
 
     rewrite(cli.file("runs/short/environment.json"), as_if_elsewhere)
     shown = cli(

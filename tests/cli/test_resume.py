@@ -180,7 +180,7 @@ def test_running_out_of_memory_splits_the_batch_and_skips_nothing(prepared, monk
     real = Criterion.forward
 
     def cramped(self, batch):
-        if batch.previous.sentences.numel() > (200 if self.model.training else 50):
+        if batch.prev_output_tokens.sentences.numel() > (200 if self.model.training else 50):
             raise torch.OutOfMemoryError("CUDA out of memory")
         return real(self, batch)
 

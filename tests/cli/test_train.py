@@ -47,11 +47,11 @@ def test_priors_follow_the_token_classes(trained):
         prior = smoothing_prior(dataset, Variant.parse(variant))
         return [prior[classes == kind].sum().item() for kind in TokenClass]
 
-    source, common, target, filler = ((classes == kind).sum().item() for kind in TokenClass)
+    source, common, target, padding = ((classes == kind).sum().item() for kind in TokenClass)
     assert masses(smoothing="wls", betas="5,3,2") == pytest.approx([0.2, 0.3, 0.5, 0])
     allowed = common + target
     assert masses(smoothing="mls") == pytest.approx([0, common / allowed, target / allowed, 0])
-    everything = [source, common, target, filler]
+    everything = [source, common, target, padding]
     assert masses(smoothing="ls") == pytest.approx([n / sum(everything) for n in everything])
 
 

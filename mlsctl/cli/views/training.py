@@ -9,7 +9,6 @@ from mlsctl.cli.views.runs import describe_model, print_evaluations, print_setti
 from mlsctl.progress import duration
 from mlsctl.runs.plan import Plan
 from mlsctl.runs.store import Run, describe
-from mlsctl.training.job import Job
 
 
 def show_trained(run: Run, as_json: bool) -> None:
@@ -25,14 +24,15 @@ def show_trained(run: Run, as_json: bool) -> None:
 
 def show_plan(plan: Plan, as_json: bool) -> None:
     from mlsctl.runs.cost import estimate_run
-    from mlsctl.runs.train import job_for, warn_of_cost
+    from mlsctl.runs.environment import settle_runtime
+    from mlsctl.runs.train import warn_of_cost
 
-    job = job_for(plan)
-    estimate = estimate_run(job.settings, job.runtime, job.dataset)
-    warn_of_cost(plan, job, estimate)
+    plan = settle_runtime(plan)
+    estimate = estimate_run(plan.settings, plan.runtime, plan.dataset)
+    warn_of_cost(plan, estimate)
     status = plan.run.status if plan.run.exists else "new"
     is_fairseq = plan.settings.engine == "fairseq"
-    preparation, command = _fairseq_commands(job) if is_fairseq else (None, None)
+    preparation, command = _fairseq_commands(plan) if is_fairseq else (None, None)
     if as_json:
         print_json(
             {
@@ -43,7 +43,7 @@ def show_plan(plan: Plan, as_json: bool) -> None:
                 "data_version": plan.dataset.version,
                 "preset": plan.preset,
                 "settings": plan.settings.model_dump(),
-                "runtime": job.runtime.model_dump(),
+                "runtime": plan.runtime.model_dump(),
                 "decoding": plan.decoding.model_dump(),
                 "parameters": estimate.parameters,
                 "updates": plan.updates,
@@ -54,7 +54,7 @@ def show_plan(plan: Plan, as_json: bool) -> None:
             }
         )
         return
-    cost = f"about {duration(estimate.seconds)} on {job.runtime.device}"
+    cost = f"about {duration(estimate.seconds)} on {plan.runtime.device}"
     facts = {
         "Variant": plan.settings.label,
         "Status": status,
@@ -72,7 +72,8 @@ def show_plan(plan: Plan, as_json: bool) -> None:
         print_line(shlex.join(words))
 
 
-def _fairseq_commands(job: Job) -> tuple[list[str] | None, list[str]]:
+def _fairseq_commands(plan: Plan) -> tuple[list[str] | None, list[str]]:
     from mlsctl.training.fairseq.engine import command, preparation
 
-    return preparation(job), command(job)
+    arguments = plan, plan.dataset, plan.run.name
+    return preparation(*arguments), command(*arguments)

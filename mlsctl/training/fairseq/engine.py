@@ -15,6 +15,7 @@ from typing import IO, Any
 import torch
 from torch import Tensor
 
+from mlsctl.data.dataset import Dataset
 from mlsctl.errors import MlsctlError
 from mlsctl.files import temporary_folder
 from mlsctl.models.base import TranslationModel
@@ -33,8 +34,7 @@ from mlsctl.training.fairseq.to_fairseq import (
     train_arguments,
     write_prior,
 )
-from mlsctl.training.job import Job
-from mlsctl.training.settings import format_betas
+from mlsctl.training.settings import Configuration, format_betas
 from mlsctl.training.trainer import Totals, Trainer
 
 log = logging.getLogger(__name__)
@@ -59,13 +59,18 @@ class _Process:
 
 
 class Session:
-    def __init__(self, job: Job, scratch: Path, stack: ExitStack) -> None:
+    """fairseq's processes, one for each device. They end when `stack` does."""
+
+    def __init__(
+        self, config: Configuration, dataset: Dataset, folder: Path, scratch: Path, stack: ExitStack
+    ) -> None:
         self.scratch = scratch
         """A private folder for tensors on their way to or from fairseq."""
-        self._job, self._log = job, job.folder / LOG_FILE
+        self._config, self._dataset, self._folder = config, dataset, folder
+        self._log = folder / LOG_FILE
         self._log_start = self._log.stat().st_size if self._log.exists() else 0
         self._processes = [
-            stack.enter_context(self._started(rank)) for rank in range(job.runtime.devices)
+            stack.enter_context(self._started(rank)) for rank in range(config.runtime.devices)
         ]
 
     def order(self, order: str, **details: Any) -> dict[str, Any]:
@@ -93,17 +98,17 @@ class Session:
 
     @contextmanager
     def _started(self, rank: int) -> Iterator[_Process]:
-        job = self._job
+        config, folder = self._config, self._folder
         command = [str(install.find_python()), str(_SCRIPT)]
-        arguments = process_arguments(job, rank, self.scratch)
-        threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(job.runtime.threads))
+        arguments = process_arguments(config, self._dataset, folder, rank, self.scratch)
+        threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(config.runtime.threads))
         our_replies, their_replies = _pipe()
         their_orders, our_orders = _pipe()
         with our_replies, our_orders:
             with their_replies, their_orders, self._log.open("ab") as log:
                 handle = subprocess.Popen(
                     [*command, str(their_replies.fileno()), *arguments],
-                    cwd=job.folder,
+                    cwd=folder,
                     env=install.child_variables() | threads,
                     stdin=their_orders,
                     stdout=log,
@@ -134,13 +139,6 @@ class Session:
         )
 
 
-@contextmanager
-def running_fairseq(job: Job) -> Iterator[Session]:
-    """Its processes end with the block, and by themselves if mlsctl is killed."""
-    with temporary_folder(job.folder) as scratch, ExitStack() as stack:
-        yield Session(job, scratch, stack)
-
-
 def _pipe() -> tuple[IO[bytes], IO[bytes]]:
     reading, writing = os.pipe()
     return os.fdopen(reading, "rb"), os.fdopen(writing, "wb", buffering=0)
@@ -149,18 +147,18 @@ def _pipe() -> tuple[IO[bytes], IO[bytes]]:
 class FairseqEngine:
     micro_batch_tokens: int | None = None
 
-    def __init__(self, job: Job, session: Session) -> None:
+    def __init__(self, config: Configuration, dataset: Dataset, session: Session) -> None:
         self._session = session
-        self._model = build_model(job.settings, *job.dataset.dictionaries(job.settings.vocab))
+        self._model = build_model(config.settings, *dataset.dictionaries(config.settings.vocab))
         self._model.eval()
         self._is_model_stale = True
-        device = torch.device(job.runtime.device)
+        device = torch.device(config.runtime.device)
         if session.reply()["device"] != device.type:
             raise MlsctlError(
                 "The torch in fairseq's environment cannot use this GPU.",
                 f"Add --device cpu, or give it a CUDA build. {install.repair()}",
             )
-        if job.settings.valid_metric == "bleu":  # Otherwise our copy never computes.
+        if config.settings.valid_metric == "bleu":  # Otherwise our copy never computes.
             self._model.to(device)
 
     @property
@@ -183,7 +181,7 @@ class FairseqEngine:
             )
         return totals
 
-    def measure(self, corpus: BatchedSplit) -> Totals:
+    def validate(self, corpus: BatchedSplit) -> Totals:
         return _totals(self._session.order("validate"))
 
     def optimizer_tensors(self) -> Weights:
@@ -211,51 +209,55 @@ def _totals(sums: Mapping[str, Any]) -> Totals:
     return Totals(sums["loss"], sums["nll_loss"], round(sums["ntokens"]))
 
 
-def command(job: Job) -> list[str]:
-    """The job as a fairseq-train command to run by hand, after `preparation`."""
-    folder, data_bin = _folder_for_hand_use(job), job.dataset.bin_folder(job.settings.vocab)
+def command(config: Configuration, dataset: Dataset, name: str) -> list[str]:
+    """The run `name` as a fairseq-train command to run by hand, after `preparation`."""
+    folder, data_bin = _folder_for_hand_use(name), dataset.bin_folder(config.settings.vocab)
     return [
         *install.launcher(install.expected_python(), "train"),
-        *train_arguments(job, data_bin, folder / PRIOR_FILE),
+        *train_arguments(config, dataset, data_bin, folder / PRIOR_FILE),
         *("--save-dir", str(folder)),
     ]
 
 
-def preparation(job: Job) -> list[str] | None:
-    """The command that writes the prior's file, if the job's variant needs one."""
-    settings = job.settings
+def preparation(config: Configuration, dataset: Dataset, name: str) -> list[str] | None:
+    """The command that writes the prior's file, if the run's variant needs one."""
+    settings = config.settings
     if not needs_prior_file(settings):
         return None
     betas = format_betas(settings.betas) if settings.betas else None
-    options = {"data": job.dataset.ref, "smoothing": settings.smoothing, "betas": betas}
-    return ["mlsctl", "plugin", str(_folder_for_hand_use(job)), *as_arguments(options)]
+    options = {"data": dataset.ref, "smoothing": settings.smoothing, "betas": betas}
+    return ["mlsctl", "plugin", str(_folder_for_hand_use(name)), *as_arguments(options)]
 
 
-def check(job: Job) -> None:
-    """Refuse, before anything is written, a job that cannot start."""
+def check(config: Configuration) -> None:
+    """Refuse, before anything is written, a run that cannot start."""
     if torchrun_world_size():
         raise MlsctlError("The fairseq engine cannot run under torchrun.", "Use --devices.")
-    check_runtime(job)
+    check_runtime(config)
     install.fairseq_versions()
 
 
-def train(job: Job) -> None:
-    check(job)
-    set_threads(job.runtime.threads)
-    log.info("Starting fairseq. Its log is %s", job.folder / LOG_FILE)
-    with stop_requests() as stop, started(job) as learner:
-        Trainer(job, learner, ProcessGroup(torch.device(job.runtime.device)), stop).run()
+def train(config: Configuration, dataset: Dataset, folder: Path) -> None:
+    check(config)
+    set_threads(config.runtime.threads)
+    log.info("Starting fairseq. Its log is %s", folder / LOG_FILE)
+    with stop_requests() as stop, started(config, dataset, folder) as engine:
+        group = ProcessGroup(torch.device(config.runtime.device))
+        Trainer(config, dataset, folder, engine, group, stop).run()
 
 
 @contextmanager
-def started(job: Job) -> Iterator[FairseqEngine]:
-    """fairseq, with the job's data and a new model, waiting before its first update."""
-    if needs_prior_file(job.settings):
-        write_prior(job.folder / PRIOR_FILE, job.dataset, job.settings)
-    with running_fairseq(job) as session:
-        yield FairseqEngine(job, session)
+def started(config: Configuration, dataset: Dataset, folder: Path) -> Iterator[FairseqEngine]:
+    """fairseq, with the run's data and a new model, waiting before its first update.
+
+    Its processes end with the block, and by themselves if mlsctl is killed.
+    """
+    if needs_prior_file(config.settings):
+        write_prior(folder / PRIOR_FILE, dataset, config.settings)
+    with temporary_folder(folder) as scratch, ExitStack() as stack:
+        yield FairseqEngine(config, dataset, Session(config, dataset, folder, scratch, stack))
 
 
-def _folder_for_hand_use(job: Job) -> Path:
+def _folder_for_hand_use(name: str) -> Path:
     """Outside the workspace, whose runs only mlsctl writes."""
-    return Path(f"fairseq-{job.folder.name}")
+    return Path(f"fairseq-{name}")

@@ -12,9 +12,8 @@ from mlsctl.files import write_text
 from mlsctl.models.fconv import FIRST_POSITION
 from mlsctl.models.settings import ModelSettings, parse_convolutions
 from mlsctl.training.fairseq.install import LAUNCHER, PLUGIN
-from mlsctl.training.job import Job
 from mlsctl.training.priors import smoothing_prior
-from mlsctl.training.settings import OptimizerSettings, TrainingSettings, Variant
+from mlsctl.training.settings import Configuration, OptimizerSettings, TrainingSettings, Variant
 
 Options = dict[str, Any]
 
@@ -142,12 +141,14 @@ def write_plugin(folder: Path, dataset: Dataset, variant: Variant) -> Options:
     }
 
 
-def train_arguments(job: Job, data_bin: Path, prior: Path) -> list[str]:
-    check_runtime(job)
-    settings, runtime = job.settings, job.runtime
+def train_arguments(
+    config: Configuration, dataset: Dataset, data_bin: Path, prior: Path
+) -> list[str]:
+    check_runtime(config)
+    settings, runtime = config.settings, config.runtime
     options = {
-        "source_lang": job.dataset.src,
-        "target_lang": job.dataset.tgt,
+        "source_lang": dataset.src,
+        "target_lang": dataset.tgt,
         **model_options(settings),
         "user_dir": PLUGIN,
         "criterion": CRITERION,
@@ -164,26 +165,28 @@ def train_arguments(job: Job, data_bin: Path, prior: Path) -> list[str]:
     return [str(data_bin), *as_arguments(options)]
 
 
-def process_arguments(job: Job, rank: int, scratch: Path) -> list[str]:
+def process_arguments(
+    config: Configuration, dataset: Dataset, folder: Path, rank: int, scratch: Path
+) -> list[str]:
     """For a process that mlsctl starts, in the run's folder. Its log shows no workspace path."""
-    data_bin = job.dataset.bin_folder(job.settings.vocab).resolve()
-    relative = Path(os.path.relpath(data_bin, job.folder.resolve()))
-    device = torch.device(job.runtime.device)
+    data_bin = dataset.bin_folder(config.settings.vocab).resolve()
+    relative = Path(os.path.relpath(data_bin, folder.resolve()))
+    device = torch.device(config.runtime.device)
     options = {"save_dir": scratch, "device_id": (device.index or 0) + rank}
-    if job.runtime.devices > 1:
+    if config.runtime.devices > 1:
         options |= {
-            "distributed_init_method": (scratch / "meeting").as_uri(),
+            "distributed_init_method": (scratch / "rendezvous").as_uri(),
             "distributed_backend": "nccl" if device.type == "cuda" else "gloo",
             "distributed_rank": rank,
             "distributed_no_spawn": True,
             "ddp_backend": "legacy_ddp",
         }
-    return train_arguments(job, relative, Path(PRIOR_FILE)) + as_arguments(options)
+    return train_arguments(config, dataset, relative, Path(PRIOR_FILE)) + as_arguments(options)
 
 
-def check_runtime(job: Job) -> None:
-    accumulate, devices = job.settings.accumulate, job.runtime.devices
-    if job.runtime.device == "mps":
+def check_runtime(config: Configuration) -> None:
+    accumulate, devices = config.settings.accumulate, config.runtime.devices
+    if config.runtime.device == "mps":
         raise MlsctlError("fairseq cannot use Apple's GPU.", "Add --device cpu.")
     if accumulate % devices:
         raise MlsctlError(
@@ -191,13 +194,13 @@ def check_runtime(job: Job) -> None:
             f"('accumulate') for {devices} devices.",
             "Make 'accumulate' a multiple of --devices, or use the native engine.",
         )
-    if job.runtime.deterministic and job.runtime.device != "cpu":
+    if config.runtime.deterministic and config.runtime.device != "cpu":
         raise MlsctlError(
             "fairseq cannot keep to repeatable kernels, as 'deterministic' asks.",
             "Use the native engine.",
         )
-    if job.runtime.micro_batch_tokens:
+    if config.runtime.micro_batch_tokens:
         raise MlsctlError(
-            "fairseq cannot cut a batch into pieces, as 'micro_batch_tokens' asks.",
+            "fairseq cannot cut a batch into micro-batches, as 'micro_batch_tokens' asks.",
             "Lower 'batch_tokens' and raise 'accumulate', or use the native engine.",
         )

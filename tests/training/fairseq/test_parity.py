@@ -10,12 +10,12 @@ import torch
 from mlsctl.data.dataset import open_dataset
 from mlsctl.data.prepare import prepare
 from mlsctl.models.weights import assign_weights, weights_of
+from mlsctl.runs.environment import settle_runtime
 from mlsctl.runs.plan import plan_run
-from mlsctl.runs.train import job_for
+from mlsctl.training.batching import load_split
 from mlsctl.training.distributed import ProcessGroup
 from mlsctl.training.fairseq import engine
 from mlsctl.training.native import NativeEngine
-from mlsctl.training.trainer import load_corpus
 from mlsctl.workspace import Workspace
 from tests.conftest import sets
 from tests.training.fairseq.cases import (
@@ -71,19 +71,24 @@ def test_multi30k_is_binarised_as_by_fairseq_preprocess(fairseq, multi30k, tmp_p
 def test_the_engines_losses_agree_over_20_updates(fairseq, prepared, flags):
     chosen = prepared("train", *flags, *sets("dropout=0"), "--device", "cpu", "--dry-run", "--json")
     dataset = open_dataset(prepared.workspace, None)
-    job = job_for(plan_run(prepared.workspace, dataset, chosen.json["settings"], preset="base"))
-    job.folder.mkdir(parents=True)
-    corpus, valid = load_corpus(job, "train"), load_corpus(job, "valid")
-    epochs = (corpus.updates(epoch, job.settings.accumulate) for epoch in range(1, 21))
+    plan = settle_runtime(
+        plan_run(prepared.workspace, dataset, chosen.json["settings"], preset="base")
+    )
+    plan.run.folder.mkdir(parents=True)
+    corpus, valid = (
+        load_split(plan.dataset, "train", plan.settings),
+        load_split(plan.dataset, "valid", plan.settings),
+    )
+    epochs = (corpus.updates(epoch, plan.settings.accumulate) for epoch in range(1, 21))
     updates = [batches for epoch in epochs for batches in epoch][:20]
-    native = NativeEngine(job, ProcessGroup(torch.device("cpu")))
+    native = NativeEngine(plan, plan.dataset, ProcessGroup(torch.device("cpu")))
 
-    def losses(learner):
-        totals = [learner.update(corpus, batches, done) for done, batches in enumerate(updates)]
-        totals.append(learner.measure(valid))
+    def losses(contender):
+        totals = [contender.update(corpus, batches, done) for done, batches in enumerate(updates)]
+        totals.append(contender.validate(valid))
         return torch.tensor([[each.loss / each.tokens, each.nll / each.tokens] for each in totals])
 
-    with engine.started(job) as real:
+    with engine.started(plan, plan.dataset, plan.run.folder) as real:
         assign_weights(native.model, weights_of(real.model))
         theirs = losses(real)
     ours = losses(native)

@@ -10,12 +10,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from mlsctl.data.dataset import open_dataset
 from mlsctl.data.dictionary import EOS
 from mlsctl.models.weights import weights_of, weights_sha256
+from mlsctl.runs.environment import settle_runtime
 from mlsctl.runs.plan import plan_run
-from mlsctl.runs.train import job_for
-from mlsctl.training.batching import piece_cost, shard
+from mlsctl.training.batching import load_split, micro_batch_cost, shard
 from mlsctl.training.distributed import ProcessGroup
 from mlsctl.training.native import NativeEngine, collate
-from mlsctl.training.trainer import load_corpus
 from tests.conftest import QUICK
 
 CPU = torch.device("cpu")
@@ -25,11 +24,21 @@ CONVOLUTIONAL = {"arch": "fconv", "width": 16, "output_width": 16} | dict.fromke
 )
 
 
-def make_job(cli, model=SMALL, **runtime):
+def make_plan(cli, model=SMALL, **runtime):
     settings = {"dropout": 0, "batch_tokens": 200, "accumulate": 4} | model
     dataset = open_dataset(cli.workspace, None)
-    job = job_for(plan_run(cli.workspace, dataset, settings | {"device": "cpu"}, preset="base"))
-    return replace(job, runtime=job.runtime.model_copy(update=runtime))
+    plan = settle_runtime(
+        plan_run(cli.workspace, dataset, settings | {"device": "cpu"}, preset="base")
+    )
+    return replace(plan, runtime=plan.runtime.model_copy(update=runtime))
+
+
+def train_split(plan):
+    return load_split(plan.dataset, "train", plan.settings)
+
+
+def make_engine(plan, group=ProcessGroup):
+    return NativeEngine(plan, plan.dataset, group(CPU))
 
 
 def unlike_batches(corpus):
@@ -40,9 +49,9 @@ def gradients(model):
     return {name: parameter.grad for name, parameter in model.named_parameters()}
 
 
-def pair_by_pair(job, corpus, batches):
+def pair_by_pair(plan, corpus, batches):
     """The loss and gradients with torch's own label smoothing, and no padding at all."""
-    model, total = NativeEngine(job, ProcessGroup(CPU)).model, 0
+    model, total = make_engine(plan).model, 0
     for pair in np.concatenate(batches):
         source, target = (
             torch.tensor(side.tokens[side.starts[pair] :][: side.lengths[pair]].tolist())
@@ -51,7 +60,7 @@ def pair_by_pair(job, corpus, batches):
         hidden = model(source[None], torch.cat([torch.tensor([EOS]), target[:-1]])[None])[0]
         logits = torch.nn.functional.linear(hidden, *model.output_layer())
         total += torch.nn.functional.cross_entropy(
-            logits, target, reduction="sum", label_smoothing=job.settings.alpha
+            logits, target, reduction="sum", label_smoothing=plan.settings.alpha
         )
     (total / corpus.count_tokens(*batches)).backward()
     return total.item(), gradients(model)
@@ -59,16 +68,14 @@ def pair_by_pair(job, corpus, batches):
 
 @pytest.mark.parametrize("model", [SMALL, SMALL | {"norm": "pre"}, CONVOLUTIONAL])
 def test_cut_whole_and_merged_batches_give_the_same_gradients(prepared, model):
-    job = make_job(prepared, model)
-    corpus = load_corpus(job, "train")
+    plan = make_plan(prepared, model)
+    corpus = train_split(plan)
     batches = unlike_batches(corpus)
-    loss, expected = pair_by_pair(job, corpus, batches)
+    loss, expected = pair_by_pair(plan, corpus, batches)
     for size in (60, None, 400, 800):
-        learner = NativeEngine(
-            make_job(prepared, model, micro_batch_tokens=size), ProcessGroup(CPU)
-        )
-        assert float(learner.update(corpus, batches, 0).loss) == pytest.approx(loss, rel=1e-5)
-        torch.testing.assert_close(gradients(learner.model), expected, atol=1e-6, rtol=1e-4)
+        engine = make_engine(make_plan(prepared, model, micro_batch_tokens=size))
+        assert float(engine.update(corpus, batches, 0).loss) == pytest.approx(loss, rel=1e-5)
+        torch.testing.assert_close(gradients(engine.model), expected, atol=1e-6, rtol=1e-4)
 
 
 @pytest.fixture
@@ -80,47 +87,49 @@ def two_threads():
 
 
 @pytest.mark.parametrize("model", [SMALL, CONVOLUTIONAL])
-def test_halves_side_by_side_give_the_same_gradients(prepared, two_threads, model):
-    job = make_job(prepared, model)
-    corpus, learner = load_corpus(job, "train"), NativeEngine(job, ProcessGroup(CPU))
+def test_parallel_halves_give_the_same_gradients(prepared, two_threads, model):
+    plan = make_plan(prepared, model)
+    corpus, engine = train_split(plan), make_engine(plan)
     batches = [*unlike_batches(corpus), corpus.batches[2][:1]]
-    loss, expected = pair_by_pair(job, corpus, batches)
-    assert float(learner.update(corpus, batches, 0).loss) == pytest.approx(loss, rel=1e-5)
-    torch.testing.assert_close(gradients(learner.model), expected, atol=1e-6, rtol=1e-4)
+    loss, expected = pair_by_pair(plan, corpus, batches)
+    assert float(engine.update(corpus, batches, 0).loss) == pytest.approx(loss, rel=1e-5)
+    torch.testing.assert_close(gradients(engine.model), expected, atol=1e-6, rtol=1e-4)
 
 
-def test_halves_side_by_side_repeat_bit_for_bit(prepared, two_threads, monkeypatch):
+def test_parallel_halves_repeat_bit_for_bit(prepared, two_threads, monkeypatch):
     monkeypatch.setattr("mlsctl.models.attention._FUSED_FROM_LENGTH", 0)
-    job = make_job(prepared, SMALL | {"dropout": 0.3, "attention_dropout": 0.3})
-    corpus, hashes = load_corpus(job, "train"), set()
+    plan = make_plan(prepared, SMALL | {"dropout": 0.3, "attention_dropout": 0.3})
+    corpus, hashes = train_split(plan), set()
     for _ in range(3):
-        learner = NativeEngine(job, ProcessGroup(CPU))
+        engine = make_engine(plan)
         for update in range(3):
-            learner.update(corpus, unlike_batches(corpus), update)
-        hashes.add(weights_sha256(weights_of(learner.model)))
+            engine.update(corpus, unlike_batches(corpus), update)
+        hashes.add(weights_sha256(weights_of(engine.model)))
     assert len(hashes) == 1
 
 
 def test_merged_batches_share_rows(prepared):
-    corpus = load_corpus(make_job(prepared), "train")
+    corpus = train_split(make_plan(prepared))
     batches = unlike_batches(corpus)
     merged = collate(corpus, batches, CPU)
     assert len(merged.target) == corpus.count_tokens(*batches)
     assert len(merged.source.sentences) < 0.7 * sum(map(len, batches))
 
 
-@pytest.mark.parametrize("processes", [1, 2, 3, 50])
+@pytest.mark.parametrize("world_size", [1, 2, 3, 50])
 @pytest.mark.parametrize(("cut_at", "merge_to"), [(None, 0), (None, 800), (90, 90), (450, 450)])
-def test_every_pair_is_in_one_piece_that_fits(prepared, processes, cut_at, merge_to):
-    corpus = load_corpus(make_job(prepared), "train")
+def test_every_pair_is_in_one_micro_batch_that_fits(prepared, world_size, cut_at, merge_to):
+    corpus = train_split(make_plan(prepared))
     batches = unlike_batches(corpus)
-    shares = shard(corpus, batches, processes, cut_at, merge_to)
-    pieces = {number: piece for share in shares for number, piece in share.items()}
-    pairs = np.concatenate([part for piece in pieces.values() for part in piece])
+    shards = shard(corpus, batches, world_size, cut_at, merge_to)
+    micro_batches = {number: micro_batch for own in shards for number, micro_batch in own.items()}
+    pairs = np.concatenate([part for micro_batch in micro_batches.values() for part in micro_batch])
     assert sorted(pairs) == sorted(np.concatenate(batches))
-    assert max(piece_cost(corpus, piece) for piece in pieces.values()) <= (merge_to or 200)
+    assert max(micro_batch_cost(corpus, micro_batch) for micro_batch in micro_batches.values()) <= (
+        merge_to or 200
+    )
     if merge_to == 800:
-        assert all(len(share) <= 1 for share in shares)
+        assert all(len(own) <= 1 for own in shards)
 
 
 class Operations(TorchDispatchMode):
@@ -134,28 +143,28 @@ class Operations(TorchDispatchMode):
 
 
 def test_an_update_reads_nothing_back_from_the_device(prepared):
-    job = make_job(prepared, SMALL | {"clip_norm": 1.0}, micro_batch_tokens=800, precision="bf16")
-    corpus, learner = load_corpus(job, "train"), NativeEngine(job, ProcessGroup(CPU))
+    plan = make_plan(prepared, SMALL | {"clip_norm": 1.0}, micro_batch_tokens=800, precision="bf16")
+    corpus, engine = train_split(plan), make_engine(plan)
     with Operations() as operations:
-        learner.update(corpus, unlike_batches(corpus), 0)
+        engine.update(corpus, unlike_batches(corpus), 0)
     waiting = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
     assert torch.ops.aten._fused_adamw_.default in operations.seen
     assert not [each for each in operations.seen if waiting & set(each.tags)]
 
 
 def test_training_leaves_out_cudnns_attention_and_then_allows_it_again(prepared):
-    job, allowed = make_job(prepared), []
-    corpus, learner = load_corpus(job, "train"), NativeEngine(job, ProcessGroup(CPU))
-    learner.model.encoder.register_forward_hook(
+    plan, allowed = make_plan(prepared), []
+    corpus, engine = train_split(plan), make_engine(plan)
+    engine.model.encoder.register_forward_hook(
         lambda *_: allowed.append(torch.backends.cuda.cudnn_sdp_enabled())
     )
-    learner.update(corpus, corpus.batches[:1], 0)
+    engine.update(corpus, corpus.batches[:1], 0)
     assert allowed == [False]
     assert torch.backends.cuda.cudnn_sdp_enabled()
 
 
 @dataclass(frozen=True)
-class TeamWithOneShortOfMemory(ProcessGroup):
+class GroupWithOneShortOfMemory(ProcessGroup):
     answers: list = field(default_factory=lambda: [True])
 
     def any(self, flag):
@@ -163,14 +172,14 @@ class TeamWithOneShortOfMemory(ProcessGroup):
 
 
 def test_another_process_running_out_of_memory_makes_this_one_start_over(prepared):
-    job = make_job(prepared, SMALL | {"adam_eps": 1e-4})
-    corpus = load_corpus(job, "train")
+    plan = make_plan(prepared, SMALL | {"adam_eps": 1e-4})
+    corpus = train_split(plan)
     alone, together = (
-        NativeEngine(job, ProcessGroup(CPU)),
-        NativeEngine(job, TeamWithOneShortOfMemory(CPU)),
+        make_engine(plan),
+        make_engine(plan, GroupWithOneShortOfMemory),
     )
-    for learner in (alone, together):
-        learner.update(corpus, unlike_batches(corpus), 0)
+    for engine in (alone, together):
+        engine.update(corpus, unlike_batches(corpus), 0)
     assert together.micro_batch_tokens <= 100
     torch.testing.assert_close(gradients(together.model), gradients(alone.model))
     torch.testing.assert_close(weights_of(together.model), weights_of(alone.model))
