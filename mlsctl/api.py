@@ -297,7 +297,7 @@ class Reproduction:
     page: Path | None
 
     def __repr__(self) -> str:
-        counts = f"{len(self.runs)} of {len(self.results.attempts)} runs finished"
+        counts = f"{len(self.runs)} of {len(self.results.trials)} runs finished"
         return f"<Reproduction {self.results.study.name}: {counts}, page {self.page}>"
 
     @property
@@ -311,12 +311,12 @@ class Reproduction:
         if results.is_complete:
             return
         faults = list(results.faults)
-        for trial in results.unfinished:
-            planned, why = trial.member.plan, trial.ending.error or "It was stopped."
+        for result in results.unfinished:
+            planned, why = result.trial.plan, result.ending.error or "It was stopped."
             faults.append(f"{planned.run.name}: {why}" if planned else why)
         lead = "A dataset is missing."
         if results.unfinished:
-            lead = f"{len(results.unfinished)} of {len(results.attempts)} runs did not finish."
+            lead = f"{len(results.unfinished)} of {len(results.trials)} runs did not finish."
         cause = "\n  ".join([lead, *dict.fromkeys(faults)])
         raise MlsctlError(cause, "The same command tries them again.")
 

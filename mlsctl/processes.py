@@ -29,8 +29,8 @@ STOP_SIGNALS = [
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, name)
 ]
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
+_Job = TypeVar("_Job")
+_Result = TypeVar("_Result")
 
 # Up to this many jobs of a stream are done before a pool would have paid for itself.
 _FEW_JOBS = 4
@@ -126,12 +126,21 @@ def spawn(
 
     The calling script is not run again there, so it needs no `if __name__ == "__main__"`.
     """
-    # Pickled apart, so that the child is watching its parent before it imports torch.
-    call = bytes(ForkingPickler.dumps((target, arguments)))
+    call = _Pickled((target, arguments))
     process = multiprocessing.get_context("spawn").Process(target=_call, args=(call,))
     with _starting_children(environment or {}):
         process.start()
     return process
+
+
+class _Pickled:
+    """Arrives in a child as bytes, so that it is watching its parent before it imports torch."""
+
+    def __init__(self, value: object) -> None:
+        self._value = value
+
+    def __reduce__(self) -> tuple[type[bytes], tuple[bytes]]:
+        return bytes, (bytes(ForkingPickler.dumps(self._value)),)
 
 
 def _call(call: bytes) -> None:
@@ -157,14 +166,16 @@ def _starting_children(environment: Mapping[str, str]) -> Iterator[None]:
         os.environ.update(before)
 
 
-def map_stream(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[tuple[Job, Result]]:
+def map_stream(
+    work: Callable[[_Job], _Result], jobs: Iterable[_Job]
+) -> Iterator[tuple[_Job, _Result]]:
     """Each job with its result, in order, with only a few in memory at a time."""
     jobs, cores = iter(jobs), available_cores()
     first = list(islice(jobs, _FEW_JOBS + 1))
     if cores == 1 or len(first) <= _FEW_JOBS:
         yield from ((job, work(job)) for job in chain(first, jobs))
         return
-    running: deque[tuple[Job, Future[Result]]] = deque()
+    running: deque[tuple[_Job, Future[_Result]]] = deque()
     with _pool(cores) as pool:
         for job in chain(first, jobs):
             running.append((job, pool.submit(work, job)))
@@ -174,7 +185,7 @@ def map_stream(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[t
         yield from ((job, future.result()) for job, future in running)
 
 
-def map_all(work: Callable[[Job], Result], jobs: Sequence[Job], *, large: bool) -> list[Result]:
+def map_all(work: Callable[[_Job], _Result], jobs: Sequence[_Job], *, large: bool) -> list[_Result]:
     """A few long jobs, side by side if they are `large`."""
     workers = min(available_cores(), len(jobs))
     if workers <= 1 or not large:

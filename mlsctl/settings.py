@@ -18,7 +18,6 @@ Overrides = dict[str, Any]
 """Settings as a user wrote them, before their types are applied."""
 
 
-# YAML's own guesses read `no` (Norwegian) as false, `7e-4` as text and `1:1:0` as 3660.
 def is_yaml_file(name: str) -> bool:
     """Whether a name is a path, where it could also be that of something shipped."""
     return name.lower().endswith((".yaml", ".yml"))
@@ -41,12 +40,9 @@ def load_yaml(path: Path) -> dict[str, Any]:
 def parse_yaml(text: str | bytes, origin: str) -> Any:
     """Dictionaries, lists, strings and None. Bytes may be UTF-8, or UTF-16 with a mark."""
     try:
-        events = yaml.parse(text, Loader=yaml.BaseLoader)
-        documents = [
-            _build(next(events), events, origin, depth=0)
-            for event in events
-            if isinstance(event, yaml.DocumentStartEvent)
-        ]
+        documents = list(yaml.load_all(text, _TextLoader))
+    except _RefusedError as error:
+        raise MlsctlError(f"{origin}, {error.cause}", error.remedy) from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise MlsctlError(f"{origin}, line {line}: not valid YAML: {error.problem}.") from None
@@ -57,36 +53,47 @@ def parse_yaml(text: str | bytes, origin: str) -> Any:
     return documents[0] if documents else None
 
 
-def _build(event: Any, events: Iterator[Any], origin: str, depth: int) -> Any:
-    """The value that `event` opens, consuming the events inside it."""
-    if depth > MAX_DEPTH:
-        raise _fault(origin, event, f"nested more than {MAX_DEPTH} levels deep.")
-    if isinstance(event, yaml.AliasEvent):  # A few lines of aliases can expand to gigabytes.
-        raise _fault(origin, event, "YAML aliases are not read.", "Write the value out.")
-    if isinstance(event, yaml.ScalarEvent):
-        if "\0" in event.value:
+class _RefusedError(MlsctlError):
+    """Valid YAML that settings may not use."""
+
+    def __init__(self, where: Any, cause: str, remedy: str = "") -> None:
+        super().__init__(f"line {where.start_mark.line + 1}: {cause}", remedy)
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Leaves scalars as text, for each setting's own type to read.
+
+    YAML's guesses read `no` (Norwegian) as false, `7e-4` as text and `1:1:0` as 3660.
+    """
+
+    _depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event = self.peek_event()
+        if self._depth > MAX_DEPTH:
+            raise _RefusedError(event, f"nested more than {MAX_DEPTH} levels deep.")
+        if isinstance(event, yaml.AliasEvent):  # A few lines of aliases can expand to gigabytes.
+            raise _RefusedError(event, "YAML aliases are not read.", "Write the value out.")
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
+
+    def construct_scalar(self, node: Any) -> Any:
+        if "\0" in node.value:
             remedy = "Put a Windows path in single quotes, or write it with /."
-            raise _fault(origin, event, "\\0 in double quotes is a NUL character.", remedy)
-        return None if event.style is None and event.value in _NULLS else event.value
-    if isinstance(event, yaml.SequenceStartEvent):
-        return [_build(item, events, origin, depth + 1) for item in _until_end(events)]
-    mapping: dict[str, Any] = {}
-    for key in _until_end(events):
-        if not isinstance(key, yaml.ScalarEvent):
-            raise _fault(origin, key, "a key must be plain text.")
-        if key.value in mapping:
-            raise _fault(origin, key, f"'{key.value}' is set twice.", "Keep one.")
-        mapping[key.value] = _build(next(events), events, origin, depth + 1)
-    return mapping
+            raise _RefusedError(node, "\\0 in double quotes is a NUL character.", remedy)
+        return None if node.style is None and node.value in _NULLS else node.value
 
-
-def _until_end(events: Iterator[Any]) -> Iterator[Any]:
-    while not isinstance(event := next(events), yaml.CollectionEndEvent):
-        yield event
-
-
-def _fault(origin: str, event: Any, cause: str, remedy: str = "") -> MlsctlError:
-    return MlsctlError(f"{origin}, line {event.start_mark.line + 1}: {cause}", remedy)
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+        mapping = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise _RefusedError(key, "a key must be plain text.")
+            if key.value in mapping:
+                raise _RefusedError(key, f"'{key.value}' is set twice.", "Keep one.")
+            mapping[key.value] = self.construct_object(value, deep)
+        return mapping
 
 
 class Settings(BaseModel):
@@ -167,7 +174,9 @@ def parse_assignments(assignments: Iterable[str], flag: str = "--set") -> Overri
     return merge(*(_nest(key.split("."), value) for key, value in values.items()))
 
 
-def user_layer(config: Path | None, assignments: Iterable[str], **flags: Any) -> Overrides:
+def command_line_overrides(
+    config: Path | None, assignments: Iterable[str], **flags: Any
+) -> Overrides:
     """What a command line says: `--config`, then `--set` and the flags that were given."""
     assigned = parse_assignments(assignments)
     given = {key: value for key, value in flags.items() if value is not None}

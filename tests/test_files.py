@@ -40,8 +40,8 @@ def test_a_killed_writer_leaves_only_what_can_be_cleared(tmp_path):
     path = tmp_path / "a.txt"
     path.write_text("old")
     dies = (
-        "import os, pathlib, sys; from mlsctl.files import written_aside\n"
-        "with written_aside(pathlib.Path(sys.argv[1])) as scratch:\n"
+        "import os, pathlib, sys; from mlsctl.files import atomic_write\n"
+        "with atomic_write(pathlib.Path(sys.argv[1])) as scratch:\n"
         "    scratch.write_text('half'); os._exit(9)"
     )
     assert subprocess.run([sys.executable, "-c", dies, path]).returncode == 9

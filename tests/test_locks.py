@@ -9,13 +9,13 @@ import threading
 
 import pytest
 
-from mlsctl import files as locks
+from mlsctl import files
 from mlsctl.errors import BusyError
 from mlsctl.files import clear_dead_locks, is_locked, locked
 from tests.reliability.disks import Disk
 
 HOLDS = (
-    "import pathlib, sys; from mlsctl.locks import locked\n"
+    "import pathlib, sys; from mlsctl.files import locked\n"
     "with locked(pathlib.Path(sys.argv[1]), 'It'):\n"
     "    print(flush=True); sys.stdin.read()"
 )
@@ -23,7 +23,7 @@ HOLDS = (
 
 @pytest.fixture
 def path(tmp_path, monkeypatch):
-    monkeypatch.setattr(locks, "_GRACE_SECONDS", 0.01)
+    monkeypatch.setattr(files, "_GRACE_SECONDS", 0.01)
     return tmp_path / "locks" / "run.lock"
 
 

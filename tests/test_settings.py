@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError
 from mlsctl.data.recipe import load_recipe
 from mlsctl.errors import MlsctlError
 from mlsctl.files import fingerprint
-from mlsctl.settings import Settings, merge, parse_assignments, parse_yaml, user_layer
+from mlsctl.settings import Settings, command_line_overrides, merge, parse_assignments, parse_yaml
 from mlsctl.studies.slurm import Resources
 from mlsctl.studies.study import load_study
 
@@ -102,13 +102,13 @@ def test_faulty_assignments(assignments, message):
 
 def test_the_command_line_overrides_the_file(tmp_path):
     (tmp_path / "a.yaml").write_text("src: de\nlr: 1\nalpha: 0.2\n")
-    layer = user_layer(tmp_path / "a.yaml", ["lr=2"], alpha=0, src=None)
+    layer = command_line_overrides(tmp_path / "a.yaml", ["lr=2"], alpha=0, src=None)
     assert layer == {"src": "de", "lr": "2", "alpha": 0}
 
 
 def test_a_flag_and_an_assignment_may_not_compete():
     with pytest.raises(MlsctlError, match="'lr' is given both"):
-        user_layer(None, ["lr=1"], lr=2)
+        command_line_overrides(None, ["lr=1"], lr=2)
 
 
 KEYS = st.sampled_from(["src", "lr", "clean", "clean.max_tokens", "lr.x", ".", "clean."])

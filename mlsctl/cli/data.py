@@ -64,10 +64,10 @@ def prepare(
     """
     from mlsctl import api
     from mlsctl.cli.views.data import dataset_json, print_dataset
-    from mlsctl.settings import user_layer
+    from mlsctl.settings import command_line_overrides
 
     tests = test or []
-    overrides = user_layer(
+    overrides = command_line_overrides(
         config,
         assignments or [],
         train=train or None,

@@ -93,9 +93,9 @@ def rerun(
     The repeat is a run of its own, which tables do not count. The same command again resumes it.
     """
     from mlsctl import api
-    from mlsctl.settings import user_layer
+    from mlsctl.settings import command_line_overrides
 
-    overrides = user_layer(None, assignments or [], device=device)
+    overrides = command_line_overrides(None, assignments or [], device=device)
     tune_allocator()
     repetition = api.rerun(original, name=name, config=overrides)
 

@@ -259,9 +259,9 @@ def diagnose(
     from mlsctl import api
     from mlsctl.cli.views.diagnosis import print_diagnosis
     from mlsctl.processes import tune_allocator
-    from mlsctl.settings import user_layer
+    from mlsctl.settings import command_line_overrides
 
-    settings = user_layer(
+    settings = command_line_overrides(
         None,
         [],
         temperatures=temperatures,

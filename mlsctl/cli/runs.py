@@ -73,9 +73,9 @@ def train(
     """
     from mlsctl import api
     from mlsctl.cli.views.training import show_plan, show_trained
-    from mlsctl.settings import user_layer
+    from mlsctl.settings import command_line_overrides
 
-    overrides = user_layer(
+    overrides = command_line_overrides(
         config,
         assignments or [],
         data=data,
@@ -135,10 +135,10 @@ def translate(
     from mlsctl.api import Model
     from mlsctl.data.readers.lines import arriving_lines
     from mlsctl.runs.store import find_run
-    from mlsctl.settings import user_layer
+    from mlsctl.settings import command_line_overrides
 
     model = Model(find_run(Workspace.default(), name), checkpoint, device, batch_size)
-    settings = user_layer(
+    settings = command_line_overrides(
         None,
         assignments or [],
         beam=beam,
@@ -196,10 +196,10 @@ def evaluate(
     from mlsctl.api import Model
     from mlsctl.cli.views.runs import print_evaluation
     from mlsctl.runs.store import find_run
-    from mlsctl.settings import user_layer
+    from mlsctl.settings import command_line_overrides
 
     model = Model(find_run(Workspace.default(), name), checkpoint, device, batch_size)
-    settings = user_layer(
+    settings = command_line_overrides(
         None,
         assignments or [],
         beam=beam,

@@ -94,10 +94,10 @@ def reproduce(
     """
     from mlsctl import api
     from mlsctl.cli.views.studies import outline_json, print_outline, print_study, study_json
-    from mlsctl.settings import user_layer
+    from mlsctl.settings import command_line_overrides
     from mlsctl.studies.cost import outline
 
-    settings = user_layer(config, assignments or [], epochs=epochs, device=device)
+    settings = command_line_overrides(config, assignments or [], epochs=epochs, device=device)
     tune_allocator()
     if dry_run:
         study = api.changed_study(name, data or [], preset, seeds, settings)

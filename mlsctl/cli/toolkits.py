@@ -83,10 +83,10 @@ def import_(
     from mlsctl.data.data_bin import DataBin
     from mlsctl.data.dataset import open_dataset
     from mlsctl.data.text import TextSettings
-    from mlsctl.settings import user_layer
+    from mlsctl.settings import command_line_overrides
 
     workspace = Workspace.default()
-    text = user_layer(
+    text = command_line_overrides(
         None, assignments or [], tokenized=tokenized or None, lowercase=lowercase or None
     )
     references = {split: prefix for split, prefix in (("valid", valid), ("test", test)) if prefix}

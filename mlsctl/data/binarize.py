@@ -21,7 +21,7 @@ from mlsctl.data.dictionary import (
     save_classes,
 )
 from mlsctl.data.indexed import write_indexed
-from mlsctl.data.layout import FORMS, SIDES, VOCABS, Layout, Side, Vocab
+from mlsctl.data.layout import FORMS, SIDES, VOCABS, DatasetPaths, Side, Vocab
 from mlsctl.data.recipe import SubwordSettings, added_settings
 from mlsctl.data.splits import is_large, keep_lines
 from mlsctl.data.subwords import Segmented, segment_side
@@ -31,7 +31,7 @@ from mlsctl.workspace import Workspace
 
 
 def binarize(
-    workspace: Workspace, text: Stage, layout: Layout, codes: Stage, settings: SubwordSettings
+    workspace: Workspace, text: Stage, layout: DatasetPaths, codes: Stage, settings: SubwordSettings
 ) -> Stage:
     """`layout` is that of the stage `text`."""
 
@@ -48,7 +48,9 @@ def binarize(
     return run_stage(workspace, "ids", [*key, *added_settings(settings, SubwordSettings)], build)
 
 
-def _segment(text: Layout, splits: list[str], codes: Stage, scratch: Path) -> dict[Side, Segmented]:
+def _segment(
+    text: DatasetPaths, splits: list[str], codes: Stage, scratch: Path
+) -> dict[Side, Segmented]:
     jobs = [
         (
             {split: text.text(split, side) for split in splits},
@@ -63,7 +65,7 @@ def _segment(text: Layout, splits: list[str], codes: Stage, scratch: Path) -> di
 
 class _Binarizer:
     def __init__(
-        self, layout: Layout, sides: dict[Side, Segmented], settings: SubwordSettings
+        self, layout: DatasetPaths, sides: dict[Side, Segmented], settings: SubwordSettings
     ) -> None:
         self._layout, self._sides, self._settings = layout, sides, settings
         self._keep: dict[str, NDArray[np.bool_]] = {
@@ -71,7 +73,7 @@ class _Binarizer:
         }
         self._dropped: Counter[str] = Counter()
 
-    def clean(self, split: str, text: Layout) -> None:
+    def clean(self, split: str, text: DatasetPaths) -> None:
         """Drop the pairs that BPE made too long or too unequal, from the split's text as well."""
         most, ratio = self._settings.max_subwords, self._settings.max_subword_ratio
         if not most and not ratio:

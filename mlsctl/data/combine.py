@@ -12,7 +12,7 @@ import numpy as np
 from mlsctl import progress
 from mlsctl.data.cache import Stage, run_stage
 from mlsctl.data.dataset import Dataset
-from mlsctl.data.layout import FORMS, SPLITS, Form, Layout, Pair
+from mlsctl.data.layout import FORMS, SPLITS, DatasetPaths, Form, Pair
 from mlsctl.data.overlap import HeldOut, nothing_unseen
 from mlsctl.data.recipe import (
     PairSelection,
@@ -67,7 +67,7 @@ class Combination:
         return run_stage(workspace, "text", self.key, self._build)
 
     def _build(self, folder: Path) -> dict[str, Any]:
-        layout = Layout(folder, self.src, self.tgt)
+        layout = DatasetPaths(folder, self.src, self.tgt)
         with progress.task("Joining the datasets"):
             directions = {split: self._write(layout, split) for split in SPLITS}
         pairs = {split: directions[split].total() for split in SPLITS}
@@ -85,7 +85,7 @@ class Combination:
             **corpus_stats(layout, SPLITS),
         }
 
-    def _write(self, layout: Layout, split: str) -> Counter[str]:
+    def _write(self, layout: DatasetPaths, split: str) -> Counter[str]:
         forms: Sequence[Form] = ["tokenized"] if split == "train" else FORMS
         for form in forms:
             directions: Counter[str] = Counter()

@@ -15,7 +15,7 @@ from mlsctl.data.corpora import Corpus, find_inputs
 from mlsctl.data.dataset import Dataset, Description, stored_lines
 from mlsctl.data.dictionary import Dictionary, classify, describe_classes, save_classes
 from mlsctl.data.indexed import IndexedFile, write_indexed
-from mlsctl.data.layout import SIDES, SPLITS, Layout, Side, Vocab
+from mlsctl.data.layout import SIDES, SPLITS, DatasetPaths, Side, Vocab
 from mlsctl.data.publishing import publish
 from mlsctl.data.recipe import Recipe, stored
 from mlsctl.data.splits import SplitWriter
@@ -42,7 +42,7 @@ def adopt_data_bin(
     text: TextSettings | None = None,
     references: Mapping[str, str | Path] | None = None,
     preset: str = "base",
-    check: Callable[[Layout], None] | None = None,
+    check: Callable[[DatasetPaths], None] | None = None,
 ) -> Dataset:
     """Copy a data-bin into the workspace. It has only the vocabulary that it came with.
 
@@ -54,14 +54,14 @@ def adopt_data_bin(
     check_name(name, "dataset")
     text = text or TextSettings()
     adoption = _Adoption(
-        Layout(data_bin, src, tgt),
+        DatasetPaths(data_bin, src, tgt),
         [read_codes(path) for path in codes or ()],
         text,
         _find_references(src, tgt, references or {}),
     )
     stage = run_stage(workspace, "adopted", adoption.identity(), adoption.build)
     if check:
-        check(Layout(stage.folder, src, tgt))
+        check(DatasetPaths(stage.folder, src, tgt))
     description = Description(
         name=name,
         src=src,
@@ -84,7 +84,7 @@ def _find_references(src: str, tgt: str, prefixes: Mapping[str, str | Path]) -> 
 
 @dataclass(frozen=True)
 class _Adoption:
-    origin: Layout
+    origin: DatasetPaths
     codes: list[str]
     text: TextSettings
     references: dict[str, Corpus]
@@ -138,7 +138,7 @@ class _Adoption:
         return []
 
     def _copy(
-        self, layout: Layout, vocab: Vocab, split: str, dictionaries: dict[Side, Dictionary]
+        self, layout: DatasetPaths, vocab: Vocab, split: str, dictionaries: dict[Side, Dictionary]
     ) -> int:
         sizes = set()
         for side in SIDES:
@@ -155,7 +155,9 @@ class _Adoption:
             raise MlsctlError(f"The two sides of '{split}' in {self.origin.folder} differ in size.")
         return sizes.pop()
 
-    def _write_text(self, layout: Layout, split: str, corpus: Corpus, expected: int | None) -> int:
+    def _write_text(
+        self, layout: DatasetPaths, split: str, corpus: Corpus, expected: int | None
+    ) -> int:
         pairs = list(corpus.pairs())
         if not pairs or expected not in (None, len(pairs)):
             raise MlsctlError(
@@ -182,7 +184,7 @@ class _Adoption:
         return len(pairs)
 
     def _encode(
-        self, layout: Layout, vocab: Vocab, split: str, side: Side, dictionary: Dictionary
+        self, layout: DatasetPaths, vocab: Vocab, split: str, side: Side, dictionary: Dictionary
     ) -> None:
         """Binarise a split that the data-bin lacks. One that it has is a check on the settings."""
         segmenter = Segmenter(layout.codes(side) if self.codes else None)
@@ -209,7 +211,7 @@ class _Adoption:
                 log.warning("%s", finding)
 
 
-def _write_classes(layout: Layout, joint: Dictionary) -> dict[str, Any]:
+def _write_classes(layout: DatasetPaths, joint: Dictionary) -> dict[str, Any]:
     """A token belongs to a side if it occurs there in training."""
     occurrences = {}
     for side in SIDES:
@@ -270,7 +272,9 @@ class DataBin:
         source, target = self.dictionaries()
         return "shared" if source == target else "separate"
 
-    def adopt(self, workspace: Workspace, check: Callable[[Layout], None] | None = None) -> Dataset:
+    def adopt(
+        self, workspace: Workspace, check: Callable[[DatasetPaths], None] | None = None
+    ) -> Dataset:
         """Its copy in the workspace. Models of the same data-bin share one."""
         return adopt_data_bin(
             workspace,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from mlsctl.data.cache import changed_files, has_hash
 from mlsctl.data.dictionary import Dictionary, load_classes
-from mlsctl.data.layout import SIDES, Form, Layout, Side, Vocab
+from mlsctl.data.layout import SIDES, DatasetPaths, Form, Side, Vocab
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
 from mlsctl.files import fingerprint, read_json
 from mlsctl.workspace import Workspace, check_name
@@ -109,8 +109,8 @@ class Dataset(Description):
         return tuple(split for split in self.pairs if self._has_references(split))
 
     @property
-    def layout(self) -> Layout:
-        return Layout(self.folder, self.src, self.tgt)
+    def layout(self) -> DatasetPaths:
+        return DatasetPaths(self.folder, self.src, self.tgt)
 
     def train_settings(self, preset: str) -> dict[str, Any]:
         return dict(self.training.get(preset, {}))

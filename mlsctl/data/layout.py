@@ -17,7 +17,7 @@ VOCABS: tuple[Vocab, Vocab] = ("shared", "separate")
 
 
 @dataclass(frozen=True)
-class Layout:
+class DatasetPaths:
     """The paths inside a dataset's folder, or that of a stage which makes some of them."""
 
     folder: Path

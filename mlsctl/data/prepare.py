@@ -14,7 +14,7 @@ from mlsctl.data.cache import Stage, run_stage
 from mlsctl.data.combine import Combination, check_settings
 from mlsctl.data.corpora import Corpus, InputFile, find_inputs
 from mlsctl.data.dataset import Dataset, Description, dataset_names, open_dataset, versions_in
-from mlsctl.data.layout import SPLITS, Layout, Pair
+from mlsctl.data.layout import SPLITS, DatasetPaths, Pair
 from mlsctl.data.overlap import count_overlap, normalized
 from mlsctl.data.publishing import publish, version_of
 from mlsctl.data.recipe import Recipe, load_recipe, recipe_names, stored
@@ -210,7 +210,9 @@ def _from_corpus(
     inputs = find_inputs(recipe, folder)
     text = tokenize_corpus(workspace, recipe, inputs)
     settings = {lang: stored(recipe.text_settings(lang)) for lang in languages}
-    description, files = _finish(workspace, recipe, text, Layout(text.folder, *languages), settings)
+    description, files = _finish(
+        workspace, recipe, text, DatasetPaths(text.folder, *languages), settings
+    )
     counts = counts_of(description.summary, description.pairs)
     changed = changed_settings(recipe, original, description.summary) if original else []
     return replace(
@@ -248,7 +250,7 @@ def _from_datasets(
     members = [_member(workspace, ref, folder) for ref in recipe.combine]
     combination = Combination(recipe, members)
     text = combination.join(workspace)
-    layout = Layout(text.folder, combination.src, combination.tgt)
+    layout = DatasetPaths(text.folder, combination.src, combination.tgt)
     description, files = _finish(workspace, recipe, text, layout, combination.text_settings())
     is_other = original and not is_original_combination(recipe, original, members)
     changed = changed_settings(recipe, original, description.summary) if original else []
@@ -275,7 +277,7 @@ def _finish(
     workspace: Workspace,
     recipe: Recipe,
     text: Stage,
-    layout: Layout,
+    layout: DatasetPaths,
     text_settings: dict[str, dict[str, Any]],
 ) -> tuple[Description, Files]:
     """Run the stages that follow tokenising, and describe their result."""
@@ -320,7 +322,7 @@ def _finish(
     return description, {name: stage.folder / name for stage, hashes in contents for name in hashes}
 
 
-def _count_overlap(workspace: Workspace, text: Stage, ids: Stage, layout: Layout) -> Stage:
+def _count_overlap(workspace: Workspace, text: Stage, ids: Stage, layout: DatasetPaths) -> Stage:
     """In the text as the last stage's cleaning left it, and however a sentence is written."""
 
     def pairs(split: str) -> Iterator[Pair]:

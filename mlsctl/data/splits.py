@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 from mlsctl import progress
 from mlsctl.data.dataset import stored_lines
-from mlsctl.data.layout import SIDES, Form, Layout, Pair, Side
+from mlsctl.data.layout import SIDES, DatasetPaths, Form, Pair, Side
 from mlsctl.data.overlap import count_overlap
 from mlsctl.data.text import CEDILLA_LETTERS, COMMA_LETTERS
 from mlsctl.files import atomic_write
@@ -24,7 +24,7 @@ _LARGE_BYTES = 1_000_000
 class SplitWriter(ExitStack):
     """Writes one form of both sides of a split, and counts its pairs."""
 
-    def __init__(self, layout: Layout, split: str, form: Form = "tokenized") -> None:
+    def __init__(self, layout: DatasetPaths, split: str, form: Form = "tokenized") -> None:
         super().__init__()
         self._source, self._target = (self._open(layout.text(split, side, form)) for side in SIDES)
         self.pairs = 0
@@ -43,7 +43,7 @@ class SplitWriter(ExitStack):
         return self.enter_context(path.open("w", encoding="utf-8", newline="\n"))
 
 
-def stored_pairs(layout: Layout, split: str, form: Form = "tokenized") -> Iterator[Pair]:
+def stored_pairs(layout: DatasetPaths, split: str, form: Form = "tokenized") -> Iterator[Pair]:
     source, target = (stored_lines(layout.text(split, side, form)) for side in SIDES)
     return zip(source, target, strict=True)
 
@@ -60,7 +60,7 @@ def keep_lines(source: Path, destination: Path, keep: Iterable[int]) -> None:
         new.writelines(compress(old, keep))
 
 
-def corpus_stats(layout: Layout, splits: Sequence[str]) -> dict[str, Any]:
+def corpus_stats(layout: DatasetPaths, splits: Sequence[str]) -> dict[str, Any]:
     """Write each side's word counts, and compare the training text with the other splits."""
     scored = [split for split in splits if split != "train"]
     held_out = {split: list(stored_pairs(layout, split)) for split in scored}
@@ -72,7 +72,7 @@ def corpus_stats(layout: Layout, splits: Sequence[str]) -> dict[str, Any]:
         }
 
 
-def is_large(layout: Layout) -> bool:
+def is_large(layout: DatasetPaths) -> bool:
     """Whether the two languages are worth a process each."""
     return layout.text("train", "source").stat().st_size > _LARGE_BYTES
 
@@ -81,7 +81,7 @@ def read_word_counts(path: Path) -> Counter[str]:
     return Counter({word: int(count) for word, count in map(str.split, stored_lines(path))})
 
 
-def _count_words(layout: Layout, side: Side) -> None:
+def _count_words(layout: DatasetPaths, side: Side) -> None:
     counts: Counter[bytes] = Counter()
     for block in blocks_of_lines(layout.text("train", side)):
         counts.update(block.split())
@@ -89,7 +89,7 @@ def _count_words(layout: Layout, side: Side) -> None:
         file.writelines(b"%s %d\n" % entry for entry in counts.items())
 
 
-def _cedilla_warning(layout: Layout, side: Side, splits: Sequence[str]) -> list[str]:
+def _cedilla_warning(layout: DatasetPaths, side: Side, splits: Sequence[str]) -> list[str]:
     """Romanian has two spellings of two letters, and a model knows only the one that it saw."""
     for split in reversed(splits):
         scored = _spellings(Counter(stored_lines(layout.text(split, side))))

@@ -15,7 +15,7 @@ from mlsctl.data.bpe import CODES_HEADER, Segmenter, learn_merges, read_codes
 from mlsctl.data.cache import Stage, run_stage
 from mlsctl.data.dictionary import EOS, SPECIALS
 from mlsctl.data.indexed import Integers
-from mlsctl.data.layout import SIDES, Layout, Side
+from mlsctl.data.layout import SIDES, DatasetPaths, Side
 from mlsctl.data.recipe import SubwordSettings, added_settings
 from mlsctl.data.splits import blocks_of_lines, is_large, read_word_counts
 from mlsctl.errors import MlsctlError
@@ -40,7 +40,7 @@ def given_codes(settings: SubwordSettings, languages: Sequence[str]) -> list[str
 
 
 def make_codes(
-    workspace: Workspace, text: Stage, layout: Layout, settings: SubwordSettings
+    workspace: Workspace, text: Stage, layout: DatasetPaths, settings: SubwordSettings
 ) -> Stage:
     """`layout` is that of the stage `text`."""
     languages = [layout.src, layout.tgt]
@@ -58,7 +58,7 @@ def make_codes(
     return run_stage(workspace, "codes", [languages, key], build)
 
 
-def _learn(layout: Layout, settings: SubwordSettings) -> list[str]:
+def _learn(layout: DatasetPaths, settings: SubwordSettings) -> list[str]:
     learn = partial(_learn_on, layout, settings.merges)
     with progress.task("Learning BPE"):
         if settings.joint_bpe:
@@ -66,7 +66,7 @@ def _learn(layout: Layout, settings: SubwordSettings) -> list[str]:
         return map_all(learn, [(side,) for side in SIDES], large=is_large(layout))
 
 
-def _learn_on(layout: Layout, most: int, sides: Sequence[Side]) -> str:
+def _learn_on(layout: DatasetPaths, most: int, sides: Sequence[Side]) -> str:
     counts: Counter[str] = Counter()
     for side in sides:
         counts.update(read_word_counts(layout.word_counts(side)))

@@ -97,7 +97,7 @@ class Grammar:
         target = self._one_of(pattern.en).format(
             **{name: phrase.en for name, phrase in slots.items()}
         )
-        return _capitalised(source), _capitalised(target)
+        return _capitalized(source), _capitalized(target)
 
     def _slots(self, pattern: Pattern) -> dict[str, Phrase]:
         """A phrase for every slot that a pattern can have, all agreeing with one subject."""
@@ -220,7 +220,7 @@ class Grammar:
         return self.random() < probability
 
 
-def _capitalised(sentence: str) -> str:
+def _capitalized(sentence: str) -> str:
     return sentence[0].upper() + sentence[1:]
 
 

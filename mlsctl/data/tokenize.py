@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from mlsctl import progress
 from mlsctl.data.cache import Stage, run_stage
 from mlsctl.data.corpora import Corpus
-from mlsctl.data.layout import SIDES, Layout, Pair
+from mlsctl.data.layout import SIDES, DatasetPaths, Pair
 from mlsctl.data.overlap import HeldOut, nothing_unseen
 from mlsctl.data.recipe import PairSelection, Recipe, stored
 from mlsctl.data.splits import SplitWriter, corpus_stats, keep_lines, stored_pairs
@@ -34,15 +34,15 @@ _LONGEST_WORD = 1000  # characters, as in Moses' clean-corpus-n.perl
 
 
 class Drawn(NamedTuple):
-    ticket: bytes
+    key: bytes
     tokenized: Pair
     raw: Pair
 
 
 class HoldoutSampler:
-    """Gives each source sentence a seeded ticket, and keeps the pairs with the highest.
+    """Gives each source sentence a seeded hash key, and keeps the pairs with the highest.
 
-    Equal sources get equal tickets, so none is drawn twice.
+    Equal sources get equal keys, so none is drawn twice.
     """
 
     def __init__(self, sizes: dict[str, int | None], seed: int) -> None:
@@ -50,26 +50,26 @@ class HoldoutSampler:
         self._salt = seed.to_bytes(8, "little")
         self._room = sum(size or _DEFAULT_MOST for size in sizes.values())
         self._highest: list[Drawn] = []
-        self._tickets: set[bytes] = set()
+        self._keys: set[bytes] = set()
 
-    def enter(self, tokenized: Pair, raw: Pair) -> None:
-        ticket = hashlib.blake2b(tokenized[0].encode(), digest_size=8, salt=self._salt).digest()
+    def add(self, tokenized: Pair, raw: Pair) -> None:
+        key = hashlib.blake2b(tokenized[0].encode(), digest_size=8, salt=self._salt).digest()
         is_full = len(self._highest) == self._room
-        if (is_full and ticket < self._highest[0].ticket) or ticket in self._tickets:
+        if (is_full and key < self._highest[0].key) or key in self._keys:
             return
-        self._tickets.add(ticket)
-        heapq.heappush(self._highest, Drawn(ticket, tokenized, raw))
+        self._keys.add(key)
+        heapq.heappush(self._highest, Drawn(key, tokenized, raw))
         if is_full:
-            self._tickets.remove(heapq.heappop(self._highest).ticket)
+            self._keys.remove(heapq.heappop(self._highest).key)
 
-    def winners(self, entered: int) -> dict[str, list[Drawn]]:
-        """Each split's pairs, of the `entered` that took part."""
-        default = max(1, min(_DEFAULT_MOST, entered // _DEFAULT_SHARE, len(self._highest) // 2))
+    def sample(self, total: int) -> dict[str, list[Drawn]]:
+        """Each split's pairs, of the `total` that were added."""
+        default = max(1, min(_DEFAULT_MOST, total // _DEFAULT_SHARE, len(self._highest) // 2))
         sizes = {split: size or default for split, size in self._sizes.items()}
         wanted = sum(sizes.values())
-        if wanted >= entered or wanted > len(self._highest):
+        if wanted >= total or wanted > len(self._highest):
             raise MlsctlError(
-                f"The corpus is too small to spare {wanted:,} different pairs of its {entered:,} "
+                f"The corpus is too small to spare {wanted:,} different pairs of its {total:,} "
                 f"for {' and '.join(sizes)}.",
                 "Give --valid and --test, or draw fewer: --set draw.valid=N --set draw.test=N.",
             )
@@ -118,7 +118,7 @@ def drop_reason(pair: Pair, selection: PairSelection) -> str | None:
 
 class _Tokenizing:
     def __init__(self, folder: Path, recipe: Recipe, inputs: dict[str, list[Corpus]]) -> None:
-        self._layout = Layout(folder, *recipe.language_pair)
+        self._layout = DatasetPaths(folder, *recipe.language_pair)
         self._recipe, self._inputs = recipe, inputs
         self._valid_every = None if "valid" in inputs else recipe.valid_every
         self._pairs = dict.fromkeys(["train", "valid", "test", *inputs], 0)
@@ -146,7 +146,7 @@ class _Tokenizing:
     def _write_training(self) -> None:
         given = {*self._inputs, "valid"} if self._valid_every else set(self._inputs)
         sizes = {split: size for split, size in self._recipe.draw if split not in given}
-        lottery, valid = HoldoutSampler(sizes, self._recipe.seed), []
+        sampler, valid = HoldoutSampler(sizes, self._recipe.seed), []
         held_out = self._held_out(self._inputs if self._recipe.drop_overlap else ())
         with (
             SplitWriter(self._layout, "train") as train,
@@ -161,13 +161,13 @@ class _Tokenizing:
                     continue
                 train.write(tokenized)
                 if sizes:
-                    lottery.enter(tokenized, raw)
+                    sampler.add(tokenized, raw)
         self._pairs["train"] = train.pairs
         self._check_something_is_left()
         if self._valid_every:
             self._write_scored("valid", valid)
         if sizes:
-            self._hold_out(lottery.winners(train.pairs))
+            self._hold_out(sampler.sample(train.pairs))
 
     def _cleaned(self, pairs: Iterable[tuple[Pair, Pair]]) -> Iterator[tuple[Pair, Pair]]:
         for tokenized, raw in pairs:
@@ -176,11 +176,11 @@ class _Tokenizing:
             else:
                 yield tokenized, raw
 
-    def _hold_out(self, winners: dict[str, list[Drawn]]) -> None:
+    def _hold_out(self, sample: dict[str, list[Drawn]]) -> None:
         """Write the drawn splits, and keep each of their sentences out of training."""
-        for split, drawn in winners.items():
+        for split, drawn in sample.items():
             self._write_scored(split, [(each.tokenized, each.raw) for each in drawn])
-        drawn_pairs = [each.tokenized for each in chain(*winners.values())]
+        drawn_pairs = [each.tokenized for each in chain(*sample.values())]
         sources, targets = (set(side) for side in zip(*drawn_pairs, strict=True))
         keep = bytes(
             source not in sources and target not in targets

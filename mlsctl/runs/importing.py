@@ -17,7 +17,7 @@ from mlsctl.data.data_bin import DataBin
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.dictionary import PAD, SPECIALS, Dictionary, is_vocabulary_padding
 from mlsctl.data.indexed import IndexedFile, Integers
-from mlsctl.data.layout import SIDES, VOCABS, Layout, Vocab
+from mlsctl.data.layout import SIDES, VOCABS, DatasetPaths, Vocab
 from mlsctl.errors import MlsctlError
 from mlsctl.files import atomic_write, write_json
 from mlsctl.models.base import TranslationModel
@@ -207,7 +207,7 @@ def _check_predictions(
     settings: TrainingSettings,
     weights: Weights,
     dictionaries: Sequence[Dictionary],
-    layout: Layout,
+    layout: DatasetPaths,
 ) -> None:
     """Where there is text, a trained model shows whether it is given the ids that it knows."""
     if (checkpoint.updates or 0) < _UPDATES_OF_A_TRAINED_MODEL:

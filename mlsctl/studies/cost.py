@@ -29,8 +29,8 @@ _estimate, _disk = cache(estimate_for_size), cache(disk_for_size)
 
 
 @dataclass(frozen=True)
-class Costed:
-    member: Trial
+class TrialCost:
+    trial: Trial
     status: str
     estimate: Cost | None
     """Of what is left to do: none for a finished run, or if its recipe states no size."""
@@ -40,7 +40,7 @@ class Costed:
 class Outline:
     study: Study
     corpora: list[DatasetOrRecipe]
-    runs: list[Costed]
+    runs: list[TrialCost]
 
     @property
     def seconds(self) -> float:
@@ -54,14 +54,14 @@ class Outline:
 
 def outline(workspace: Workspace, study: Study) -> Outline:
     corpora = find_corpora(workspace, study)
-    members = find_trials(workspace, study, corpora)
-    warn_if_it_may_not_fit(workspace, study, members)
+    trials = find_trials(workspace, study, corpora)
+    warn_if_it_may_not_fit(workspace, study, trials)
     distinct = {corpus_key(corpus): corpus for corpus in corpora.values()}
-    return Outline(study, list(distinct.values()), list(map(_costed, members)))
+    return Outline(study, list(distinct.values()), list(map(_trial_cost, trials)))
 
 
-def warn_if_it_may_not_fit(workspace: Workspace, study: Study, members: Sequence[Trial]) -> None:
-    needed = sum(map(_disk_still_needed, members))
+def warn_if_it_may_not_fit(workspace: Workspace, study: Study, trials: Sequence[Trial]) -> None:
+    needed = sum(map(_disk_still_needed, trials))
     warn_of_little_room(f"The study {study.name}", needed, workspace.runs)
 
 
@@ -77,30 +77,28 @@ def training_pairs(corpus: DatasetOrRecipe) -> int | None:
     return min(filter(None, [stated, corpus.limit.train]), default=None)
 
 
-def _costed(member: Trial) -> Costed:
-    status, settings = member.status, (member.plan or member.configuration).settings
-    if (size := _size_to_train_on(member)) is None:
-        return Costed(member, status, None)
-    whole = _estimate(
-        settings.model_copy(update=_COSTS_NOTHING), member.configuration.runtime, size
-    )
-    epochs_done = len(member.plan.run.history.validations()) if member.plan else 0
+def _trial_cost(trial: Trial) -> TrialCost:
+    status, settings = trial.status, (trial.plan or trial.configuration).settings
+    if (size := _size_to_train_on(trial)) is None:
+        return TrialCost(trial, status, None)
+    whole = _estimate(settings.model_copy(update=_COSTS_NOTHING), trial.configuration.runtime, size)
+    epochs_done = len(trial.plan.run.history.validations()) if trial.plan else 0
     seconds = whole.seconds * (1 - epochs_done / settings.epochs)
-    return Costed(member, status, Cost(whole.parameters, seconds, whole.disk_bytes))
+    return TrialCost(trial, status, Cost(whole.parameters, seconds, whole.disk_bytes))
 
 
-def _disk_still_needed(member: Trial) -> int:
-    if (size := _size_to_train_on(member)) is None:
+def _disk_still_needed(trial: Trial) -> int:
+    if (size := _size_to_train_on(trial)) is None:
         return 0
-    chosen = member.plan or member.configuration
+    chosen = trial.plan or trial.configuration
     peak = _disk(chosen.settings.model_copy(update=_COSTS_NOTHING), chosen.runtime, size)
-    return still_needed(peak, member.plan.run.folder) if member.plan else peak
+    return still_needed(peak, trial.plan.run.folder) if trial.plan else peak
 
 
-def _size_to_train_on(member: Trial) -> CorpusSize | None:
-    if member.error or member.status == "finished":
+def _size_to_train_on(trial: Trial) -> CorpusSize | None:
+    if trial.error or trial.status == "finished":
         return None
-    corpus, vocab = member.corpus, member.configuration.settings.vocab
+    corpus, vocab = trial.corpus, trial.configuration.settings.vocab
     return _measured(corpus, vocab) if isinstance(corpus, Dataset) else _guessed(corpus, vocab)
 
 

@@ -59,7 +59,7 @@ _Listed = BeforeValidator(listed)
 
 @dataclass(frozen=True)
 class GridPoint:
-    """One point of a grid. Several cells may turn out to be the same run."""
+    """One point of a grid. Several points may turn out to be the same run."""
 
     data: str | None
     preset: str | None
@@ -93,11 +93,11 @@ class Grid(Settings):
     def with_changes(self, changes: "Grid") -> "Grid":
         return Grid.parse(merge(self.written(), changes.written()))
 
-    def cells(self) -> Iterator[GridPoint]:
+    def points(self) -> Iterator[GridPoint]:
         for data, label, alpha, betas, seed in product(*self._axes()):
             smoothing, vocab = _VARIANTS[label]
-            point = {"smoothing": smoothing, "vocab": vocab, "alpha": alpha, "seed": seed}
-            given = {key: value for key, value in point.items() if value is not None}
+            axes = {"smoothing": smoothing, "vocab": vocab, "alpha": alpha, "seed": seed}
+            given = {key: value for key, value in axes.items() if value is not None}
             weights = {"betas": betas if smoothing == "wls" else None}
             yield GridPoint(data, self.preset, self.settings | given | weights, self.diagnose)
 

@@ -140,8 +140,8 @@ class Monitor:
 @contextmanager
 def monitoring(study: str, plans: Sequence[Plan]) -> Iterator[Monitor]:
     with progress.task(study, total=1) as whole:
-        tracker = Monitor(plans, whole)
+        monitor = Monitor(plans, whole)
         try:
-            yield tracker
+            yield monitor
         finally:
-            tracker.close()
+            monitor.close()

@@ -21,7 +21,7 @@ def report_study(workspace: Workspace, results: Results) -> StudyReport | None:
     """Write the study's page. With nothing to show, an earlier page is left as it is."""
     from mlsctl.reports.page.html import write_html
 
-    if not results.datasets or (results.attempts and not results.runs):
+    if not results.datasets or (results.trials and not results.runs):
         return None
     wanted, recipes = results.study.report, {dataset.recipe for dataset in results.datasets}
     columns = (column for table in load_paper().tables.values() for column in table.columns)

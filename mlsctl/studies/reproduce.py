@@ -1,4 +1,4 @@
-"""Carrying out a study: prepare its datasets, then train and evaluate what is not yet done."""
+"""Running a study: prepare its datasets, then train and evaluate what is not yet done."""
 
 import logging
 from collections import Counter
@@ -37,15 +37,15 @@ class Executor(Protocol):
     def check(self, devices: Collection[str]) -> None:
         """Refuse, before any data is prepared, if it could not train on these devices."""
 
-    def execute(self, plans: Sequence[Plan], reused: Sequence[Plan], tracker: Monitor) -> None:
-        """Carry out `plans`, if any, and tell `tracker` how each ends. `reused` are done."""
+    def execute(self, plans: Sequence[Plan], reused: Sequence[Plan], monitor: Monitor) -> None:
+        """Run `plans`, if any, and tell `monitor` how each ends. `reused` are done."""
 
 
 @dataclass(frozen=True)
 class TrialResult:
     """How one of the study's runs fared."""
 
-    member: Trial
+    trial: Trial
     ending: Ended
     reused: bool = False
     """Whether it was trained already."""
@@ -55,7 +55,7 @@ class TrialResult:
 class Results:
     study: Study
     datasets: list[Dataset]
-    attempts: list[TrialResult]
+    trials: list[TrialResult]
     faults: list[str]
     """Why each missing dataset could not be prepared."""
 
@@ -65,9 +65,9 @@ class Results:
 
     @property
     def plans(self) -> list[Plan]:
-        """Those that are carried out."""
-        finished = (each.member for each in self.attempts if each.ending.status == "finished")
-        return [member.plan for member in finished if member.plan]
+        """Those that are finished."""
+        finished = (each.trial for each in self.trials if each.ending.status == "finished")
+        return [trial.plan for trial in finished if trial.plan]
 
     @property
     def runs(self) -> list[Run]:
@@ -75,7 +75,7 @@ class Results:
 
     @property
     def unfinished(self) -> list[TrialResult]:
-        return [attempt for attempt in self.attempts if attempt.ending.status != "finished"]
+        return [result for result in self.trials if result.ending.status != "finished"]
 
 
 def reproduce(
@@ -93,8 +93,8 @@ def reproduce(
     corpora = find_corpora(workspace, study)
     # A mistyped setting or device should not wait for a download.
     foreseen = find_trials(workspace, study, corpora)
-    to_do = [member for member in foreseen if member.status != "finished" or member.needs_decoding]
-    executor.check({member.configuration.runtime.device for member in to_do})
+    to_do = [trial for trial in foreseen if trial.status != "finished" or trial.needs_decoding]
+    executor.check({trial.configuration.runtime.device for trial in to_do})
     clear_dead_locks(workspace.locks)  # Those of work that is done would never be taken again.
     faults: dict[str, str] = {}
     for ref, corpus in sorted(corpora.items(), key=lambda item: is_combination(item[1])):
@@ -102,24 +102,24 @@ def reproduce(
             corpus = find_corpus(workspace, ref)
         corpora[ref] = _prepared(workspace, str(ref), corpus, source_folder, faults)
     _tell_versions_apart(corpora)
-    members = find_trials(workspace, study, corpora)
-    _warn_of_disk(workspace, study, members)
-    plans = [member.plan for member in members if member.plan]
+    trials = find_trials(workspace, study, corpora)
+    _warn_of_disk(workspace, study, trials)
+    plans = [trial.plan for trial in trials if trial.plan]
     trained = {plan.run.name for plan in plans if plan.run.status == "finished"}
     endings = _execute(study, plans, executor) if plans else {}
 
-    def attempt(member: Trial) -> TrialResult:
-        if member.plan is None:
-            error = member.error or faults[corpus_key(member.corpus)]
-            return TrialResult(member, Ended("failed", error))
-        name = member.plan.run.name
+    def result(trial: Trial) -> TrialResult:
+        if trial.plan is None:
+            error = trial.error or faults[corpus_key(trial.corpus)]
+            return TrialResult(trial, Ended("failed", error))
+        name = trial.plan.run.name
         ending = endings.get(name, Ended("finished"))
-        if ending.status == "finished" and splits_to_decode(member.plan):
+        if ending.status == "finished" and splits_to_decode(trial.plan):
             ending = Ended("interrupted", "Its job was submitted with another decoding.")
-        return TrialResult(member, ending, reused=name in trained)
+        return TrialResult(trial, ending, reused=name in trained)
 
     datasets = dict.fromkeys(data for data in corpora.values() if isinstance(data, Dataset))
-    return Results(study, list(datasets), list(map(attempt, members)), list(faults.values()))
+    return Results(study, list(datasets), list(map(result, trials)), list(faults.values()))
 
 
 def _prepared(
@@ -152,8 +152,8 @@ def _tell_versions_apart(corpora: Mapping[str | None, DatasetOrRecipe]) -> None:
             log.info("%s is %s.", ref, corpus.ref)
 
 
-def _warn_of_disk(workspace: Workspace, study: Study, members: Sequence[Trial]) -> None:
-    if to_train := [member for member in members if member.plan and member.status != "finished"]:
+def _warn_of_disk(workspace: Workspace, study: Study, trials: Sequence[Trial]) -> None:
+    if to_train := [trial for trial in trials if trial.plan and trial.status != "finished"]:
         from mlsctl.studies.cost import warn_if_it_may_not_fit  # It needs torch.
 
         with suppress(MlsctlError, OSError):  # Damaged data fails only the runs that need it.
@@ -170,6 +170,6 @@ def _execute(study: Study, plans: Sequence[Plan], executor: Executor) -> dict[st
         plan.run.status == "finished" and bool(splits_to_decode(plan)) for plan in left
     ):
         log.info("%d of them are trained already, and are decoded as the study asks.", again)
-    with monitoring(study.name, left) as tracker:
-        executor.execute(left, reused, tracker)
-    return tracker.endings
+    with monitoring(study.name, left) as monitor:
+        executor.execute(left, reused, monitor)
+    return monitor.endings

@@ -30,7 +30,7 @@ from pydantic import (
 from mlsctl import progress
 from mlsctl.errors import DamagedFileError, MlsctlError, StoppedError, require_extra
 from mlsctl.files import locked, read_json, write_json, write_text
-from mlsctl.processes import stop_requests
+from mlsctl.processes import stop_requests, tune_allocator
 from mlsctl.runs.plan import Plan
 from mlsctl.settings import Settings, listed, load_yaml
 from mlsctl.studies.monitor import Advanced, Ended, Monitor, Relay
@@ -54,7 +54,7 @@ _SPELLED_BOOLEANS = {"kill-on-invalid-dep": ("no", "yes"), "wait-all-nodes": ("0
 # sbatch reads SBATCH_ and an option's name from the environment, but for these.
 _VARIABLES = {"array": "ARRAY_INX", "mem": "MEM_PER_NODE", "time": "TIMELIMIT"}
 
-_SECONDS_BETWEEN_NEWS = 5
+_SECONDS_BETWEEN_EVENTS = 5
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 1, 30
 
@@ -196,7 +196,7 @@ class Resources(Settings):
     qos: _Value | None = None
     constraint: _Value | None = None
     time: _Value | None = None
-    """The limit of one sitting, as sbatch reads it: 90, 12:00:00 or 2-0."""
+    """The time limit of one job, as sbatch reads it: 90, 12:00:00 or 2-0."""
     mem: _Value | None = None
     """Memory, such as 32G."""
     cpus: PositiveInt | None = None
@@ -282,10 +282,14 @@ class Resources(Settings):
         }
 
 
-# The workspace holds only the array's name, cluster and runs. submitit's pickles and scripts, and
-# the logs, are full of absolute paths, so they live in a folder outside it.
 @dataclass(frozen=True)
 class Submission:
+    """One job array. The workspace's `record` holds only its name, cluster and runs.
+
+    submitit's pickles and scripts, and the logs, are full of absolute paths, so they live in a
+    `folder` outside it.
+    """
+
     name: str
     """The name of its jobs. It is chosen and recorded first, so no job is ever unaccounted for."""
     runs: tuple[str, ...]
@@ -295,14 +299,14 @@ class Submission:
     record: Path
     folder: Path
 
-    def tell(self, index: int, event: Advanced | Ended) -> None:
-        """Leave a job's latest news for whoever follows the study."""
+    def write_event(self, index: int, event: Advanced | Ended) -> None:
+        """Leave a job's latest event for whoever follows the study."""
         with suppress(OSError):
-            write_text(self._news_file(index), json.dumps(asdict(event)))
+            write_text(self._event_file(index), json.dumps(asdict(event)))
 
-    def news(self, index: int) -> Advanced | Ended | None:
+    def last_event(self, index: int) -> Advanced | Ended | None:
         try:
-            fields = json.loads(self._news_file(index).read_bytes())
+            fields = json.loads(self._event_file(index).read_bytes())
         except (OSError, ValueError):
             return None
         return Ended(**fields) if "status" in fields else Advanced(**fields)
@@ -311,15 +315,15 @@ class Submission:
         pattern = f"*_{index}_0_log.out" if len(self.runs) > 1 else "*_log.out"
         return next(self.folder.glob(pattern), None)
 
-    def forget(self) -> None:
+    def clear(self) -> None:
         """For when all its jobs have left the queue. The logs stay if any did not finish."""
         self.record.unlink(missing_ok=True)
         for pickled in self.folder.glob("*.pkl"):
             pickled.unlink(missing_ok=True)
-        if all(self.news(index) == Ended("finished") for index in range(len(self.runs))):
+        if all(self.last_event(index) == Ended("finished") for index in range(len(self.runs))):
             shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _news_file(self, index: int) -> Path:
+    def _event_file(self, index: int) -> Path:
         return self.folder / f"{index}.json"
 
 
@@ -357,17 +361,18 @@ def run_job(plan: Plan, submission: Submission, index: int, max_requeues: int) -
     from submitit import JobEnvironment
 
     _log_to_stderr()
+    tune_allocator()
     # submitit would requeue from inside its signal handler, in the middle of an update.
     warning = signal.Signals[f"SIG{JobEnvironment.USR_SIG}"]
     signal.signal(warning, lambda *_: signal.raise_signal(signal.SIGTERM))
-    tell = partial(submission.tell, index)
-    with progress.shown_on(Relay(tell, _SECONDS_BETWEEN_NEWS)):
+    send = partial(submission.write_event, index)
+    with progress.shown_on(Relay(send, _SECONDS_BETWEEN_EVENTS)):
         ending = run_trial(plan)
     log.info("%s: %s. %s", plan.run.name, ending.status, ending.error or "")
     if ending.status == "interrupted":
         _requeue_or_give_up(submission, index, max_requeues)
     else:
-        tell(ending)
+        send(ending)
     if ending.status == "failed":
         raise SystemExit(1)  # So that Slurm, and its mail, call the job failed.
 
@@ -384,7 +389,7 @@ def _requeue_or_give_up(submission: Submission, index: int, max_requeues: int) -
         requeue(job_id)
     else:
         error = f"It was stopped again after {max_requeues} requeue(s), which is `max_requeues`."
-        submission.tell(index, Ended("interrupted", error))
+        submission.write_event(index, Ended("interrupted", error))
 
 
 def _log_to_stderr() -> None:
@@ -406,25 +411,25 @@ class ArrayTask:
         return self.submission.name, self.index
 
 
-def follow(jobs: Sequence[ArrayTask], tracker: Monitor) -> None:
+def follow(jobs: Sequence[ArrayTask], monitor: Monitor) -> None:
     log.info("The jobs go on if you leave, and the same command follows them again.")
-    follower, started = _Follower(jobs, tracker), time.monotonic()
+    poller, started = _Poller(jobs, monitor), time.monotonic()
     here = local_cluster()  # Asked now, so that Ctrl-C need not wait for Slurm.
     with stop_requests() as stop:
-        while follower.poll():
+        while poller.poll():
             # A long study should not keep a cluster's controller busy.
             pause = min(max((time.monotonic() - started) / 20, _SHORTEST_PAUSE), _LONGEST_PAUSE)
             if stop.wait(pause):
                 cancel = "; ".join(
                     f"scancel --name {name}" + ("" if cluster == here else f" --clusters {cluster}")
-                    for name, cluster in follower.clusters.items()
+                    for name, cluster in poller.clusters.items()
                 )
                 raise StoppedError("The jobs go on without you.", f"To end them: {cancel}")
 
 
-class _Follower:
-    def __init__(self, jobs: Sequence[ArrayTask], tracker: Monitor) -> None:
-        self._jobs, self._tracker = {job.key: job for job in jobs}, tracker
+class _Poller:
+    def __init__(self, jobs: Sequence[ArrayTask], monitor: Monitor) -> None:
+        self._jobs, self._monitor = {job.key: job for job in jobs}, monitor
         self._missed: set[tuple[str, int]] = set()
 
     @property
@@ -433,34 +438,34 @@ class _Follower:
         return {job.submission.name: job.submission.cluster for job in self._jobs.values()}
 
     def poll(self) -> bool:
-        """Pass on each job's news, and say whether any job is left."""
+        """Pass on each job's latest event, and say whether any job is left."""
         try:
             queue = queued_jobs(self.clusters)
         except SlurmError as error:
             log.warning("%s Trying again.", error.cause)
             return True
         for key, job in list(self._jobs.items()):
-            name, news = job.plan.run.name, job.submission.news(job.index)
+            name, event = job.plan.run.name, job.submission.last_event(job.index)
             if key not in queue:
-                self._see_out(job, news)
+                self._on_exit(job, event)
             elif not queue[key].is_running:
-                self._tracker.put_back(name)
-            elif not isinstance(news, Ended):
-                self._tracker.on_event(name, news or Advanced("Starting", None, ""))
+                self._monitor.put_back(name)
+            elif not isinstance(event, Ended):
+                self._monitor.on_event(name, event or Advanced("Starting", None, ""))
         return bool(self._jobs)
 
-    def _see_out(self, job: ArrayTask, news: Advanced | Ended | None) -> None:
+    def _on_exit(self, job: ArrayTask, event: Advanced | Ended | None) -> None:
         if is_done(job.plan):
             ending = Ended("finished")
-        elif isinstance(news, Ended):
-            ending = news
+        elif isinstance(event, Ended):
+            ending = event
         elif job.key in self._missed:
             ending = Ended("failed", _unexplained(job))
         else:  # A network file system may not show the job's last writes yet.
             self._missed.add(job.key)
             return
         del self._jobs[job.key]
-        self._tracker.on_event(job.plan.run.name, ending)
+        self._monitor.on_event(job.plan.run.name, ending)
 
 
 def _unexplained(job: ArrayTask) -> str:
@@ -478,11 +483,10 @@ class SlurmExecutor:
     def check(self, devices: Collection[str]) -> None:
         """Only the nodes can tell whether they have the devices."""
         require_extra("slurm", "Slurm")
-        has_gpus(
-            self.resources.chosen_partition, self._cluster()
-        )  # Any question shows whether Slurm answers.
+        # Any question shows whether Slurm answers.
+        has_gpus(self.resources.chosen_partition, self._cluster())
 
-    def execute(self, plans: Sequence[Plan], reused: Sequence[Plan], tracker: Monitor) -> None:
+    def execute(self, plans: Sequence[Plan], reused: Sequence[Plan], monitor: Monitor) -> None:
         workspace = [*plans, *reused][0].run.workspace
         with self._sole_submitter(workspace):
             jobs = self._find_queued(workspace, plans)
@@ -492,7 +496,7 @@ class SlurmExecutor:
             for array in _arrays([plan for plan in plans if plan.run.name not in found]):
                 jobs += self._submit(workspace, array)
         if jobs:
-            follow(jobs, tracker)
+            follow(jobs, monitor)
             with self._sole_submitter(workspace):
                 self._find_queued(workspace, [])
 
@@ -517,7 +521,7 @@ class SlurmExecutor:
             queued = [index for index in runs if (submission.name, index) in queue]
             jobs += [ArrayTask(wanted[runs[i]], submission, i) for i in queued if runs[i] in wanted]
             if not queued:
-                submission.forget()
+                submission.clear()
         return jobs
 
     def _submit(self, workspace: Workspace, plans: Sequence[Plan]) -> list[ArrayTask]:

@@ -35,7 +35,7 @@ class DiagnosedPlan(Plan):
 class Trial:
     """One run of a study. It has a plan once its dataset is prepared, unless it has an error."""
 
-    cell: GridPoint
+    point: GridPoint
     corpus: DatasetOrRecipe
     preset: str
     configuration: Configuration
@@ -91,18 +91,18 @@ def find_trials(
             f"{study.name} has {size:,} cells; the most is {MAX_RUNS:,}.", "Split it."
         )
     existing = list_runs(workspace)
-    members: dict[str, Trial] = {}
-    cells = [cell for grid in study.grids for cell in grid.cells()]
-    # Of the cells that share a run the first counts, so those that ask for more come first.
-    for cell in sorted(cells, key=lambda cell: cell.diagnosis is None):
-        corpus = corpora[cell.data]
-        preset = cell.preset or corpus.preset
-        chosen = configure(preset, corpus.train_settings(preset), cell.overrides)
+    trials: dict[str, Trial] = {}
+    points = [point for grid in study.grids for point in grid.points()]
+    # Of the points that share a run the first counts, so those that ask for more come first.
+    for point in sorted(points, key=lambda point: point.diagnosis is None):
+        corpus = corpora[point.data]
+        preset = point.preset or corpus.preset
+        chosen = configure(preset, corpus.train_settings(preset), point.overrides)
         data = corpus.sha256 if isinstance(corpus, Dataset) else corpus_key(corpus)
-        member = _planned(workspace, Trial(cell, corpus, preset, chosen), existing)
-        first = members.setdefault(run_id(member.configuration.settings, data), member)
-        _check_one_run_serves_both(study, first, member)
-    return sorted(members.values(), key=lambda member: member.configuration.settings.seed)
+        trial = _planned(workspace, Trial(point, corpus, preset, chosen), existing)
+        first = trials.setdefault(run_id(trial.configuration.settings, data), trial)
+        _check_one_run_serves_both(study, first, trial)
+    return sorted(trials.values(), key=lambda trial: trial.configuration.settings.seed)
 
 
 def find_corpus(workspace: Workspace, ref: str | None) -> DatasetOrRecipe:
@@ -118,19 +118,19 @@ def find_corpus(workspace: Workspace, ref: str | None) -> DatasetOrRecipe:
     return load_recipe(ref)
 
 
-def _planned(workspace: Workspace, member: Trial, existing: Sequence[Run]) -> Trial:
-    cell, corpus = member.cell, member.corpus
+def _planned(workspace: Workspace, trial: Trial, existing: Sequence[Run]) -> Trial:
+    point, corpus = trial.point, trial.corpus
     if isinstance(corpus, Recipe):
-        return member
+        return trial
     try:
-        plan = plan_run(workspace, corpus, cell.overrides, preset=cell.preset, existing=existing)
+        plan = plan_run(workspace, corpus, point.overrides, preset=point.preset, existing=existing)
         _check_reusable(plan)
     except MlsctlError as error:  # It is this run's failure, not the study's.
-        return replace(member, error=str(error))
-    if cell.diagnosis:
-        plan = DiagnosedPlan(**vars(plan), diagnosis=cell.diagnosis)
+        return replace(trial, error=str(error))
+    if point.diagnosis:
+        plan = DiagnosedPlan(**vars(plan), diagnosis=point.diagnosis)
     planned = Configuration(plan.settings, plan.runtime, plan.decoding)
-    return replace(member, configuration=planned, plan=plan)
+    return replace(trial, configuration=planned, plan=plan)
 
 
 def _check_reusable(plan: Plan) -> None:
@@ -138,7 +138,7 @@ def _check_reusable(plan: Plan) -> None:
     run, asked = plan.run, plan.runtime.precision
     if run.outcome.status != "finished" or asked == "auto":
         return
-    if others := {sitting["runtime"]["precision"] for sitting in run.attempts()} - {asked}:
+    if others := {attempt["runtime"]["precision"] for attempt in run.attempts()} - {asked}:
         raise MlsctlError(
             f"{run.name} was trained in {min(others)}, and the study asks for {asked}.",
             "Remove the run to train it again, or leave `precision` out to reuse it.",
@@ -146,7 +146,7 @@ def _check_reusable(plan: Plan) -> None:
 
 
 def _check_one_run_serves_both(study: Study, first: Trial, second: Trial) -> None:
-    """Only the first of the cells that share a run is carried out."""
+    """Only the first of the points that share a run is run."""
     ours, theirs = first.configuration, second.configuration
     run = f"one {ours.settings.label} run"
     if ours.decoding.label != theirs.decoding.label:
@@ -155,7 +155,7 @@ def _check_one_run_serves_both(study: Study, first: Trial, second: Trial) -> Non
             f"{theirs.decoding.label}, and a study reports only one decoding of a run.",
             "Keep one. `mlsctl evaluate` and the study's `diagnose` decode a run in more ways.",
         )
-    if second.cell.diagnosis not in (None, first.cell.diagnosis):
+    if second.point.diagnosis not in (None, first.point.diagnosis):
         raise MlsctlError(f"{study.name} diagnoses {run} in two ways.", "Join them in one.")
     for key in sorted({"precision", *theirs.runtime.model_fields_set}):
         values = getattr(ours.runtime, key), getattr(theirs.runtime, key)
@@ -167,7 +167,7 @@ def _check_one_run_serves_both(study: Study, first: Trial, second: Trial) -> Non
             )
 
 
-def splits_to_decode(plan: "Plan") -> list[str]:
+def splits_to_decode(plan: Plan) -> list[str]:
     """Those on which a finished run has no scores with the plan's decoding."""
 
     def is_scored(split: str) -> bool:
@@ -178,7 +178,7 @@ def splits_to_decode(plan: "Plan") -> list[str]:
     return [split for split in plan.run.outcome.reported if not is_scored(split)]
 
 
-def is_done(plan: "Plan") -> bool:
+def is_done(plan: Plan) -> bool:
     if plan.run.status != "finished" or splits_to_decode(plan):
         return False
     if (settings := _diagnosis_of(plan)) is None:
@@ -188,7 +188,7 @@ def is_done(plan: "Plan") -> bool:
     return is_diagnosed(plan.run, settings)
 
 
-def run_trial(plan: "Plan") -> Ended:
+def run_trial(plan: Plan) -> Ended:
     """Do what is left of a run, in the main thread. A signal stops it, with training saved."""
     try:
         with interruptible():
@@ -205,7 +205,7 @@ def run_trial(plan: "Plan") -> Ended:
     return Ended("finished")
 
 
-def _run_stages(plan: "Plan") -> None:
+def _run_stages(plan: Plan) -> None:
     from mlsctl.runs.evaluate import evaluate
     from mlsctl.runs.train import train
 
@@ -221,6 +221,5 @@ def _run_stages(plan: "Plan") -> None:
         diagnose(run, settings, device=plan.runtime.device, threads=plan.runtime.threads)
 
 
-def _diagnosis_of(plan: "Plan") -> "DiagnosisSettings | None":
-
+def _diagnosis_of(plan: Plan) -> DiagnosisSettings | None:
     return plan.diagnosis if isinstance(plan, DiagnosedPlan) else None

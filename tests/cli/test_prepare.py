@@ -167,7 +167,7 @@ def test_strange_line_breaks_and_reserved_strings_stay_text(cli):
     assert len(pairs_of(dataset, "test", "plain")) == 4
 
 
-def test_tokenised_text_is_not_tokenised_twice(cli):
+def test_tokenized_text_is_not_tokenized_twice(cli):
     files = given(*[[("es ist fertig .", "it &apos;s done .")] * 2] * 2)
     assert "--tokenized" in refusal(cli, *files)
     dataset = prepare(cli, *files, "--tokenized")
@@ -358,7 +358,7 @@ def test_odd_paths_in_a_recipe(cli, tmp_path, line, words):
     assert words in cli.refuses("prepare", "odd.yaml", *LANGUAGES)
 
 
-def test_one_tokenised_language_can_be_told_from_the_other(cli):
+def test_one_tokenized_language_can_be_told_from_the_other(cli):
     files = given([("Es ist fertig.", "It &apos;s done .")] * 20, [("Gut.", "Good .")])
     assert "--set languages.en.tokenized=true" in refusal(cli, *files)
     both = cli("prepare", "mine", *LANGUAGES, *files, "--tokenized")
@@ -367,7 +367,7 @@ def test_one_tokenised_language_can_be_told_from_the_other(cli):
     assert pairs_of(dataset, "train")[0] == ("Es ist fertig .", "It &apos;s done .")
 
 
-def test_tokenised_text_without_entities_is_noticed(cli):
+def test_tokenized_text_without_entities_is_noticed(cli):
     files = *given([("Es ist fertig .", "It 's done .")] * 20), "--tokenized"
     assert "--set escape=false" in cli("prepare", "mine", *LANGUAGES, *files).err
     assert "Warning" not in cli("prepare", "mine", *LANGUAGES, *files, "--set", "escape=false").err

@@ -16,9 +16,9 @@ RECIPE = "src: de\ntgt: en\ntrain: train\nvalid: valid\ntest: test\npreset: tiny
 def _without_workers_and_figures(monkeypatch):
     """Starting a worker or drawing a page takes longer than all the training here."""
 
-    def execute(self, plans, reused, tracker):
+    def execute(self, plans, reused, monitor):
         for plan in plans:
-            tracker.on_event(plan.run.name, run_trial(plan))
+            monitor.on_event(plan.run.name, run_trial(plan))
 
     monkeypatch.setattr(LocalExecutor, "execute", execute)
     monkeypatch.setattr("mlsctl.reports.page.results.FIGURES", {})

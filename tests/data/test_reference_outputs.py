@@ -24,7 +24,7 @@ def test_multi30k_gives_fairseqs_data_bin_and_subword_nmts_codes(multi30k, corpo
         assert (multi30k.folder / name).read_bytes() == path.read_bytes(), name
 
 
-def test_multi30k_is_recognised_as_the_whole_corpus(multi30k):
+def test_multi30k_is_recognized_as_the_whole_corpus(multi30k):
     assert (multi30k.is_sample, multi30k.changed_settings) == (False, [])
     assert multi30k.summary["warnings"] == []
     assert [multi30k.vocabulary[key] for key in ("source", "common", "target")] == [3268, 757, 3151]
@@ -36,7 +36,7 @@ def test_references_are_the_original_text(multi30k, corpora):
 
 
 @pytest.mark.parametrize("lang", ["de", "en", "fr"])
-def test_multi30k_is_tokenised_as_its_makers_did(corpora, lang):
+def test_multi30k_is_tokenized_as_its_makers_did(corpora, lang):
     processor = TextProcessor(lang, load_recipe("multi30k-fren").text_settings(lang, "test"))
     raw = read_lines(corpora / f"multi30k/test_2016_flickr.{lang}.gz")
     official = read_lines(corpora / f"multi30k/test_2016_flickr.lc.norm.tok.{lang}")

@@ -5,6 +5,8 @@ import sys
 import time
 from contextlib import contextmanager
 
+import psutil
+
 from mlsctl.runs.store import list_runs
 
 _PATIENCE_SECONDS = 300
@@ -24,6 +26,12 @@ def reproducing(cli, *arguments):
             yield process
         finally:
             process.kill()
+
+
+def workers_of(study):
+    """Its other child is the resource tracker of `multiprocessing`."""
+    children = psutil.Process(study.pid).children()
+    return [child for child in children if "--multiprocessing-fork" in child.cmdline()]
 
 
 def wait_for(condition):

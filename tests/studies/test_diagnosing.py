@@ -12,14 +12,14 @@ def members_of(workspace, study):
 
 def test_the_shipped_study_trains_convolutional_models_with_snapshots(cli):
     study = load_study("diversity-paper")
-    members = members_of(cli.workspace, study)
-    assert {(each.corpus.name, each.preset) for each in members} == {
+    trials = members_of(cli.workspace, study)
+    assert {(each.corpus.name, each.preset) for each in trials} == {
         ("wmt17-ende", "fconv-ende"),
         ("wmt17-deen", "fconv-ende"),
         ("wmt14-fren", "fconv-enfr"),
     }
-    assert sorted(each.configuration.settings.alpha for each in members) == [0] * 3 + [0.1] * 3
-    assert all(each.configuration.runtime.snapshots for each in members)
+    assert sorted(each.configuration.settings.alpha for each in trials) == [0] * 3 + [0.1] * 3
+    assert all(each.configuration.runtime.snapshots for each in trials)
     assert [grid.diagnose for grid in study.grids] == [DiagnosisSettings()]
 
 
@@ -33,8 +33,8 @@ def test_a_finished_run_is_done_only_once_it_is_diagnosed(copy_of_trained, tmp_p
         "  - {variants: MLS, diagnose: {beams: 2, match: false, pronouns: more.yaml}}\n"
     )
     workspace = copy_of_trained.workspace
-    members = members_of(workspace, load_study(str(tmp_path / "study.yaml")))
-    plans = {member.plan.run.name: member.plan for member in members}
+    trials = members_of(workspace, load_study(str(tmp_path / "study.yaml")))
+    plans = {trial.plan.run.name: trial.plan for trial in trials}
     assert {name: is_done(plan) for name, plan in plans.items()} == {"ls": True, "mls": False}
     assert run_trial(plans["mls"]).status == "finished"
     assert is_done(plans["mls"])

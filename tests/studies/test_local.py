@@ -8,7 +8,7 @@ import pytest
 
 from mlsctl.runs.store import list_runs
 from tests.conftest import QUICK
-from tests.studies.processes import epochs_done, reproducing, wait_for
+from tests.studies.processes import epochs_done, reproducing, wait_for, workers_of
 
 ENDLESS = ["mls-table6", "--data", "demo", "--device", "cpu", "--epochs", 100_000, *QUICK]
 
@@ -24,7 +24,7 @@ def has_ended(process):
 def test_a_dead_worker_fails_only_its_run_and_ctrl_c_saves_the_other(prepared):
     with reproducing(prepared, *ENDLESS, "--jobs", 1) as study:
         wait_for(lambda: epochs_done(prepared, "LS+VS"))
-        psutil.Process(study.pid).children()[0].kill()
+        workers_of(study)[0].kill()
         wait_for(lambda: epochs_done(prepared, "MLS"))
         os.killpg(study.pid, signal.SIGINT)
         _, messages = study.communicate()
@@ -40,7 +40,7 @@ def test_a_dead_worker_fails_only_its_run_and_ctrl_c_saves_the_other(prepared):
 def test_workers_end_with_a_killed_parent_even_while_they_start(prepared):
     with reproducing(prepared, *ENDLESS, "--jobs", 2) as study:
         parent = psutil.Process(study.pid)
-        wait_for(lambda: len(parent.children()) == 2)
+        wait_for(lambda: len(workers_of(study)) == 2)
         workers = parent.children()
     wait_for(lambda: all(map(has_ended, workers)))
 

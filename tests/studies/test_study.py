@@ -12,7 +12,7 @@ from mlsctl.workspace import Workspace
 
 
 @pytest.fixture
-def members(tmp_path):
+def trials(tmp_path):
     def of(study):
         workspace = Workspace(tmp_path / "experiments")
         return find_trials(workspace, study, find_corpora(workspace, study))
@@ -30,10 +30,10 @@ def write(tmp_path):
     return write
 
 
-def cell(member):
-    settings = member.configuration.settings
+def cell(trial):
+    settings = trial.configuration.settings
     row = settings.label + (f" {format_betas(settings.betas)}" if settings.betas else "")
-    return member.corpus.name, row, settings.alpha
+    return trial.corpus.name, row, settings.alpha
 
 
 def published_cells(number):
@@ -45,45 +45,45 @@ def published_cells(number):
 
 
 @pytest.mark.parametrize("number", [1, 3, 4, 5, 6])
-def test_a_tables_study_trains_its_published_cells_and_no_others(members, number):
+def test_a_tables_study_trains_its_published_cells_and_no_others(trials, number):
     study = load_study(f"mls-table{number}")
-    assert sorted(map(cell, members(study))) == sorted(published_cells(number))
+    assert sorted(map(cell, trials(study))) == sorted(published_cells(number))
     assert study.report.tables == (number,)
 
 
-def test_table_2_needs_its_datasets_and_no_run(members):
+def test_table_2_needs_its_datasets_and_no_run(trials):
     study = load_study("mls-table2")
-    assert members(study) == []
+    assert trials(study) == []
     assert list(study.grids[0].data) == [each.recipe for each in load_paper().tables[2].columns]
 
 
-def test_the_paper_trains_each_cell_once_with_the_papers_settings(members):
+def test_the_paper_trains_each_cell_once_with_the_papers_settings(trials):
     study = load_study("mls-paper")
-    found = members(study)
+    found = trials(study)
     assert sorted(map(cell, found)) == sorted(set().union(*map(published_cells, [1, 3, 4, 5, 6])))
-    assert {member.preset for member in found} == {"base"}
-    epochs = {member.corpus.name: member.configuration.settings.epochs for member in found}
+    assert {trial.preset for trial in found} == {"base"}
+    epochs = {trial.corpus.name: trial.configuration.settings.epochs for trial in found}
     assert epochs.pop("iwslt14-deen") == 20
     assert set(epochs.values()) == {50}
     assert (study.report.tables, study.report.claims) == ((1, 2, 3, 4, 5, 6), True)
 
 
 @pytest.mark.parametrize("name", study_names())
-def test_every_shipped_study_resolves(members, name):
+def test_every_shipped_study_resolves(trials, name):
     assert load_study(name).description
-    assert all(member.error is None for member in members(load_study(name)))
+    assert all(trial.error is None for trial in trials(load_study(name)))
 
 
-def test_on_one_corpus_the_paper_is_fourteen_runs_a_seed_in_order_of_seed(members):
+def test_on_one_corpus_the_paper_is_fourteen_runs_a_seed_in_order_of_seed(trials):
     changes = changes_from({}, data=["demo"], preset="tiny", seeds=3)
-    found = members(load_study("mls-paper").with_changes(changes))
+    found = trials(load_study("mls-paper").with_changes(changes))
     assert [each.configuration.settings.seed for each in found] == [1] * 14 + [2] * 14 + [3] * 14
     assert {(each.corpus.name, each.preset) for each in found} == {("demo", "tiny")}
 
 
-def test_alpha_and_betas_multiply_only_the_variants_that_have_them(members, write):
+def test_alpha_and_betas_multiply_only_the_variants_that_have_them(trials, write):
     study = write("data: demo\nvariants: [vs, mls, wls]\nalpha: [.1, .2]\nbetas: [1:1:0, [2,1,1]]")
-    assert [cell(each)[1:] for each in members(load_study(study))] == [
+    assert [cell(each)[1:] for each in trials(load_study(study))] == [
         ("VS", 0),
         ("MLS", 0.1),
         ("MLS", 0.2),
@@ -94,7 +94,7 @@ def test_alpha_and_betas_multiply_only_the_variants_that_have_them(members, writ
     ]
 
 
-def test_settings_come_from_the_top_then_the_grid_then_the_command_line(members, write):
+def test_settings_come_from_the_top_then_the_grid_then_the_command_line(trials, write):
     text = """
     data: demo
     variants: MLS
@@ -103,20 +103,20 @@ def test_settings_come_from_the_top_then_the_grid_then_the_command_line(members,
     grids: [{settings: {lr: 0.2, dropout: 0.2}}, {variants: LS}]
     """
     study = load_study(write(text)).with_changes(changes_from({"dropout": "0.3", "alpha": "0.4"}))
-    settings = [member.configuration.settings for member in members(study)]
+    settings = [trial.configuration.settings for trial in trials(study)]
     assert [(s.label, s.seed, s.epochs, s.lr, s.dropout, s.alpha) for s in settings] == [
         ("MLS", 7, 2, 0.2, 0.3, 0.4),
         ("LS", 7, 2, 0.1, 0.3, 0.4),
     ]
 
 
-def test_a_study_moves_those_it_includes_and_finds_files_beside_itself(members, write):
+def test_a_study_moves_those_it_includes_and_finds_files_beside_itself(trials, write):
     write("extends: demo", "sub/corpus.yaml")
     write("width: 16", "sub/model.yaml")
     write("variants: MLS\nalpha: 0.2\nreport: {tables: 6}", "sub/other.yaml")
     text = "include: [mls-table1, other.yaml]\ndata: corpus.yaml\npreset: model.yaml\nseeds: 2"
     study = load_study(write(text, "sub/mine.yaml"))
-    found = members(study)
+    found = trials(study)
     assert len(found) == 10
     assert {(m.corpus.name, m.configuration.settings.width) for m in found} == {("corpus", 16)}
     assert study.report.tables == (1, 6)
@@ -149,6 +149,6 @@ def test_a_study_moves_those_it_includes_and_finds_files_beside_itself(members, 
         ),
     ],
 )
-def test_a_mistake_is_explained(members, write, text, message):
+def test_a_mistake_is_explained(trials, write, text, message):
     with pytest.raises(MlsctlError, match=message):
-        members(load_study(write(text)))
+        trials(load_study(write(text)))

@@ -19,7 +19,7 @@ from mlsctl.progress import duration
 from mlsctl.reports.report import Report
 from mlsctl.runs.plan import Plan
 from mlsctl.runs.store import summarize
-from mlsctl.studies.cost import Costed, Outline, training_pairs
+from mlsctl.studies.cost import Outline, TrialCost, training_pairs
 from mlsctl.studies.reproduce import Results, TrialResult
 from mlsctl.studies.trials import Trial
 from mlsctl.training.settings import format_betas
@@ -40,7 +40,7 @@ def _trial_json(trial: Trial) -> dict[str, Any]:
 def study_json(done: Reproduction) -> dict[str, Any]:
     return {
         "study": done.results.study.name,
-        "runs": list(map(_result_json, done.results.attempts)),
+        "runs": list(map(_result_json, done.results.trials)),
         "data_errors": done.results.faults,
         **(done.report or Report([], [])).to_json(),
         "page": str(done.page) if done.page else None,
@@ -63,10 +63,10 @@ def _summary(plan: Plan) -> dict[str, Any]:
 
 
 def _result_json(result: TrialResult) -> dict[str, Any]:
-    plan, ending = result.member.plan, result.ending
+    plan, ending = result.trial.plan, result.ending
     summary = _summary(plan) if plan and ending.status == "finished" else {}
     outcome = {"status": ending.status, "error": ending.error, "reused": result.reused}
-    return _trial_json(result.member) | summary | outcome
+    return _trial_json(result.trial) | summary | outcome
 
 
 def outline_json(outline: Outline) -> dict[str, Any]:
@@ -98,22 +98,22 @@ def print_outline(outline: Outline) -> None:
     print_fields(_totals(outline).items())
 
 
-def _run_json(run: Costed) -> dict[str, Any]:
+def _run_json(run: TrialCost) -> dict[str, Any]:
     estimate = run.estimate
-    return _trial_json(run.member) | {
+    return _trial_json(run.trial) | {
         "status": run.status,
-        "needs_decoding": run.member.needs_decoding,
-        "error": run.member.error,
+        "needs_decoding": run.trial.needs_decoding,
+        "error": run.trial.error,
         "estimated_seconds": estimate and estimate.seconds,
         "estimated_disk_bytes": estimate and estimate.disk_bytes,
     }
 
 
-def _row(run: Costed) -> list[str]:
-    settings, estimate = run.member.configuration.settings, run.estimate
+def _row(run: TrialCost) -> list[str]:
+    settings, estimate = run.trial.configuration.settings, run.estimate
     betas = f" {format_betas(settings.betas)}" if settings.betas else ""
     return [
-        run.member.corpus.name,
+        run.trial.corpus.name,
         settings.label + betas,
         run.status,
         f"{settings.alpha:g}" if settings.alpha else "-",
@@ -127,9 +127,9 @@ def _totals(outline: Outline) -> dict[str, str]:
     statuses = Counter(run.status for run in outline.runs)
     counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
     totals = {"Runs": f"{len(outline.runs)} ({counts})" if counts else "none"}
-    if again := sum(run.member.needs_decoding for run in outline.runs):
+    if again := sum(run.trial.needs_decoding for run in outline.runs):
         totals["To decode"] = f"{again} finished run(s), which have another decoding"
-    if presets := dict.fromkeys(run.member.preset for run in outline.runs):
+    if presets := dict.fromkeys(run.trial.preset for run in outline.runs):
         totals["Preset"] = ", ".join(presets)
     for title, is_prepared in (("Prepared", True), ("To prepare", False)):
         if names := [c.name for c in outline.corpora if isinstance(c, Dataset) == is_prepared]:
@@ -139,7 +139,7 @@ def _totals(outline: Outline) -> dict[str, str]:
         totals["Disk"] = f"up to {decimal(outline.disk_bytes)}, beside the datasets"
     if unknown := sum(run.status == "new" and not run.estimate for run in outline.runs):
         totals["Not counted"] = f"{unknown} run(s) whose recipe states no size"
-    if errors := dict.fromkeys(run.member.error for run in outline.runs if run.member.error):
+    if errors := dict.fromkeys(run.trial.error for run in outline.runs if run.trial.error):
         totals["Cannot run"] = " ".join(errors)
     return totals
 

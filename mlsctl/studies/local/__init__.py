@@ -1,1 +1,1 @@
-"""Carrying out a study on this machine."""
+"""Running a study on this machine."""

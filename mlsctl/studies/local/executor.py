@@ -2,21 +2,26 @@
 
 import logging
 import os
-import pickle
-import subprocess
-import sys
 import threading
 from collections import deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from queue import Empty, SimpleQueue
-from typing import IO, cast
+from multiprocessing.connection import Connection, Pipe, wait
 
+from mlsctl import progress
 from mlsctl.errors import MlsctlError, StoppedError
-from mlsctl.processes import STOP_SIGNALS, available_cores, stop_requests, total_memory
+from mlsctl.processes import (
+    STOP_SIGNALS,
+    available_cores,
+    spawn,
+    stop_requests,
+    total_memory,
+    tune_allocator,
+)
 from mlsctl.runs.plan import Plan
-from mlsctl.studies.monitor import Advanced, Ended, Event, Monitor
+from mlsctl.studies.monitor import Advanced, Ended, Event, Monitor, Relay, Warned
+from mlsctl.studies.trials import run_trial
 from mlsctl.training.settings import Runtime
 
 log = logging.getLogger(__name__)
@@ -29,8 +34,7 @@ _BYTES_PER_PARAMETER = 4 * 7
 _ACTIVATIONS = 32
 
 _SECONDS_BETWEEN_CHECKS = 0.2
-
-_Inbox = SimpleQueue[tuple["_Worker", Event | None]]
+_SECONDS_BETWEEN_EVENTS = 0.5
 
 
 @dataclass(frozen=True)
@@ -132,7 +136,7 @@ class LocalExecutor:
         if devices:
             Machine.here(set(devices))
 
-    def execute(self, plans: Sequence[Plan], reused: Sequence[Plan], tracker: Monitor) -> None:
+    def execute(self, plans: Sequence[Plan], reused: Sequence[Plan], monitor: Monitor) -> None:
         if not plans:
             return
         # Reused runs count too, or a study's threads, and so its weights, would change on resuming.
@@ -140,12 +144,12 @@ class LocalExecutor:
         slots = sharing.environments()[: len(plans)]
         log.info("Running %d at a time, %s.", len(slots), sharing.description)
         with stop_requests() as stop:
-            pool = _Pool(plans, tracker, stop)
+            pool = _Pool(plans, monitor, stop)
             try:
                 for environment in slots:
                     pool.add_worker(environment)
                 while pool.is_busy:
-                    pool.attend()
+                    pool.poll()
             finally:
                 pool.close()
         if stop.is_set():
@@ -153,43 +157,37 @@ class LocalExecutor:
 
 
 class _Worker:
-    """This end of a worker process. Its events go to `inbox`, and None when it has ended."""
+    """A process that is sent plans, one at a time, and sends back their events."""
 
-    def __init__(self, environment: Mapping[str, str], inbox: _Inbox) -> None:
+    def __init__(self, environment: Mapping[str, str]) -> None:
         self.environment = environment
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "mlsctl.studies.local.worker"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**os.environ, **environment},
-        )
-        self._orders = cast(IO[bytes], self.process.stdin)
-        threading.Thread(target=self._listen, args=(inbox,), daemon=True).start()
+        self.connection, theirs = Pipe()
+        with theirs:
+            self.process = spawn(_serve, theirs, environment=environment)
 
-    def give(self, plan: Plan) -> None:
-        with suppress(BrokenPipeError):  # Its death is on the way to the inbox.
-            pickle.dump(pickle.dumps(plan), self._orders)
-            self._orders.flush()
+    def send(self, plan: Plan) -> None:
+        with suppress(ConnectionError):  # `receive` will tell that it died.
+            self.connection.send(plan)
+
+    def receive(self) -> Event | None:
+        """None if the process has ended."""
+        with suppress(EOFError, OSError):
+            return self.connection.recv()
+        return None
 
     def close(self) -> int:
         self.process.kill()
-        with suppress(BrokenPipeError):
-            self._orders.close()
-        return self.process.wait()
-
-    def _listen(self, inbox: _Inbox) -> None:
-        events = cast(IO[bytes], self.process.stdout)
-        with events, suppress(EOFError, pickle.UnpicklingError):
-            while True:
-                inbox.put((self, pickle.load(events)))
-        inbox.put((self, None))
+        self.process.join()
+        self.connection.close()
+        return self.process.exitcode or 0
 
 
 class _Pool:
-    def __init__(self, plans: Sequence[Plan], tracker: Monitor, stop: threading.Event) -> None:
-        self._waiting, self._tracker, self._stop = deque(plans), tracker, stop
+    """Unlike a `ProcessPoolExecutor`'s, each worker has its own GPU and fails only its own run."""
+
+    def __init__(self, plans: Sequence[Plan], monitor: Monitor, stop: threading.Event) -> None:
+        self._waiting, self._monitor, self._stop = deque(plans), monitor, stop
         self._busy: dict[_Worker, Plan] = {}
-        self._inbox: _Inbox = SimpleQueue()
         self._is_stopping = False
 
     @property
@@ -198,27 +196,25 @@ class _Pool:
 
     def add_worker(self, environment: Mapping[str, str]) -> None:
         if self._waiting:
-            self._give_next(_Worker(environment, self._inbox))
+            self._start_next(_Worker(environment))
 
-    def attend(self) -> None:
-        """Deal with the next event, if one comes soon."""
-        try:
-            worker, event = self._inbox.get(timeout=_SECONDS_BETWEEN_CHECKS)
-        except Empty:
-            return
-        finally:  # After the wait, since a signal to the whole group may be what ended a worker.
-            self._heed_stop()
-        if plan := self._busy.get(worker):
-            event = event or self._death(plan, worker.close())
-            self._tracker.on_event(plan.run.name, event)
-            if isinstance(event, Ended):
-                self._move_on(worker, event)
+    def poll(self) -> None:
+        """Pass on the next event of each worker that sends one soon."""
+        ready = wait([worker.connection for worker in self._busy], _SECONDS_BETWEEN_CHECKS)
+        # After the wait, since a signal to the whole group may be what ended a worker.
+        self._stop_if_asked()
+        for worker, plan in list(self._busy.items()):
+            if worker.connection in ready:
+                event = worker.receive() or self._death(plan, worker.close())
+                self._monitor.on_event(plan.run.name, event)
+                if isinstance(event, Ended):
+                    self._move_on(worker, event)
 
     def close(self) -> None:
         for worker in self._busy:
             worker.close()
 
-    def _heed_stop(self) -> None:
+    def _stop_if_asked(self) -> None:
         if self._stop.is_set() and not self._is_stopping:
             self._is_stopping = True
             self._waiting.clear()
@@ -226,14 +222,14 @@ class _Pool:
             for worker in self._busy:
                 worker.process.terminate()
 
-    def _give_next(self, worker: _Worker) -> None:
+    def _start_next(self, worker: _Worker) -> None:
         plan = self._busy[worker] = self._waiting.popleft()
-        worker.give(plan)
-        self._tracker.on_event(plan.run.name, Advanced("Starting", None, ""))
+        worker.send(plan)
+        self._monitor.on_event(plan.run.name, Advanced("Starting", None, ""))
 
     def _move_on(self, worker: _Worker, ending: Ended) -> None:
         if ending.status == "finished" and self._waiting:
-            self._give_next(worker)
+            self._start_next(worker)
             return
         # A failure may have left the process, or its GPU, in any state.
         del self._busy[worker]
@@ -249,3 +245,30 @@ class _Pool:
             if plan.run.exists and plan.run.outcome.status == "running":
                 plan.run.update_outcome(status="failed", error=error)
         return Ended("failed", error)
+
+
+def _serve(connection: Connection) -> None:
+    """A worker's life. It ignores Ctrl-C, which the parent passes on as SIGTERM."""
+    os.dup2(2, 1)  # Standard output is for the parent's results.
+    tune_allocator()
+
+    def send(event: Event) -> None:
+        with suppress(ConnectionError):
+            connection.send(event)
+
+    logger = logging.getLogger("mlsctl")
+    logger.addHandler(_Warnings(send))
+    logger.propagate = False
+    relay = Relay(send, _SECONDS_BETWEEN_EVENTS)
+    with progress.shown_on(relay), suppress(EOFError, ConnectionError):
+        while True:
+            send(run_trial(connection.recv()))
+
+
+class _Warnings(logging.Handler):
+    def __init__(self, send: Callable[[Event], None]) -> None:
+        super().__init__(logging.WARNING)
+        self._send = send
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._send(Warned(record.getMessage()))

@@ -18,26 +18,26 @@ class Followed:
             for name in "abcd"
         ]
         self.whole = progress.Task("study", total=1)
-        self.tracker = Monitor(plans, self.whole)
+        self.monitor = Monitor(plans, self.whole)
         self.now = progress.time.monotonic()
         monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: self.now))
 
     def train(self, name, start, end, seconds):
-        self.tracker.on_event(name, Advanced("Training", start, ""))
+        self.monitor.on_event(name, Advanced("Training", start, ""))
         self.now += seconds
-        self.tracker.on_event(name, Advanced("Training", end, ""))
+        self.monitor.on_event(name, Advanced("Training", end, ""))
 
 
 @pytest.fixture
 def study(monkeypatch):
     followed = Followed(monkeypatch)
     yield followed
-    followed.tracker.close()
+    followed.monitor.close()
 
 
 def test_the_time_left_follows_the_pace_so_far(study):
     study.train("a", 0, 0.9, seconds=10_000)
-    study.tracker.on_event("a", Ended("finished"))
+    study.monitor.on_event("a", Ended("finished"))
     assert study.whole.done == 0.25
     assert study.whole.seconds_left == pytest.approx(30_000, rel=0.01)
 
@@ -51,8 +51,8 @@ def test_work_from_before_a_resume_is_done_but_sets_no_pace(study):
 
 
 def test_runs_that_fail_or_need_no_training_set_no_pace(study):
-    study.tracker.on_event("a", Ended("finished"))
+    study.monitor.on_event("a", Ended("finished"))
     study.train("b", 0, 0.1, seconds=1000)
-    study.tracker.on_event("b", Ended("failed", "It diverged."))
+    study.monitor.on_event("b", Ended("failed", "It diverged."))
     assert study.whole.done == 0.5
     assert study.whole.seconds_left == pytest.approx(20_000, rel=0.01)
