@@ -51,7 +51,10 @@ def _by_hand(bench: Bench) -> float:
 
 def _check_identical(bench: Bench, by_hand: ByHand) -> None:
     layout = bench.dataset.layout
-    files = {layout.codes(side): by_hand.codes(layout.lang(side)) for side in SIDES}
+    files = {
+        layout.folder / f"codes.{layout.lang(side)}": by_hand.codes(layout.lang(side))
+        for side in SIDES
+    }
     for vocab in VOCABS:
         ours = bench.dataset.bin_folder(vocab).iterdir()
         files |= {path: by_hand.data_bin(vocab) / path.name for path in ours}

@@ -1,7 +1,9 @@
-"""The last stage: the source, target and joint dictionaries, and every split as ids in each."""
+"""From tokenised text to ids: the stage that learns subwords, and the one that applies them."""
 
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,52 +22,170 @@ from mlsctl.data.dictionary import (
     describe_classes,
     save_classes,
 )
-from mlsctl.data.indexed import write_indexed
+from mlsctl.data.indexed import Integers, write_indexed
 from mlsctl.data.layout import FORMS, SIDES, VOCABS, DatasetPaths, Side, Vocab
-from mlsctl.data.recipe import SubwordSettings, added_settings
-from mlsctl.data.splits import is_large, keep_lines
-from mlsctl.data.subwords import Segmented, segment_side
+from mlsctl.data.recipe import Recipe, SubwordSettings, added_settings
+from mlsctl.data.splits import blocks_of_lines, is_large, keep_lines, read_word_counts
+from mlsctl.data.subwords import SubwordModel, content_keys
 from mlsctl.errors import MlsctlError
 from mlsctl.processes import map_all
 from mlsctl.workspace import Workspace
 
+_NUMBER = np.dtype("<u4")
+_BLOCK_SENTENCES = 50_000
+
+
+def given_models(recipe: Recipe, languages: Sequence[str]) -> list[bytes]:
+    """The content of each side's existing subword model, if the recipe names any."""
+    files = recipe.codes
+    if files is None:
+        return []
+    if not isinstance(files, dict):
+        files = {lang: Path(str(files).replace("{lang}", lang)) for lang in languages}
+    if missing := [lang for lang in languages if lang not in files]:
+        raise MlsctlError(f"The setting 'codes' names no file for {missing[0]}.")
+    return [recipe.subword_class.read(files[lang]) for lang in languages]
+
+
+def learn_subwords(
+    workspace: Workspace, text: Stage, layout: DatasetPaths, recipe: Recipe
+) -> Stage:
+    """Each language's subword model, unless it is given. `layout` is that of the stage `text`."""
+    languages, kind = [layout.src, layout.tgt], recipe.subword_class
+    given = given_models(recipe, languages)
+
+    def build(folder: Path) -> dict[str, Any]:
+        contents = given or (_learn(layout, recipe) if recipe.merges else [])
+        for lang, content in zip(languages, contents, strict=False):
+            (folder / kind.file_name(lang)).write_bytes(content)
+        sizes = list(map(kind.size, contents)) or [0, 0]
+        return {"merges": dict(zip(SIDES, sizes, strict=True))}
+
+    added = added_settings(recipe, SubwordSettings)
+    key = content_keys(given) or [text.hashes("words."), recipe.merges, recipe.joint_bpe, *added]
+    return run_stage(workspace, "codes", [languages, key], build)
+
+
+def _learn(layout: DatasetPaths, recipe: Recipe) -> list[bytes]:
+    learn = partial(_learn_on, layout, recipe.subword_class, recipe.merges)
+    with progress.task(f"Learning {recipe.subword_class.name}"):
+        if recipe.joint_bpe:
+            return [learn(SIDES)] * 2
+        return map_all(learn, [(side,) for side in SIDES], large=is_large(layout))
+
+
+def _learn_on(
+    layout: DatasetPaths, kind: type[SubwordModel], size: int, sides: Sequence[Side]
+) -> bytes:
+    counts: Counter[str] = Counter()
+    for side in sides:
+        counts.update(read_word_counts(layout.word_counts(side)))
+    if content := kind.learn(counts, size):
+        return content
+    raise MlsctlError(
+        f"The {' and '.join(map(layout.lang, sides))} training text is too small for {kind.name}: "
+        "no pair of characters occurs twice, so there is nothing to merge.",
+        "Give more text, or keep words whole with --merges 0.",
+    )
+
 
 def binarize(
-    workspace: Workspace, text: Stage, layout: DatasetPaths, codes: Stage, settings: SubwordSettings
+    workspace: Workspace, text: Stage, layout: DatasetPaths, models: Stage, recipe: Recipe
 ) -> Stage:
-    """`layout` is that of the stage `text`."""
+    """The dictionaries, and every split as ids in each. `layout` is that of the stage `text`."""
 
     def build(folder: Path) -> dict[str, Any]:
         with TemporaryDirectory(dir=folder) as scratch:
-            sides = _segment(layout, list(text.facts["pairs"]), codes, Path(scratch))
-            binarizer = _Binarizer(replace(layout, folder=folder), sides, settings)
+            sides = _segment(
+                layout, list(text.facts["pairs"]), recipe.subword_class, models, Path(scratch)
+            )
+            binarizer = _Binarizer(replace(layout, folder=folder), sides, recipe)
             for split in text.facts["cleaned_splits"]:
                 binarizer.clean(split, layout)
             return binarizer.run()
 
-    filters = [settings.min_count, settings.max_subwords, settings.max_subword_ratio]
-    key = [layout.src, text.hashes("text/"), text.facts["cleaned_splits"], codes.files, filters]
-    return run_stage(workspace, "ids", [*key, *added_settings(settings, SubwordSettings)], build)
+    filters = [recipe.min_count, recipe.max_subwords, recipe.max_subword_ratio]
+    key = [layout.src, text.hashes("text/"), text.facts["cleaned_splits"], models.files, filters]
+    return run_stage(workspace, "ids", [*key, *added_settings(recipe, SubwordSettings)], build)
+
+
+@dataclass(frozen=True)
+class _Segmented:
+    """One side of a corpus: a file of numbers for each split, and the subword of each number."""
+
+    subwords: list[str]
+    files: dict[str, Path]
+    lengths: dict[str, Integers]
+    """Of each sentence, with its EOS."""
+
+    def blocks(self, split: str, keep: NDArray[np.bool_]) -> Iterator[Integers]:
+        """The numbers of the sentences to `keep`."""
+        with self.files[split].open("rb") as file:
+            for start in range(0, len(keep), _BLOCK_SENTENCES):
+                block = slice(start, start + _BLOCK_SENTENCES)
+                lengths = self.lengths[split][block]
+                numbers = np.fromfile(file, _NUMBER, int(lengths.sum()))
+                yield numbers if keep[block].all() else numbers[np.repeat(keep[block], lengths)]
+
+    def occurrences(self, split: str, keep: NDArray[np.bool_]) -> Integers:
+        counts = np.zeros(len(self.subwords), np.int64)
+        for numbers in self.blocks(split, keep):
+            counts += np.bincount(numbers, minlength=len(counts))
+        return counts
 
 
 def _segment(
-    text: DatasetPaths, splits: list[str], codes: Stage, scratch: Path
-) -> dict[Side, Segmented]:
-    jobs = [
-        (
-            {split: text.text(split, side) for split in splits},
-            replace(text, folder=codes.folder).codes(side) if codes.files else None,
-            scratch,
-        )
-        for side in SIDES
-    ]
-    with progress.task("Applying BPE"):
-        return dict(zip(SIDES, map_all(segment_side, jobs, large=is_large(text)), strict=True))
+    text: DatasetPaths, splits: list[str], kind: type[SubwordModel], models: Stage, scratch: Path
+) -> dict[Side, _Segmented]:
+    jobs = []
+    for side in SIDES:
+        lang = text.lang(side)
+        model = kind(models.folder / kind.file_name(lang) if models.files else None, lang)
+        jobs.append(({split: text.text(split, side) for split in splits}, model, scratch))
+    with progress.task(f"Applying {kind.name}"):
+        return dict(zip(SIDES, map_all(_segment_side, jobs, large=is_large(text)), strict=True))
+
+
+def _segment_side(job: tuple[dict[str, Path], SubwordModel, Path]) -> _Segmented:
+    """Given each split's text, the model, and a folder to write the numbers in."""
+    texts, model, folder = job
+    words = _WordNumbers(model)
+    files = {split: folder / text.name for split, text in texts.items()}
+    lengths = {split: _segment_file(texts[split], files[split], words) for split in texts}
+    return _Segmented(list(words.numbers), files, lengths)
+
+
+class _WordNumbers(dict[bytes, bytes]):
+    """Each distinct word is segmented once, and is from then on the bytes of its numbers."""
+
+    def __init__(self, model: SubwordModel) -> None:
+        self._model = model
+        self.numbers = {special: number for number, special in enumerate(SPECIALS)}
+        super().__init__({b"": b"", b"\n": self._packed([SPECIALS[EOS]])})
+
+    def __missing__(self, word: bytes) -> bytes:
+        self[word] = packed = self._packed(self._model.split_word(word.decode()))
+        return packed
+
+    def _packed(self, subwords: Sequence[str]) -> bytes:
+        numbers = (self.numbers.setdefault(subword, len(self.numbers)) for subword in subwords)
+        return b"".join(number.to_bytes(_NUMBER.itemsize, "little") for number in numbers)
+
+
+def _segment_file(text: Path, destination: Path, words: _WordNumbers) -> Integers:
+    lengths = []
+    with destination.open("wb") as file:
+        for block in blocks_of_lines(text):
+            packed = b"".join(map(words.__getitem__, block.replace(b"\n", b" \n ").split(b" ")))
+            file.write(packed)
+            ends = np.flatnonzero(np.frombuffer(packed, _NUMBER) == EOS)
+            lengths.append(np.diff(ends, prepend=-1).astype(np.int32))
+    return np.concatenate(lengths)
 
 
 class _Binarizer:
     def __init__(
-        self, layout: DatasetPaths, sides: dict[Side, Segmented], settings: SubwordSettings
+        self, layout: DatasetPaths, sides: dict[Side, _Segmented], settings: SubwordSettings
     ) -> None:
         self._layout, self._sides, self._settings = layout, sides, settings
         self._keep: dict[str, NDArray[np.bool_]] = {
@@ -74,7 +194,7 @@ class _Binarizer:
         self._dropped: Counter[str] = Counter()
 
     def clean(self, split: str, text: DatasetPaths) -> None:
-        """Drop the pairs that BPE made too long or too unequal, from the split's text as well."""
+        """Drop the pairs that are too long or too unequal in subwords, from the text as well."""
         most, ratio = self._settings.max_subwords, self._settings.max_subword_ratio
         if not most and not ratio:
             return

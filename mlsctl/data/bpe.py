@@ -5,43 +5,47 @@ import io
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import islice, pairwise
 from pathlib import Path
+from typing import Any
 
-from mlsctl.data.dictionary import SPECIALS, is_vocabulary_padding
+from mlsctl.data.dictionary import SPECIALS, Dictionary, is_vocabulary_padding
+from mlsctl.data.layout import SIDES
 from mlsctl.data.readers.lines import read_lines
+from mlsctl.data.subwords import SubwordModel
+from mlsctl.data.text import TextProcessor
 from mlsctl.errors import MlsctlError
 
 MARKER = "@@"
 """Ends every subword but the last of its word."""
 
-CODES_HEADER = "#version: 0.2"
+_HEADER = "#version: 0.2"
 _OLD_HEADER = "#version: 0.1"
 _FAST_BPE_MERGE = re.compile(r"([^ ]+ [^ ]+) [0-9]+")
 _MOST_REMEMBERED = 50_000
+_SENTENCEPIECE_SPACE = "\u2581"
 
 _END_OF_WORD = "</w>"
 _LEAST_COUNT = 2
 _INVERTED = bytes(max(254 - byte, 0) for byte in range(256))
 
 
-def join_subwords(subwords: Sequence[str]) -> str:
-    pieces = (each[: -len(MARKER)] if each.endswith(MARKER) else f"{each} " for each in subwords)
-    return "".join(pieces).rstrip(" ")
+class MosesBpe(SubwordModel):
+    """Moses' tokeniser, then subword-nmt. Its file is one of codes: the merges, in order."""
 
+    name = "BPE"
 
-class Segmenter:
-    """Applies one file of codes. With none, words stay whole."""
+    def _new_processor(self) -> TextProcessor:
+        return TextProcessor(self.lang, self.settings)
 
-    def __init__(self, codes: Path | None) -> None:
+    @cached_property
+    def _bpe(self) -> Any:
         from subword_nmt.apply_bpe import BPE
 
-        self._bpe = BPE(io.StringIO(read_codes(codes)), separator=MARKER) if codes else None
+        return BPE(io.StringIO(_read_codes(self.file)), separator=MARKER) if self.file else None
 
-    def segment(self, tokenized: str) -> list[str]:
-        return [subword for word in tokenized.split() for subword in self.segment_word(word)]
-
-    def segment_word(self, word: str) -> list[str]:
+    def split_word(self, word: str) -> list[str]:
         if self._bpe and len(self._bpe.cache) > _MOST_REMEMBERED:
             self._bpe.cache.clear()
         *subwords, last = self._bpe.segment_tokens([word]) if self._bpe else [word]
@@ -50,26 +54,88 @@ class Segmenter:
             return [*subwords, last[:-1] + MARKER, last[-1]]
         return [*subwords, last]
 
+    @staticmethod
+    def join(subwords: Sequence[str]) -> str:
+        parts = (each[: -len(MARKER)] if each.endswith(MARKER) else f"{each} " for each in subwords)
+        return "".join(parts).rstrip(" ")
 
-def merged_subwords(codes: Iterable[Path]) -> set[str]:
+    @staticmethod
+    def is_split(line: str) -> bool:
+        return f"{MARKER} " in line
+
+    @staticmethod
+    def learn(word_counts: Mapping[str, int], size: int) -> bytes | None:
+        merges = [" ".join(pair) for pair in learn_merges(word_counts, size)]
+        return "".join(f"{line}\n" for line in [_HEADER, *merges]).encode() if merges else None
+
+    @staticmethod
+    def read(path: Path) -> bytes:
+        return _read_codes(path).encode()
+
+    @staticmethod
+    def size(content: bytes) -> int:
+        return content.count(b"\n") - 1
+
+    @staticmethod
+    def file_name(lang: str) -> str:
+        return f"codes.{lang}"
+
+    @staticmethod
+    def check_dictionaries(
+        dictionaries: Sequence[Dictionary], files: Sequence[Path | None]
+    ) -> None:
+        """Text that is split otherwise than in training becomes unknown or unfamiliar tokens."""
+        for side, dictionary, codes in zip(SIDES, dictionaries, files, strict=True):
+            tokens = [
+                each
+                for each in dictionary.symbols[len(SPECIALS) :]
+                if not is_vocabulary_padding(each)
+            ]
+            if codes:
+                is_joint = dictionaries[0] == dictionaries[1]
+                made = _merged_subwords(filter(None, files if is_joint else [codes]))
+                stems = (token.removesuffix(MARKER) for token in tokens)
+                if sum(len(stem) > 1 and stem not in made for stem in stems) > len(tokens) / 2:
+                    raise MlsctlError(
+                        f"Most tokens of the {side} dictionary cannot come from {codes}.",
+                        "Give the --codes that it was made with: the source's, then the target's.",
+                    )
+            # A vocabulary of whole words may have a stray token that looks like a subword.
+            elif sum(token.endswith(MARKER) for token in tokens) > len(tokens) / 100:
+                raise MlsctlError(
+                    f"The {side} dictionary has BPE subwords (ending in {MARKER}), and there are "
+                    "no codes to split text into them.",
+                    "Give --data-bin with --codes FILE, twice if each language has its own.",
+                )
+            elif (
+                sum(token.startswith(_SENTENCEPIECE_SPACE) for token in tokens) > len(tokens) / 100
+            ):
+                raise MlsctlError(
+                    f"The {side} dictionary has SentencePiece's subwords, and mlsctl cannot split "
+                    "text into them.",
+                    "Decode with fairseq, and give the text to `mlsctl score --hyp`.",
+                )
+
+
+def _merged_subwords(codes: Iterable[Path]) -> set[str]:
     """What the merges in these files make, wherever in a word."""
-    merges = (line for path in codes for line in read_codes(path).split("\n")[1:-1])
+    merges = (line for path in codes for line in _read_codes(path).split("\n")[1:-1])
     return {merge.replace(" ", "").removesuffix("</w>") for merge in merges}
 
 
-def read_codes(path: Path) -> str:
+def _read_codes(path: Path) -> str:
     """The text of a file of codes, checked, as subword-nmt would write it."""
     lines = [line.strip(" ") for line in read_lines(path)]
     while lines and not lines[-1]:
         lines.pop()
-    has_header = bool(lines) and lines[0] in (CODES_HEADER, _OLD_HEADER)
+    has_header = bool(lines) and lines[0] in (_HEADER, _OLD_HEADER)
     header, merges = (lines[0], lines[1:]) if has_header else (_OLD_HEADER, lines)
     remedy = "Give a file that `subword-nmt learn-bpe` or fastBPE wrote."
     if not merges:
         raise MlsctlError(f"{path} holds no BPE merges.", remedy)
     if not has_header and _FAST_BPE_MERGE.fullmatch(merges[0]):
         # fastBPE has no header, and joins the end of a word to its last letter as version 0.2 does.
-        header = CODES_HEADER
+        header = _HEADER
         for at, merge in enumerate(merges):
             if not (match := _FAST_BPE_MERGE.fullmatch(merge)):
                 raise MlsctlError(
@@ -82,13 +148,14 @@ def read_codes(path: Path) -> str:
     return "".join(f"{line}\n" for line in (header, *merges))
 
 
-# Each subword is one character here, so that a word is a string and a merge is `str.replace`.
 def learn_merges(word_counts: Mapping[str, int], most: int) -> list[tuple[str, str]]:
     """Fewer than `most` if no pair is left that occurs twice."""
-    return list(islice(_Learner(word_counts).merges(), most))
+    return list(islice(_MergeLearner(word_counts).merges(), most))
 
 
-class _Learner:
+class _MergeLearner:
+    """Each subword is one character here, so a word is a string and a merge is `str.replace`."""
+
     def __init__(self, word_counts: Mapping[str, int]) -> None:
         self._subwords: dict[str, str] = {}
         self._ranks: dict[str, bytes] = {}

@@ -9,7 +9,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from mlsctl.data.bpe import MARKER, Segmenter, join_subwords, read_codes
 from mlsctl.data.cache import run_stage
 from mlsctl.data.corpora import Corpus, find_inputs
 from mlsctl.data.dataset import Dataset, Description, stored_lines
@@ -19,9 +18,10 @@ from mlsctl.data.layout import SIDES, SPLITS, DatasetPaths, Side, Vocab
 from mlsctl.data.publishing import publish
 from mlsctl.data.recipe import Recipe, stored
 from mlsctl.data.splits import SplitWriter
-from mlsctl.data.text import TextProcessor, TextSettings, check_tokenization
+from mlsctl.data.subwords import SubwordModel, content_keys, subword_class
+from mlsctl.data.text import TextSettings, check_tokenization
 from mlsctl.errors import MlsctlError
-from mlsctl.files import file_sha256, write_text
+from mlsctl.files import file_sha256
 from mlsctl.workspace import Workspace, check_name
 
 log = logging.getLogger(__name__)
@@ -31,48 +31,111 @@ _MOST_DIFFERING = 0.2
 """Versions of a tokeniser disagree on a few sentences. Other settings or ids change far more."""
 
 
-def adopt_data_bin(
-    workspace: Workspace,
-    name: str,
-    data_bin: Path,
-    src: str,
-    tgt: str,
-    *,
-    codes: tuple[Path, Path] | None = None,
-    text: TextSettings | None = None,
-    references: Mapping[str, str | Path] | None = None,
-    preset: str = "base",
-    check: Callable[[DatasetPaths], None] | None = None,
-) -> Dataset:
-    """Copy a data-bin into the workspace. It has only the vocabulary that it came with.
+@dataclass(frozen=True)
+class DataBin:
+    folder: Path
+    src: str = ""
+    tgt: str = ""
+    codes: Sequence[Path] = ()
+    """One file for both languages, or the source's and the target's."""
+    text: TextSettings | None = None
+    """How raw text is tokenised for it."""
+    references: Mapping[str, str | Path] = field(default_factory=dict)
+    """For each split that is to be scored, the prefix of its two text files."""
 
-    `text` says how raw text is tokenised for it. `references` gives the true text of splits, each
-    as a prefix of two files, and only those splits can be scored: ids cannot give references back.
-    The token classes are known if it has a joint dictionary and its training split.
-    `check` sees the files before they become a dataset, and may refuse them.
-    """
-    check_name(name, "dataset")
-    text = text or TextSettings()
-    adoption = _Adoption(
-        DatasetPaths(data_bin, src, tgt),
-        [read_codes(path) for path in codes or ()],
-        text,
-        _find_references(src, tgt, references or {}),
-    )
-    stage = run_stage(workspace, "adopted", adoption.identity(), adoption.build)
-    if check:
-        check(DatasetPaths(stage.folder, src, tgt))
-    description = Description(
-        name=name,
-        src=src,
-        tgt=tgt,
-        text={lang: stored(text) for lang in (src, tgt)},
-        files=stage.files,
-        preset=preset,
-        stages=[stage.name],
-        **stage.facts,
-    )
-    return publish(workspace, description, {file: stage.folder / file for file in stage.files})
+    def with_languages(self, src: str | None = None, tgt: str | None = None) -> Self:
+        """Fill in a language that is not given: from these, or else from the files' names."""
+        if not self.folder.is_dir():
+            raise MlsctlError(
+                f"{self.folder}: no such folder.", "Give fairseq-preprocess's output."
+            )
+        src, tgt = self.src or src, self.tgt or tgt
+        dictionaries = self.folder.glob("dict.*.txt")
+        languages = [path.stem.removeprefix("dict.") for path in dictionaries]
+        pairs = [
+            (source, target)
+            for source in languages
+            for target in languages
+            if source != target and src in (None, source) and tgt in (None, target)
+        ]
+        if len(pairs) > 1:
+            directions = {path.name.split(".")[1] for path in self.folder.glob("*.*.idx")}
+            pairs = [pair for pair in pairs if "-".join(pair) in directions]
+        if len(pairs) != 1:
+            raise MlsctlError(
+                f"{self.folder} has no dict.{src or 'SRC'}.txt and dict.{tgt or 'TGT'}.txt of one "
+                f"clear direction. Its dictionaries: {', '.join(sorted(languages)) or 'none'}.",
+                "Give fairseq-preprocess's output, and name the languages with --src and --tgt.",
+            )
+        return replace(self, src=pairs[0][0], tgt=pairs[0][1])
+
+    def dictionaries(self) -> tuple[Dictionary, Dictionary]:
+        source, target = (self.folder / f"dict.{lang}.txt" for lang in (self.src, self.tgt))
+        return Dictionary.load(source), Dictionary.load(target)
+
+    @property
+    def vocab(self) -> Vocab:
+        source, target = self.dictionaries()
+        return "shared" if source == target else "separate"
+
+    @property
+    def subword_class(self) -> type[SubwordModel]:
+        return subword_class({})
+
+    def adopt(
+        self, workspace: Workspace, check: Callable[[DatasetPaths], None] | None = None
+    ) -> Dataset:
+        """Copy it into the workspace, where models of the same data-bin share one dataset.
+
+        That has only the vocabulary that it came with, and only splits with `references` can be
+        scored: ids cannot give references back. The token classes are known if there is a joint
+        dictionary and a training split. `check` sees the files first, and may refuse them.
+        """
+        src, tgt, text = self.src, self.tgt, self.text or TextSettings()
+        name = check_name(f"imported-{src}{tgt}", "dataset")
+        copier = _Copier(
+            DatasetPaths(self.folder, src, tgt),
+            self.subword_class,
+            [self.subword_class.read(path) for path in self.subword_files() or ()],
+            text,
+            _find_references(src, tgt, self.references),
+        )
+        stage = run_stage(workspace, "adopted", copier.identity(), copier.build)
+        if check:
+            check(DatasetPaths(stage.folder, src, tgt))
+        description = Description(
+            name=name,
+            src=src,
+            tgt=tgt,
+            text={lang: stored(text) for lang in (src, tgt)},
+            files=stage.files,
+            preset="base",
+            stages=[stage.name],
+            **stage.facts,
+        )
+        return publish(workspace, description, {file: stage.folder / file for file in stage.files})
+
+    def subword_files(self) -> tuple[Path, Path] | None:
+        """Those of `codes`, or else those in the folder."""
+        if len(self.codes) > 2:
+            raise MlsctlError(
+                "--codes is given more than twice.", "Give the source's, then the target's."
+            )
+        if [path.suffix for path in self.codes] == [f".{self.tgt}", f".{self.src}"]:
+            raise MlsctlError(
+                f"By their names, the codes are for {self.tgt} to {self.src}, and the data is "
+                f"{self.src} to {self.tgt}.",
+                "Give the source's --codes first, then the target's.",
+            )
+        if self.codes:
+            return self.codes[0], self.codes[-1]
+        # As our export names them, and as fairseq's published models do.
+        exported = tuple(map(self.subword_class.file_name, (self.src, self.tgt)))
+        for names in (exported, ("bpecodes",) * 2, ("code",) * 2):
+            source, target = (self.folder / name for name in names)
+            if source.is_file() and target.is_file():
+                return source, target
+        return None
 
 
 def _find_references(src: str, tgt: str, prefixes: Mapping[str, str | Path]) -> dict[str, Corpus]:
@@ -83,9 +146,10 @@ def _find_references(src: str, tgt: str, prefixes: Mapping[str, str | Path]) -> 
 
 
 @dataclass(frozen=True)
-class _Adoption:
+class _Copier:
     origin: DatasetPaths
-    codes: list[str]
+    kind: type[SubwordModel]
+    models: list[bytes]
     text: TextSettings
     references: dict[str, Corpus]
 
@@ -96,7 +160,7 @@ class _Adoption:
         ]
         references = {split: corpus.identity for split, corpus in self.references.items()}
         files = [[path.name, file_sha256(path)] for path in paths]
-        return [files, self.codes, stored(self.text), references]
+        return [files, content_keys(self.models), stored(self.text), references]
 
     def build(self, folder: Path) -> dict[str, Any]:
         layout = replace(self.origin, folder=folder)
@@ -104,8 +168,8 @@ class _Adoption:
         vocab: Vocab = "shared" if dictionaries["source"] == dictionaries["target"] else "separate"
         for side in SIDES:
             dictionaries[side].save(layout.dictionary(vocab, side))
-        for side, codes in zip(SIDES, self.codes, strict=False):
-            write_text(layout.codes(side), codes)
+        for side, content in zip(SIDES, self.models, strict=False):
+            (folder / self.kind.file_name(layout.lang(side))).write_bytes(content)
         pairs = {split: self._copy(layout, vocab, split, dictionaries) for split in self._splits()}
         for split, corpus in self.references.items():
             pairs[split] = self._write_text(layout, split, corpus, pairs.get(split))
@@ -114,6 +178,11 @@ class _Adoption:
         has_classes = vocab == "shared" and "train" in pairs
         vocabulary = _write_classes(layout, dictionaries["target"]) if has_classes else {}
         return {"pairs": pairs, "vocabulary": vocabulary}
+
+    def _model(self, layout: DatasetPaths, side: Side) -> SubwordModel:
+        lang = layout.lang(side)
+        file = layout.folder / self.kind.file_name(lang) if self.models else None
+        return self.kind(file, lang, self.text)
 
     def _dictionary(self, side: Side) -> Path:
         path = self.origin.folder / f"dict.{self.origin.lang(side)}.txt"
@@ -171,11 +240,11 @@ class _Adoption:
             )
         tokenized, plain = [], []
         for side, name, lines in zip(SIDES, corpus.names, zip(*pairs, strict=True), strict=True):
-            processor = TextProcessor(layout.lang(side), self.text)
+            processor = self._model(layout, side).processor
             for warning in check_tokenization(lines, name, processor.lang, self.text):
                 log.warning("%s", warning)
-            if self.text.tokenized and any(f"{MARKER} " in line for line in lines):
-                lines = tuple(join_subwords(line.split()) for line in lines)
+            if self.text.tokenized and any(map(self.kind.is_split, lines)):
+                lines = tuple(self.kind.join(line.split()) for line in lines)
             tokenized.append(map(processor.corpus_tokens, lines))
             plain.append(map(processor.corpus_plain, lines))
         with SplitWriter(layout, split) as tokens, SplitWriter(layout, split, "plain") as originals:
@@ -187,14 +256,14 @@ class _Adoption:
         self, layout: DatasetPaths, vocab: Vocab, split: str, side: Side, dictionary: Dictionary
     ) -> None:
         """Binarise a split that the data-bin lacks. One that it has is a check on the settings."""
-        segmenter = Segmenter(layout.codes(side) if self.codes else None)
+        model = self._model(layout, side)
         lines = stored_lines(layout.text(split, side))
-        sentences = [np.array(dictionary.encode(segmenter.segment(line))) for line in lines]
+        sentences = [np.array(dictionary.encode(model.split(line))) for line in lines]
         prefix = layout.binarized(vocab, split, side)
         if split not in self._splits():
             lengths = np.array([len(sentence) for sentence in sentences])
             write_indexed(prefix, sentences, lengths, len(dictionary))
-        elif self.codes:
+        elif self.models:
             given = IndexedFile(prefix)
             count = sum(not np.array_equal(given[at], ids) for at, ids in enumerate(sentences))
             finding = (
@@ -224,86 +293,3 @@ def _write_classes(layout: DatasetPaths, joint: Dictionary) -> dict[str, Any]:
     classes = classify(joint, source, target)
     save_classes(layout.classes, classes)
     return describe_classes(joint, classes, occurrences)
-
-
-@dataclass(frozen=True)
-class DataBin:
-    folder: Path
-    src: str = ""
-    tgt: str = ""
-    codes: Sequence[Path] = ()
-    """One file for both languages, or the source's and the target's."""
-    text: TextSettings | None = None
-    references: Mapping[str, str | Path] = field(default_factory=dict)
-    """For each split that is to be scored, the prefix of its two text files."""
-
-    def with_languages(self, src: str | None = None, tgt: str | None = None) -> Self:
-        """Fill in a language that is not given: from these, or else from the files' names."""
-        if not self.folder.is_dir():
-            raise MlsctlError(
-                f"{self.folder}: no such folder.", "Give fairseq-preprocess's output."
-            )
-        src, tgt = self.src or src, self.tgt or tgt
-        dictionaries = self.folder.glob("dict.*.txt")
-        languages = [path.stem.removeprefix("dict.") for path in dictionaries]
-        pairs = [
-            (source, target)
-            for source in languages
-            for target in languages
-            if source != target and src in (None, source) and tgt in (None, target)
-        ]
-        if len(pairs) > 1:
-            directions = {path.name.split(".")[1] for path in self.folder.glob("*.*.idx")}
-            pairs = [pair for pair in pairs if "-".join(pair) in directions]
-        if len(pairs) != 1:
-            raise MlsctlError(
-                f"{self.folder} has no dict.{src or 'SRC'}.txt and dict.{tgt or 'TGT'}.txt of one "
-                f"clear direction. Its dictionaries: {', '.join(sorted(languages)) or 'none'}.",
-                "Give fairseq-preprocess's output, and name the languages with --src and --tgt.",
-            )
-        return replace(self, src=pairs[0][0], tgt=pairs[0][1])
-
-    def dictionaries(self) -> tuple[Dictionary, Dictionary]:
-        source, target = (self.folder / f"dict.{lang}.txt" for lang in (self.src, self.tgt))
-        return Dictionary.load(source), Dictionary.load(target)
-
-    @property
-    def vocab(self) -> Vocab:
-        source, target = self.dictionaries()
-        return "shared" if source == target else "separate"
-
-    def adopt(
-        self, workspace: Workspace, check: Callable[[DatasetPaths], None] | None = None
-    ) -> Dataset:
-        """Its copy in the workspace. Models of the same data-bin share one."""
-        return adopt_data_bin(
-            workspace,
-            f"imported-{self.src}{self.tgt}",
-            self.folder,
-            self.src,
-            self.tgt,
-            codes=self.find_codes(),
-            text=self.text,
-            references=self.references,
-            check=check,
-        )
-
-    def find_codes(self) -> tuple[Path, Path] | None:
-        if len(self.codes) > 2:
-            raise MlsctlError(
-                "--codes is given more than twice.", "Give the source's, then the target's."
-            )
-        if [path.suffix for path in self.codes] == [f".{self.tgt}", f".{self.src}"]:
-            raise MlsctlError(
-                f"By their names, the codes are for {self.tgt} to {self.src}, and the data is "
-                f"{self.src} to {self.tgt}.",
-                "Give the source's --codes first, then the target's.",
-            )
-        if self.codes:
-            return self.codes[0], self.codes[-1]
-        # As our export names them, and as fairseq's published models do.
-        for names in ((f"codes.{self.src}", f"codes.{self.tgt}"), ("bpecodes",) * 2, ("code",) * 2):
-            source, target = (self.folder / name for name in names)
-            if source.is_file() and target.is_file():
-                return source, target
-        return None

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-    from mlsctl.data.bpe import Segmenter
     from mlsctl.data.indexed import IndexedFile
+    from mlsctl.data.subwords import SubwordModel
     from mlsctl.data.text import TextProcessor
 
 log = logging.getLogger(__name__)
@@ -162,14 +162,20 @@ class Dataset(Description):
                 "They need a joint dictionary and the training data.",
             )
 
-    def codes(self, side: Side) -> Path | None:
-        path = self.layout.codes(side)
-        return self._checked(path) if self._holds(path) else None
+    @property
+    def subword_class(self) -> type["SubwordModel"]:
+        from mlsctl.data.subwords import subword_class
 
-    def segmenter(self, side: Side) -> "Segmenter":
-        from mlsctl.data.bpe import Segmenter
+        return subword_class(self.settings)
 
-        return Segmenter(self.codes(side))
+    def subword_model(
+        self, side: Side, lang: str | None = None, *, tokenized: bool = False
+    ) -> "SubwordModel":
+        """For new text in `lang`, as for `processor`, which is raw unless it is `tokenized`."""
+        kind, processor = self.subword_class, self.processor(side, lang)
+        path = self.folder / kind.file_name(self.layout.lang(side))
+        settings = processor.settings.model_copy(update={"tokenized": tokenized})
+        return kind(self._checked(path) if self._holds(path) else None, processor.lang, settings)
 
     def processor(
         self, side: Side, lang: str | None = None, *, split: str = "train"

@@ -33,9 +33,6 @@ class DatasetPaths:
     def word_counts(self, side: Side) -> Path:
         return self.folder / f"words.{self.lang(side)}"
 
-    def codes(self, side: Side) -> Path:
-        return self.folder / f"codes.{self.lang(side)}"
-
     def dictionary(self, vocab: Vocab, side: Side) -> Path:
         return self.folder / vocab / f"dict.{self.lang(side)}.txt"
 

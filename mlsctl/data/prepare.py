@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mlsctl.data.binarize import binarize
+from mlsctl.data.binarize import binarize, given_models, learn_subwords
 from mlsctl.data.cache import Stage, run_stage
 from mlsctl.data.combine import Combination, check_settings
 from mlsctl.data.corpora import Corpus, InputFile, find_inputs
@@ -19,7 +19,6 @@ from mlsctl.data.overlap import count_overlap, normalized
 from mlsctl.data.publishing import publish, version_of
 from mlsctl.data.recipe import Recipe, load_recipe, recipe_names, stored
 from mlsctl.data.splits import stored_pairs
-from mlsctl.data.subwords import given_codes, make_codes
 from mlsctl.data.text import check_unknown_rates
 from mlsctl.data.tokenize import tokenize_corpus
 from mlsctl.data.versions import VersionMatcher
@@ -240,7 +239,7 @@ def _check_early(recipe: Recipe) -> None:
     if others := sorted(recipe.languages.keys() - languages):
         cause = f"The setting 'languages' names '{others[0]}', which the corpus does not have."
         raise MlsctlError(cause, suggest(others[0], languages))
-    given_codes(recipe, languages)
+    given_models(recipe, languages)
 
 
 def _from_datasets(
@@ -282,9 +281,9 @@ def _finish(
 ) -> tuple[Description, Files]:
     """Run the stages that follow tokenising, and describe their result."""
     _warn(text.facts["warnings"])  # Now, as they may explain why a later stage fails.
-    codes = make_codes(workspace, text, layout, recipe)
-    ids = binarize(workspace, text, layout, codes, recipe)
-    contents = [(text, text.hashes("text/")), (codes, codes.files), (ids, ids.files)]
+    models = learn_subwords(workspace, text, layout, recipe)
+    ids = binarize(workspace, text, layout, models, recipe)
+    contents = [(text, text.hashes("text/")), (models, models.files), (ids, ids.files)]
     overlap = text.facts["overlap"]
     if recipe.base or recipe.drop_overlap:  # For other datasets, the first count is in the version.
         counted = _count_overlap(workspace, text, ids, layout)
@@ -294,7 +293,7 @@ def _finish(
         "read": text.facts["read"],
         "dropped": text.facts["dropped"] | ids.facts["dropped"],
         "overlap": overlap,
-        "merges": codes.facts["merges"],
+        "merges": models.facts["merges"],
         **{key: ids.facts[key] for key in ("tokens", "dictionaries", "unknown_rate")},
     }
     pairs = {split: ids.facts["pairs"][split] for split in text.facts["pairs"]}

@@ -17,6 +17,7 @@ from pydantic import (
 
 from mlsctl.data.download import Download, unquotable
 from mlsctl.data.readers.source import ReadOptions
+from mlsctl.data.subwords import SubwordModel, subword_class
 from mlsctl.data.text import TextSettings
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.files import shipped, shipped_names
@@ -126,6 +127,10 @@ class Processing(SubwordSettings, PairSelection, TextSettings):
     """Text settings that hold for one language only."""
     test_text: TextSettings = TextSettings()
     """Text settings that hold for test sets only."""
+
+    @property
+    def subword_class(self) -> type[SubwordModel]:
+        return subword_class(stored(self, SubwordSettings))
 
     def text_settings(self, lang: str, split: str = "train") -> TextSettings:
         layers = [self.languages.get(lang), None if split in ("train", "valid") else self.test_text]

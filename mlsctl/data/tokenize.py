@@ -18,6 +18,7 @@ from mlsctl.data.layout import SIDES, DatasetPaths, Pair
 from mlsctl.data.overlap import HeldOut, nothing_unseen
 from mlsctl.data.recipe import PairSelection, Recipe, stored
 from mlsctl.data.splits import SplitWriter, corpus_stats, keep_lines, stored_pairs
+from mlsctl.data.subwords import SubwordModel
 from mlsctl.data.text import TextProcessor, TextSettings, check_tokenization
 from mlsctl.errors import MlsctlError
 from mlsctl.processes import map_stream
@@ -119,7 +120,7 @@ def drop_reason(pair: Pair, selection: PairSelection) -> str | None:
 class _Tokenizing:
     def __init__(self, folder: Path, recipe: Recipe, inputs: dict[str, list[Corpus]]) -> None:
         self._layout = DatasetPaths(folder, *recipe.language_pair)
-        self._recipe, self._inputs = recipe, inputs
+        self._recipe, self._inputs, self._kind = recipe, inputs, recipe.subword_class
         self._valid_every = None if "valid" in inputs else recipe.valid_every
         self._pairs = dict.fromkeys(["train", "valid", "test", *inputs], 0)
         self._read: Counter[str] = Counter()
@@ -212,7 +213,7 @@ class _Tokenizing:
         """Write a split that keeps every line, and its original text for scoring."""
         if not pairs:
             raise MlsctlError(f"There are no pairs for '{split}'.", f"Give some with --{split}.")
-        source, target = (_processor(*language) for language in self._languages(split))
+        source, target = (_processor(self._kind, *each) for each in self._languages(split))
         with SplitWriter(self._layout, split) as writer:
             writer.write_all(tokenized for tokenized, _ in pairs)
         with SplitWriter(self._layout, split, "plain") as writer:
@@ -225,7 +226,7 @@ class _Tokenizing:
         """Each pair of a split's files, tokenised and as it was."""
         pairs = chain.from_iterable(self._checked(each, split) for each in self._inputs[split])
         chunks = _chunks(islice(pairs, self._recipe.limit.of(split)))
-        work = partial(_tokenize_chunk, self._languages(split))
+        work = partial(_tokenize_chunk, self._kind, self._languages(split))
         with progress.task(f"Tokenising {split}", self._expected(split), "pairs") as task:
             for raw, tokenized in map_stream(work, chunks):
                 yield from zip(tokenized, raw, strict=True)
@@ -277,12 +278,14 @@ def _chunks(pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
         yield chunk
 
 
-def _tokenize_chunk(languages: list[LanguageSettings], pairs: list[Pair]) -> list[Pair]:
-    first, second = (_processor(*language).corpus_tokens for language in languages)
+def _tokenize_chunk(
+    kind: type[SubwordModel], languages: list[LanguageSettings], pairs: list[Pair]
+) -> list[Pair]:
+    first, second = (_processor(kind, *language).corpus_tokens for language in languages)
     return [(first(source), second(target)) for source, target in pairs]
 
 
 @cache
-def _processor(lang: str, settings: TextSettings) -> TextProcessor:
+def _processor(kind: type[SubwordModel], lang: str, settings: TextSettings) -> TextProcessor:
     """One in each process, so that it remembers the words of earlier chunks."""
-    return TextProcessor(lang, settings)
+    return kind(None, lang, settings).processor

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mlsctl.data import prepare
+from mlsctl.data.binarize import given_models
 from mlsctl.data.cache import stage_name
 from mlsctl.data.combine import Combination, check_settings
 from mlsctl.data.corpora import find_inputs
@@ -12,7 +13,7 @@ from mlsctl.data.dataset import Dataset, open_dataset
 from mlsctl.data.download import Download
 from mlsctl.data.readers.lines import SUFFIXES
 from mlsctl.data.recipe import Part, Recipe
-from mlsctl.data.subwords import given_codes
+from mlsctl.data.subwords import content_keys
 from mlsctl.data.tokenize import text_key
 from mlsctl.errors import MlsctlError
 from mlsctl.files import fingerprint
@@ -34,10 +35,10 @@ class VersionMatcher:
         if fingerprint(ours) != fingerprint(theirs):
             return False
         try:
-            given = given_codes(recipe, [dataset.src, dataset.tgt])
-            same_codes = stage_name("codes", [[dataset.src, dataset.tgt], given]) in dataset.stages
+            given = content_keys(given_models(recipe, [dataset.src, dataset.tgt]))
+            same_models = stage_name("codes", [[dataset.src, dataset.tgt], given]) in dataset.stages
             has_text = self._has_members if recipe.combine else self._has_corpus
-            return (same_codes or not given) and has_text(recipe, dataset)
+            return (same_models or not given) and has_text(recipe, dataset)
         except (MlsctlError, OSError):  # Preparing it will say what is wrong.
             return False
 

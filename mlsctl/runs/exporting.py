@@ -122,12 +122,12 @@ def export_run(run: Run, toolkit: Toolkit, folder: Path, checkpoint: str = FINAL
             write_ctranslate2(scratch, model, settings, *dictionaries)
         for side, dictionary in zip(SIDES, dictionaries, strict=True):
             dictionary.save(scratch / f"dict.{dataset.layout.lang(side)}.txt")
-        _copy_codes(dataset, scratch)
+        _copy_subword_models(dataset, scratch)
         write_json(scratch / DESCRIPTION_FILE, description)
     return description
 
 
-def _copy_codes(dataset: Dataset, folder: Path) -> None:
+def _copy_subword_models(dataset: Dataset, folder: Path) -> None:
     for side in SIDES:
-        if codes := dataset.codes(side):
-            shutil.copyfile(codes, folder / f"codes.{dataset.layout.lang(side)}")
+        if file := dataset.subword_model(side).file:
+            shutil.copyfile(file, folder / file.name)

@@ -12,10 +12,9 @@ from typing import Any
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from mlsctl.data.bpe import MARKER, merged_subwords
 from mlsctl.data.data_bin import DataBin
 from mlsctl.data.dataset import Dataset
-from mlsctl.data.dictionary import PAD, SPECIALS, Dictionary, is_vocabulary_padding
+from mlsctl.data.dictionary import PAD, Dictionary
 from mlsctl.data.indexed import IndexedFile, Integers
 from mlsctl.data.layout import SIDES, VOCABS, DatasetPaths, Vocab
 from mlsctl.errors import MlsctlError
@@ -40,7 +39,6 @@ from mlsctl.workspace import Workspace, check_name
 
 log = logging.getLogger(__name__)
 
-_SENTENCEPIECE_SPACE = "\u2581"
 _UPDATES_OF_A_TRAINED_MODEL = 1000
 _SAMPLED_PAIRS, _FEWEST_PAIRS, _LONGEST_SAMPLED = 50, 20, 100
 _LEAST_PREFERENCE = 0.65
@@ -66,17 +64,18 @@ def import_checkpoint(
     if isinstance(data, DataBin):
         data = data.with_languages(*map(checkpoint.options.get, ("source_lang", "target_lang")))
     _check_direction(checkpoint, data)
-    codes: Sequence[Path | None]
+    subword_files: Sequence[Path | None]
     if isinstance(data, DataBin):
         vocab, dictionaries = data.vocab, data.dictionaries()
-        codes = data.find_codes() or (None, None)
+        subword_files = data.subword_files() or (None, None)
     else:
         checkpoint, vocab = _fit_to_dataset(checkpoint, data)
-        dictionaries, codes = data.dictionaries(vocab), [data.codes(side) for side in SIDES]
+        dictionaries = data.dictionaries(vocab)
+        subword_files = [data.subword_model(side).file for side in SIDES]
     check_dictionaries(checkpoint, *dictionaries)
     settings = settings_of(checkpoint, vocab, variant or {})
     weights = weights_from(checkpoint, settings, *dictionaries)
-    _check_subwords(dictionaries, codes)
+    data.subword_class.check_dictionaries(dictionaries, subword_files)
     check = partial(_check_predictions, checkpoint, settings, weights, dictionaries)
     if isinstance(data, DataBin):
         _check_order(checkpoint, data)
@@ -170,36 +169,6 @@ def _has_same_tokens(first: Dictionary, second: Dictionary) -> bool:
     """A token that is listed twice has no one row, so such dictionaries must be equal."""
     is_plain = len(set(first.symbols)) == len(first)
     return first == second or (is_plain and sorted(first.symbols) == sorted(second.symbols))
-
-
-def _check_subwords(dictionaries: Sequence[Dictionary], codes: Sequence[Path | None]) -> None:
-    """Text that is split otherwise than in training becomes unknown or unfamiliar tokens."""
-    for side, dictionary, own_codes in zip(SIDES, dictionaries, codes, strict=True):
-        tokens = [
-            each for each in dictionary.symbols[len(SPECIALS) :] if not is_vocabulary_padding(each)
-        ]
-        if own_codes:
-            is_joint = dictionaries[0] == dictionaries[1]
-            made = merged_subwords(filter(None, codes if is_joint else [own_codes]))
-            stems = (token.removesuffix(MARKER) for token in tokens)
-            if sum(len(stem) > 1 and stem not in made for stem in stems) > len(tokens) / 2:
-                raise MlsctlError(
-                    f"Most tokens of the {side} dictionary cannot come from {own_codes}.",
-                    "Give the --codes that it was made with: the source's, then the target's.",
-                )
-        # A vocabulary of whole words may have a stray token that looks like a subword.
-        elif sum(token.endswith(MARKER) for token in tokens) > len(tokens) / 100:
-            raise MlsctlError(
-                f"The {side} dictionary has BPE subwords (ending in {MARKER}), and there are no "
-                "codes to split text into them.",
-                "Give --data-bin with --codes FILE, twice if each language has its own.",
-            )
-        elif sum(token.startswith(_SENTENCEPIECE_SPACE) for token in tokens) > len(tokens) / 100:
-            raise MlsctlError(
-                f"The {side} dictionary has SentencePiece's subwords, and mlsctl cannot split "
-                "text into them.",
-                "Decode with fairseq, and give the text to `mlsctl score --hyp`.",
-            )
 
 
 def _check_predictions(

@@ -1,14 +1,14 @@
 """A run's model with its text processing around it."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from mlsctl.data.bpe import join_subwords
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.dictionary import Dictionary
-from mlsctl.data.text import TextProcessor, looks_tokenized
+from mlsctl.data.subwords import SubwordModel
+from mlsctl.data.text import looks_tokenized
 from mlsctl.decoding.decode import decode
 from mlsctl.decoding.search import Hypothesis
 from mlsctl.decoding.settings import DecodingSettings
@@ -87,7 +87,7 @@ class Translator:
     ) -> None:
         self._dataset, self._batch_size = run.dataset(), batch_size
         self._max_positions, self._decoding = run.settings.max_positions, run.decoding()
-        self._detokenize = self._dataset.processor("target").detokenize
+        self._target_subwords = self._dataset.subword_model("target")
         set_threads(threads)
         self._model, self._source, self._target = load_checkpoint(run, self._dataset, checkpoint)
         self._model.to(choose_device(device))
@@ -115,14 +115,13 @@ class Translator:
         tokenized: bool = False,
     ) -> Iterator[list[Translation]]:
         """As `translate`, but each chunk of lines is answered before the next is asked for."""
-        tokenize = self._tokenizer(lang, tokenized)
-        segment = self._dataset.segmenter("source").segment
+        model = self._source_subwords(lang, tokenized)
         done = written = reached = 0
         for chunk in chunks:
             require_list(chunk, "each chunk")
             if not done and not tokenized and looks_tokenized(chunk):
                 log.warning("The input looks tokenised already. If it is, add --tokenized.")
-            sources = [self._source.encode(segment(tokenize(line))) for line in chunk]
+            sources = [self._source.encode(model.split(model.tokenize(line))) for line in chunk]
             found = self.translate_ids(sources, decoding or self._decoding, first_line=done)
             yield from found
             done += len(chunk)
@@ -155,20 +154,19 @@ class Translator:
         )
         return [[self._as_text(hypothesis) for hypothesis in best] for best in found]
 
-    def _tokenizer(self, lang: str | None, tokenized: bool) -> Callable[[str], str]:
-        processor, languages = self._dataset.processor("source", lang), self._dataset.src_languages
+    def _source_subwords(self, lang: str | None, tokenized: bool) -> SubwordModel:
+        languages = self._dataset.src_languages
         if lang is None and len(languages) > 1:
             log.warning("Reading the input as '%s'. --lang names another language.", languages[0])
-        settings = processor.settings.model_copy(update={"tokenized": tokenized})
-        return TextProcessor(processor.lang, settings).corpus_tokens
+        return self._dataset.subword_model("source", lang, tokenized=tokenized)
 
     def _as_text(self, hypothesis: Hypothesis) -> Translation:
         tokens, log_probs = hypothesis.written()
         subwords = self._target.decode(tokens)
-        tokenized = join_subwords(subwords)
+        tokenized = self._target_subwords.join(subwords)
         rounded = [round(log_prob, 6) for log_prob in log_probs]
         return Translation(
-            self._detokenize(tokenized),
+            self._target_subwords.detokenize(tokenized),
             tokenized,
             subwords,
             rounded,

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
 
-from mlsctl.data.bpe import join_subwords
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.layout import Vocab
 from mlsctl.data.text import TextProcessor
@@ -68,7 +67,7 @@ def score_translations(
         detokenized_references=came_tokenized,
         detokenizer=processor.detokenizer_signature if came_tokenized else None,
     )
-    if dataset.codes("target"):
+    if dataset.subword_model("target").file:
         scores["ece"] = _calibration(dataset, translations, references, dataset.lowercase)
     return scores
 
@@ -105,8 +104,9 @@ def validation_bleu(
         description="Validating",
     )
     _, dictionary = dataset.dictionaries(settings.vocab)
-    tokenized = [join_subwords(dictionary.decode(best.written()[0])) for best, *_ in found]
-    plain = list(map(dataset.processor("target").detokenize, tokenized))
+    subwords = dataset.subword_model("target")
+    tokenized = [subwords.join(dictionary.decode(best.written()[0])) for best, *_ in found]
+    plain = list(map(subwords.detokenize, tokenized))
     scores = score_corpus(
         Texts(plain, tokenized),
         [reference_texts(dataset, "valid")],
@@ -133,7 +133,7 @@ def _reproduces(processor: TextProcessor, references: Texts) -> bool:
 def _calibration(
     dataset: Dataset, translations: Sequence[Translated], references: Texts, lowercase: bool
 ) -> Score:
-    segment = dataset.segmenter("target").segment
+    segment = dataset.subword_model("target").split
     return calibration.calibration_score(
         [each.subwords for each in translations],
         [[math.exp(value) for value in each.log_probs[:-1]] for each in translations],

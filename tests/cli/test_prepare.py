@@ -10,7 +10,7 @@ import pytest
 
 from mlsctl import processes
 from mlsctl.data import splits, tokenize
-from mlsctl.data.bpe import join_subwords
+from mlsctl.data.bpe import MosesBpe
 from mlsctl.data.dataset import open_dataset
 from mlsctl.data.prepare import prepare as prepare_from_python
 from mlsctl.data.synthetic import generate_pairs
@@ -145,7 +145,7 @@ def test_cleaning_after_bpe_keeps_text_ids_and_counts_in_step(cli):
     assert len(pairs_of(dataset, "valid", "plain")) == 40
     dictionary, ids = dataset.dictionaries("shared")[0], dataset.binarized("train", "shared")[0]
     assert "ж@@" not in dictionary
-    decoded = [join_subwords(dictionary.decode(ids[at][:-1])) for at in range(len(ids))]
+    decoded = [MosesBpe.join(dictionary.decode(ids[at][:-1])) for at in range(len(ids))]
     assert decoded == [source for source, _ in PAIRS[::2]]
 
 
@@ -162,7 +162,7 @@ def test_strange_line_breaks_and_reserved_strings_stay_text(cli):
     pairs = [(line, line) for line in lines]
     dataset = prepare(cli, *given(pairs, pairs), "--tokenized")
     dictionary, ids = dataset.dictionaries("shared")[1], dataset.binarized("test", "shared")[1]
-    decoded = [join_subwords(dictionary.decode(ids[at][:-1])) for at in range(len(ids))]
+    decoded = [MosesBpe.join(dictionary.decode(ids[at][:-1])) for at in range(len(ids))]
     assert decoded == [" ".join(line.split()) for line in lines]
     assert len(pairs_of(dataset, "test", "plain")) == 4
 

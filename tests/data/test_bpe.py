@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from subword_nmt.learn_bpe import learn_bpe
 
-from mlsctl.data.bpe import Segmenter, join_subwords, learn_merges
+from mlsctl.data.bpe import MosesBpe, learn_merges
 from mlsctl.data.dictionary import SPECIALS, is_vocabulary_padding
 from mlsctl.data.readers.lines import read_lines
 from mlsctl.errors import MlsctlError
@@ -37,24 +37,24 @@ def test_merges_equal_subword_nmts_on_real_text(corpora, lines, most):
 
 
 @pytest.fixture(scope="module")
-def segmenters(tmp_path_factory):
+def models(tmp_path_factory):
     """One that keeps words whole, and one whose merges rebuild the reserved strings."""
     codes = tmp_path_factory.mktemp("bpe") / "codes"
     merges = learn_merges(dict.fromkeys(RESERVED, 2), 100)
     codes.write_text("#version: 0.2\n" + "".join(f"{a} {b}\n" for a, b in merges))
-    return Segmenter(None), Segmenter(codes)
+    return MosesBpe(None, "en"), MosesBpe(codes, "en")
 
 
 @given(words=st.lists(st.sampled_from(RESERVED) | st.text("a@<>", min_size=1)))
-def test_text_that_looks_reserved_stays_text(segmenters, words):
-    for segmenter in segmenters:
-        subwords = segmenter.segment(" ".join(words))
-        assert join_subwords(subwords) == " ".join(words)
+def test_text_that_looks_reserved_stays_text(models, words):
+    for model in models:
+        subwords = model.split(" ".join(words))
+        assert MosesBpe.join(subwords) == " ".join(words)
         assert not [each for each in subwords if each in SPECIALS or is_vocabulary_padding(each)]
 
 
 def test_a_hypothesis_may_stop_inside_a_word():
-    assert join_subwords(["a", "lo@@", "ng@@"]) == "a long"
+    assert MosesBpe.join(["a", "lo@@", "ng@@"]) == "a long"
 
 
 @pytest.mark.parametrize(
@@ -70,14 +70,14 @@ def test_a_hypothesis_may_stop_inside_a_word():
 def test_bad_codes_are_refused(tmp_path, content, message):
     (tmp_path / "codes").write_text(content)
     with pytest.raises(MlsctlError, match=message):
-        Segmenter(tmp_path / "codes")
+        MosesBpe.read(tmp_path / "codes")
 
 
 def test_codes_without_a_header_are_read_in_the_first_format(tmp_path):
     (tmp_path / "codes").write_bytes(b"a b\r\nab </w>\r\n")
-    assert Segmenter(tmp_path / "codes").segment("ab abc") == ["ab", "ab@@", "c"]
+    assert MosesBpe(tmp_path / "codes", "en").split("ab abc") == ["ab", "ab@@", "c"]
 
 
 def test_fastbpe_codes_split_as_version_two_does(tmp_path):
     (tmp_path / "codes").write_text("a b</w> 90\nb c 41\n")
-    assert Segmenter(tmp_path / "codes").segment("ab abcd") == ["ab", "a@@", "bc@@", "d"]
+    assert MosesBpe(tmp_path / "codes", "en").split("ab abcd") == ["ab", "a@@", "bc@@", "d"]

@@ -39,7 +39,7 @@ def test_ids_are_the_stored_text_through_the_stored_codes(workspace, vocab):
         sides = ("source", "target"), dataset.dictionaries(vocab), dataset.binarized(split, vocab)
         for side, dictionary, ids in zip(*sides, strict=True):
             segment, lines = (
-                dataset.segmenter(side).segment,
+                dataset.subword_model(side).split,
                 dataset.sentences(split, side, "tokenized"),
             )
             expected = [dictionary.encode(segment(line)) for line in lines]
@@ -161,7 +161,7 @@ READERS = {
     "separate/train.sy-en.en.bin": lambda data: data.binarized("train", "separate"),
     "shared/test.sy-en.sy.idx": lambda data: data.binarized("test", "shared"),
     "shared/valid.sy-en.en.bin": lambda data: data.bin_folder("shared"),
-    "codes.sy": lambda data: data.segmenter("source"),
+    "codes.sy": lambda data: data.subword_model("source"),
     "text/test.plain.en": lambda data: data.sentences("test", "target", "plain"),
     "classes.txt": lambda data: data.token_classes(),
 }

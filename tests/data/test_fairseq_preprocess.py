@@ -17,7 +17,7 @@ def test_both_vocabularies_with_a_threshold_equal_fairseqs(fairseq, corpora, tmp
     workspace = Workspace(tmp_path / "experiments")
     dataset = prepare(workspace, "wmt16-roen", overrides=overrides | {"merges": 2000})
     for side, lang in [("source", "ro"), ("target", "en")]:
-        bpe = BPE(io.StringIO(dataset.codes(side).read_text("utf-8")))
+        bpe = BPE(io.StringIO(dataset.subword_model(side).file.read_text("utf-8")))
         for split in files:
             lines = map(bpe.segment, dataset.sentences(split, side, "tokenized"))
             (tmp_path / f"{split}.{lang}").write_text("\n".join(lines) + "\n", "utf-8")

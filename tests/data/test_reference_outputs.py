@@ -55,7 +55,7 @@ def test_iwslt14s_xml_gives_fairseqs_test_set_before_and_after_bpe(corpora, tmp_
         tokenized = dataset.layout.text("test", side)
         assert tokenized.read_bytes() == (corpora / f"iwslt14-de-en/test.{lang}").read_bytes()
         segment, lines = (
-            dataset.segmenter(side).segment,
+            dataset.subword_model(side).split,
             dataset.sentences("test", side, "tokenized"),
         )
         segmented = "".join(" ".join(segment(line)) + "\n" for line in lines)

@@ -4,7 +4,6 @@ import shutil
 
 import pytest
 
-from mlsctl.data import binarize, subwords
 from mlsctl.data import recipe as processing
 from mlsctl.data import recipe as recipes
 from mlsctl.data.dataset import open_dataset
@@ -59,7 +58,7 @@ def test_two_files_of_one_name_find_their_own_versions(cli, tmp_path):
 
 
 def test_edited_codes_need_preparing(cli, tmp_path):
-    shutil.copyfile(prepare(cli.workspace, "mine.yaml").codes("source"), "codes")
+    shutil.copyfile(prepare(cli.workspace, "mine.yaml").subword_model("source").file, "codes")
     given = prepare(cli.workspace, "mine.yaml", overrides={"codes": "codes"})
     assert prepared_from(cli.workspace, "mine.yaml", {"codes": "codes"}) == given
     (tmp_path / "codes").write_text("#version: 0.2\na b\n")
@@ -141,8 +140,7 @@ def test_a_new_setting_changes_no_version_or_stage_until_it_is_used(cli, monkeyp
     class Recipe(Processing, recipes.Recipe):
         pass
 
-    for module in (subwords, binarize):
-        monkeypatch.setattr(module, "SubwordSettings", Subwords)
+    monkeypatch.setattr(module, "SubwordSettings", Subwords)
     monkeypatch.setattr(processing, "Processing", Processing)
     monkeypatch.setattr(recipes, "Recipe", Recipe)
     assert prepare(cli.workspace, "mine.yaml", overrides={"novel": 3}) == before

@@ -80,11 +80,11 @@ def model_output(seed):
 
 def translations(dataset, output):
     """What a run on `dataset` would store, had its model written `output`."""
-    processor, segmenter = dataset.processor("target"), dataset.segmenter("target")
+    processor, segmenter = dataset.processor("target"), dataset.subword_model("target")
     found = []
     for line in output:
         tokenized = line.lower() if dataset.lowercase else line
-        subwords = segmenter.segment(tokenized)
+        subwords = segmenter.split(tokenized)
         found.append(
             SimpleNamespace(
                 text=processor.detokenize(tokenized),
@@ -98,7 +98,7 @@ def translations(dataset, output):
 
 def files_of(dataset, output, folder):
     """That run's output in each form that `score` reads."""
-    found, segment = translations(dataset, output), dataset.segmenter("target").segment
+    found, segment = translations(dataset, output), dataset.subword_model("target").split
     log = []
     for number, truth in enumerate(reference_texts(dataset, "test").tokenized):
         subwords = found[number].subwords

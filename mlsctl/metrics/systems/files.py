@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path, PurePath
 
-from mlsctl.data.bpe import MARKER, join_subwords
+from mlsctl.data.bpe import MARKER, MosesBpe
 from mlsctl.data.languages import unspaced_language
 from mlsctl.data.readers.lines import aligned, read_lines
 from mlsctl.data.readers.sgml import Segment, check_same_place, read_segments, read_talks
@@ -110,7 +110,7 @@ class TextFile:
 
     @property
     def joined(self) -> list[str]:
-        return [join_subwords(line.split()) for line in self.lines]
+        return [MosesBpe.join(line.split()) for line in self.lines]
 
     def require_aligned(self, other: "TextFile") -> None:
         name = f"{self.name} (a log, counted in hypotheses)" if self.log else self.name

@@ -42,7 +42,7 @@ def test_ctranslate2_gives_our_log_probabilities(prepared, tmp_path, flags):
     prepared("export", "ours", "--to", "ctranslate2", "-o", tmp_path / "out")
     dataset = open_dataset(prepared.workspace, None)
     sources = map(
-        dataset.segmenter("source").segment, dataset.sentences("test", "source", "tokenized")
+        dataset.subword_model("source").split, dataset.sentences("test", "source", "tokenized")
     )
     ours = [line.translations[0] for line in Run(prepared.workspace, "ours").reported().lines()]
 

@@ -42,7 +42,7 @@ def test_multi30k_is_binarised_as_by_fairseq_preprocess(fairseq, multi30k, tmp_p
     for split in ("train", "valid", "test"):
         prefixes += [f"--{split}pref", tmp_path / split]
         for side, lang in (("source", "de"), ("target", "en")):
-            segment, lines = multi30k.segmenter(side).segment, multi30k.sentences
+            segment, lines = multi30k.subword_model(side).split, multi30k.sentences
             text = "".join(" ".join(segment(s)) + "\n" for s in lines(split, side, "tokenized"))
             (tmp_path / f"{split}.{lang}").write_text(text)
     joined = ["--joined-dictionary"] * (vocab == "shared")

@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from mlsctl.data.data_bin import adopt_data_bin
+from mlsctl.data.data_bin import DataBin
 from mlsctl.data.prepare import prepare
 from mlsctl.data.text import TextSettings
 from mlsctl.errors import MlsctlError
@@ -22,14 +22,14 @@ def made(workspace):
 
 
 def test_a_joint_data_bin_with_training_data_gets_its_classes_back(workspace, made, caplog):
-    codes = made.codes("source"), made.codes("target")
+    codes = made.subword_model("source").file, made.subword_model("target").file
     references = {
         "test": made.folder / "text/test.plain",
         "extra": made.folder / "text/valid.plain",
     }
-    adopted = adopt_data_bin(
-        workspace, "old", made.bin_folder("shared"), "sy", "en", codes=codes, references=references
-    )
+    adopted = DataBin(
+        made.bin_folder("shared"), "sy", "en", codes=codes, references=references
+    ).adopt(workspace)
     assert adopted.splits == ("test", "extra")
     assert adopted.vocabulary == made.vocabulary
     assert np.array_equal(adopted.token_classes(), made.token_classes())
@@ -41,32 +41,35 @@ def test_a_joint_data_bin_with_training_data_gets_its_classes_back(workspace, ma
 
 def test_a_data_bin_is_copied_and_may_be_read_in_the_opposite_direction(workspace, made, tmp_path):
     data_bin = shutil.copytree(made.bin_folder("separate"), tmp_path / "data-bin")
-    adopted = adopt_data_bin(workspace, "old", data_bin, "en", "sy")
+    adopted = DataBin(data_bin, "en", "sy").adopt(workspace)
     (data_bin / "test.sy-en.en.bin").write_bytes(b"")
     assert not adopted.damaged_files()
     assert adopted.dictionaries("separate") == made.dictionaries("separate")[::-1]
-    assert (adopted.splits, adopted.pairs, adopted.codes("source")) == ((), made.pairs, None)
+    assert (adopted.splits, adopted.pairs) == ((), made.pairs)
+    assert adopted.subword_model("source").file is None
     with pytest.raises(MlsctlError, match=r"classes .* are unknown"):
         adopted.token_classes()
 
 
 def test_wrong_text_settings_are_refused(workspace, made):
     with pytest.raises(MlsctlError, match="of the 7 source sentences"):
-        adopt_data_bin(
-            *(workspace, "old", made.bin_folder("shared"), "sy", "en"),
-            codes=(made.codes("source"), made.codes("target")),
+        DataBin(
+            made.bin_folder("shared"),
+            "sy",
+            "en",
+            codes=(made.subword_model("source").file, made.subword_model("target").file),
             text=TextSettings(lowercase=True),
             references={"test": made.folder / "text/test.plain"},
-        )
+        ).adopt(workspace)
 
 
 def test_what_does_not_belong_together_is_refused(workspace, made, tmp_path):
     data_bin = shutil.copytree(made.bin_folder("shared"), tmp_path / "data-bin")
     references = {"test": made.folder / "text/valid.plain"}
     with pytest.raises(MlsctlError, match=r"has 5 sentences, but 'test' .* has 7"):
-        adopt_data_bin(workspace, "old", data_bin, "sy", "en", references=references)
+        DataBin(data_bin, "sy", "en", references=references).adopt(workspace)
     with pytest.raises(MlsctlError, match=r"dict\.de\.txt: no such file"):
-        adopt_data_bin(workspace, "old", data_bin, "de", "en")
+        DataBin(data_bin, "de", "en").adopt(workspace)
     (data_bin / "dict.en.txt").write_text("only 1\n")
     with pytest.raises(MlsctlError, match="was not made with"):
-        adopt_data_bin(workspace, "old", data_bin, "sy", "en")
+        DataBin(data_bin, "sy", "en").adopt(workspace)
