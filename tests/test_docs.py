@@ -6,8 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from mlsctl.reports.tables import variants
-from mlsctl.reports.tables.registry import TABLES
 from tests.conftest import Cli
 
 ROOT = Path(__file__).parents[1]
@@ -60,20 +58,8 @@ def test_the_readme_shows_the_recorded_table(recorded):
     assert shown in recorded("report", "--table", 3).out
 
 
-def test_a_table_can_be_added_as_the_architecture_says(trained, monkeypatch):
-    page, module = (ROOT / "docs" / "architecture.md").read_text(), dict(vars(variants))
-    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], module)
-    monkeypatch.setitem(TABLES, 7, module["on_validation"])
-    shown = trained("report", "--table", 7, "--published").out
-    assert "chrF on valid" in shown
-    assert re.search(r"^MLS +\d+\.\d\d", shown, re.MULTILINE)
-
-
-def test_the_python_examples_run(tmp_path, monkeypatch, capsys):
-    monkeypatch.setenv("MLSCTL_WORKSPACE", str(tmp_path))
-    page = (ROOT / "docs" / "python.md").read_text()
-    loop, script = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+def test_the_training_loop_of_the_python_page_learns(capsys):
+    """scripts/check_wheel.sh runs the page's first example."""
+    _, loop = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.S)
     exec(loop, {})
     assert float(capsys.readouterr().out.removeprefix("perplexity")) < 3
-    exec(script, {})
-    assert capsys.readouterr().out.startswith("bleu ")

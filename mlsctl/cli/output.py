@@ -6,11 +6,12 @@ import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 from rich import box
 from rich.cells import cell_len
-from rich.console import Console, RenderableType
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
@@ -22,8 +23,8 @@ STANDARD_OUTPUT = "standard output"
 stdout = Console(markup=False, highlight=False, emoji=False)
 stderr = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
-_PIPED_WIDTH = 1000
 _COLUMN_GAP = 2
+_UNLIMITED_WIDTH = 1_000_000
 
 
 @contextmanager
@@ -63,49 +64,64 @@ def print_wrapped(text: str) -> None:
     print_line(textwrap.fill(text, stdout.width, break_long_words=False, break_on_hyphens=False))
 
 
-def print_block(block: RenderableType) -> None:
-    """A table or the like. In a pipe it takes the width that it needs."""
-    for line in _rendered(block):
-        _print(line)
-
-
 def print_table(
     header: Sequence[str], rows: Iterable[Sequence[str]], *, title: str = "", left: int = 1
 ) -> None:
     """A table whose first `left` columns hold words, and the others numbers.
 
-    In a terminal, a name too long for the first column gets a line of its own, above its row.
+    No word or number is cut. In a narrow terminal, words wrap, or a long name gets a line of its
+    own above its row, or the last columns go on in another table that repeats the first.
     """
-    rows = list(rows)
-    apart = _names_apart(header, rows)
-    shown = [["" if index in apart else name, *cells] for index, (name, *cells) in enumerate(rows)]
     if title:
-        print_block(Text(title, style="bold"))
-    lines = _unwrapped(header, shown, left) or _rendered(_wrapping(header, shown, left))
+        print_line(title, "bold")
+    rows = [[*row, *[""] * (len(header) - len(row))] for row in rows]
+    columns = list(zip(header, *rows, strict=True))
+    widths = _column_widths(columns, left)
+    apart = set()
+    if _excess(widths) > 0 and len(columns) > 1:
+        widths = [_widest(column) for column in columns]
+        widths[0] -= _excess(widths)
+        if widths[0] >= _widest(header[:1]) and "\n" not in "".join(chain(*rows)):
+            apart = {index for index, row in enumerate(rows) if cell_len(row[0]) > widths[0]}
+        elif len(columns) > 2:
+            _print_in_halves(header, rows, left)
+            return
+        else:
+            widths = _column_widths(columns, left)
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, (name, width) in enumerate(zip(header, widths, strict=True)):
+        table.add_column(
+            Text(name), justify="left" if index < left else "right", overflow="fold", width=width
+        )
+    for index, (name, *cells) in enumerate(rows):
+        table.add_row(Text("" if index in apart else name), *map(Text, cells))
+    lines = _rendered(table)
     for index, line in enumerate(lines, len(rows) - len(lines)):
         if index in apart:
-            print_line(rows[index][0])
+            _print(_wrapped(rows[index][0], stdout.width))
         _print(line)
 
 
 def print_fields(fields: Iterable[tuple[str, str]], *, title: str = "") -> None:
     """Names and their values, one pair a line."""
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(style="dim", no_wrap=True)
-    grid.add_column(overflow="fold")
-    for name, value in fields:
-        grid.add_row(Text(name), Text(value))
     if title:
         print_line(title, "bold")
-    print_block(grid)
+    if not (pairs := list(fields)):
+        return
+    names, values = zip(*pairs, strict=True)
+    room = min(_widest(values), -_excess([_widest(names), 0]))
+    grid = Table.grid(padding=(0, _COLUMN_GAP))
+    grid.add_column(style="dim")
+    grid.add_column()
+    for name, value in pairs:
+        grid.add_row(Text(name), _wrapped(value, room))
+    for line in _rendered(grid):
+        _print(line)
 
 
 def print_note(text: str) -> None:
     stderr.print(Text(text), soft_wrap=True)
-
-
-def print_warning(text: str) -> None:
-    stderr.print(Text.assemble(("Warning: ", "bold yellow"), text), soft_wrap=True)
 
 
 def print_error(error: MlsctlError) -> None:
@@ -119,53 +135,49 @@ def _print(line: Text) -> None:
         stdout.print(line, soft_wrap=True)
 
 
-def _unwrapped(header: Sequence[str], rows: Sequence[Sequence[str]], left: int) -> list[Text]:
-    """The lines of a table whose rows fit, or none. rich takes a second for a thousand rows."""
-    if any(len(row) != len(header) or not "".join(row).isprintable() for row in (header, *rows)):
-        return []
-    widths = [max(map(cell_len, column)) for column in zip(header, *rows, strict=True)]
-    width = sum(widths) + _COLUMN_GAP * (len(widths) - 1)
-    if stdout.options.ascii_only or width > (stdout.width if stdout.is_terminal else _PIPED_WIDTH):
-        return []
-
-    def line(row: Sequence[str]) -> str:
-        cells = []
-        for index, cell in enumerate(map(str.rstrip, row)):
-            gap = " " * (widths[index] - cell_len(cell))
-            cells.append(cell + gap if index < left else gap + cell)
-        return (" " * _COLUMN_GAP).join(cells).rstrip()
-
-    return [Text(line(header), "bold"), Text("─" * width), *(Text(line(row)) for row in rows)]
+def _print_in_halves(header: Sequence[str], rows: Sequence[Sequence[str]], left: int) -> None:
+    middle = (len(header) + 1) // 2
+    print_table(header[:middle], (row[:middle] for row in rows), left=left)
+    print_line()
+    first, *others = ([row[0], *row[middle:]] for row in (header, *rows))
+    print_table(first, others, left=max(left - middle + 1, min(left, 1)))
 
 
-def _wrapping(header: Sequence[str], rows: Sequence[Sequence[str]], left: int) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for index, name in enumerate(header):
-        is_text = index < left
-        table.add_column(
-            Text(name), justify="left" if is_text else "right", overflow="fold", no_wrap=not is_text
-        )
-    for row in rows:
-        table.add_row(*map(Text, row))
-    return table
+def _column_widths(columns: Sequence[Sequence[str]], left: int) -> list[int]:
+    """Columns of words narrow, down to their longest word, until the table fits the terminal."""
+    widths = [_widest(column) for column in columns]
+    least = [_widest(" ".join(column).split()) for column in columns[:left]]
+    for _ in range(min(_excess(widths), sum(widths[:left]) - sum(least))):
+        widths[max(range(len(least)), key=lambda index: widths[index] - least[index])] -= 1
+    return widths
 
 
-def _rendered(block: RenderableType) -> list[Text]:
-    options = stdout.options if stdout.is_terminal else stdout.options.update_width(_PIPED_WIDTH)
+def _wrapped(text: str, width: int) -> Text:
+    """A word that is longer, such as a path, stays whole so that it can be copied."""
+    lines = Text(text).wrap(stdout, max(width, 1, _widest(text.split())))
+    for line in lines:
+        line.rstrip()
+    return Text("\n").join(lines)
+
+
+def _widest(cells: Iterable[str]) -> int:
+    lines = (line for cell in cells for line in cell.expandtabs().splitlines())
+    return max(map(cell_len, lines), default=0)
+
+
+def _excess(widths: Sequence[int]) -> int:
+    """By how much these columns overrun the terminal. A pipe takes any width."""
+    room = stdout.width if stdout.is_terminal else _UNLIMITED_WIDTH
+    return sum(widths) + _COLUMN_GAP * (len(widths) - 1) - room
+
+
+def _rendered(table: Table) -> list[Text]:
+    """Within the terminal's width, rich would crop what does not fit."""
+    options = stdout.options.update_width(_UNLIMITED_WIDTH)
     lines = [
         Text.assemble(*((segment.text, segment.style or "") for segment in segments))
-        for segments in stdout.render_lines(block, options, pad=False)
+        for segments in stdout.render_lines(table, options, pad=False)
     ]
     for line in lines:
         line.rstrip()
     return lines
-
-
-def _names_apart(header: Sequence[str], rows: Sequence[Sequence[str]]) -> set[int]:
-    """The rows to set so, if that spares cutting a word and leaves every row one line."""
-    _, *widths = (max(map(cell_len, column)) for column in zip(header, *rows, strict=False))
-    room = stdout.width - sum(widths) - _COLUMN_GAP * len(widths)
-    would_cut = any(cell_len(word) > room for name, *_ in rows for word in name.split())
-    if not stdout.is_terminal or not would_cut or room < cell_len(header[0]):
-        return set()
-    return {index for index, (name, *_) in enumerate(rows) if cell_len(name) > room}

@@ -84,6 +84,10 @@ class Dataset(Description):
                 return dataset
         raise _damaged(folder / RECORD)
 
+    def __repr__(self) -> str:
+        pairs = ", ".join(f"{count:,} {split}" for split, count in self.pairs.items())
+        return f"<Dataset {self.ref}: {self.src} to {self.tgt}, {pairs}>"
+
     def __hash__(self) -> int:
         return hash(self.folder)
 

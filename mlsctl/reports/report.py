@@ -6,6 +6,7 @@ from typing import Any
 
 from mlsctl.reports.claims.registry import judge_claims
 from mlsctl.reports.claims.verdicts import PaperClaims
+from mlsctl.reports.formats.registry import FORMATS
 from mlsctl.reports.selection import Selection
 from mlsctl.reports.sheets import Reportable
 from mlsctl.reports.tables.registry import build_table, tables_with_results
@@ -16,6 +17,9 @@ from mlsctl.reports.tables.table import Table
 class Report:
     tables: list[Table]
     claims: list[PaperClaims]
+
+    def __repr__(self) -> str:
+        return FORMATS["markdown"](self.parts) if self.parts else "<Report: nothing to report yet>"
 
     @property
     def parts(self) -> list[Reportable]:

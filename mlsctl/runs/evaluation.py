@@ -77,6 +77,13 @@ class Evaluation:
     run: "Run"
     key: str
 
+    def __repr__(self) -> str:
+        name = f"Evaluation {self.run.name}, {self.key}"
+        with suppress(MlsctlError, OSError):
+            scores = ", ".join(f"{metric} {value:.2f}" for metric, value in self.values.items())
+            return f"<{name}: {scores}>"
+        return f"<{name}>"
+
     @property
     def folder(self) -> Path:
         return self.run.folder / "evaluations" / self.key

@@ -26,6 +26,10 @@ class Repetition:
     original: Run
     repeat: Run
 
+    def __repr__(self) -> str:
+        weights = "identical" if self.identical else "different"
+        return f"<Repetition {self.repeat.name} of {self.original.name}: {weights} weights>"
+
     @property
     def identical(self) -> bool:
         return self.original.outcome.weights_sha256 == self.repeat.outcome.weights_sha256

@@ -42,6 +42,13 @@ class Run:
     name: str
     _lock_holders: set[int] = field(default_factory=set, init=False, compare=False, repr=False)
 
+    def __repr__(self) -> str:
+        with suppress(MlsctlError, OSError):
+            return (
+                f"<Run {self.name}: {self.record.label} on {self.record.data.ref}, {self.status}>"
+            )
+        return f"<Run {self.name}>"
+
     @cached_property
     def folder(self) -> Path:
         return self.workspace.runs / self.name

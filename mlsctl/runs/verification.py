@@ -41,6 +41,11 @@ class Verification:
     run: Run
     checks: list[Check]
 
+    def __repr__(self) -> str:
+        failed = ", ".join(check.subject for check in self.checks if not check.passed)
+        verdict = f"FAILED {failed}" if failed else f"{len(self.checks)} checks passed"
+        return f"<Verification {self.run.name}: {verdict}>"
+
     @property
     def passed(self) -> bool:
         return all(check.passed for check in self.checks)

@@ -1,8 +1,11 @@
 import io
+from collections import Counter
+from unittest import mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from rich.cells import cell_len
 from rich.console import Console
 
 from mlsctl.cli import output
@@ -30,8 +33,42 @@ def test_help_shows_no_type_beside_a_flag(cli, command):
     assert "bool" not in shown
 
 
-@given(st.lists(st.lists(st.text("a1é中 ", max_size=5), min_size=3, max_size=3)))
-def test_a_table_that_fits_is_laid_out_as_rich_does_it(rows):
-    table = ["Run", "Of", "n"], rows, 2
-    ours, theirs = output._unwrapped(*table), output._rendered(output._wrapping(*table))
-    assert [line.plain for line in ours] == [line.plain for line in theirs]
+def printed(show, width, *arguments, **options):
+    file = io.StringIO()
+    console = Console(file=file, width=width, force_terminal=True, color_system=None)
+    with mock.patch.object(output, "stdout", console):
+        show(*arguments, **options)
+    return file.getvalue()
+
+
+WORD = st.sampled_from(["a", "中文", "[red]", ":dog:", "x-y-" * 8])
+WORDS = st.lists(WORD, max_size=4).map(" ".join)
+NUMBERS = st.sampled_from(["1.00", "[-0.12, +0.34]", "12,345", ""])
+
+
+@given(
+    st.lists(st.tuples(WORDS, WORDS, NUMBERS, NUMBERS, NUMBERS), max_size=4), st.integers(10, 100)
+)
+def test_no_width_cuts_a_word_or_a_number(rows, width):
+    shown = printed(output.print_table, width, ["Run", "Of", "a", "b", "c"], rows, left=2)
+    words = Counter(word for row in rows for cell in row for word in cell.split())
+    assert words <= Counter(shown.split())
+    assert all(number in shown for row in rows for number in row[2:])
+    if width >= 70:
+        assert max(map(cell_len, shown.splitlines())) <= width
+
+
+def test_a_table_is_aligned_and_goes_on_below_where_it_is_too_wide():
+    table = ["Run", "bleu", "chrf"], [["ls", "1.00", "12.00"]]
+    assert printed(output.print_table, 16, *table).splitlines() == [
+        *("Run  bleu   chrf", "─" * 16, "ls   1.00  12.00")
+    ]
+    assert printed(output.print_table, 15, *table).splitlines() == [
+        *("Run  bleu", "─" * 9, "ls   1.00", ""),
+        *("Run   chrf", "─" * 10, "ls   12.00"),
+    ]
+
+
+def test_a_field_wraps_between_words_only():
+    shown = printed(output.print_fields, 20, [("Run", LONG_NAME), ("Note", "one two three four")])
+    assert shown.splitlines() == [f"Run   {LONG_NAME}", "Note  one two three", "      four"]

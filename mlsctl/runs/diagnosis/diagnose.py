@@ -30,6 +30,10 @@ class Diagnosis:
     """Only the points that were asked for."""
     matched: Matched | None
 
+    def __repr__(self) -> str:
+        scores = ", ".join(f"{point_of(p).label} {p['bleu']:.2f}" for p in self.sweep.points)
+        return f"<Diagnosis {self.run.name}, bleu on {self.sweep.split}: {scores}>"
+
     def to_json(self) -> dict[str, Any]:
         named = {"name": self.run.name, "label": self.run.record.label}
         sweep, matched = asdict(self.sweep), asdict(self.matched) if self.matched else {}
