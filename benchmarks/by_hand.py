@@ -36,9 +36,9 @@ class ByHand:
 
     def prepare(self, vocabs: Sequence[Vocab]) -> None:
         dataset = self.bench.dataset
-        self._side_by_side(self._segment, [dataset.src, dataset.tgt])
+        self._in_parallel(self._segment, [dataset.src, dataset.tgt])
         workers = max(self.bench.threads // len(vocabs), 1)
-        self._side_by_side(lambda vocab: self._binarise(vocab, workers), vocabs)
+        self._in_parallel(lambda vocab: self._binarize(vocab, workers), vocabs)
 
     def text(self, form: str, split: str, lang: str) -> Path:
         return self.folder / f"{split}.{form}.{lang}"
@@ -59,13 +59,13 @@ class ByHand:
             files = ["-i", self.text("tok", split, lang), "-o", self.text("bpe", split, lang)]
             run([tool, "apply-bpe", "-c", self.codes(lang), *files], threads=1)
 
-    def _binarise(self, vocab: Vocab, workers: int) -> None:
+    def _binarize(self, vocab: Vocab, workers: int) -> None:
         dataset = self.bench.dataset
         arguments = ["-s", dataset.src, "-t", dataset.tgt, "--destdir", self.data_bin(vocab)]
         arguments += [f"--{split}pref={self.folder / split}.bpe" for split in SPLITS]
         arguments += ["--joined-dictionary"] * (vocab == "shared")
         run_fairseq("preprocess", [*arguments, "--workers", workers], threads=1)
 
-    def _side_by_side(self, work: Callable[[Item], None], items: Sequence[Item]) -> None:
+    def _in_parallel(self, work: Callable[[Item], None], items: Sequence[Item]) -> None:
         with ThreadPoolExecutor(self.bench.threads) as pool:
             list(pool.map(work, items))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from mlsctl.errors import MlsctlError
+from mlsctl.processes import tune_allocator
 
 
 class Parser(argparse.ArgumentParser):
@@ -22,6 +23,7 @@ class Parser(argparse.ArgumentParser):
 
 def exit_with(main: Callable[[], int | None]) -> NoReturn:
     logging.basicConfig(level=logging.INFO, format="%(message)s")
+    tune_allocator()  # As mlsctl's commands do.
     try:
         raise SystemExit(main())
     except MlsctlError as error:

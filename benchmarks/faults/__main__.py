@@ -43,7 +43,6 @@ _IMPORTED_ONCE = [
     "sacremoses",
     "sklearn.feature_extraction.text",
     "sklearn.linear_model",
-    "torch._dynamo",
 ]
 
 

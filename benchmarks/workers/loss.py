@@ -19,9 +19,11 @@ Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 def mlsctl_loss(vocabulary: int) -> Loss:
     from mlsctl.models.devices import set_threads
+    from mlsctl.processes import tune_allocator
     from mlsctl.smoothing import masked_prior, smoothed_loss
 
     set_threads()
+    tune_allocator()
     prior = masked_prior(torch.arange(vocabulary) % 3 > 0).float()
     return lambda hidden, weight, gold: smoothed_loss(hidden, weight, gold, prior, ALPHA).smoothed
 

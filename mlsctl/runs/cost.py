@@ -3,9 +3,10 @@
 import logging
 import shutil
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 
 import torch
@@ -15,9 +16,9 @@ from mlsctl.data.dataset import Dataset
 from mlsctl.data.layout import Vocab
 from mlsctl.errors import MlsctlError
 from mlsctl.files import nearest_existing
-from mlsctl.models.base import TranslationModel
 from mlsctl.models.devices import choose_device, has_bf16
-from mlsctl.models.weights import build_model
+from mlsctl.models.fconv import FIRST_POSITION
+from mlsctl.models.settings import ModelSettings, parse_convolutions
 from mlsctl.processes import total_memory
 from mlsctl.training.checkpoints import Checkpoints
 from mlsctl.training.distributed import torchrun_world_size
@@ -51,6 +52,24 @@ class CorpusSize:
         return cls(len(source), len(target), len(dataset.binarized("train", vocab)[1].tokens))
 
 
+@dataclass(frozen=True)
+class ModelSize:
+    """Counted, not built: a model may not fit, and one on the meta device imports torch._dynamo."""
+
+    multiplied: int
+    looked_up: int
+    """Parameters of the embeddings, unless the output layer shares them."""
+    buffers: int
+
+    @property
+    def parameters(self) -> int:
+        return self.multiplied + self.looked_up
+
+    @staticmethod
+    def of(settings: ModelSettings, size: CorpusSize) -> "ModelSize":
+        return (_fconv_size if settings.arch == "fconv" else _transformer_size)(settings, size)
+
+
 def estimate_run(settings: TrainingSettings, runtime: Runtime, dataset: Dataset) -> Cost:
     """For a run on this machine. One that cannot fit in its memory is refused."""
     size = CorpusSize.of(dataset, settings.vocab)
@@ -60,22 +79,18 @@ def estimate_run(settings: TrainingSettings, runtime: Runtime, dataset: Dataset)
 
 def estimate_for_size(settings: TrainingSettings, runtime: Runtime, size: CorpusSize) -> Cost:
     """Time is for training alone, with the whole of one device."""
-    model = _weightless_model(settings, size)
-    parameters = sum(parameter.numel() for parameter in model.parameters())
-    lookups = {m.weight for m in model.modules() if isinstance(m, torch.nn.Embedding)}
-    multiplied = parameters - sum(table.numel() for table in lookups - {model.output_layer()[0]})
+    model = ModelSize.of(settings, size)
     # A multiplication and an addition for each weight: once forward, and twice backward.
-    operations = 6 * multiplied * _target_tokens(settings, size)
+    operations = 6 * model.multiplied * _target_tokens(settings, size)
     device = choose_device(runtime.device)
     efficiency = _CPU_EFFICIENCY if device.type == "cpu" else _GPU_EFFICIENCY
     seconds = operations / (efficiency * _operations_per_second(device))
-    return Cost(parameters, seconds, disk_for_size(settings, runtime, size))
+    return Cost(model.parameters, seconds, disk_for_size(settings, runtime, size))
 
 
 def disk_for_size(settings: TrainingSettings, runtime: Runtime, size: CorpusSize) -> int:
     """Bytes at the run's peak. Unlike its time, this is known without its device."""
-    parameters = sum(tensor.numel() for tensor in _weightless_model(settings, size).parameters())
-    return 4 * parameters * _copies_of_weights(settings, runtime)
+    return 4 * ModelSize.of(settings, size).parameters * _copies_of_weights(settings, runtime)
 
 
 def still_needed(disk_bytes: int, run_folder: Path) -> int:
@@ -99,16 +114,14 @@ def warn_of_little_room(what: str, needed: int, folder: Path) -> None:
 
 
 def _check_memory(settings: TrainingSettings, runtime: Runtime, size: CorpusSize) -> None:
-    """Only what must be held at once counts: an update that does not fit is computed in pieces."""
-    model, device = _weightless_model(settings, size), choose_device(runtime.device)
-    parameters = sum(tensor.numel() for tensor in model.parameters())
-    tables = sum(tensor.nbytes for tensor in model.buffers())
+    """Only what must be held at once counts: an update that does not fit is cut smaller."""
+    model, device = ModelSize.of(settings, size), choose_device(runtime.device)
+    parameters, tables = model.parameters, 4 * model.buffers
     # In float32: the weights, their gradients, and Adam's two moments or NAG's one.
     training = 4 * parameters * (4 if settings.optimizer == "adam" else 3) + tables
     on_host = 4 * parameters + tables if device.type == "cuda" else training
-    processes = (
-        1 if torchrun_world_size() else runtime.devices
-    )  # torchrun's may be on other machines.
+    # torchrun's processes may be on other machines.
+    processes = 1 if torchrun_world_size() else runtime.devices
     needs = {"this machine": (processes * (_LEAST_BYTES_OF_A_PROCESS + on_host), total_memory())}
     if device.type == "cuda":
         needs[str(device)] = training, torch.cuda.get_device_properties(device).total_memory
@@ -123,10 +136,47 @@ def _check_memory(settings: TrainingSettings, runtime: Runtime, size: CorpusSize
             )
 
 
-@lru_cache(maxsize=1)
-def _weightless_model(settings: TrainingSettings, size: CorpusSize) -> TranslationModel:
-    with torch.device("meta"):
-        return build_model(settings, range(size.source_vocabulary), range(size.target_vocabulary))
+def _transformer_size(settings: ModelSettings, size: CorpusSize) -> ModelSize:
+    width, ffn_width = settings.width, settings.ffn_width
+    attention = 4 * (width + 1) * width + 2 * width  # Each block has a layer norm.
+    feed_forward = (width + 1) * ffn_width + (ffn_width + 1) * width + 2 * width
+    layers = settings.encoder_layers * (attention + feed_forward)
+    layers += settings.decoder_layers * (2 * attention + feed_forward)
+    final_norms = 4 * width * (settings.norm == "pre")
+    rows = size.source_vocabulary * (settings.tie != "all")
+    rows += size.target_vocabulary * (settings.tie == "none")
+    return ModelSize(
+        multiplied=layers + final_norms + size.target_vocabulary * width,
+        looked_up=rows * width,
+        buffers=2 * settings.max_positions * width,
+    )
+
+
+def _fconv_size(settings: ModelSettings, size: CorpusSize) -> ModelSize:
+    width, is_tied = settings.width, settings.tie == "decoder"
+
+    def linear(inputs: int, outputs: int) -> int:
+        return (inputs + 2) * outputs  # With a bias and, for weight normalisation, a length.
+
+    def stack(layers: Sequence[tuple[int, int]], output_width: int) -> int:
+        inputs = layers[0][0]
+        total = linear(width, inputs)
+        for outputs, kernel in layers:
+            total += linear(kernel * inputs, 2 * outputs)
+            total += linear(inputs, outputs) if inputs != outputs else 0
+            inputs = outputs
+        return total + linear(inputs, output_width)
+
+    encoder = stack(parse_convolutions(settings.encoder_convolutions), width)
+    layers = parse_convolutions(settings.decoder_convolutions)
+    attention = sum(linear(channels, width) + linear(width, channels) for channels, _ in layers)
+    output = (settings.output_width + (1 if is_tied else 2)) * size.target_vocabulary
+    rows = size.source_vocabulary + size.target_vocabulary * (not is_tied)
+    return ModelSize(
+        multiplied=encoder + stack(layers, settings.output_width) + attention + output,
+        looked_up=(rows + 2 * (FIRST_POSITION + settings.max_positions)) * width,
+        buffers=0,
+    )
 
 
 def _target_tokens(settings: TrainingSettings, size: CorpusSize) -> float:

@@ -3,8 +3,6 @@
 import logging
 import multiprocessing
 import os
-import signal
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,7 +13,7 @@ from torch import Tensor, distributed
 
 from mlsctl.errors import MlsctlError, StoppedError
 from mlsctl.files import temporary_folder
-from mlsctl.processes import tune_allocator
+from mlsctl.processes import exit_with_parent, tune_allocator
 from mlsctl.training.settings import Runtime
 
 log = logging.getLogger(__name__)
@@ -152,8 +150,7 @@ def _outlives(process: multiprocessing.process.BaseProcess, seconds: float) -> b
 def _run_worker(
     train: Callable[[ProcessGroup], None], runtime: Runtime, rendezvous: str, rank: int
 ) -> None:
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    exit_with_parent()
     tune_allocator()
     logging.disable(logging.WARNING)  # The main rank says the same.
     try:
@@ -164,9 +161,3 @@ def _run_worker(
             train(group)
     except MlsctlError as error:
         log.error("Process %d: %s", rank, error)
-
-
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
