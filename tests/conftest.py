@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import runpy
 import shutil
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -19,6 +20,14 @@ from mlsctl.workspace import Workspace
 # Test files run side by side, one to a core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+# Tests expect the CPU's results, here and in every process that they start.
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+WITHOUT_MPS = Path(__file__).parent / "without_mps"
+if sys.platform == "darwin":
+    runpy.run_path(str(WITHOUT_MPS / "sitecustomize.py"))
+    _paths = [str(WITHOUT_MPS), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _paths))
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -33,6 +42,8 @@ def sets(*assignments):
 QUICK = sets(
     "encoder_layers=1", "decoder_layers=1", "width=32", "ffn_width=32", "warmup=10", "max_len_b=20"
 )
+# For tests of training, where decoding would take most of the time.
+GREEDY = sets("beam=1")
 
 
 @dataclass

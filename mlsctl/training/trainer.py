@@ -101,15 +101,13 @@ class Trainer:
         if self._group.is_main_rank:
             self._forget_unsaved_work()
         planned = self._tokens_by(self._settings.max_updates or math.inf)
-        with progress.task(
-            "Training", planned, "tokens", self._tokens_by(self._state.update)
-        ) as task:
+        done = self._tokens_by(self._state.update)
+        with progress.task("Training", planned, "tokens", done) as task:
             while not self._is_over():
                 self._train_epoch(task)
                 self._end_epoch()
-        if (
-            self._group.is_main_rank
-        ):  # The last state stays, for a run of more epochs to start from.
+        # The last state stays, for a run of more epochs to start from.
+        if self._group.is_main_rank:
             for update in set(self._checkpoints.states()) - {self._state.update}:
                 self._checkpoints.state(update).unlink()
         if self._stop.is_set():

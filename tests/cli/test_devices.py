@@ -11,12 +11,13 @@ import torch
 from mlsctl.models.weights import load_weights
 from mlsctl.runs.store import Run
 from mlsctl.training import trainer
-from tests.conftest import QUICK, sets
+from tests.conftest import GREEDY, QUICK, sets
 
 # A key's bias has no gradient but rounding, which Adam's usual epsilon would blow up into a step.
 TRAIN = [
     "train",
     *QUICK,
+    *GREEDY,
     *sets("accumulate=3", "batch_tokens=256", "adam_eps=1e-5"),
     "--epochs",
     "2",

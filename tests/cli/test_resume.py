@@ -16,23 +16,31 @@ from mlsctl.runs.store import Run
 from mlsctl.training.checkpoints import Checkpoints
 from mlsctl.training.history import TrainRow
 from mlsctl.training.native import Criterion, NativeEngine
-from tests.conftest import QUICK, sets
+from tests.conftest import GREEDY, QUICK, Cli, sets
 from tests.reliability.test_damaged_weights import flip_bit
 
-TRAIN = ["train", *QUICK, *sets("dropout=0.2", "accumulate=2", "batch_tokens=256"), "--epochs", "3"]
+TRAIN = ["train", *QUICK, *GREEDY, *sets("dropout=0.2", "accumulate=2", "batch_tokens=256")]
+TRAIN += ["--epochs", "3"]
 
 
-def outcome(cli, name):
-    run = Run(cli.workspace, name)
+def outcome(run):
     rows = [replace(r, seconds=0) if isinstance(r, TrainRow) else r for r in run.history.rows()]
     files = sorted(path.relative_to(run.folder) for path in run.folder.rglob("*"))
     return run.outcome.weights_sha256, run.reported().values, rows, files
 
 
-@pytest.fixture
-def unbroken(prepared):
-    prepared(*TRAIN, "--name", "unbroken")
-    return outcome(prepared, "unbroken")
+@pytest.fixture(scope="module")
+def reference(_prepared_once, tmp_path_factory):
+    """An unbroken run, in a workspace of its own."""
+    cli = Cli(tmp_path_factory.mktemp("unbroken"))
+    shutil.copytree(_prepared_once.workspace.root, cli.workspace.root)
+    cli(*TRAIN, "--name", "unbroken")
+    return Run(cli.workspace, "unbroken")
+
+
+@pytest.fixture(scope="module")
+def unbroken(reference):
+    return outcome(reference)
 
 
 def stop_at(cli, update, number=signal.SIGINT):
@@ -55,26 +63,18 @@ def test_signals_save_and_the_same_command_resumes(prepared, unbroken):
         assert f"saved after update {update + 1}" in stopped.err
         assert prepared("show", "broken", "--json").json["status"] == "interrupted"
     assert "Continuing from update 23" in prepared(*TRAIN, "--name", "broken").err
-    assert outcome(prepared, "broken") == unbroken
+    assert outcome(Run(prepared.workspace, "broken")) == unbroken
 
 
-def test_a_signal_during_the_last_update_is_not_lost(prepared, unbroken):
-    assert stop_at(prepared, Run(prepared.workspace, "unbroken").outcome.updates - 1).code == 130
+def test_a_signal_during_the_last_update_is_not_lost(prepared, reference, unbroken):
+    assert stop_at(prepared, reference.outcome.updates - 1).code == 130
     prepared(*TRAIN, "--name", "broken")
-    assert outcome(prepared, "broken") == unbroken
+    assert outcome(Run(prepared.workspace, "broken")) == unbroken
 
 
 def test_a_killed_run_shows_as_interrupted_and_resumes(prepared, unbroken):
-    command = [
-        sys.executable,
-        "-m",
-        "mlsctl",
-        *TRAIN,
-        "--name",
-        "broken",
-        "--set",
-        "save_minutes=1e-4",
-    ]
+    arguments = [*TRAIN, "--name", "broken", *sets("save_minutes=1e-4")]
+    command = [sys.executable, "-m", "mlsctl", *arguments]
     with subprocess.Popen(command, env=prepared.env, stderr=subprocess.PIPE, text=True) as child:
         next(line for line in child.stderr if line.startswith("Epoch 1"))
         child.send_signal(signal.SIGSTOP)
@@ -85,11 +85,11 @@ def test_a_killed_run_shows_as_interrupted_and_resumes(prepared, unbroken):
             child.kill()
     assert prepared("show", "broken", "--json").json["status"] == "interrupted"
     prepared(*TRAIN, "--name", "broken")
-    assert outcome(prepared, "broken") == unbroken
+    assert outcome(Run(prepared.workspace, "broken")) == unbroken
 
 
-def test_truncated_checkpoints_fall_back_with_a_warning(prepared, unbroken):
-    in_second_epoch = Run(prepared.workspace, "unbroken").history.validations()[0].update + 2
+def test_truncated_checkpoints_fall_back_with_a_warning(prepared, reference, unbroken):
+    in_second_epoch = reference.history.validations()[0].update + 2
     stop_at(prepared, in_second_epoch)
     checkpoints = Checkpoints(Run(prepared.workspace, "broken").folder)
     for path in checkpoints.state(in_second_epoch + 1), checkpoints.epoch(1):
@@ -97,12 +97,14 @@ def test_truncated_checkpoints_fall_back_with_a_warning(prepared, unbroken):
     warnings = prepared(*TRAIN, "--name", "broken").err
     assert f"state-{in_second_epoch + 1}.safetensors is missing or damaged" in warnings
     assert "epoch-1.safetensors is missing or damaged" in warnings
-    assert outcome(prepared, "broken") == unbroken
+    assert outcome(Run(prepared.workspace, "broken")) == unbroken
 
 
-def test_a_changed_state_epoch_or_log_leaves_the_weights_as_they_would_be(prepared, unbroken):
+def test_a_changed_state_epoch_or_log_leaves_the_weights_as_they_would_be(
+    prepared, reference, unbroken
+):
     run = Run(prepared.workspace, "broken")
-    first = Run(prepared.workspace, "unbroken").history.validations()[0]
+    first = reference.history.validations()[0]
     checkpoints, stopped = Checkpoints(run.folder), prepared.home / "stopped"
     stop_at(prepared, first.update + 2)
     shutil.copytree(run.folder, stopped)
@@ -118,7 +120,7 @@ def test_a_changed_state_epoch_or_log_leaves_the_weights_as_they_would_be(prepar
         run.history.path.write_text(run.history.path.read_text().replace(str(row["loss"]), "0.1"))
 
     def swap_epoch():
-        shutil.copyfile(Run(prepared.workspace, "unbroken").model_file, checkpoints.epoch(1))
+        shutil.copyfile(reference.model_file, checkpoints.epoch(1))
 
     for damage, words in (
         (lambda: flip_bit(state), f"{state.name} does not hold the weights"),
@@ -130,12 +132,14 @@ def test_a_changed_state_epoch_or_log_leaves_the_weights_as_they_would_be(prepar
         shutil.copytree(stopped, run.folder)
         damage()
         assert words in prepared(*TRAIN, "--name", "broken").err
-        assert outcome(prepared, "broken") == unbroken
+        assert outcome(Run(prepared.workspace, "broken")) == unbroken
 
 
-def test_an_epoch_that_no_state_gives_back_is_never_left_out_of_the_average(prepared, unbroken):
+def test_an_epoch_that_no_state_gives_back_is_never_left_out_of_the_average(
+    prepared, reference, unbroken
+):
     run = Run(prepared.workspace, "broken")
-    stop_at(prepared, Run(prepared.workspace, "unbroken").outcome.updates - 3)
+    stop_at(prepared, reference.outcome.updates - 3)
     path = Checkpoints(run.folder).epoch(1)
     flip_bit(path)
     assert f"Error: {path} does not hold the weights" in prepared.refuses(
@@ -144,24 +148,22 @@ def test_an_epoch_that_no_state_gives_back_is_never_left_out_of_the_average(prep
     assert not run.model_file.exists()
     flip_bit(path)
     prepared(*TRAIN, "--name", "broken")
-    assert outcome(prepared, "broken") == unbroken
+    assert outcome(Run(prepared.workspace, "broken")) == unbroken
 
 
 def test_a_shorter_run_with_a_damaged_epoch_is_not_continued(prepared, unbroken):
-    prepared("remove", "unbroken", "--yes")
     prepared(*TRAIN[:-1], 2, "--name", "short")
     flip_bit(Checkpoints(Run(prepared.workspace, "short").folder).epoch(1))
     assert "from the start, not from short" in prepared(*TRAIN, "--name", "long").err
-    assert outcome(prepared, "long") == unbroken
+    assert outcome(Run(prepared.workspace, "long")) == unbroken
 
 
 def test_more_epochs_continue_in_a_new_run(prepared, unbroken):
-    prepared("remove", "unbroken", "--yes")
     prepared(*TRAIN[:-1], 2, "--name", "short")
-    before = outcome(prepared, "short")
+    before = outcome(Run(prepared.workspace, "short"))
     assert "from the last state of short" in prepared(*TRAIN, "--name", "long").err
-    assert outcome(prepared, "long") == unbroken
-    assert outcome(prepared, "short") == before
+    assert outcome(Run(prepared.workspace, "long")) == unbroken
+    assert outcome(Run(prepared.workspace, "short")) == before
 
 
 def test_a_resume_keeps_its_threads_unless_told_otherwise(prepared):
@@ -175,7 +177,7 @@ def test_a_resume_keeps_its_threads_unless_told_otherwise(prepared):
 
 
 def test_running_out_of_memory_splits_the_batch_and_skips_nothing(prepared, monkeypatch):
-    command = ["train", *QUICK, *sets("max_updates=4", "average=1", "adam_eps=1e-4")]
+    command = ["train", *QUICK, *GREEDY, *sets("max_updates=4", "average=1", "adam_eps=1e-4")]
     prepared(*command, "--name", "roomy")
     real = Criterion.forward
 

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 import sacrebleu
@@ -11,11 +13,11 @@ from mlsctl.runs.store import Run
 from mlsctl.training.checkpoints import Checkpoints
 from mlsctl.training.priors import smoothing_prior
 from mlsctl.training.settings import Variant
-from tests.conftest import QUICK, sets
+from tests.conftest import GREEDY, QUICK, sets
 
 
 def train(cli, *arguments, epochs=1):
-    return cli("train", *QUICK, "--epochs", epochs, *arguments, "--json").json
+    return cli("train", *QUICK, *GREEDY, "--epochs", epochs, *arguments, "--json").json
 
 
 def planned(cli, *arguments):
@@ -37,6 +39,15 @@ def test_all_six_variants_train_to_different_weights(prepared):
     runs = [train(prepared, "--smoothing", s, "--vocab", v) for s, v in variants]
     assert [run["label"] for run in runs] == ["Transformer", "VS", "LS", "LS+VS", "WLS", "MLS"]
     assert len({run["weights_sha256"] for run in runs}) == 6
+
+
+def test_training_imports_no_slow_library_that_it_can_do_without(prepared):
+    arguments = ["train", *QUICK, *GREEDY, *sets("max_updates=2", "clip_norm=1", "dropout=0.1")]
+    command = [sys.executable, "-X", "importtime", "-m", "mlsctl", *arguments]
+    ended = subprocess.run(command, env=prepared.env, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in ended.stderr.splitlines()}
+    assert "torch" in imported
+    assert not imported & {"torch._dynamo", "sympy", "scipy", "sklearn", "matplotlib", "pandas"}
 
 
 def test_priors_follow_the_token_classes(trained):
@@ -66,7 +77,7 @@ def test_the_final_model_is_the_mean_of_the_last_three_and_the_rest_are_pruned(t
 
 
 def test_with_too_few_epochs_it_says_which_it_averaged(prepared):
-    assert "Averaging epoch(s) 1, 2 only" in prepared("train", *QUICK, "--epochs", 2).err
+    assert "Averaging epoch(s) 1, 2 only" in prepared("train", *QUICK, *GREEDY, "--epochs", 2).err
 
 
 def test_choice_and_early_stopping_by_bleu(prepared):
@@ -145,7 +156,7 @@ def test_base_is_appendix_b(prepared):
 
 
 def test_overlong_pairs_are_left_out_and_counted(prepared):
-    result = prepared("train", *QUICK, "--epochs", 1, *sets("max_positions=14"))
+    result = prepared("train", *QUICK, *GREEDY, "--epochs", 1, *sets("max_positions=14"))
     assert "train pair(s) of over 14 subwords" in result.err
 
 

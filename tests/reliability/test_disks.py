@@ -14,7 +14,7 @@ import pytest
 
 from benchmarks.faults.contents import contents, differences, kind_of
 from mlsctl.runs.store import Run
-from tests.conftest import QUICK, Cli, sets
+from tests.conftest import GREEDY, QUICK, Cli, sets
 from tests.loopback import serving
 from tests.reliability.disks import Disk
 
@@ -26,7 +26,8 @@ either_fault = pytest.mark.parametrize(
 )
 
 MOST_KINDS = 80
-TRAIN = ["train", "--name", "run", "--epochs", 2, *QUICK, *sets("dropout=0.2", "average=2")]
+TRAIN = ["train", "--name", "run", "--epochs", 2, *QUICK, *GREEDY]
+TRAIN += sets("dropout=0.2", "average=2")
 STUDY = ["reproduce", "mls-table6", "--data", "demo", "--device", "cpu", "--epochs", 4, *QUICK]
 
 

@@ -15,7 +15,7 @@ from mlsctl.runs.plan import plan_run
 from mlsctl.training.batching import load_split, micro_batch_cost, shard
 from mlsctl.training.distributed import ProcessGroup
 from mlsctl.training.native import NativeEngine, collate
-from tests.conftest import QUICK
+from tests.conftest import GREEDY, QUICK
 
 CPU = torch.device("cpu")
 SMALL = {"encoder_layers": 2, "decoder_layers": 2, "width": 16, "ffn_width": 32, "heads": 2}
@@ -193,6 +193,6 @@ def test_deterministic_holds_while_training_and_no_longer(prepared, monkeypatch)
         return real(self, *arguments)
 
     monkeypatch.setattr(NativeEngine, "update", watching)
-    prepared("train", *QUICK, "--set", "max_updates=2", "--set", "deterministic=true")
+    prepared("train", *QUICK, *GREEDY, "--set", "max_updates=2", "--set", "deterministic=true")
     assert seen == [True, True]
     assert not torch.are_deterministic_algorithms_enabled()

@@ -32,6 +32,21 @@ def test_adam_adds_epsilon_before_the_bias_correction():
     torch.testing.assert_close(stepped(settings, start, gradients), weight)
 
 
+@pytest.mark.parametrize("kind", ["adam", "nag"])
+def test_a_restored_optimizer_takes_the_same_steps(kind):
+    torch.manual_seed(0)
+    settings = OptimizerSettings(optimizer=kind, lr=0.1, warmup=2)
+    start, *gradients = torch.randn(5, 5)
+    weight, saved = torch.nn.Parameter(start.clone()), {}
+    for done, gradient in enumerate(gradients):
+        optimizer = Optimizer([weight], settings)
+        optimizer.restore(saved)
+        weight.grad = gradient.clone()
+        optimizer.step(done, optimizer.gradient_norm())
+        saved = optimizer.tensors()
+    assert torch.equal(weight, stepped(settings, start, gradients))
+
+
 def test_nag_with_clipping():
     torch.manual_seed(0)
     settings = OptimizerSettings(

@@ -14,11 +14,11 @@ from mlsctl.runs.store import Run
 from mlsctl.training.checkpoints import Checkpoints
 from mlsctl.training.fairseq.engine import FairseqEngine
 from mlsctl.training.history import TrainRow
-from tests.conftest import QUICK, sets
+from tests.conftest import GREEDY, QUICK, sets
 from tests.training.fairseq.cases import TIED_FCONV
 
 ENGINE = ["train", "--engine", "fairseq", "--device", "cpu"]
-TRAIN = [*ENGINE, *QUICK, *sets("dropout=0.2", "accumulate=2", "batch_tokens=256")]
+TRAIN = [*ENGINE, *QUICK, *GREEDY, *sets("dropout=0.2", "accumulate=2", "batch_tokens=256")]
 
 
 def outcome(cli, name):
@@ -132,6 +132,6 @@ def test_a_dry_run_prints_the_papers_command_and_needs_no_fairseq(without_fairse
         (sets("micro_batch_tokens=64"), "cannot cut a batch"),
     ],
 )
-def test_a_job_that_cannot_start_leaves_no_run(without_fairseq, prepared, flags, message):
+def test_a_run_that_cannot_start_is_not_made(without_fairseq, prepared, flags, message):
     assert message in prepared.refuses(*TRAIN, *flags)
     assert not list(prepared.workspace.runs.glob("*"))
