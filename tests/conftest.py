@@ -104,6 +104,12 @@ def cli(tmp_path):
     return Cli(tmp_path)
 
 
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """Figures are built from their data but not rendered, which is most of a page's time."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, to, **__: to.write(b"<svg/>"))
+
+
 @pytest.fixture(scope="session")
 def corpora():
     """The folder of real corpora, which cannot be redistributed. CI must have it."""

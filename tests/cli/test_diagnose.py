@@ -249,7 +249,7 @@ def test_an_unfinished_run_is_refused_before_the_others_start(copy_of_trained, d
     assert not decodings
 
 
-def test_reports_need_only_the_folder_of_the_run(diagnosed, tmp_path):
+def test_reports_need_only_the_folder_of_the_run(diagnosed, tmp_path, blank_figures):
     shutil.rmtree(diagnosed.workspace.datasets)
     diagnosed("report", "--where", "name=early", "--html", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()

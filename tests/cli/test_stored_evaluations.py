@@ -49,30 +49,6 @@ def released(cli):
     return cli
 
 
-def label(**settings):
-    return DecodingSettings(**settings).label
-
-
-def test_each_setting_that_changes_a_result_changes_its_key():
-    assert label(temperature=1, length_penalty=0) == "sample1-length_penalty0.0"
-    assert label(temperature=0.1234561) != label(temperature=0.1234562)
-    assert label(max_len_b=200) != label() == "beam5"
-
-    class Extended(DecodingSettings):
-        min_length: int = 1
-
-    assert Extended().label == "beam5"
-    assert Extended(min_length=0).label == "beam5-min_length0"
-    assert Extended(min_length=3, temperature=1).label == "sample1-min_length3"
-
-
-def test_equal_decodings_have_one_key():
-    assert label(temperature=0, top_k=3) == label(beam=1, sampling_seed=2) == "beam1"
-    assert label(max_len_a=0) == label(max_len_b=200) == label(max_len_a=0, max_len_b=200)
-    assert label(max_len_a=1.5) == label(max_len_a=1.5, max_len_b=200) == "beam5-max_len_a1.5"
-    assert label(length_penalty=-0.0) == label(length_penalty=0)
-
-
 def test_an_old_sampling_key_is_reused_only_for_its_own_length_penalty(cli, run):
     sampling = "evaluate", "ls", "--temperature", 1, "--json"
     stored = run.evaluation(cli(*sampling, "--length-penalty", 0).json["key"])

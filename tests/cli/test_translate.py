@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import threading
+from functools import partial
 from subprocess import PIPE
 
 import pytest
@@ -63,7 +64,9 @@ def test_a_pipe_is_answered_line_by_line_with_the_samples_of_a_file(trained, lin
     sent = [f"{text}\n".encode() for text in ("a", "", *(line.source for line in lines))]
     expected = trained(*arguments, stdin=b"".join(sent)).out.encode().splitlines(keepends=True)
     command = [sys.executable, "-m", "mlsctl", *arguments]
-    with subprocess.Popen(command, env=trained.env, stdin=PIPE, stdout=PIPE, bufsize=0) as child:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job ignores it.
+    pipes = {"stdin": PIPE, "stdout": PIPE, "bufsize": 0}
+    with subprocess.Popen(command, env=trained.env, preexec_fn=heed, **pipes) as child:
         watchdog = threading.Timer(120, child.kill)
         watchdog.start()
         try:

@@ -7,16 +7,25 @@ from itertools import islice
 
 import pytest
 
+from mlsctl.errors import DamagedFileError
 from mlsctl.files import FORMAT_VERSION
 from mlsctl.reports.page.provenance import provenance
 from mlsctl.reports.page.samples import samples
 from mlsctl.reports.report import build_report
 from mlsctl.reports.selection import select
+from mlsctl.runs.diagnosis.records import Sweep
+from mlsctl.runs.records import Environment, EvaluationRecord, Outcome, RunRecord, read_record
 from mlsctl.runs.store import Run
 from mlsctl.runs.verification import verify
 
-RECORDS = ["run.json", "outcome.json", "environment.json", "evaluations/test*/evaluation.json"]
-DIAGNOSIS = ["diagnostics/sweep-valid.json"]
+SWEEP = "diagnostics/sweep-valid.json"
+SCHEMAS = {
+    "run.json": RunRecord,
+    "outcome.json": Outcome,
+    "environment.json": Environment,
+    "evaluations/test*/evaluation.json": EvaluationRecord,
+    SWEEP: Sweep,
+}
 OTHERS = ["metrics.jsonl", "model.safetensors", "evaluations/test*/hypotheses.txt"]
 OTHERS += ["evaluations/test*/hypotheses.jsonl", "evaluations/test*/statistics.safetensors"]
 
@@ -41,15 +50,15 @@ def assert_others_are_unharmed(cli):
     assert "MLS" in samples(selection).body
 
 
-@pytest.mark.parametrize("name", RECORDS + DIAGNOSIS + OTHERS)
+@pytest.mark.parametrize("name", [*SCHEMAS, *OTHERS])
 def test_a_file_is_cut_emptied_replaced_or_lost(released, name):
     path = released.file(f"runs/ls/{name}")
     half = path.read_bytes()[: path.stat().st_size // 2]
     newer = b'{"format": %d}' % (FORMAT_VERSION + 1)
-    for content in (half, b"", b"[1]", newer, None):
+    for content in (half, b"", b"[1]", None, *[newer] * (".json" in name)):
         with replaced(path, content):
             assert_others_are_unharmed(released)
-            assert name in DIAGNOSIS or not verify(Run(released.workspace, "ls")).passed, content
+            assert name == SWEEP or not verify(Run(released.workspace, "ls")).passed, content
 
 
 def with_one_wrong_value(record, depth=2):
@@ -63,12 +72,18 @@ def with_one_wrong_value(record, depth=2):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", RECORDS + DIAGNOSIS)
-def test_a_value_has_the_wrong_type(released, name):
+@pytest.mark.parametrize(("name", "schema"), SCHEMAS.items())
+def test_a_value_has_the_wrong_type(released, name, schema):
+    """Either the file counts as damaged, which the test above covers, or the value does no harm."""
     path = released.file(f"runs/ls/{name}")
     for record in with_one_wrong_value(json.loads(path.read_bytes())):
         with replaced(path, json.dumps(record).encode()):
-            assert_others_are_unharmed(released)
+            try:
+                read_record(path, schema)
+            except DamagedFileError as error:
+                assert str(path) in error.cause
+            else:
+                assert_others_are_unharmed(released)
 
 
 def test_a_log_has_values_of_the_wrong_type(released):

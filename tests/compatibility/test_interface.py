@@ -52,7 +52,7 @@ def test_python_names_and_parameters_stay(promised):
     assert newly_required(promised["python"], current, is_required) == []
 
 
-def test_json_keys_stay(promised, released):
+def test_json_keys_stay(promised, released, blank_figures):
     assert lost(promised["json"], interface.json_keys(released)) == {}
 
 

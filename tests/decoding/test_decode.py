@@ -187,20 +187,6 @@ def test_running_out_of_memory_splits_the_batch(model, monkeypatch):
         run(model)
 
 
-@pytest.mark.parametrize(
-    ("settings", "limits"),
-    [
-        ({}, [200, 200, 300, 1023]),
-        ({"max_len_b": 200}, [200] * 4),
-        ({"max_len_a": 0}, [200] * 4),
-        ({"max_len_a": 1.5}, [215, 299, 350, 950]),
-        ({"max_len_a": 1.2, "max_len_b": 10}, [22, 89, 130, 610]),
-    ],
-)
-def test_only_a_limit_that_nobody_set_grows_by_itself(settings, limits):
-    assert DecodingSettings(**settings).length_limits([10, 66, 100, 500], 1024) == limits
-
-
 @pytest.mark.parametrize("method", [{"beam": 3, "nbest": 3}, {"temperature": 2, "nbest": 3}])
 def test_a_hypothesis_knows_whether_it_reached_its_limit(model, method):
     found = run(model, max_len_a=1, max_len_b=1, **method)

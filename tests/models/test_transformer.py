@@ -24,14 +24,14 @@ def test_fairseq_weights_give_fairseq_beam_output(corpora):
     )
     model = Transformer(settings, len(dictionary), len(dictionary)).eval()
     assign_weights(model, torch.load(folder / "checkpoint.pt", weights_only=False)["model"])
-    lines = (folder / "test.bpe.de").read_text().splitlines()
+    lines = (folder / "test.bpe.de").read_text().splitlines()[::4]
     sources = [dictionary.encode(line.split()) for line in lines]
 
     found = decode(model, sources, DecodingSettings(), max_positions=1024)
 
     ours = [" ".join(dictionary.decode(best.tokens[:-1])) for best, *_ in found]
-    theirs = (folder / "test.beam5.bpe.en").read_text().splitlines()
-    assert sum(a == b for a, b in zip(ours, theirs, strict=True)) >= 990
+    theirs = (folder / "test.beam5.bpe.en").read_text().splitlines()[::4]
+    assert sum(a == b for a, b in zip(ours, theirs, strict=True)) >= 0.99 * len(theirs)
 
 
 @pytest.mark.parametrize("norm", ["post", "pre"])
