@@ -1,6 +1,8 @@
 """What all settings share: YAML, frozen types, overrides and clear errors."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self, get_args
 
@@ -31,7 +33,7 @@ def load_yaml(path: Path) -> dict[str, Any]:
         raise MlsctlError(f"{path}: no such file.")
     if path.stat().st_size > MAX_BYTES:
         raise MlsctlError(f"{path} is over the {MAX_BYTES:,} bytes allowed for a YAML file.")
-    content = parse_yaml(path.read_bytes(), str(path))
+    content = deepcopy(_parse_file(path.read_bytes(), str(path)))
     if not isinstance(content, dict | None):
         raise MlsctlError(f"{path} does not hold settings.", "Write one `key: value` a line.")
     return content or {}
@@ -51,6 +53,10 @@ def parse_yaml(text: str | bytes, origin: str) -> Any:
     if len(documents) > 1:
         raise MlsctlError(f"{origin} holds several YAML documents.", "Remove the `---` line.")
     return documents[0] if documents else None
+
+
+# One command reads the same recipes and presets many times, and pyyaml is slow.
+_parse_file = lru_cache(maxsize=64)(parse_yaml)
 
 
 class _RefusedError(MlsctlError):

@@ -99,6 +99,13 @@ class Cli:
         return result.err
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _without_waiting_for_the_disk():
+    """Only a power cut could tell, and the wait is most of what preparing a toy corpus takes."""
+    with mock.patch.object(os, "fsync", lambda _: None):
+        yield
+
+
 @pytest.fixture
 def cli(tmp_path):
     return Cli(tmp_path)

@@ -13,7 +13,6 @@ from mlsctl import progress
 from mlsctl.data.cache import Stage, run_stage
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.layout import FORMS, SPLITS, DatasetPaths, Form, Pair
-from mlsctl.data.overlap import HeldOut, nothing_unseen
 from mlsctl.data.recipe import (
     PairSelection,
     Processing,
@@ -22,7 +21,7 @@ from mlsctl.data.recipe import (
     added_settings,
     stored,
 )
-from mlsctl.data.splits import SplitWriter, corpus_stats
+from mlsctl.data.splits import HeldOut, SplitWriter, corpus_stats, nothing_unseen
 from mlsctl.errors import MlsctlError
 from mlsctl.workspace import Workspace
 

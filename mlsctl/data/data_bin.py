@@ -11,11 +11,10 @@ import numpy as np
 
 from mlsctl.data.cache import run_stage
 from mlsctl.data.corpora import Corpus, find_inputs
-from mlsctl.data.dataset import Dataset, Description, stored_lines
+from mlsctl.data.dataset import Dataset, Description, publish, stored_lines
 from mlsctl.data.dictionary import Dictionary, classify, describe_classes, save_classes
 from mlsctl.data.indexed import IndexedFile, write_indexed
 from mlsctl.data.layout import SIDES, SPLITS, DatasetPaths, Side, Vocab
-from mlsctl.data.publishing import publish
 from mlsctl.data.recipe import Recipe, stored
 from mlsctl.data.splits import SplitWriter
 from mlsctl.data.subwords import SubwordModel, content_keys, subword_class

@@ -1,18 +1,27 @@
 """Prepared datasets: immutable versions side by side, of which one a name is current."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from mlsctl.data.cache import changed_files, has_hash
+from mlsctl.data.cache import changed_files, has_hash, remove_stage
 from mlsctl.data.dictionary import Dictionary, load_classes
 from mlsctl.data.layout import SIDES, DatasetPaths, Form, Side, Vocab
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
-from mlsctl.files import fingerprint, read_json
+from mlsctl.files import (
+    atomic_write,
+    fingerprint,
+    link_or_copy,
+    locked,
+    read_json,
+    remove_folder,
+    remove_partials,
+    write_json,
+)
 from mlsctl.workspace import Workspace, check_name
 
 if TYPE_CHECKING:
@@ -25,7 +34,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-RECORD, CURRENT = "dataset.json", "current.json"
+_RECORD, _CURRENT = "dataset.json", "current.json"
 _VERSION_DIGITS = 8
 
 
@@ -74,15 +83,13 @@ class Dataset(Description):
     @classmethod
     def load(cls, folder: Path) -> Self:
         """The folder's name is a hash of the whole record, so any edit of that is noticed."""
-        from mlsctl.data.publishing import data_sha256  # It needs pydantic.
-
         known = {each.name for each in fields(cls)}
         with suppress(DamagedFileError, TypeError, AttributeError):
-            record = read_json(folder / RECORD)
+            record = read_json(folder / _RECORD)
             dataset = cls(folder=folder, **{key: record[key] for key in record.keys() & known})
             if version_name(record) == folder.name and data_sha256(dataset) == dataset.sha256:
                 return dataset
-        raise _damaged(folder / RECORD)
+        raise _damaged(folder / _RECORD)
 
     def __repr__(self) -> str:
         pairs = ", ".join(f"{count:,} {split}" for split, count in self.pairs.items())
@@ -286,7 +293,7 @@ def versions_in(home: Path) -> list[str]:
 
 def _current(home: Path, versions: list[str]) -> str:
     """The version that was prepared last, or if that is gone, the newest."""
-    chosen = read_json(home / CURRENT).get("version") if (home / CURRENT).exists() else None
+    chosen = read_json(home / _CURRENT).get("version") if (home / _CURRENT).exists() else None
     if chosen in versions:
         return str(chosen)
     return max(versions, key=lambda version: (home / version).stat().st_mtime)
@@ -304,3 +311,76 @@ def _only_name(workspace: Workspace, option: str) -> str:
             f"The workspace has several datasets: {', '.join(names)}.", f"Name one with {option}."
         )
     return names[0]
+
+
+def publish(workspace: Workspace, description: Description, files: Mapping[str, Path]) -> Dataset:
+    """Make it the current version of its name. `files` says where each of its files is now."""
+    record, name = _record(description), description.name
+    folder = workspace.datasets / name / version_of(description)
+    with locked(workspace.lock_file("dataset", name), f"The dataset '{name}'", wait=True):
+        remove_partials(folder.parent)
+        if folder.exists() and not _is_intact(folder):
+            log.warning("%s is damaged, and is made again.", folder)
+            remove_folder(folder)
+        if not folder.exists():
+            _announce_first_version(folder)
+            with atomic_write(folder) as scratch:
+                for file in description.files:
+                    link_or_copy(files[file], scratch / file)
+                write_json(scratch / _RECORD, record)
+        dataset = Dataset.load(folder)
+        _make_current(dataset)
+    return dataset
+
+
+def version_of(description: Description) -> str:
+    return version_name(_record(description))
+
+
+def remove_dataset(workspace: Workspace, dataset: Dataset) -> None:
+    """Delete one version, and the cached stages that no other dataset was made from."""
+    home = dataset.folder.parent
+    with locked(workspace.lock_file("dataset", dataset.name), f"The dataset '{dataset.name}'"):
+        remove_folder(dataset.folder if len(versions_in(home)) > 1 else home)
+        needed = {stage for other in list_datasets(workspace, True) for stage in other.stages}
+        for stage in set(dataset.stages) - needed:
+            remove_stage(workspace, stage)
+
+
+def data_sha256(description: Description) -> str:
+    """The text settings count too: with the same files, they still change scores and input."""
+    from mlsctl.data.text import TextSettings  # It needs pydantic.
+
+    settings = {
+        lang: TextSettings.parse(values).model_dump(exclude_defaults=True)
+        for lang, values in description.text.items()
+    }
+    return fingerprint([description.files, settings])
+
+
+def _record(description: Description) -> dict[str, Any]:
+    """A key with no value is left out, so that a new one changes no version. `recipe` never is."""
+    values = asdict(description).items()
+    kept = {key: value for key, value in values if value is not None or key == "recipe"}
+    return {"sha256": data_sha256(description), **kept}
+
+
+def _announce_first_version(folder: Path) -> None:
+    """Before it is written: a study would not come back to finish a dataset that it can open."""
+    if not versions_in(folder.parent):
+        write_json(folder.with_name(_CURRENT), {"version": folder.name})
+
+
+def _make_current(dataset: Dataset) -> None:
+    path, record = dataset.folder.with_name(_CURRENT), {"version": dataset.version}
+    with suppress(DamagedFileError):
+        if read_json(path) == record:
+            return
+    write_json(path, record)
+
+
+def _is_intact(folder: Path) -> bool:
+    try:
+        return not Dataset.load(folder).damaged_files()
+    except DamagedFileError:
+        return False

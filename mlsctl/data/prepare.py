@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,16 +12,30 @@ from typing import Any
 from mlsctl.data.binarize import binarize, given_models, learn_subwords
 from mlsctl.data.cache import Stage, run_stage
 from mlsctl.data.combine import Combination, check_settings
-from mlsctl.data.corpora import Corpus, InputFile, find_inputs
-from mlsctl.data.dataset import Dataset, Description, dataset_names, open_dataset, versions_in
-from mlsctl.data.layout import SPLITS, DatasetPaths, Pair
-from mlsctl.data.overlap import count_overlap, normalized
-from mlsctl.data.publishing import publish, version_of
+from mlsctl.data.corpora import find_inputs
+from mlsctl.data.dataset import (
+    Dataset,
+    Description,
+    dataset_names,
+    open_dataset,
+    publish,
+    version_of,
+    versions_in,
+)
+from mlsctl.data.layout import DatasetPaths, Pair
 from mlsctl.data.recipe import Recipe, load_recipe, recipe_names, stored
-from mlsctl.data.splits import stored_pairs
+from mlsctl.data.splits import count_overlap, normalized, stored_pairs
 from mlsctl.data.text import check_unknown_rates
 from mlsctl.data.tokenize import tokenize_corpus
-from mlsctl.data.versions import VersionMatcher
+from mlsctl.data.versions import (
+    VersionMatcher,
+    addresses,
+    changed_settings,
+    count_warnings,
+    counts_of,
+    is_original_combination,
+    is_original_corpus,
+)
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.files import fingerprint
 from mlsctl.settings import Overrides, load_preset
@@ -29,77 +43,7 @@ from mlsctl.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-_COUNTED = {
-    "raw": "pairs in the training files",
-    "non_empty": "pairs with text on both sides",
-    "train": "training pairs",
-    "valid": "validation pairs",
-    "test": "test pairs",
-}
-
 Files = dict[str, Path]
-
-
-def counts_of(summary: dict[str, Any], pairs: dict[str, int]) -> dict[str, int]:
-    """What a recipe's `expected` is compared with."""
-    raw = summary["read"]["train"]
-    return {**pairs, "raw": raw, "non_empty": raw - summary["dropped"].get("empty", 0)}
-
-
-def count_warnings(recipe: Recipe, counts: dict[str, int]) -> list[str]:
-    differences = [
-        f"{counts[key]:,} {_COUNTED[key]} (expected {expected:,})"
-        for key, expected in recipe.expected
-        if expected not in (None, counts[key])
-    ]
-    return (
-        [f"The counts differ from the recipe's: {'; '.join(differences)}."] if differences else []
-    )
-
-
-def changed_settings(recipe: Recipe, original: Recipe, summary: dict[str, Any]) -> list[str]:
-    """Dropping the overlap is a change only where there was some."""
-    ours, theirs = recipe.all_settings(), original.all_settings()
-    idle = [] if summary["dropped"].get("overlap") else ["drop_overlap"]
-    return [key for key in ours if ours[key] != theirs[key] and key not in idle]
-
-
-def addresses(recipe: Recipe, original: Recipe | None) -> str | None:
-    """What tells a user's downloads from others of the same name, where no SHA-256 does."""
-    own = {
-        key: [mirror.model_dump(exclude_none=True) for mirror in download.mirrors]
-        for key, download in recipe.used_downloads.items()
-        if not (original and original.downloads.get(key) == download)
-        and not all(mirror.sha256 for mirror in download.mirrors)
-    }
-    return fingerprint(own) if own else None
-
-
-def is_original_corpus(
-    recipe: Recipe, original: Recipe, inputs: dict[str, list[Corpus]], counts: dict[str, int]
-) -> bool:
-    if (recipe.src, recipe.tgt, recipe.limit) != (original.src, original.tgt, original.limit):
-        return False
-    same_parts = all(recipe.splits.get(split) == original.splits.get(split) for split in SPLITS)
-    files = [file for split in SPLITS for corpus in inputs.get(split, []) for file in corpus.files]
-    if same_parts and all(_has_known_checksum(file, original) for file in files):
-        return True
-    expected = {key: count for key, count in original.expected if count}
-    matches = {key for key, count in expected.items() if counts[key] == count}
-    return bool(matches - {"valid", "test"}) and matches >= expected.keys() & {"valid", "test"}
-
-
-def is_original_combination(recipe: Recipe, original: Recipe, members: Sequence[Dataset]) -> bool:
-    same_members = sorted(str(member.recipe) for member in members) == sorted(original.combine)
-    return same_members and recipe.limit == original.limit
-
-
-def _has_known_checksum(file: InputFile, original: Recipe) -> bool:
-    seen = {file.sha256}
-    if file.fetched and file.fetched.verified:
-        seen.update(file.fetched.mirror.checksums.values())
-    mirrors = [mirror for download in original.downloads.values() for mirror in download.mirrors]
-    return any(seen & set(mirror.checksums.values()) for mirror in mirrors)
 
 
 def prepare(

@@ -15,9 +15,15 @@ from mlsctl import progress
 from mlsctl.data.cache import Stage, run_stage
 from mlsctl.data.corpora import Corpus
 from mlsctl.data.layout import SIDES, DatasetPaths, Pair
-from mlsctl.data.overlap import HeldOut, nothing_unseen
 from mlsctl.data.recipe import PairSelection, Recipe, stored
-from mlsctl.data.splits import SplitWriter, corpus_stats, keep_lines, stored_pairs
+from mlsctl.data.splits import (
+    HeldOut,
+    SplitWriter,
+    corpus_stats,
+    keep_lines,
+    nothing_unseen,
+    stored_pairs,
+)
 from mlsctl.data.subwords import SubwordModel
 from mlsctl.data.text import TextProcessor, TextSettings, check_tokenization
 from mlsctl.errors import MlsctlError

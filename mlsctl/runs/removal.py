@@ -3,8 +3,7 @@
 from collections.abc import Container, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from mlsctl.data.dataset import Dataset, dataset_names, list_datasets, open_dataset
-from mlsctl.data.publishing import remove_dataset
+from mlsctl.data.dataset import Dataset, dataset_names, list_datasets, open_dataset, remove_dataset
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.files import finish_removals, locked
 from mlsctl.runs.store import Run, run_names

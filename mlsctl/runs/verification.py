@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mlsctl import progress
-from mlsctl.data.publishing import data_sha256
+from mlsctl.data.dataset import data_sha256
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.base import Score
 from mlsctl.models.weights import load_weights, weights_sha256

@@ -4,6 +4,7 @@ import csv
 import gzip
 import json
 import os
+from contextlib import chdir
 from xml.sax.saxutils import escape
 
 import pytest
@@ -15,6 +16,7 @@ from mlsctl.data.dataset import open_dataset
 from mlsctl.data.prepare import prepare as prepare_from_python
 from mlsctl.data.synthetic import generate_pairs
 from mlsctl.errors import MlsctlError
+from tests.conftest import Cli
 
 PAIRS = [*generate_pairs({"train": 79}, seed=1)["train"], ('[4] Café, "A&B"', "It's <b> A&B.")]
 LANGUAGES = ("--src", "de", "--tgt", "en")
@@ -95,9 +97,14 @@ FORMS = {
 }
 
 
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    with chdir(home := tmp_path_factory.mktemp("clean")):
+        return prepare(Cli(home), "--train", write("clean", PAIRS))
+
+
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_gives_the_clean_files_dataset(cli, tmp_path, form):
-    clean = prepare(cli, "--train", write("clean", PAIRS))
+def test_every_form_gives_the_clean_files_dataset(cli, tmp_path, clean, form):
     assert prepare(cli, "--train", *FORMS[form](tmp_path)).sha256 == clean.sha256
 
 

@@ -8,10 +8,9 @@ import pytest
 
 from mlsctl.data import cache as stage_cache
 from mlsctl.data.cache import run_stage
-from mlsctl.data.dataset import list_datasets, open_dataset
+from mlsctl.data.dataset import list_datasets, open_dataset, remove_dataset
 from mlsctl.data.dictionary import EOS
 from mlsctl.data.prepare import prepare
-from mlsctl.data.publishing import remove_dataset
 from mlsctl.errors import MlsctlError
 from mlsctl.files import file_sha256, read_json, write_json
 from mlsctl.workspace import Workspace

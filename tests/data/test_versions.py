@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from mlsctl.data import binarize
 from mlsctl.data import recipe as processing
 from mlsctl.data import recipe as recipes
 from mlsctl.data.dataset import open_dataset
@@ -140,7 +141,7 @@ def test_a_new_setting_changes_no_version_or_stage_until_it_is_used(cli, monkeyp
     class Recipe(Processing, recipes.Recipe):
         pass
 
-    monkeypatch.setattr(module, "SubwordSettings", Subwords)
+    monkeypatch.setattr(binarize, "SubwordSettings", Subwords)
     monkeypatch.setattr(processing, "Processing", Processing)
     monkeypatch.setattr(recipes, "Recipe", Recipe)
     assert prepare(cli.workspace, "mine.yaml", overrides={"novel": 3}) == before

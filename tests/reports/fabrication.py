@@ -5,8 +5,7 @@ import random
 from dataclasses import dataclass, fields, replace
 from functools import cache, partial
 
-from mlsctl.data.dataset import Description, open_dataset
-from mlsctl.data.publishing import publish
+from mlsctl.data.dataset import Description, open_dataset, publish
 from mlsctl.files import fingerprint, read_json, write_json
 from mlsctl.metrics.calibration import calibration_score
 from mlsctl.metrics.scores import Texts, score_corpus

@@ -6,13 +6,13 @@ from mlsctl.studies.trials import find_corpora, find_trials, is_done, run_trial
 from tests.conftest import QUICK
 
 
-def members_of(workspace, study):
+def trials_of(workspace, study):
     return find_trials(workspace, study, find_corpora(workspace, study))
 
 
 def test_the_shipped_study_trains_convolutional_models_with_snapshots(cli):
     study = load_study("diversity-paper")
-    trials = members_of(cli.workspace, study)
+    trials = trials_of(cli.workspace, study)
     assert {(each.corpus.name, each.preset) for each in trials} == {
         ("wmt17-ende", "fconv-ende"),
         ("wmt17-deen", "fconv-ende"),
@@ -33,7 +33,7 @@ def test_a_finished_run_is_done_only_once_it_is_diagnosed(copy_of_trained, tmp_p
         "  - {variants: MLS, diagnose: {beams: 2, match: false, pronouns: more.yaml}}\n"
     )
     workspace = copy_of_trained.workspace
-    trials = members_of(workspace, load_study(str(tmp_path / "study.yaml")))
+    trials = trials_of(workspace, load_study(str(tmp_path / "study.yaml")))
     plans = {trial.plan.run.name: trial.plan for trial in trials}
     assert {name: is_done(plan) for name, plan in plans.items()} == {"ls": True, "mls": False}
     assert run_trial(plans["mls"]).status == "finished"

@@ -13,7 +13,6 @@ import pytest
 
 from mlsctl.errors import MlsctlError, StoppedError
 from mlsctl.runs.store import list_runs
-from mlsctl.studies import slurm as commands
 from mlsctl.studies import slurm as executor
 from mlsctl.studies.slurm import Resources
 from tests.conftest import QUICK
@@ -273,6 +272,6 @@ def test_a_mistake_in_the_resources_is_explained(values, message):
     ("partition", "expected"), [(None, False), ("cpu", False), ("a100", True), ("cpu,a100", True)]
 )
 def test_gpus_are_looked_for_in_the_chosen_partition(monkeypatch, partition, expected):
-    monkeypatch.setattr(commands, "local_cluster", lambda: "here")
-    monkeypatch.setattr(commands, "_ask", lambda *_: "cpu* (null)\na100 gpu:a100:4(S:0-1)\n")
-    assert commands.has_gpus(partition, "here") == expected
+    monkeypatch.setattr(executor, "local_cluster", lambda: "here")
+    monkeypatch.setattr(executor, "_ask", lambda *_: "cpu* (null)\na100 gpu:a100:4(S:0-1)\n")
+    assert executor.has_gpus(partition, "here") == expected
