@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from mlsctl.metrics.base import Array, Score, value_of
 from mlsctl.metrics.resampling import LEVEL
@@ -26,7 +25,7 @@ class Uncertainty:
         if self.standard_error == 0:
             return float(difference == 0)
         t = abs(difference) / self.standard_error
-        return float(2 * special.stdtr(self.degrees_of_freedom, -t))
+        return 2 * _t_cdf(self.degrees_of_freedom, -t)
 
     def interval(self, difference: float) -> tuple[float, float]:
         reach = _critical_t(self.degrees_of_freedom) * self.standard_error
@@ -81,10 +80,12 @@ def power(effect: float, seeds: int, seed_deviation: float, test_set_deviation: 
         return float(effect != 0)
     freedom = 2 * (seeds - 1) * (variance / from_seeds) ** 2 if from_seeds else math.inf
     shift, critical = abs(effect) / math.sqrt(variance), _critical_t(freedom)
-    return float(special.stdtr(freedom, shift - critical))
+    return _t_cdf(freedom, shift - critical)
 
 
 def _critical_t(degrees_of_freedom: float) -> float:
+    from scipy import special
+
     return float(special.stdtrit(degrees_of_freedom, 1 - LEVEL / 2))
 
 
@@ -101,3 +102,9 @@ def _spread(runs: Sequence[Score]) -> _Spread:
         by_chance=float(influence.var(axis=0, ddof=1).sum()),
         influence=influence.mean(axis=0),
     )
+
+
+def _t_cdf(degrees_of_freedom: float, t: float) -> float:
+    from scipy import special  # Slow to import, and whatever prints a score imports this module.
+
+    return float(special.stdtr(degrees_of_freedom, t))
