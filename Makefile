@@ -31,8 +31,8 @@ reference: .venv/.installed
 results: .venv/.installed
 	$(BIN)/python scripts/write_results.py $(ARGS)
 
-check-wheel:
-	bash scripts/check_wheel.sh $(PYTHON)
+check-wheel: .venv/.installed-dev
+	bash scripts/check_wheel.sh $(BIN)/python
 
 # These take options too, such as ARGS='small decoding --from DIR'. ARGS=--help lists them.
 bench: .venv/.installed-dev
@@ -56,6 +56,6 @@ $(BIN)/python:
 	$(PIP) --editable .
 	touch $@
 
-.venv/.installed-dev: .venv/.installed
+.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable '.[dev]'
-	touch $@
+	touch .venv/.installed $@

@@ -1,18 +1,29 @@
 #!/usr/bin/env bash
-# Build the wheel, install it outside the checkout, and run one epoch of the demo from it.
-# Usage: check_wheel.sh [PYTHON]
+# Build the wheel and install it outside the checkout. From it, run the first example of
+# docs/python.md and the demo, both at toy size.
+# Usage: check_wheel.sh PYTHON, of an environment that has mlsctl's dependencies.
 set -euo pipefail
 
 checkout=$(cd "$(dirname "$0")/.." && pwd)
+python=$1
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
+unset MLSCTL_WORKSPACE PYTHONPATH PYTHONDONTWRITEBYTECODE
 
-"${1:-python3}" -m venv "$scratch/venv"
-pip=("$scratch/venv/bin/python" -m pip --quiet)
-"${pip[@]}" wheel --no-deps --wheel-dir "$scratch" "$checkout"
-"${pip[@]}" install --no-compile --constraint "$checkout/constraints.txt" "$scratch"/mlsctl-*.whl
+"$python" -m venv --without-pip "$scratch/venv"
+"$python" -m pip --quiet wheel --no-deps --wheel-dir "$scratch" "$checkout"
+"$python" "$checkout/scripts/link_dependencies.py" "$scratch"/venv/lib/*/site-packages
+"$python" -m pip --quiet --python "$scratch/venv" install --no-index "$scratch"/mlsctl-*.whl
 
 cd "$scratch"
-# Nothing is compiled yet, and each of the demo's processes would compile torch again.
-env -u MLSCTL_WORKSPACE -u PYTHONDONTWRITEBYTECODE venv/bin/mlsctl demo --set epochs=1
+model='encoder_layers=1, decoder_layers=1, width=32, ffn_width=32, warmup=5, epochs=2, average=2'
+toy="merges=200, generate=dict(train=400, valid=20, test=30), training=dict(demo=dict($model, max_len_b=10))"
+awk '/^```$/ {exit} found; /^```python$/ {found = 1}' "$checkout/docs/python.md" |
+    sed "s/\"multi30k-deen\", merges=4000/\"demo\", $toy/" >example.py
+grep --quiet '"demo"' example.py # Or else it would download a corpus.
+MLSCTL_WORKSPACE=mlsctl-demo venv/bin/python example.py | tee printed.txt
+grep --quiet MLS printed.txt
+
+# It finds that dataset, and two of its five runs.
+venv/bin/mlsctl demo
 test -s mlsctl-demo/studies/demo/report.html
