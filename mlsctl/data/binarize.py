@@ -62,7 +62,8 @@ def learn_subwords(
         return {"merges": dict(zip(SIDES, sizes, strict=True))}
 
     added = added_settings(recipe, SubwordSettings)
-    key = content_keys(given) or [text.hashes("words."), recipe.merges, recipe.joint_bpe, *added]
+    learned_from = [text.hashes("words."), recipe.merges, recipe.joint_bpe, *added]
+    key = content_keys(given) or learned_from
     return run_stage(workspace, "codes", [languages, key], build)
 
 
