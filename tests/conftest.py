@@ -1,5 +1,6 @@
 """Fixtures for every test: a private workspace, the real command line, and the real corpora."""
 
+import gc
 import io
 import json
 import os
@@ -8,11 +9,13 @@ import shutil
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from unittest import mock
 
 import pytest
 from hypothesis import settings
+from typer.main import get_command
 
 from mlsctl.cli.main import main
 from mlsctl.workspace import Workspace
@@ -32,6 +35,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 CORPORA = Path(os.environ.get("MLSCTL_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data")
+
+# Typer builds all the commands at every call, which takes longer than most of them do.
+_get_command_once = cache(get_command)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection walks all that torch and SciPy made on import.
 
 
 def sets(*assignments):
@@ -79,6 +89,7 @@ class Cli:
         with (
             mock.patch.dict(os.environ, self.env),
             mock.patch.object(sys, "stdin", source),
+            mock.patch("typer.main.get_command", _get_command_once),
             redirect_stdout(out),
             redirect_stderr(err),
             pytest.raises(SystemExit) as ending,
