@@ -18,7 +18,7 @@ from tests.conftest import QUICK, sets
 
 README = Path(__file__).parents[1] / "README.md"
 PAIRS = generate_pairs({"train": 300}, seed=1)["train"]
-TINY = [*QUICK[1::2], "batch_tokens=512", "accumulate=1", "max_updates=3", "device=cpu"]
+TINY = [*QUICK[1::2], "batch_tokens=512", "accumulate=1", "max_updates=1", "beam=1", "device=cpu"]
 
 AS_WRITTEN = {"--help", "--version", "doctor", "recipes", "runs"}
 ON_RUNS = {"compare", "diagnose", "evaluate", "export", "rerun", "show", "translate", "verify"}
@@ -154,7 +154,10 @@ def offline(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_every_command_of_the_readme_works(copy_of_trained, offline):
+def test_every_command_of_the_readme_works(copy_of_trained, offline, monkeypatch):
+    monkeypatch.setattr("mlsctl.studies.local.executor.available_cores", lambda: 1)
+    monkeypatch.setattr("mlsctl.runs.diagnosis.settings.TEMPERATURES", (0.0, 1.0))
+    monkeypatch.setattr("mlsctl.runs.diagnosis.settings.BEAMS", (5,))
     commands = list(commands_in(README.read_text()))
     assert {"prepare", "train", "report"} <= {arguments[0] for arguments in commands}
     reader = Reader(copy_of_trained)

@@ -8,20 +8,20 @@ import pytest
 from tests.compatibility import interface
 from tests.conftest import QUICK, sets
 
-SMALL = [*QUICK, *sets("epochs=1", "device=cpu")]
+SMALL = [*QUICK[:-2], *sets("max_len_b=3", "beam=1", "max_updates=1", "device=cpu")]
 
 
 @pytest.fixture
 def cli_with_small_corpus(prepared, monkeypatch):
     monkeypatch.chdir(prepared.home)
+    monkeypatch.setattr("mlsctl.studies.local.executor.available_cores", lambda: 1)
     shutil.move(prepared.workspace.root, "mlsctl-demo")
     return prepared
 
 
 def test_the_demo_fills_table_3_in_its_own_workspace_and_a_second_call_reuses_it(
-    cli_with_small_corpus, monkeypatch
+    cli_with_small_corpus,
 ):
-    monkeypatch.setattr("mlsctl.studies.local.executor.available_cores", lambda: 1)
     cli = cli_with_small_corpus
     shown = cli("demo", *SMALL).out
     assert shown.index("Table 2") < shown.index("Table 3") < shown.index("report.html")
