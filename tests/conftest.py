@@ -22,6 +22,7 @@ from mlsctl.workspace import Workspace
 
 # Test files run side by side, one to a core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # A test of two threads must not spin on one.
 
 # Tests expect the CPU's results, here and in every process that they start.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
