@@ -1,28 +1,48 @@
 """Fixtures for every test: a private workspace, the real command line, and the real corpora."""
 
+import gc
 import io
 import json
 import os
+import runpy
 import shutil
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from unittest import mock
 
 import pytest
 from hypothesis import settings
+from typer.main import get_command
 
 from mlsctl.cli.main import main
 from mlsctl.workspace import Workspace
 
 # Test files run side by side, one to a core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # A test of two threads must not spin on one.
+
+# Tests expect the CPU's results, here and in every process that they start.
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+WITHOUT_MPS = Path(__file__).parent / "without_mps"
+if sys.platform == "darwin":
+    runpy.run_path(str(WITHOUT_MPS / "sitecustomize.py"))
+    _paths = [str(WITHOUT_MPS), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _paths))
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
 CORPORA = Path(os.environ.get("MLSCTL_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data")
+
+# Typer builds all the commands at every call, which takes longer than most of them do.
+_get_command_once = cache(get_command)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection walks all that torch and SciPy made on import.
 
 
 def sets(*assignments):
@@ -33,6 +53,8 @@ def sets(*assignments):
 QUICK = sets(
     "encoder_layers=1", "decoder_layers=1", "width=32", "ffn_width=32", "warmup=10", "max_len_b=20"
 )
+# For tests of training, where decoding would take most of the time.
+GREEDY = sets("beam=1")
 
 
 @dataclass
@@ -68,6 +90,7 @@ class Cli:
         with (
             mock.patch.dict(os.environ, self.env),
             mock.patch.object(sys, "stdin", source),
+            mock.patch("typer.main.get_command", _get_command_once),
             redirect_stdout(out),
             redirect_stderr(err),
             pytest.raises(SystemExit) as ending,
@@ -88,9 +111,22 @@ class Cli:
         return result.err
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _without_waiting_for_the_disk():
+    """Only a power cut could tell, and the wait is most of what preparing a toy corpus takes."""
+    with mock.patch.object(os, "fsync", lambda _: None):
+        yield
+
+
 @pytest.fixture
 def cli(tmp_path):
     return Cli(tmp_path)
+
+
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """Figures are built from their data but not rendered, which is most of a page's time."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, to, **__: to.write(b"<svg/>"))
 
 
 @pytest.fixture(scope="session")

@@ -20,6 +20,7 @@ from mlsctl.cli.app import (
 from mlsctl.cli.options import CheckpointOption
 from mlsctl.cli.output import print_json, print_line
 from mlsctl.errors import MlsctlError
+from mlsctl.processes import tune_allocator
 from mlsctl.workspace import Workspace
 
 
@@ -82,10 +83,10 @@ def import_(
     from mlsctl.data.data_bin import DataBin
     from mlsctl.data.dataset import open_dataset
     from mlsctl.data.text import TextSettings
-    from mlsctl.settings import user_layer
+    from mlsctl.settings import command_line_overrides
 
     workspace = Workspace.default()
-    text = user_layer(
+    text = command_line_overrides(
         None, assignments or [], tokenized=tokenized or None, lowercase=lowercase or None
     )
     references = {split: prefix for split, prefix in (("valid", valid), ("test", test)) if prefix}
@@ -105,6 +106,7 @@ def import_(
     from mlsctl.runs.importing import import_checkpoint
 
     variant = {"smoothing": smoothing, "alpha": alpha, "betas": betas}
+    tune_allocator()
     run = import_checkpoint(
         workspace, checkpoint, trained_on, name=name, variant=variant, device=device
     )

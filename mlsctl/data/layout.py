@@ -17,7 +17,7 @@ VOCABS: tuple[Vocab, Vocab] = ("shared", "separate")
 
 
 @dataclass(frozen=True)
-class Layout:
+class DatasetPaths:
     """The paths inside a dataset's folder, or that of a stage which makes some of them."""
 
     folder: Path
@@ -32,9 +32,6 @@ class Layout:
 
     def word_counts(self, side: Side) -> Path:
         return self.folder / f"words.{self.lang(side)}"
-
-    def codes(self, side: Side) -> Path:
-        return self.folder / f"codes.{self.lang(side)}"
 
     def dictionary(self, vocab: Vocab, side: Side) -> Path:
         return self.folder / vocab / f"dict.{self.lang(side)}.txt"

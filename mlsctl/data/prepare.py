@@ -2,27 +2,40 @@
 
 import json
 import logging
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mlsctl.data.binarize import binarize
+from mlsctl.data.binarize import binarize, given_models, learn_subwords
 from mlsctl.data.cache import Stage, run_stage
 from mlsctl.data.combine import Combination, check_settings
-from mlsctl.data.corpora import Corpus, InputFile, find_inputs
-from mlsctl.data.dataset import Dataset, Description, dataset_names, open_dataset, versions_in
-from mlsctl.data.layout import SPLITS, Layout, Pair
-from mlsctl.data.overlap import count_overlap, normalized
-from mlsctl.data.publishing import publish, version_of
+from mlsctl.data.corpora import find_inputs
+from mlsctl.data.dataset import (
+    Dataset,
+    Description,
+    dataset_names,
+    open_dataset,
+    publish,
+    version_of,
+    versions_in,
+)
+from mlsctl.data.layout import DatasetPaths, Pair
 from mlsctl.data.recipe import Recipe, load_recipe, recipe_names, stored
-from mlsctl.data.splits import stored_pairs
-from mlsctl.data.subwords import given_codes, make_codes
+from mlsctl.data.splits import count_overlap, normalized, stored_pairs
 from mlsctl.data.text import check_unknown_rates
 from mlsctl.data.tokenize import tokenize_corpus
-from mlsctl.data.versions import VersionMatcher
+from mlsctl.data.versions import (
+    VersionMatcher,
+    addresses,
+    changed_settings,
+    count_warnings,
+    counts_of,
+    is_original_combination,
+    is_original_corpus,
+)
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.files import fingerprint
 from mlsctl.settings import Overrides, load_preset
@@ -30,77 +43,7 @@ from mlsctl.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-_COUNTED = {
-    "raw": "pairs in the training files",
-    "non_empty": "pairs with text on both sides",
-    "train": "training pairs",
-    "valid": "validation pairs",
-    "test": "test pairs",
-}
-
 Files = dict[str, Path]
-
-
-def counts_of(summary: dict[str, Any], pairs: dict[str, int]) -> dict[str, int]:
-    """What a recipe's `expected` is compared with."""
-    raw = summary["read"]["train"]
-    return {**pairs, "raw": raw, "non_empty": raw - summary["dropped"].get("empty", 0)}
-
-
-def count_warnings(recipe: Recipe, counts: dict[str, int]) -> list[str]:
-    differences = [
-        f"{counts[key]:,} {_COUNTED[key]} (expected {expected:,})"
-        for key, expected in recipe.expected
-        if expected not in (None, counts[key])
-    ]
-    return (
-        [f"The counts differ from the recipe's: {'; '.join(differences)}."] if differences else []
-    )
-
-
-def changed_settings(recipe: Recipe, original: Recipe, summary: dict[str, Any]) -> list[str]:
-    """Dropping the overlap is a change only where there was some."""
-    ours, theirs = recipe.all_settings(), original.all_settings()
-    idle = [] if summary["dropped"].get("overlap") else ["drop_overlap"]
-    return [key for key in ours if ours[key] != theirs[key] and key not in idle]
-
-
-def addresses(recipe: Recipe, original: Recipe | None) -> str | None:
-    """What tells a user's downloads from others of the same name, where no SHA-256 does."""
-    own = {
-        key: [mirror.model_dump(exclude_none=True) for mirror in download.mirrors]
-        for key, download in recipe.used_downloads.items()
-        if not (original and original.downloads.get(key) == download)
-        and not all(mirror.sha256 for mirror in download.mirrors)
-    }
-    return fingerprint(own) if own else None
-
-
-def is_original_corpus(
-    recipe: Recipe, original: Recipe, inputs: dict[str, list[Corpus]], counts: dict[str, int]
-) -> bool:
-    if (recipe.src, recipe.tgt, recipe.limit) != (original.src, original.tgt, original.limit):
-        return False
-    same_parts = all(recipe.splits.get(split) == original.splits.get(split) for split in SPLITS)
-    files = [file for split in SPLITS for corpus in inputs.get(split, []) for file in corpus.files]
-    if same_parts and all(_has_known_checksum(file, original) for file in files):
-        return True
-    expected = {key: count for key, count in original.expected if count}
-    matches = {key for key, count in expected.items() if counts[key] == count}
-    return bool(matches - {"valid", "test"}) and matches >= expected.keys() & {"valid", "test"}
-
-
-def is_original_combination(recipe: Recipe, original: Recipe, members: Sequence[Dataset]) -> bool:
-    same_members = sorted(str(member.recipe) for member in members) == sorted(original.combine)
-    return same_members and recipe.limit == original.limit
-
-
-def _has_known_checksum(file: InputFile, original: Recipe) -> bool:
-    seen = {file.sha256}
-    if file.fetched and file.fetched.verified:
-        seen.update(file.fetched.mirror.checksums.values())
-    mirrors = [mirror for download in original.downloads.values() for mirror in download.mirrors]
-    return any(seen & set(mirror.checksums.values()) for mirror in mirrors)
 
 
 def prepare(
@@ -210,7 +153,9 @@ def _from_corpus(
     inputs = find_inputs(recipe, folder)
     text = tokenize_corpus(workspace, recipe, inputs)
     settings = {lang: stored(recipe.text_settings(lang)) for lang in languages}
-    description, files = _finish(workspace, recipe, text, Layout(text.folder, *languages), settings)
+    description, files = _finish(
+        workspace, recipe, text, DatasetPaths(text.folder, *languages), settings
+    )
     counts = counts_of(description.summary, description.pairs)
     changed = changed_settings(recipe, original, description.summary) if original else []
     return replace(
@@ -238,7 +183,7 @@ def _check_early(recipe: Recipe) -> None:
     if others := sorted(recipe.languages.keys() - languages):
         cause = f"The setting 'languages' names '{others[0]}', which the corpus does not have."
         raise MlsctlError(cause, suggest(others[0], languages))
-    given_codes(recipe, languages)
+    given_models(recipe, languages)
 
 
 def _from_datasets(
@@ -248,7 +193,7 @@ def _from_datasets(
     members = [_member(workspace, ref, folder) for ref in recipe.combine]
     combination = Combination(recipe, members)
     text = combination.join(workspace)
-    layout = Layout(text.folder, combination.src, combination.tgt)
+    layout = DatasetPaths(text.folder, combination.src, combination.tgt)
     description, files = _finish(workspace, recipe, text, layout, combination.text_settings())
     is_other = original and not is_original_combination(recipe, original, members)
     changed = changed_settings(recipe, original, description.summary) if original else []
@@ -275,14 +220,14 @@ def _finish(
     workspace: Workspace,
     recipe: Recipe,
     text: Stage,
-    layout: Layout,
+    layout: DatasetPaths,
     text_settings: dict[str, dict[str, Any]],
 ) -> tuple[Description, Files]:
     """Run the stages that follow tokenising, and describe their result."""
     _warn(text.facts["warnings"])  # Now, as they may explain why a later stage fails.
-    codes = make_codes(workspace, text, layout, recipe)
-    ids = binarize(workspace, text, layout, codes, recipe)
-    contents = [(text, text.hashes("text/")), (codes, codes.files), (ids, ids.files)]
+    models = learn_subwords(workspace, text, layout, recipe)
+    ids = binarize(workspace, text, layout, models, recipe)
+    contents = [(text, text.hashes("text/")), (models, models.files), (ids, ids.files)]
     overlap = text.facts["overlap"]
     if recipe.base or recipe.drop_overlap:  # For other datasets, the first count is in the version.
         counted = _count_overlap(workspace, text, ids, layout)
@@ -292,7 +237,7 @@ def _finish(
         "read": text.facts["read"],
         "dropped": text.facts["dropped"] | ids.facts["dropped"],
         "overlap": overlap,
-        "merges": codes.facts["merges"],
+        "merges": models.facts["merges"],
         **{key: ids.facts[key] for key in ("tokens", "dictionaries", "unknown_rate")},
     }
     pairs = {split: ids.facts["pairs"][split] for split in text.facts["pairs"]}
@@ -320,7 +265,7 @@ def _finish(
     return description, {name: stage.folder / name for stage, hashes in contents for name in hashes}
 
 
-def _count_overlap(workspace: Workspace, text: Stage, ids: Stage, layout: Layout) -> Stage:
+def _count_overlap(workspace: Workspace, text: Stage, ids: Stage, layout: DatasetPaths) -> Stage:
     """In the text as the last stage's cleaning left it, and however a sentence is written."""
 
     def pairs(split: str) -> Iterator[Pair]:

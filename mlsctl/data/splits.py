@@ -1,7 +1,9 @@
-"""The tokenised text of splits: writing, reading and filtering it, and its statistics."""
+"""The tokenised text of splits: its files, its statistics, and what splits have in common."""
 
+import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import compress
@@ -10,21 +12,24 @@ from typing import Any, TextIO
 
 from mlsctl import progress
 from mlsctl.data.dataset import stored_lines
-from mlsctl.data.layout import SIDES, Form, Layout, Pair, Side
-from mlsctl.data.overlap import count_overlap
+from mlsctl.data.layout import SIDES, DatasetPaths, Form, Pair, Side
 from mlsctl.data.text import CEDILLA_LETTERS, COMMA_LETTERS
+from mlsctl.errors import MlsctlError
 from mlsctl.files import atomic_write
 from mlsctl.processes import map_all
 
 _BLOCK_BYTES = 1 << 20
-
 _LARGE_BYTES = 1_000_000
+
+_ENTITY = re.compile(r"&(?:apos|quot|amp|lt|gt|#91|#93|#124);", re.IGNORECASE)
+_IGNORED_CATEGORIES = ("P", "Z", "C", "Sk")  # punctuation, spaces, controls, accents used as quotes
+_CEDILLAS = str.maketrans(CEDILLA_LETTERS, COMMA_LETTERS)
 
 
 class SplitWriter(ExitStack):
     """Writes one form of both sides of a split, and counts its pairs."""
 
-    def __init__(self, layout: Layout, split: str, form: Form = "tokenized") -> None:
+    def __init__(self, layout: DatasetPaths, split: str, form: Form = "tokenized") -> None:
         super().__init__()
         self._source, self._target = (self._open(layout.text(split, side, form)) for side in SIDES)
         self.pairs = 0
@@ -43,7 +48,7 @@ class SplitWriter(ExitStack):
         return self.enter_context(path.open("w", encoding="utf-8", newline="\n"))
 
 
-def stored_pairs(layout: Layout, split: str, form: Form = "tokenized") -> Iterator[Pair]:
+def stored_pairs(layout: DatasetPaths, split: str, form: Form = "tokenized") -> Iterator[Pair]:
     source, target = (stored_lines(layout.text(split, side, form)) for side in SIDES)
     return zip(source, target, strict=True)
 
@@ -60,7 +65,7 @@ def keep_lines(source: Path, destination: Path, keep: Iterable[int]) -> None:
         new.writelines(compress(old, keep))
 
 
-def corpus_stats(layout: Layout, splits: Sequence[str]) -> dict[str, Any]:
+def corpus_stats(layout: DatasetPaths, splits: Sequence[str]) -> dict[str, Any]:
     """Write each side's word counts, and compare the training text with the other splits."""
     scored = [split for split in splits if split != "train"]
     held_out = {split: list(stored_pairs(layout, split)) for split in scored}
@@ -72,7 +77,7 @@ def corpus_stats(layout: Layout, splits: Sequence[str]) -> dict[str, Any]:
         }
 
 
-def is_large(layout: Layout) -> bool:
+def is_large(layout: DatasetPaths) -> bool:
     """Whether the two languages are worth a process each."""
     return layout.text("train", "source").stat().st_size > _LARGE_BYTES
 
@@ -81,7 +86,7 @@ def read_word_counts(path: Path) -> Counter[str]:
     return Counter({word: int(count) for word, count in map(str.split, stored_lines(path))})
 
 
-def _count_words(layout: Layout, side: Side) -> None:
+def _count_words(layout: DatasetPaths, side: Side) -> None:
     counts: Counter[bytes] = Counter()
     for block in blocks_of_lines(layout.text("train", side)):
         counts.update(block.split())
@@ -89,7 +94,7 @@ def _count_words(layout: Layout, side: Side) -> None:
         file.writelines(b"%s %d\n" % entry for entry in counts.items())
 
 
-def _cedilla_warning(layout: Layout, side: Side, splits: Sequence[str]) -> list[str]:
+def _cedilla_warning(layout: DatasetPaths, side: Side, splits: Sequence[str]) -> list[str]:
     """Romanian has two spellings of two letters, and a model knows only the one that it saw."""
     for split in reversed(splits):
         scored = _spellings(Counter(stored_lines(layout.text(split, side))))
@@ -109,3 +114,71 @@ def _spellings(counts: Counter[str]) -> str:
         for letters in (CEDILLA_LETTERS, COMMA_LETTERS)
     )
     return "ş ţ (cedilla)" if cedillas > commas else "ș ț (comma)" if commas else ""
+
+
+class _Folding(dict[int, str]):
+    """A table for `str.translate` that is filled as characters are met."""
+
+    def __missing__(self, code: int) -> str:
+        letter = chr(code)
+        ignored = letter in "<>|" or unicodedata.category(letter).startswith(_IGNORED_CATEGORIES)
+        plain = "" if ignored else unicodedata.normalize("NFKC", letter)
+        self[code] = plain.translate(_CEDILLAS).casefold()
+        return self[code]
+
+
+_FOLDING = _Folding()
+
+
+def normalized(sentence: str) -> str:
+    """What all tokenisations of a sentence share: no case, spaces, punctuation or entities."""
+    return _ENTITY.sub("", sentence).translate(_FOLDING) or sentence.replace(" ", "")
+
+
+class HeldOut:
+    """Pairs that must not be trained on, known however they are written."""
+
+    def __init__(self, pairs: Iterable[Pair]) -> None:
+        self._targets: dict[str, set[str]] = {}
+        for source, target in pairs:
+            self._targets.setdefault(normalized(source), set()).add(normalized(target))
+
+    def __contains__(self, pair: Pair) -> bool:
+        targets = self._targets.get(normalized(pair[0])) if self._targets else None
+        return targets is not None and normalized(pair[1]) in targets
+
+    def unseen(self, train: Iterable[Pair]) -> bytes:
+        """A flag for each training pair, set unless it is one of these."""
+        return bytes(pair not in self for pair in train)
+
+
+def nothing_unseen(whose: str = "") -> MlsctlError:
+    return MlsctlError(
+        f"Every training pair{whose} is also in a validation or test set, so none is left.",
+        "Give other files, or to train on the test pairs, add --set drop_overlap=false.",
+    )
+
+
+def count_overlap(
+    train: Iterable[Pair], splits: Mapping[str, Sequence[Pair]], key: Callable[[str], str] = str
+) -> dict[str, dict[str, int]]:
+    """For each split, how many of its pairs, and of its source sentences, training has too.
+
+    Sentences with an equal `key` count as the same.
+    """
+    keyed = {name: [(key(src), key(tgt)) for src, tgt in pairs] for name, pairs in splits.items()}
+    scored = {pair for pairs in keyed.values() for pair in pairs}
+    sources = {source for source, _ in scored}
+    seen_pairs, seen_sources = set(), set()
+    for source, target in train:
+        if (source_key := key(source)) in sources:
+            seen_sources.add(source_key)
+            if (pair := (source_key, key(target))) in scored:
+                seen_pairs.add(pair)
+    return {
+        split: {
+            "pairs": sum(pair in seen_pairs for pair in pairs),
+            "sources": sum(source in seen_sources for source, _ in pairs),
+        }
+        for split, pairs in keyed.items()
+    }

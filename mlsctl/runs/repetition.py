@@ -10,14 +10,12 @@ from mlsctl.errors import DamagedFileError, MlsctlError
 from mlsctl.runs.environment import Change, changes_between, recorded_runtime
 from mlsctl.runs.plan import Plan, check_name_is_free
 from mlsctl.runs.records import Attempt
-from mlsctl.runs.store import Run
-from mlsctl.runs.summary import summarize
+from mlsctl.runs.store import Run, summarize
 from mlsctl.runs.train import train
 from mlsctl.runs.translator import check_record
 from mlsctl.runs.verification import data_problems
-from mlsctl.training.checkpoints import Checkpoints
+from mlsctl.training.checkpoints import Checkpoints, final_micro_batch_tokens
 from mlsctl.training.settings import Runtime, TrainingSettings
-from mlsctl.training.trainer import final_micro_batch_tokens
 from mlsctl.workspace import check_name
 
 log = logging.getLogger(__name__)
@@ -27,6 +25,10 @@ log = logging.getLogger(__name__)
 class Repetition:
     original: Run
     repeat: Run
+
+    def __repr__(self) -> str:
+        weights = "identical" if self.identical else "different"
+        return f"<Repetition {self.repeat.name} of {self.original.name}: {weights} weights>"
 
     @property
     def identical(self) -> bool:
@@ -103,14 +105,14 @@ def _check_can_repeat(run: Run) -> None:
     check_record(run)
 
 
-def _runtime(sittings: list[Attempt], overrides: Mapping[str, Any]) -> Runtime:
+def _runtime(attempts: list[Attempt], overrides: Mapping[str, Any]) -> Runtime:
     for key in overrides:
         if key in TrainingSettings.model_fields or key in DecodingSettings.model_fields:
             raise MlsctlError(
                 f"With another '{key}' it would not be a repeat.", "Use `mlsctl train` for that."
             )
     asked = Runtime.parse(overrides).model_dump(exclude_unset=True)
-    recorded = recorded_runtime(sittings[-1], asked.get("device")) if sittings else {}
+    recorded = recorded_runtime(attempts[-1], asked.get("device")) if attempts else {}
     return Runtime.parse(recorded | asked)
 
 

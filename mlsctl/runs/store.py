@@ -43,6 +43,13 @@ class Run:
     name: str
     _lock_holders: set[int] = field(default_factory=set, init=False, compare=False, repr=False)
 
+    def __repr__(self) -> str:
+        with suppress(MlsctlError, OSError):
+            return (
+                f"<Run {self.name}: {self.record.label} on {self.record.data.ref}, {self.status}>"
+            )
+        return f"<Run {self.name}>"
+
     @cached_property
     def folder(self) -> Path:
         return self.workspace.runs / self.name
@@ -57,8 +64,7 @@ class Run:
 
     @cached_property
     def record(self) -> RunRecord:
-        fields = read_record(self.folder / RECORD_FILE, RunRecord)
-        return RunRecord(data=DataRecord(**fields.pop("data")), **fields)
+        return read_record(self.folder / RECORD_FILE, RunRecord)
 
     @cached_property
     def settings(self) -> "TrainingSettings":
@@ -70,7 +76,7 @@ class Run:
     def outcome(self) -> Outcome:
         """Read afresh each time, since another process may be training the run."""
         path = self.folder / OUTCOME_FILE
-        return Outcome(**read_record(path, Outcome)) if path.exists() else Outcome()
+        return read_record(path, Outcome) if path.exists() else Outcome()
 
     @property
     def status(self) -> Status:
@@ -214,3 +220,52 @@ def find_runs(workspace: Workspace, pattern: str) -> list[Run]:
             cause = f"No run matches '{pattern}' in {workspace.root}."
             raise MlsctlError(cause, "`mlsctl runs` lists them. A pattern must fit a whole name.")
     return [find_run(workspace, pattern)]
+
+
+def summarize(run: Run) -> dict[str, Any]:
+    """A run as JSON: what it is and how it went. The scores are its reported test scores."""
+    record, outcome = run.record, dict(vars(run.outcome))
+    test_key = outcome.pop("reported").get("test")
+    variant = {
+        key: record.settings[key] for key in ("smoothing", "alpha", "betas", "vocab", "seed")
+    }
+    return {
+        "name": run.name,
+        "label": record.label,
+        "data": record.data.name,
+        "data_version": record.data.version,
+        "preset": record.preset,
+        "engine": record.settings["engine"],
+        **variant,
+        "created": record.created,
+        **outcome,
+        "status": run.status if outcome["status"] == "running" else outcome["status"],
+        **(_summary_scores(run, test_key) if test_key else {}),
+    }
+
+
+def describe(run: Run) -> dict[str, Any]:
+    """The summary, with everything else that the run's folder records."""
+    reported = run.outcome.reported.values()
+    return summarize(run) | {
+        "overlap": run.overlap("test"),
+        "id": run.record.id,
+        "continues": run.record.continues,
+        "imported_from": run.record.imported_from,
+        "settings": run.record.settings,
+        "validation": [asdict(row) for row in run.history.validations()],
+        "evaluations": [
+            evaluation.to_json() | {"reported": evaluation.key in reported}
+            for evaluation in run.evaluations()
+        ],
+        "environment": run.attempts(),
+    }
+
+
+def _summary_scores(run: Run, key: str) -> dict[str, float | None]:
+    try:
+        evaluation = run.evaluation(key)
+        return {**evaluation.values, "reached_limit": evaluation.count_at_limit}
+    except (MlsctlError, OSError) as error:
+        log.warning("%s", error)
+        return {}

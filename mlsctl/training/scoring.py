@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
 
-from mlsctl.data.bpe import join_subwords
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.layout import Vocab
 from mlsctl.data.text import TextProcessor
@@ -13,18 +12,18 @@ from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics import calibration
 from mlsctl.metrics.base import Score, signature_fields, unknown_signature
-from mlsctl.metrics.scores import Scorer, Texts, given_tokens, score_as_signed
+from mlsctl.metrics.scores import Texts, given_tokens, score_as_signed, score_corpus
 
 if TYPE_CHECKING:
     from mlsctl.models.base import TranslationModel
-    from mlsctl.training.job import Job
+    from mlsctl.training.settings import TrainingSettings
 
 # Fixed, because it helps to decide the weights. The limit keeps early epochs from rambling.
 _VALIDATION_DECODING = DecodingSettings(beam=5, max_len_a=1.2, max_len_b=10)
 
 
 class Translated(Protocol):
-    """What scoring reads of a translation. `log_probs` ends with that of the end of sentence."""
+    """What scoring reads of a translation. `log_probs` ends with that of EOS."""
 
     @property
     def text(self) -> str: ...
@@ -53,8 +52,22 @@ def score_translations(
 ) -> dict[str, Score]:
     """Every metric, by today's definitions."""
     references = reference_texts(dataset, split)
-    scores = _scorer(dataset, split, references).score(_texts(translations))
-    if dataset.codes("target"):
+    processor = dataset.processor("target", split=split)
+    came_tokenized = bool(processor.settings.tokenized)
+    if not came_tokenized and _reproduces(processor, references):
+        tokenizer = processor.tokenizer_signature
+    else:
+        tokenizer = given_tokens(references.tokenized, dataset.lowercase)
+    scores = score_corpus(
+        _texts(translations),
+        [references],
+        lang=dataset.tgt,
+        lowercase=dataset.lowercase,
+        tokenizer=tokenizer,
+        detokenized_references=came_tokenized,
+        detokenizer=processor.detokenizer_signature if came_tokenized else None,
+    )
+    if dataset.subword_model("target").file:
         scores["ece"] = _calibration(dataset, translations, references, dataset.lowercase)
     return scores
 
@@ -77,26 +90,12 @@ def scores_as_stored(
     return scores
 
 
-def _scorer(dataset: Dataset, split: str, references: Texts) -> Scorer:
-    processor = dataset.processor("target", split=split)
-    came_tokenized = bool(processor.settings.tokenized)
-    return Scorer(
-        [references],
-        lang=dataset.tgt,
-        lowercase=dataset.lowercase,
-        tokenizer=processor.tokenizer_signature
-        if not came_tokenized and _reproduces(processor, references)
-        else given_tokens(references.tokenized, dataset.lowercase),
-        detokenized_references=came_tokenized,
-        detokenizer=processor.detokenizer_signature if came_tokenized else None,
-    )
-
-
-def validation_bleu(model: "TranslationModel", job: "Job") -> float:
+def validation_bleu(
+    model: "TranslationModel", dataset: Dataset, settings: "TrainingSettings"
+) -> float:
     """sacreBLEU, as it is reported for a test set. `model` must be in evaluation mode."""
-    from mlsctl.decoding.decode import decode, written_tokens
+    from mlsctl.decoding.decode import decode
 
-    dataset, settings = job.dataset, job.settings
     found = decode(
         model,
         source_ids(dataset, "valid", settings.vocab),
@@ -105,16 +104,18 @@ def validation_bleu(model: "TranslationModel", job: "Job") -> float:
         description="Validating",
     )
     _, dictionary = dataset.dictionaries(settings.vocab)
-    tokenized = [join_subwords(dictionary.decode(written_tokens(best)[0])) for best, *_ in found]
-    plain = list(map(dataset.processor("target").detokenize, tokenized))
-    scorer = Scorer(
+    subwords = dataset.subword_model("target")
+    tokenized = [subwords.join(dictionary.decode(best.written()[0])) for best, *_ in found]
+    plain = list(map(subwords.detokenize, tokenized))
+    scores = score_corpus(
+        Texts(plain, tokenized),
         [reference_texts(dataset, "valid")],
         lang=dataset.tgt,
         lowercase=dataset.lowercase,
         tokenizer="",
         metrics=["bleu"],
     )
-    return scorer.score(Texts(plain, tokenized))["bleu"].value
+    return scores["bleu"].value
 
 
 def _texts(translations: Sequence[Translated]) -> Texts:
@@ -132,7 +133,7 @@ def _reproduces(processor: TextProcessor, references: Texts) -> bool:
 def _calibration(
     dataset: Dataset, translations: Sequence[Translated], references: Texts, lowercase: bool
 ) -> Score:
-    segment = dataset.segmenter("target").segment
+    segment = dataset.subword_model("target").split
     return calibration.calibration_score(
         [each.subwords for each in translations],
         [[math.exp(value) for value in each.log_probs[:-1]] for each in translations],

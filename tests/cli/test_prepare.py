@@ -4,17 +4,19 @@ import csv
 import gzip
 import json
 import os
+from contextlib import chdir
 from xml.sax.saxutils import escape
 
 import pytest
 
 from mlsctl import processes
 from mlsctl.data import splits, tokenize
-from mlsctl.data.bpe import join_subwords
+from mlsctl.data.bpe import MosesBpe
 from mlsctl.data.dataset import open_dataset
 from mlsctl.data.prepare import prepare as prepare_from_python
 from mlsctl.data.synthetic import generate_pairs
 from mlsctl.errors import MlsctlError
+from tests.conftest import Cli
 
 PAIRS = [*generate_pairs({"train": 79}, seed=1)["train"], ('[4] Café, "A&B"', "It's <b> A&B.")]
 LANGUAGES = ("--src", "de", "--tgt", "en")
@@ -95,9 +97,14 @@ FORMS = {
 }
 
 
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    with chdir(home := tmp_path_factory.mktemp("clean")):
+        return prepare(Cli(home), "--train", write("clean", PAIRS))
+
+
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_gives_the_clean_files_dataset(cli, tmp_path, form):
-    clean = prepare(cli, "--train", write("clean", PAIRS))
+def test_every_form_gives_the_clean_files_dataset(cli, tmp_path, clean, form):
     assert prepare(cli, "--train", *FORMS[form](tmp_path)).sha256 == clean.sha256
 
 
@@ -145,7 +152,7 @@ def test_cleaning_after_bpe_keeps_text_ids_and_counts_in_step(cli):
     assert len(pairs_of(dataset, "valid", "plain")) == 40
     dictionary, ids = dataset.dictionaries("shared")[0], dataset.binarized("train", "shared")[0]
     assert "ж@@" not in dictionary
-    decoded = [join_subwords(dictionary.decode(ids[at][:-1])) for at in range(len(ids))]
+    decoded = [MosesBpe.join(dictionary.decode(ids[at][:-1])) for at in range(len(ids))]
     assert decoded == [source for source, _ in PAIRS[::2]]
 
 
@@ -162,12 +169,12 @@ def test_strange_line_breaks_and_reserved_strings_stay_text(cli):
     pairs = [(line, line) for line in lines]
     dataset = prepare(cli, *given(pairs, pairs), "--tokenized")
     dictionary, ids = dataset.dictionaries("shared")[1], dataset.binarized("test", "shared")[1]
-    decoded = [join_subwords(dictionary.decode(ids[at][:-1])) for at in range(len(ids))]
+    decoded = [MosesBpe.join(dictionary.decode(ids[at][:-1])) for at in range(len(ids))]
     assert decoded == [" ".join(line.split()) for line in lines]
     assert len(pairs_of(dataset, "test", "plain")) == 4
 
 
-def test_tokenised_text_is_not_tokenised_twice(cli):
+def test_tokenized_text_is_not_tokenized_twice(cli):
     files = given(*[[("es ist fertig .", "it &apos;s done .")] * 2] * 2)
     assert "--tokenized" in refusal(cli, *files)
     dataset = prepare(cli, *files, "--tokenized")
@@ -358,7 +365,7 @@ def test_odd_paths_in_a_recipe(cli, tmp_path, line, words):
     assert words in cli.refuses("prepare", "odd.yaml", *LANGUAGES)
 
 
-def test_one_tokenised_language_can_be_told_from_the_other(cli):
+def test_one_tokenized_language_can_be_told_from_the_other(cli):
     files = given([("Es ist fertig.", "It &apos;s done .")] * 20, [("Gut.", "Good .")])
     assert "--set languages.en.tokenized=true" in refusal(cli, *files)
     both = cli("prepare", "mine", *LANGUAGES, *files, "--tokenized")
@@ -367,7 +374,7 @@ def test_one_tokenised_language_can_be_told_from_the_other(cli):
     assert pairs_of(dataset, "train")[0] == ("Es ist fertig .", "It &apos;s done .")
 
 
-def test_tokenised_text_without_entities_is_noticed(cli):
+def test_tokenized_text_without_entities_is_noticed(cli):
     files = *given([("Es ist fertig .", "It 's done .")] * 20), "--tokenized"
     assert "--set escape=false" in cli("prepare", "mine", *LANGUAGES, *files).err
     assert "Warning" not in cli("prepare", "mine", *LANGUAGES, *files, "--set", "escape=false").err

@@ -4,11 +4,14 @@ import signal
 import subprocess
 import sys
 import threading
+from functools import partial
 from subprocess import PIPE
 
 import pytest
 
+from mlsctl.errors import MlsctlError
 from mlsctl.runs.store import Run
+from mlsctl.runs.translator import Translator
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +32,14 @@ def test_raw_text_gives_what_evaluation_gave(trained, lines, saved):
     text = "".join(f"{line.source}\n" for line in lines)
     translated = trained("translate", "mls", stdin=saved(text)).out
     assert translated.splitlines() == [line.translations[0].text for line in lines]
+
+
+def test_a_string_is_not_translated_character_by_character(trained, lines):
+    translator = Translator(Run(trained.workspace, "mls"))
+    with pytest.raises(MlsctlError, match="`lines` must be a list"):
+        translator.translate(lines[0].source)
+    [[best]] = translator.translate([lines[0].source])
+    assert best.text == lines[0].translations[0].text
 
 
 def test_every_line_keeps_its_place(trained, lines):
@@ -53,7 +64,9 @@ def test_a_pipe_is_answered_line_by_line_with_the_samples_of_a_file(trained, lin
     sent = [f"{text}\n".encode() for text in ("a", "", *(line.source for line in lines))]
     expected = trained(*arguments, stdin=b"".join(sent)).out.encode().splitlines(keepends=True)
     command = [sys.executable, "-m", "mlsctl", *arguments]
-    with subprocess.Popen(command, env=trained.env, stdin=PIPE, stdout=PIPE, bufsize=0) as child:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job ignores it.
+    pipes = {"stdin": PIPE, "stdout": PIPE, "bufsize": 0}
+    with subprocess.Popen(command, env=trained.env, preexec_fn=heed, **pipes) as child:
         watchdog = threading.Timer(120, child.kill)
         watchdog.start()
         try:

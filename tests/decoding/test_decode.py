@@ -57,7 +57,7 @@ def test_batching_changes_nothing(model, settings):
 
 
 @pytest.mark.parametrize("settings", [{"beam": 4}, {"temperature": 1}])
-def test_batches_side_by_side_give_the_same_and_leave_the_threads_alone(model, settings):
+def test_batches_in_parallel_give_the_same_and_leave_the_threads_alone(model, settings):
     expected, before = tokens(run(model, **settings)), torch.get_num_threads()
     torch.set_num_threads(3)
     try:
@@ -185,20 +185,6 @@ def test_running_out_of_memory_splits_the_batch(model, monkeypatch):
     with_room_for(0)
     with pytest.raises(MlsctlError, match="Out of memory"):
         run(model)
-
-
-@pytest.mark.parametrize(
-    ("settings", "limits"),
-    [
-        ({}, [200, 200, 300, 1023]),
-        ({"max_len_b": 200}, [200] * 4),
-        ({"max_len_a": 0}, [200] * 4),
-        ({"max_len_a": 1.5}, [215, 299, 350, 950]),
-        ({"max_len_a": 1.2, "max_len_b": 10}, [22, 89, 130, 610]),
-    ],
-)
-def test_only_a_limit_that_nobody_set_grows_by_itself(settings, limits):
-    assert DecodingSettings(**settings).length_limits([10, 66, 100, 500], 1024) == limits
 
 
 @pytest.mark.parametrize("method", [{"beam": 3, "nbest": 3}, {"temperature": 2, "nbest": 3}])

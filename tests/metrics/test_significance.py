@@ -21,7 +21,7 @@ from benchmarks.seed_test_simulation import (
 )
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.base import Score, value_of
-from mlsctl.metrics.scores import Scorer, Texts
+from mlsctl.metrics.scores import Texts, score_corpus
 from mlsctl.metrics.significance import (
     Sample,
     compare,
@@ -54,10 +54,8 @@ def released(lines_of):
         Texts([], lines_of(f"mls-paper-outputs/ro-en.{name}.en"))
         for name in ("ref", "ls.hyp", "mls.hyp")
     )
-    scorer = Scorer(
-        [reference], lang="en", lowercase=False, tokenizer="", metrics=["bleu_compound"]
-    )
-    return [[scorer.score(output)["bleu_compound"]] for output in outputs]
+    options = {"lang": "en", "lowercase": False, "tokenizer": "", "metrics": ["bleu_compound"]}
+    return [[score_corpus(output, [reference], **options)["bleu_compound"]] for output in outputs]
 
 
 @pytest.fixture(scope="module")

@@ -11,63 +11,46 @@ from typing import Any
 
 from rich.filesize import decimal
 
+from mlsctl.api import Reproduction
 from mlsctl.cli.output import print_fields, print_line, print_table, print_tables
 from mlsctl.data.dataset import Dataset
-from mlsctl.errors import MlsctlError
 from mlsctl.progress import duration
 from mlsctl.reports.report import Report
 from mlsctl.runs.plan import Plan
-from mlsctl.runs.summary import summarize
-from mlsctl.studies.cost import Costed, Outline, training_pairs
-from mlsctl.studies.reporting import StudyReport
+from mlsctl.runs.store import summarize
+from mlsctl.studies.cost import Outline, TrialCost, training_pairs
 from mlsctl.studies.reproduce import Results, TrialResult
 from mlsctl.studies.trials import Trial
 from mlsctl.training.settings import format_betas
 
 
-def member_json(member: Trial) -> dict[str, Any]:
+def _trial_json(trial: Trial) -> dict[str, Any]:
     """A run has no name until its dataset is prepared."""
-    settings = member.configuration.settings
+    settings = trial.configuration.settings
     return {
-        "name": member.plan.run.name if member.plan else None,
+        "name": trial.plan.run.name if trial.plan else None,
         "label": settings.label,
-        "data": member.corpus.name,
-        "preset": member.preset,
+        "data": trial.corpus.name,
+        "preset": trial.preset,
         **settings.model_dump(include={"smoothing", "alpha", "betas", "vocab", "seed"}),
     }
 
 
-def results_json(results: Results, reported: StudyReport | None) -> dict[str, Any]:
+def study_json(done: Reproduction) -> dict[str, Any]:
     return {
-        "study": results.study.name,
-        "runs": list(map(_attempt_json, results.attempts)),
-        "data_errors": results.faults,
-        **(reported.report if reported else Report([], [])).to_json(),
-        "page": str(reported.page) if reported else None,
+        "study": done.results.study.name,
+        "runs": list(map(_result_json, done.results.trials)),
+        "data_errors": done.results.faults,
+        **(done.report or Report([], [])).to_json(),
+        "page": str(done.page) if done.page else None,
     }
 
 
-def print_study_report(reported: StudyReport | None) -> None:
-    if reported:
-        print_tables(reported.report.parts())
+def print_study(done: Reproduction) -> None:
+    if done.report:
+        print_tables(done.report.parts())
         print_line()
-        print_line(f"All of it as one page: {reported.page}")
-
-
-def refuse_unfinished(results: Results) -> None:
-    """The command's last word, if some of the study is missing."""
-    if results.is_complete:
-        return
-    missing = results.unfinished
-    faults = dict.fromkeys([*results.faults, *map(_fault, missing)])
-    lead = f"{len(missing)} of {len(results.attempts)} runs did not finish."
-    lines = [lead if missing else "A dataset is missing.", *(f"  {fault}" for fault in faults)]
-    raise MlsctlError("\n".join(lines), "The same command tries them again.")
-
-
-def _fault(attempt: TrialResult) -> str:
-    plan, why = attempt.member.plan, attempt.ending.error or "It was stopped."
-    return f"{plan.run.name}: {why}" if plan else why
+        print_line(f"All of it as one page: {done.page}")
 
 
 def _summary(plan: Plan) -> dict[str, Any]:
@@ -78,11 +61,11 @@ def _summary(plan: Plan) -> dict[str, Any]:
     return summary
 
 
-def _attempt_json(attempt: TrialResult) -> dict[str, Any]:
-    plan, ending = attempt.member.plan, attempt.ending
+def _result_json(result: TrialResult) -> dict[str, Any]:
+    plan, ending = result.trial.plan, result.ending
     summary = _summary(plan) if plan and ending.status == "finished" else {}
-    fate = {"status": ending.status, "error": ending.error, "reused": attempt.reused}
-    return member_json(attempt.member) | summary | fate
+    outcome = {"status": ending.status, "error": ending.error, "reused": result.reused}
+    return _trial_json(result.trial) | summary | outcome
 
 
 def outline_json(outline: Outline) -> dict[str, Any]:
@@ -114,22 +97,22 @@ def print_outline(outline: Outline) -> None:
     print_fields(_totals(outline).items())
 
 
-def _run_json(run: Costed) -> dict[str, Any]:
+def _run_json(run: TrialCost) -> dict[str, Any]:
     estimate = run.estimate
-    return member_json(run.member) | {
+    return _trial_json(run.trial) | {
         "status": run.status,
-        "needs_decoding": run.member.needs_decoding,
-        "error": run.member.error,
+        "needs_decoding": run.trial.needs_decoding,
+        "error": run.trial.error,
         "estimated_seconds": estimate and estimate.seconds,
         "estimated_disk_bytes": estimate and estimate.disk_bytes,
     }
 
 
-def _row(run: Costed) -> list[str]:
-    settings, estimate = run.member.configuration.settings, run.estimate
+def _row(run: TrialCost) -> list[str]:
+    settings, estimate = run.trial.configuration.settings, run.estimate
     betas = f" {format_betas(settings.betas)}" if settings.betas else ""
     return [
-        run.member.corpus.name,
+        run.trial.corpus.name,
         settings.label + betas,
         run.status,
         f"{settings.alpha:g}" if settings.alpha else "-",
@@ -143,9 +126,9 @@ def _totals(outline: Outline) -> dict[str, str]:
     statuses = Counter(run.status for run in outline.runs)
     counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
     totals = {"Runs": f"{len(outline.runs)} ({counts})" if counts else "none"}
-    if again := sum(run.member.needs_decoding for run in outline.runs):
+    if again := sum(run.trial.needs_decoding for run in outline.runs):
         totals["To decode"] = f"{again} finished run(s), which have another decoding"
-    if presets := dict.fromkeys(run.member.preset for run in outline.runs):
+    if presets := dict.fromkeys(run.trial.preset for run in outline.runs):
         totals["Preset"] = ", ".join(presets)
     for title, is_prepared in (("Prepared", True), ("To prepare", False)):
         if names := [c.name for c in outline.corpora if isinstance(c, Dataset) == is_prepared]:
@@ -155,7 +138,7 @@ def _totals(outline: Outline) -> dict[str, str]:
         totals["Disk"] = f"up to {decimal(outline.disk_bytes)}, beside the datasets"
     if unknown := sum(run.status == "new" and not run.estimate for run in outline.runs):
         totals["Not counted"] = f"{unknown} run(s) whose recipe states no size"
-    if errors := dict.fromkeys(run.member.error for run in outline.runs if run.member.error):
+    if errors := dict.fromkeys(run.trial.error for run in outline.runs if run.trial.error):
         totals["Cannot run"] = " ".join(errors)
     return totals
 

@@ -3,13 +3,13 @@
 import logging
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePath
 from typing import Literal
 
-from mlsctl.data.bpe import MARKER, join_subwords
+from mlsctl.data.bpe import MARKER, MosesBpe
 from mlsctl.data.languages import unspaced_language
 from mlsctl.data.readers.lines import aligned, read_lines
 from mlsctl.data.readers.sgml import Segment, check_same_place, read_segments, read_talks
@@ -17,8 +17,8 @@ from mlsctl.data.readers.source import PAIR_FORMATS, ReadOptions, Source, detect
 from mlsctl.data.readers.wmt_xml import matched_by_id, read_wmt_xml
 from mlsctl.data.text import TextProcessor, has_moses_escapes, lacks_moses_escapes, looks_tokenized
 from mlsctl.errors import MlsctlError
-from mlsctl.metrics.base import TEXT_METRICS
-from mlsctl.metrics.scores import Scorer, Texts, given_tokens
+from mlsctl.metrics.base import TEXT_METRICS, Score
+from mlsctl.metrics.scores import Texts, given_tokens, score_corpus
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +114,7 @@ class TextFile:
 
     @property
     def joined(self) -> list[str]:
-        return [join_subwords(line.split()) for line in self.lines]
+        return [MosesBpe.join(line.split()) for line in self.lines]
 
     def in_order_of(self, other: "TextFile") -> "TextFile":
         """WMT's XML is matched by id, wherever the other file has ids too."""
@@ -302,7 +302,7 @@ class Preparation:
         expected: Sequence[Texts],
         systems: Sequence[TextFile],
         lowercase: bool,
-    ) -> Scorer:
+    ) -> Callable[[Texts], dict[str, Score]]:
         """For the `outputs` of `systems`, with signatures that say what was done to the files."""
         if self.missing_tokenizer:
             log.warning("The tokenised scores are left out. %s", self.missing_tokenizer)
@@ -316,8 +316,9 @@ class Preparation:
         detokenized = [file for file in (*references, *systems) if self._is_tokenized(file)]
         # Without --tokenized, a file that does not look so would have been scored as it is.
         forced = "" if all(map(_seems_tokenized, detokenized)) else "+forced"
-        return Scorer(
-            expected,
+        return partial(
+            score_corpus,
+            references=expected,
             lang=self.lang,
             lowercase=lowercase,
             tokenizer=",".join(dict.fromkeys(tokenizers)),
@@ -325,6 +326,7 @@ class Preparation:
             detokenized_references=any(map(self._is_tokenized, references)),
             detokenizer=self._processor.detokenizer_signature + forced if detokenized else None,
             retokenizer=None if self._keeps_tokens(systems) else moses,
+            cache={},
         )
 
     def source_tokens(self, file: TextFile) -> Sequence[str]:

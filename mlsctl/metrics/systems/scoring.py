@@ -195,7 +195,7 @@ def score_systems(
     with progress.task("Scoring", len(systems)) as task:
         for file, texts, panel in zip(systems, produced, panels, strict=True):
             calibration = _calibration(file, truths[0], expected[0], lowercase)
-            scores = scorer.score(texts) | calibration
+            scores = scorer(texts) | calibration
             lines = list(map(Sentence, originals, expected[0].plain, texts.plain))
             scored.append(ScoredSystem(file.name, scores, panel, lines))
             task.advance()
