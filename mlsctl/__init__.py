@@ -3,10 +3,22 @@
 from typing import TYPE_CHECKING
 
 __version__ = "0.2.0"
-__all__ = ["diagnose", "load", "prepare", "report", "reproduce", "rerun", "train", "verify"]
+__all__ = [
+    "compare",
+    "diagnose",
+    "load",
+    "prepare",
+    "report",
+    "reproduce",
+    "rerun",
+    "score",
+    "train",
+    "verify",
+]
 
 if TYPE_CHECKING:
     from mlsctl.api import diagnose, load, prepare, report, reproduce, rerun, train, verify
+    from mlsctl.api.comparison import compare, score
 else:  # Hidden from type checkers, which would otherwise accept any name.
 
     def __getattr__(name: str) -> object:
@@ -14,7 +26,8 @@ else:  # Hidden from type checkers, which would otherwise accept any name.
             raise AttributeError(f"module 'mlsctl' has no attribute {name!r}")
         from importlib import import_module
 
-        return getattr(import_module("mlsctl.api"), name)
+        home = "mlsctl.api.comparison" if name in ("compare", "score") else "mlsctl.api"
+        return getattr(import_module(home), name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

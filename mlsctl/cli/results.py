@@ -118,12 +118,16 @@ def compare(
     as_json: JsonFlag = False,
 ) -> None:
     """Test runs, or arms of seeds, against a baseline, and show what differs in their settings."""
+    from mlsctl.api import comparison
     from mlsctl.cli.views.comparison import choose_format, show_table
-    from mlsctl.reports import comparing
+    from mlsctl.processes import tune_allocator
+    from mlsctl.settings import command_line_overrides
 
     chosen = choose_format(form, as_json, output)
-    decoding = options.decoding_changes(
-        assignments,
+    tune_allocator()
+    decoding = command_line_overrides(
+        None,
+        assignments or [],
         beam=beam,
         length_penalty=length_penalty,
         temperature=temperature,
@@ -131,7 +135,7 @@ def compare(
         top_p=top_p,
         sampling_seed=seed,
     )
-    table = comparing.compare(
+    table = comparison.compare(
         names or [],
         by=by or [],
         baseline=baseline,
@@ -210,11 +214,11 @@ def score(
     as_json: JsonFlag = False,
 ) -> None:
     """Score any system's files, and test whether systems differ."""
+    from mlsctl.api import comparison
     from mlsctl.cli.views.comparison import choose_format, show_table
-    from mlsctl.reports import comparing
 
     chosen = choose_format(form, as_json, output)
-    table = comparing.score(
+    table = comparison.score(
         hypotheses,
         references,
         source=source,

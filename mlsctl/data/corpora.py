@@ -13,7 +13,7 @@ from mlsctl.data.archives import member
 from mlsctl.data.download import Download, Fetched, fetch, find_local
 from mlsctl.data.layout import Pair
 from mlsctl.data.readers.lines import SUFFIXES
-from mlsctl.data.readers.parallel import read_pairs
+from mlsctl.data.readers.parallel import more_references, read_pairs
 from mlsctl.data.readers.source import Source
 from mlsctl.data.recipe import Generate, Part, Recipe
 from mlsctl.errors import MlsctlError, suggest
@@ -47,6 +47,7 @@ class Corpus:
     pairs: Callable[[], Iterable[Pair]]
     identity: list[dict[str, Any]]
     files: tuple[InputFile, ...] = ()
+    more_references: Callable[[], list[list[str]]] = list
 
 
 def find_inputs(
@@ -104,6 +105,7 @@ class _Finder:
             partial(read_pairs, sources, self._src, self._tgt, self._recipe.read),
             [file.record() for file in files],
             tuple(files),
+            partial(more_references, sources, self._src, self._tgt, self._recipe.read),
         )
 
     def _own_paths(self, first: str, second: str) -> list[Path]:

@@ -209,6 +209,13 @@ class Dataset(Description):
             raise MlsctlError(f"The dataset '{self.name}' has no {form} text for '{split}'.")
         return stored_lines(self._checked(path))
 
+    def references(self, split: str, form: Form) -> list[list[str]]:
+        """The target text, and any further translations that the split came with."""
+        texts = [list(self.sentences(split, "target", form))]
+        while self._holds(path := self.layout.reference(split, len(texts) + 1, form)):
+            texts.append(list(stored_lines(self._checked(path))))
+        return texts
+
     def damaged_files(self) -> list[str]:
         """The files that are missing, or no longer have their recorded hash."""
         return changed_files(self.folder, self.files)

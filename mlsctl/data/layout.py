@@ -30,6 +30,10 @@ class DatasetPaths:
     def text(self, split: str, side: Side, form: Form = "tokenized") -> Path:
         return self.folder / "text" / f"{split}.{form}.{self.lang(side)}"
 
+    def reference(self, split: str, number: int, form: Form) -> Path:
+        """A split's references count from 1, which is its target text."""
+        return self.text(split if number == 1 else f"{split}.ref{number}", "target", form)
+
     def word_counts(self, side: Side) -> Path:
         return self.folder / f"words.{self.lang(side)}"
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from mlsctl import progress
 from mlsctl.data.cache import Stage, run_stage
 from mlsctl.data.corpora import Corpus
-from mlsctl.data.layout import SIDES, DatasetPaths, Pair
+from mlsctl.data.layout import FORMS, SIDES, DatasetPaths, Pair
 from mlsctl.data.recipe import PairSelection, Recipe, stored
 from mlsctl.data.splits import (
     HeldOut,
@@ -227,6 +227,23 @@ class _Tokenizing:
                 (source.corpus_plain(raw[0]), target.corpus_plain(raw[1])) for _, raw in pairs
             )
         self._pairs[split] = len(pairs)
+        self._write_more_references(split, target)
+
+    def _write_more_references(self, split: str, target: TextProcessor) -> None:
+        """As many as each of the split's corpora has."""
+        found = [corpus.more_references() for corpus in self._inputs.get(split, [])]
+        if len(set(map(len, found))) > 1:
+            kept = 1 + min(map(len, found))
+            self._warnings.append(
+                f"The files of '{split}' differ in their number of references. It keeps {kept}."
+            )
+        for number, parts in enumerate(zip(*found, strict=False), 2):
+            lines = list(islice(chain(*parts), self._pairs[split]))
+            for form, convert in zip(
+                FORMS, (target.corpus_plain, target.corpus_tokens), strict=True
+            ):
+                text = "".join(convert(line) + "\n" for line in lines)
+                self._layout.reference(split, number, form).write_bytes(text.encode())
 
     def _tokenized(self, split: str) -> Generator[tuple[Pair, Pair], None, None]:
         """Each pair of a split's files, tokenised and as it was."""

@@ -15,6 +15,7 @@ from mlsctl.papers.cells import NumberedTable
 from mlsctl.papers.tables import build_table, tables_with_results
 from mlsctl.reports.arms import LEADING_METRICS, ArmsTable
 from mlsctl.reports.claims import PaperClaims
+from mlsctl.reports.formats import html_fragment, to_text
 from mlsctl.reports.selection import Selection, scored_splits
 from mlsctl.reports.tables import Table
 
@@ -29,6 +30,12 @@ class Report:
     claims: Sequence[PaperClaims] = ()
     experiments: Sequence[ArmsTable] = ()
     """The user's own arms."""
+
+    def __repr__(self) -> str:
+        return to_text(self.parts()) or "<Report: nothing to report yet>"
+
+    def _repr_html_(self) -> str:
+        return "".join(map(html_fragment, self.parts()))
 
     def parts(self, caption: str = "", *, for_paper: bool = False) -> list[Table]:
         own = (replace(e, caption=caption or e.caption) for e in self.experiments)

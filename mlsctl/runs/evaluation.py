@@ -45,9 +45,8 @@ def settings_in_key(key: str) -> dict[str, str]:
 @cache
 def split_sha256(dataset: "Dataset", split: str) -> str:
     """Scores may be compared only if this is the same."""
-    from mlsctl.data.layout import SIDES
-
-    return fingerprint([list(dataset.sentences(split, side, "plain")) for side in SIDES])
+    sources = list(dataset.sentences(split, "source", "plain"))
+    return fingerprint([sources, *dataset.references(split, "plain")])
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,11 @@ def reference_texts(dataset: Dataset, split: str) -> Texts:
     )
 
 
+def all_references(dataset: Dataset, split: str) -> list[Texts]:
+    forms = dataset.references(split, "plain"), dataset.references(split, "tokenized")
+    return list(map(Texts, *forms))
+
+
 def score_translations(
     dataset: Dataset, split: str, translations: Sequence[Translated]
 ) -> dict[str, Score]:
@@ -60,7 +65,7 @@ def score_translations(
         tokenizer = given_tokens(references.tokenized, dataset.lowercase)
     scores = score_corpus(
         _texts(translations),
-        [references],
+        all_references(dataset, split),
         lang=dataset.tgt,
         lowercase=dataset.lowercase,
         tokenizer=tokenizer,
@@ -76,14 +81,14 @@ def scores_as_stored(
     dataset: Dataset, split: str, translations: Sequence[Translated], signatures: Mapping[str, str]
 ) -> dict[str, Score]:
     """Each metric of `signatures`, by the definition that its signature states."""
-    references, hypotheses = reference_texts(dataset, split), _texts(translations)
+    every, hypotheses = all_references(dataset, split), _texts(translations)
     scores = {}
     for metric, signature in signatures.items():
         if metric != "ece":
-            scores[metric] = score_as_signed(metric, signature, hypotheses, [references])
+            scores[metric] = score_as_signed(metric, signature, hypotheses, every)
         elif f"|unit:subword|{calibration.METHOD}|" in f"{signature}|":
             lowercase = signature_fields(signature).get("case") == "lc"
-            score = _calibration(dataset, translations, references, lowercase)
+            score = _calibration(dataset, translations, every[0], lowercase)
             scores[metric] = replace(score, signature=signature)
         else:
             raise unknown_signature(metric, signature)
@@ -109,7 +114,7 @@ def validation_bleu(
     plain = list(map(subwords.detokenize, tokenized))
     scores = score_corpus(
         Texts(plain, tokenized),
-        [reference_texts(dataset, "valid")],
+        all_references(dataset, "valid"),
         lang=dataset.tgt,
         lowercase=dataset.lowercase,
         tokenizer="",

@@ -1,5 +1,7 @@
 """WMT's XML gives each reference and system under its name, matched by id."""
 
+from types import SimpleNamespace
+
 import pytest
 import sacrebleu
 
@@ -8,6 +10,7 @@ from mlsctl.data.readers import wmt_xml
 from mlsctl.data.readers.source import ReadOptions, Source
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.systems.scoring import score_files
+from mlsctl.training.scoring import score_translations, scores_as_stored
 
 SOURCE = ["The baker opens his shop early.", "Rain fell on the roof all night."]
 FIRST = ["Der Bäcker öffnet seinen Laden früh.", "Die ganze Nacht fiel Regen auf das Dach."]
@@ -101,10 +104,22 @@ def test_prepare_takes_it_as_a_test_set(cli, tmp_path):
     train = saved(tmp_path / "train.tsv", "en\tde\nThe dog, the dog.\tDer Hund, der Hund.\n")
     test = saved(tmp_path / "test.xml", xml(PARTS))
     files = ["--train", train, "--valid", test, "--test", test]
-    assert "'A', 'B'" in cli("prepare", "x", "--src", "en", "--tgt", "de", *files).err
+    cli("prepare", "x", "--src", "en", "--tgt", "de", *files)
     dataset = open_dataset(cli.workspace, "x")
     assert list(dataset.sentences("test", "source", "plain")) == SOURCE
-    assert list(dataset.sentences("test", "target", "plain")) == FIRST
+    assert dataset.references("test", "plain") == [FIRST, SECOND]
+    tokens = [line.replace(".", " .") for line in MIXED]
+    outputs = [
+        SimpleNamespace(text=text, tokenized=line, subwords=["a"], log_probs=[-1, -1])
+        for text, line in zip(MIXED, tokens, strict=True)
+    ]
+    scores = score_translations(dataset, "test", outputs)
+    expected = sacrebleu.corpus_bleu(MIXED, [FIRST, SECOND]).score
+    assert [scores[name].value for name in ("bleu", "bleu_tok")] == pytest.approx([expected] * 2)
+    assert (
+        scores_as_stored(dataset, "test", outputs, {"bleu": scores["bleu"].signature})["bleu"].value
+        == scores["bleu"].value
+    )
     assert "references in de" in cli.refuses("prepare", "y", "--src", "en", "--tgt", "fr", *files)
 
 

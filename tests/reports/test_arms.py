@@ -7,9 +7,9 @@ from unittest import mock
 import pytest
 from sacrebleu.metrics import BLEU, CHRF
 
+from mlsctl.api.comparison import compare, score
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.base import Score
-from mlsctl.reports.comparing import compare, score
 from tests.analysis.test_experiment import METRIC, PAIRED, multi30k
 from tests.reports import fabrication
 from tests.reports.fabrication import LS, LS_VS, MLS, outputs, references

@@ -18,7 +18,7 @@ from mlsctl.data.readers.source import (
 )
 from mlsctl.data.readers.tabular import read_table
 from mlsctl.data.readers.tmx import read_tmx
-from mlsctl.data.readers.wmt_xml import read_wmt_pairs
+from mlsctl.data.readers.wmt_xml import read_wmt_sides
 from mlsctl.errors import MlsctlError
 
 _SEGMENT_READERS = {"sgm": read_segments, "iwslt-xml": read_segments, "iwslt-tags": read_talks}
@@ -33,8 +33,7 @@ def read_pairs(
     """
     options = options or ReadOptions()
     wanted = ColumnMatcher(src, tgt, options.columns)
-    if len(sources) == 1 and sources[0].name.lower().endswith(".zip"):
-        sources = corpus_in_zip(sources[0], ColumnMatcher(src, tgt))
+    sources = _unzipped(sources, src, tgt)
     if len(sources) == 1:
         return _from_one_file(sources[0], wanted, options)
     if len(sources) == 2:
@@ -42,6 +41,21 @@ def read_pairs(
         names = sources[0].name, sources[1].name
         return unswapped(pairs, (src, tgt), options, names, "Exchange the two files' names.")
     raise MlsctlError(f"A corpus is one file or two, not {len(sources)}.")
+
+
+def more_references(
+    sources: Sequence[Source], src: str, tgt: str, options: ReadOptions
+) -> list[list[str]]:
+    """The translations beside those of `read_pairs`. Only WMT's XML has any."""
+    sources = _unzipped(sources, src, tgt)
+    if len(sources) > 1 or detect_format(sources[0], options) != "wmt-xml":
+        return []
+    return read_wmt_sides(sources[0], ColumnMatcher(src, tgt), options)[2:]
+
+
+def _unzipped(sources: Sequence[Source], src: str, tgt: str) -> Sequence[Source]:
+    is_zip = len(sources) == 1 and sources[0].name.lower().endswith(".zip")
+    return corpus_in_zip(sources[0], ColumnMatcher(src, tgt)) if is_zip else sources
 
 
 def _sentences(source: Source, kind: Format, options: ReadOptions) -> Iterator[str]:
@@ -72,7 +86,8 @@ def _from_one_file(
             f"Name their keys with {option('columns', 'SOURCE,TARGET')}.",
         )
     if kind == "wmt-xml":
-        return read_wmt_pairs(source, wanted, options)
+        sources, first, *_ = read_wmt_sides(source, wanted, options)
+        return zip(sources, first, strict=True)
     if kind == "tmx":
         return read_tmx(source, wanted, options)
     raise MlsctlError(

@@ -81,10 +81,8 @@ def matched_by_id(
     return [by_place[each.place] for each in order]
 
 
-def read_wmt_pairs(
-    source: Source, wanted: ColumnMatcher, options: ReadOptions
-) -> Iterator[tuple[str, str]]:
-    """The source and the first reference, in the direction that is asked for."""
+def read_wmt_sides(source: Source, wanted: ColumnMatcher, options: ReadOptions) -> list[list[str]]:
+    """The first text in the source language, then each in the target language."""
     test_set = read_wmt_xml(source, options)
     texts = [test_set.source, *test_set.references]
     by_language = ColumnMatcher(wanted.src, wanted.tgt)
@@ -95,15 +93,7 @@ def read_wmt_pairs(
             f"{source.name} has its source in {texts[0].lang} and references in {references}.",
             f"Give a file with {wanted.src} and {wanted.tgt}, or check --src and --tgt.",
         )
-    for side in sides:
-        if len(side) > 1:
-            log.warning(
-                "%s has the references %s, and a dataset keeps the first. `score --ref` uses all.",
-                source.name,
-                ", ".join(repr(texts[position].name) for position in side),
-            )
-    for first, second in zip(*(texts[side[0]].segments for side in sides), strict=True):
-        yield first.text, second.text
+    return [[each.text for each in texts[at].segments] for at in (sides[0][0], *sides[1])]
 
 
 def _texts(source: Source, options: ReadOptions) -> dict[str, list[WmtText]]:

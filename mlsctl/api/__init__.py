@@ -14,6 +14,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mlsctl.api.arguments import (
+    Config,
+    StrPath,
+    as_dataset_ref,
+    as_path,
+    as_run,
+    as_settings,
+    as_workspace,
+    check_one_search,
+    require_lists,
+)
 from mlsctl.display import showing_progress_if_interactive
 from mlsctl.errors import MlsctlError, require_list, suggest
 from mlsctl.workspace import Workspace
@@ -33,10 +44,6 @@ if TYPE_CHECKING:
     from mlsctl.studies.study import Study
 
 log = logging.getLogger(__name__)
-
-StrPath = str | os.PathLike[str]
-Config = StrPath | Mapping[str, Any]
-"""Settings as a YAML file or a dictionary. Keywords override them."""
 
 
 @showing_progress_if_interactive()
@@ -58,13 +65,13 @@ def prepare(
     from mlsctl.data.prepare import prepare as prepare_dataset
     from mlsctl.settings import merge
 
-    overrides = _settings(config, settings)
+    overrides = as_settings(config, settings)
     if encoding:
         overrides = merge(overrides, {"read": {"encoding": encoding}})
     return prepare_dataset(
-        _workspace(workspace),
+        as_workspace(workspace),
         os.fspath(recipe),
-        source_folder=_path(source_folder) if source_folder else None,
+        source_folder=as_path(source_folder) if source_folder else None,
         overrides=overrides,
     )
 
@@ -111,9 +118,11 @@ def plan(
     from mlsctl.runs.plan import plan_run
     from mlsctl.settings import take_text
 
-    overrides = _settings(config, settings if data is None else settings | {"data": _ref(data)})
+    overrides = as_settings(
+        config, settings if data is None else settings | {"data": as_dataset_ref(data)}
+    )
     ref, preset, name = (take_text(overrides, key) for key in ("data", "preset", "name"))
-    home = _workspace(workspace, [data])
+    home = as_workspace(workspace, [data])
     return plan_run(home, open_dataset(home, ref), overrides, preset=preset, name=name)
 
 
@@ -139,9 +148,8 @@ class Model:
         return Translator(self.run, self.checkpoint, device=self.device, batch_size=self.batch_size)
 
     def decoding(self, settings: Mapping[str, Any]) -> DecodingSettings:
-        """The run's decoding with these changes. A beam would be ignored by sampling."""
-        if "beam" in settings and settings.get("temperature") is not None:
-            raise MlsctlError("`beam` searches and `temperature` samples.", "Give one of them.")
+        """The run's decoding with these changes."""
+        check_one_search(settings)
         return self.run.decoding(**settings)
 
     def translate(
@@ -181,7 +189,7 @@ class Model:
         self, split: str = "test", *, config: Config | None = None, **settings: Any
     ) -> Evaluation:
         """Decode a split and score it. The result is stored in the run, and reused."""
-        decoding = self.decoding(_settings(config, settings))
+        decoding = self.decoding(as_settings(config, settings))
 
         from mlsctl.runs.evaluate import evaluate
 
@@ -209,7 +217,7 @@ def load(
     """
     if batch_size is not None and batch_size < 1:
         raise MlsctlError(f"`batch_size` cannot be {batch_size}.", "Give 1 or more.")
-    model = Model(_run(run, workspace), str(checkpoint), device, batch_size)
+    model = Model(as_run(run, workspace), str(checkpoint), device, batch_size)
     _ = model.translator  # Missing or damaged weights are refused here, not at the first use.
     return model
 
@@ -244,7 +252,7 @@ def diagnose_each(
     from mlsctl.runs.diagnosis.settings import DiagnosisSettings
 
     parsed = DiagnosisSettings.parse(settings)
-    distinct = dict.fromkeys(_run(run, workspace) for run in runs)
+    distinct = dict.fromkeys(as_run(run, workspace) for run in runs)
 
     from mlsctl.runs.diagnosis.diagnose import check_can_diagnose
     from mlsctl.runs.diagnosis.diagnose import diagnose as diagnose_run
@@ -261,7 +269,7 @@ def verify(run: Run | str, *, workspace: Workspace | StrPath | None = None) -> V
 
     Nothing is changed. Damage is returned, not raised: see `.passed` and `.checks`.
     """
-    found = _run(run, workspace)
+    found = as_run(run, workspace)
 
     from mlsctl.runs.verification import verify as verify_run
 
@@ -281,7 +289,7 @@ def rerun(
 
     Keywords change only how it is carried out, such as `device` or `threads`.
     """
-    original, overrides = _run(run, workspace), _settings(config, settings)
+    original, overrides = as_run(run, workspace), as_settings(config, settings)
 
     from mlsctl.runs.repetition import rerun as repeat_run
 
@@ -347,9 +355,9 @@ def reproduce(
     from mlsctl.studies.reporting import report_study
     from mlsctl.studies.reproduce import reproduce as reproduce_study
 
-    changed = changed_study(study, data, preset, seeds, _settings(config, settings))
-    home, chosen = _workspace(workspace, data), choose_executor(executor, resources, jobs)
-    folder = _path(source_folder) if source_folder else None
+    changed = changed_study(study, data, preset, seeds, as_settings(config, settings))
+    home, chosen = as_workspace(workspace, data), choose_executor(executor, resources, jobs)
+    folder = as_path(source_folder) if source_folder else None
     results = reproduce_study(home, changed, chosen, source_folder=folder)
     reported = report_study(home, results)
     done = Reproduction(results, *((reported.report, reported.page) if reported else (None, None)))
@@ -368,8 +376,10 @@ def changed_study(
     from mlsctl.studies.grid import changes_from
     from mlsctl.studies.study import load_study
 
-    _require_lists(data=data)
-    changes = changes_from(settings, data=[_ref(each) for each in data], preset=preset, seeds=seeds)
+    require_lists(data=data)
+    changes = changes_from(
+        settings, data=[as_dataset_ref(each) for each in data], preset=preset, seeds=seeds
+    )
     return load_study(os.fspath(study)).with_changes(changes)
 
 
@@ -380,7 +390,7 @@ def choose_executor(name: str, resources: StrPath | None, jobs: int | None) -> E
     if jobs is not None and jobs < 1:
         raise MlsctlError(f"`jobs` cannot be {jobs}.", "Give 1 or more.")
     if name == "slurm":
-        return SlurmExecutor(Resources.load(_path(resources)) if resources else Resources(), jobs)
+        return SlurmExecutor(Resources.load(as_path(resources)) if resources else Resources(), jobs)
     if name != "local":
         raise MlsctlError(f"There is no executor '{name}'.", suggest(name, ["local", "slurm"]))
     if resources:
@@ -397,12 +407,12 @@ def report(
     data: Sequence[Dataset | str] = (),
     where: Sequence[str] = (),
     metric: str | None = None,
-    split: str | None = None,
+    splits: Sequence[str] = (),
     published: bool = False,
     html: StrPath | None = None,
     workspace: Workspace | StrPath | None = None,
 ) -> Report:
-    """The paper's `tables`, by number, and its `claims`. By default, all that have results.
+    """The paper's `tables`, by number, and its `claims`. By default, your runs compared.
 
     They come from `runs`, or from all the workspace's, narrowed by `data` and by `where`, a list
     of `KEY=VALUE`. `published` adds the paper's numbers. `html` names a file for the whole page.
@@ -411,16 +421,16 @@ def report(
     from mlsctl.reports.report import build_report, report_of_results
     from mlsctl.reports.selection import select
 
-    _require_lists(runs=runs or (), tables=tables, data=data, where=where)
+    require_lists(runs=runs or (), tables=tables, data=data, where=where, splits=splits)
     runs, data = None if runs is None else list(runs), list(data)
-    home = _workspace(workspace, [*(runs or ()), *data])
+    home = as_workspace(workspace, [*(runs or ()), *data])
     selection = select(
         home,
-        None if runs is None else [_run(run, home) for run in runs],
-        data=[_ref(each) for each in data],
+        None if runs is None else [as_run(run, home) for run in runs],
+        data=[as_dataset_ref(each) for each in data],
         where=where,
         metric=metric,
-        split=split,
+        split=splits,
         published=published,
     )
     if tables or claims:
@@ -428,76 +438,5 @@ def report(
     else:
         built = report_of_results(selection)
     if html:
-        write_html(selection, _path(html))
+        write_html(selection, as_path(html), claims=claims)
     return built
-
-
-def _require_lists(**values: object) -> None:
-    for name, value in values.items():
-        require_list(value, name)
-        if not isinstance(value, Iterable):
-            raise MlsctlError(f"`{name}` must be a list, not {value!r}.", "Put it in brackets.")
-
-
-def _path(path: StrPath) -> Path:
-    return Path(path).expanduser()
-
-
-def _settings(config: Config | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
-    from mlsctl.settings import load_yaml, merge
-
-    if config is not None and not isinstance(config, Mapping):
-        config = load_yaml(_path(config))
-    return _with_text_paths(merge(config or {}, keywords))
-
-
-def _with_text_paths(value: Any) -> Any:
-    """Settings hold paths as text, as a YAML file gives them."""
-    if isinstance(value, Mapping):
-        return {key: _with_text_paths(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_with_text_paths(each) for each in value]
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-
-def _workspace(given: Workspace | StrPath | None, things: Iterable[object] = ()) -> Workspace:
-    """The one that is given, or else the one that holds the runs and datasets among `things`."""
-    from mlsctl.data.dataset import Dataset
-    from mlsctl.runs.store import Run
-
-    homes = [] if given is None else [given]
-    for thing in things:
-        if isinstance(thing, Run):
-            homes.append(thing.workspace)
-        elif isinstance(thing, Dataset):
-            homes.append(thing.folder.parents[2])  # WORKSPACE/datasets/NAME/VERSION
-    roots = [home.root if isinstance(home, Workspace) else _path(home) for home in homes]
-    # In another workspace, the same name may be another run.
-    if other := next((root for root in roots if root.resolve() != roots[0].resolve()), None):
-        raise MlsctlError(
-            f"The arguments belong to two workspaces, {roots[0]} and {other}.",
-            "Give runs and datasets of one workspace.",
-        )
-    return Workspace(roots[0]) if roots else Workspace.default()
-
-
-def _run(run: Run | str, workspace: Workspace | StrPath | None) -> Run:
-    from mlsctl.runs.store import Run, find_run
-
-    if not isinstance(run, Run | str):
-        raise MlsctlError(f"{run!r} is not a run.", "Give one run, or its name.")
-    home = _workspace(workspace, [run])
-    if isinstance(run, str):
-        return find_run(home, run)
-    if not run.exists:  # Looking it up by name could find another run that starts so.
-        raise MlsctlError(f"There is no run '{run.name}' in {home.root}.")
-    return run
-
-
-def _ref(data: Dataset | StrPath) -> str:
-    """A dataset stands for its own version, even after another was prepared under its name."""
-    from mlsctl.data.dataset import Dataset
-
-    if not isinstance(data, Dataset | str | os.PathLike):
-        raise MlsctlError(f"{data!r} is not a dataset.", "Give one dataset, or its name.")
-    return data.ref if isinstance(data, Dataset) else os.fspath(data)

@@ -11,6 +11,8 @@ from mlsctl.analysis.arms import Arm, check_same_settings
 from mlsctl.analysis.comparison import Experiment, check_design
 from mlsctl.analysis.observations import RunObservation, require_finished
 from mlsctl.analysis.selection import Group, find_files, group_by, groups_of, parse_where
+from mlsctl.api.arguments import StrPath, as_workspace, check_one_search
+from mlsctl.display import showing_progress_if_interactive
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.base import METRICS
 from mlsctl.metrics.significance import OneSeedTest
@@ -26,12 +28,12 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-File = str | os.PathLike[str]
 Runs = Run | str | Sequence[Run | str]
 
 _WIDEST_NAME = 16
 
 
+@showing_progress_if_interactive()
 def compare(
     arms: Mapping[str, Runs] | Sequence[Run | str] = (),
     *,
@@ -47,7 +49,7 @@ def compare(
     caption: str = "",
     device: str | None = None,
     batch_size: int | None = None,
-    workspace: Workspace | File | None = None,
+    workspace: Workspace | StrPath | None = None,
 ) -> ArmsTable:
     """Test arms of runs against a baseline, over their seeds.
 
@@ -58,8 +60,10 @@ def compare(
     such as `{"beam": 1}`; outputs that a run lacks are decoded and stored. `examples` is how many
     sentences to show in each direction.
     """
-    if not isinstance(workspace, Workspace):
-        workspace = Workspace(Path(workspace).expanduser()) if workspace else Workspace.default()
+    given = arms.values() if isinstance(arms, Mapping) else [arms]
+    runs = [run for each in given for run in (each if isinstance(each, Sequence) else [each])]
+    workspace = as_workspace(workspace, runs)
+    check_one_search(decoding or {})
     keys = [
         key.strip() for each in ([by] if isinstance(by, str) else by) for key in each.split(",")
     ]
@@ -97,12 +101,13 @@ def compare(
     )
 
 
+@showing_progress_if_interactive()
 def score(
-    hypotheses: Mapping[str, File | Sequence[File]] | Sequence[File],
-    references: Sequence[File],
+    hypotheses: Mapping[str, StrPath | Sequence[StrPath]] | Sequence[StrPath],
+    references: Sequence[StrPath],
     *,
-    source: File | None = None,
-    confidences: Sequence[File] = (),
+    source: StrPath | None = None,
+    confidences: Sequence[StrPath] = (),
     lang: str | None = None,
     tokenized: bool = False,
     remove_bpe: bool = False,
@@ -110,7 +115,7 @@ def score(
     encoding: str | None = None,
     diversity: bool = False,
     bert: str | None = None,
-    pronouns: File | None = None,
+    pronouns: StrPath | None = None,
     paired: bool = False,
     baseline: str | None = None,
     metrics: Sequence[str] | None = None,
