@@ -31,6 +31,10 @@ class Workspace:
         return self.root / "runs"
 
     @property
+    def testsets(self) -> Path:
+        return self.root / "testsets"
+
+    @property
     def studies(self) -> Path:
         return self.root / "studies"
 

@@ -85,9 +85,7 @@ class RunObservation(Observation):
         require_finished([run])
         if not decoding and (reported := run.reported(split)):
             return cls(reported)
-        if not decoding and (other := run.any_reported()):
-            decoding = other.decoding.without_limit().model_dump(exclude_defaults=True)
-        settings = run.decoding(**decoding or {})
+        settings = run.decoding(**decoding) if decoding else run.own_decoding()
         if stored := run.find_evaluation(split, settings):
             return cls(stored)
         from mlsctl.runs.evaluate import evaluate  # It loads torch.

@@ -11,6 +11,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ from mlsctl.api.arguments import (
     as_dataset_ref,
     as_path,
     as_run,
+    as_runs,
     as_settings,
     as_workspace,
     check_one_search,
@@ -186,21 +188,62 @@ class Model:
 
     @showing_progress_if_interactive()
     def evaluate(
-        self, split: str = "test", *, config: Config | None = None, **settings: Any
+        self,
+        split: str = "test",
+        *,
+        test: StrPath | None = None,
+        source_folder: StrPath | None = None,
+        config: Config | None = None,
+        **settings: Any,
     ) -> Evaluation:
-        """Decode a split and score it. The result is stored in the run, and reused."""
-        decoding = self.decoding(as_settings(config, settings))
+        """Decode a split and score it. The result is stored in the run, and reused.
 
-        from mlsctl.runs.evaluate import evaluate
+        `test` is the prefix or file of a new test set, which the workspace keeps under the name
+        `split`; `tokenized` and `read` say how to read it. `source_folder` holds the downloads of
+        a recipe's test set.
+        """
+        given = as_settings(config, settings)
+        return evaluate_each([self], {split: test}, given, source_folder)[0]
 
-        return evaluate(
-            self.run,
+
+def evaluate_each(
+    models: Sequence[Model],
+    splits: Mapping[str, StrPath | None],
+    settings: Mapping[str, Any],
+    source_folder: StrPath | None = None,
+) -> list[Evaluation]:
+    """Each model on each split, which is a name with its files if it is new.
+
+    Every model and test set is checked before the first is decoded.
+    """
+    from mlsctl.data.testsets import READING_SETTINGS
+
+    reading = {key: value for key, value in settings.items() if key in READING_SETTINGS}
+    changes = {key: value for key, value in settings.items() if key not in reading}
+    if reading and all(prefix is None for prefix in splits.values()):
+        raise MlsctlError(f"'{next(iter(reading))}' is for a new test set.", "Give it with --test.")
+    decodings = [model.decoding(changes) if changes else None for model in models]
+    folder = as_path(source_folder) if source_folder else None
+
+    from mlsctl.runs.evaluate import dataset_with, evaluate
+    from mlsctl.runs.translator import find_checkpoint
+
+    for model in models:
+        find_checkpoint(model.run, model.checkpoint)
+    for model, (name, prefix) in product(models, splits.items()):
+        files = None if prefix is None else os.path.expanduser(prefix)  # noqa: PTH111
+        dataset_with(model.run, name, files, source_folder=folder, reading=reading)
+    return [
+        evaluate(
+            model.run,
             split,
             decoding,
-            checkpoint=self.checkpoint,
-            device=self.device,
-            batch_size=self.batch_size,
+            checkpoint=model.checkpoint,
+            device=model.device,
+            batch_size=model.batch_size,
         )
+        for (model, decoding), split in product(zip(models, decodings, strict=True), splits)
+    ]
 
 
 def load(
@@ -252,7 +295,7 @@ def diagnose_each(
     from mlsctl.runs.diagnosis.settings import DiagnosisSettings
 
     parsed = DiagnosisSettings.parse(settings)
-    distinct = dict.fromkeys(as_run(run, workspace) for run in runs)
+    distinct = as_runs(runs, workspace)
 
     from mlsctl.runs.diagnosis.diagnose import check_can_diagnose
     from mlsctl.runs.diagnosis.diagnose import diagnose as diagnose_run

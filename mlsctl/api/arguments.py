@@ -87,6 +87,19 @@ def as_run(run: Run | str, workspace: Workspace | StrPath | None) -> Run:
     return run
 
 
+def as_runs(runs: Iterable[Run | str], workspace: Workspace | StrPath | None) -> list[Run]:
+    """A name may be a pattern. Each run is given once."""
+    from mlsctl.runs.store import find_runs
+
+    found: list[Run] = []
+    for run in runs:
+        if isinstance(run, str):
+            found += find_runs(as_workspace(workspace), run)
+        else:
+            found.append(as_run(run, workspace))
+    return list(dict.fromkeys(found))
+
+
 def as_dataset_ref(data: Dataset | StrPath) -> str:
     """A dataset stands for its own version, even after another was prepared under its name."""
     from mlsctl.data.dataset import Dataset

@@ -58,6 +58,10 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON
 RunArgument = Annotated[
     str, typer.Argument(metavar="RUN", help="A run's name, or enough of its start.")
 ]
+RunsArgument = Annotated[
+    list[str],
+    typer.Argument(metavar="RUN", help="Runs' names, enough of their starts, or patterns."),
+]
 DataOption = Annotated[
     str | None,
     typer.Option("--data", help="The dataset. May be left out when the workspace has one."),
@@ -73,7 +77,6 @@ DeviceOption = Annotated[
     str | None,
     typer.Option("--device", help="cpu, cuda, cuda:N or mps. By default the best one present."),
 ]
-SplitOption = Annotated[str, typer.Option(help="valid, test, or a further test set.")]
 BetasOption = Annotated[
     str | None,
     typer.Option(metavar="T,C,S", help="WLS's weights for target, common and source tokens."),

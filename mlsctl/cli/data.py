@@ -1,17 +1,14 @@
 """The commands on data: `prepare`, `recipes` and `vocab`."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from mlsctl.cli.app import ConfigOption, EncodingOption, HelpPanel, JsonFlag, SetOption, app
+from mlsctl.cli.options import name_and_prefix, named_tests
 from mlsctl.cli.output import print_json, print_note
-from mlsctl.errors import MlsctlError
 from mlsctl.workspace import Workspace
-
-_NAMED_PREFIX = re.compile(r"([\w-]+)=(.+)")
 
 
 def _prefixes(flag: str, text: str) -> Any:
@@ -73,7 +70,7 @@ def prepare(
         train=train or None,
         valid=valid or None,
         test=_main_test(tests[0]) if tests else None,
-        more_tests=_named(tests[1:]) or None,
+        more_tests=named_tests(tests[1:], taken=["test"]) or None,
         src=src,
         tgt=tgt,
         tokenized=tokenized or None,
@@ -88,24 +85,10 @@ def prepare(
 
 
 def _main_test(test: str) -> list[str]:
-    if not (spelled := _NAMED_PREFIX.fullmatch(test)):
-        return [test]
-    name, prefix = spelled.groups()
-    if name != "test":
+    name, prefix = name_and_prefix(test)
+    if name not in (None, "test"):
         print_note(f"The first --test is the one that reports use, so '{name}' is called 'test'.")
     return [prefix]
-
-
-def _named(tests: list[str]) -> dict[str, str]:
-    """Further test sets, each called as it says or after its file."""
-    named: dict[str, str] = {}
-    for test in tests:
-        spelled = _NAMED_PREFIX.fullmatch(test)
-        name, prefix = spelled.groups() if spelled else (Path(test).name.split(".")[0], test)
-        if name in ("test", *named):
-            raise MlsctlError(f"Two test sets are called '{name}'.", "Give --test NAME=PREFIX.")
-        named[name] = prefix
-    return named
 
 
 @app.command(rich_help_panel=HelpPanel.DATA)

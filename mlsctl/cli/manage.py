@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from mlsctl.cli.app import HelpPanel, JsonFlag, RunArgument, app
+from mlsctl.cli.app import HelpPanel, JsonFlag, RunArgument, RunsArgument, app
+from mlsctl.cli.options import is_one_run
 from mlsctl.cli.output import print_json, print_line, print_note
 from mlsctl.errors import MlsctlError
 from mlsctl.processes import tune_allocator
@@ -37,36 +38,51 @@ def runs(
 
 
 @app.command(rich_help_panel=HelpPanel.MANAGE)
-def show(name: RunArgument, as_json: JsonFlag = False) -> None:
+def show(names: RunsArgument, as_json: JsonFlag = False) -> None:
     """Show a run: its settings, training curve, scores and hardware."""
+    from mlsctl.api.arguments import as_runs
     from mlsctl.cli.views.runs import print_run
-    from mlsctl.runs.store import describe, find_run
+    from mlsctl.runs.store import describe
 
-    run = find_run(Workspace.default(), name)
+    found = as_runs(names, None)
     if as_json:
-        print_json(describe(run))
-    else:
+        described = list(map(describe, found))
+        print_json(described[0] if is_one_run(names) else {"runs": described})
+        return
+    for number, run in enumerate(found):
+        if number:
+            print_line()
         print_run(run)
 
 
 @app.command(rich_help_panel=HelpPanel.MANAGE)
-def verify(name: RunArgument, as_json: JsonFlag = False) -> None:
-    """Check the hashes of a run's data, weights and translations, and score them again.
+def verify(names: RunsArgument, as_json: JsonFlag = False) -> None:
+    """Check the hashes of runs' data, weights and translations, and score them again.
 
     It changes nothing, and exits with 1 if a check fails.
     """
     from mlsctl import api
+    from mlsctl.api.arguments import as_runs
 
-    found = api.verify(name)
+    found = list(map(api.verify, as_runs(names, None)))
 
     from mlsctl.cli.views.manage import print_verification
 
+    faults = [
+        f"{each.run.name} failed {failed} of {len(each.checks)} check(s)."
+        for each in found
+        if (failed := sum(not check.passed for check in each.checks))
+    ]
     if as_json:
-        print_json(found.to_json())
+        rows = [each.to_json() for each in found]
+        print_json(rows[0] if is_one_run(names) else {"passed": not faults, "runs": rows})
     else:
-        print_verification(found)
-    if failed := sum(not check.passed for check in found.checks):
-        raise MlsctlError(f"{found.run.name} failed {failed} of {len(found.checks)} check(s).")
+        for number, each in enumerate(found):
+            if number:
+                print_line()
+            print_verification(each)
+    if faults:
+        raise MlsctlError(" ".join(faults))
 
 
 @app.command(rich_help_panel=HelpPanel.MANAGE)

@@ -1,10 +1,17 @@
 """The options that several commands share."""
 
+import os
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
+
+from mlsctl.errors import MlsctlError
+
+_NAMED_PREFIX = re.compile(r"([^=/\\]+)=(.+)")
 
 BertOption = Annotated[
     str | None,
@@ -57,6 +64,28 @@ BatchSizeOption = Annotated[
     int | None,
     _decoding_option(min=1, help="Sentences decoded at once. It changes only the speed."),
 ]
+
+
+def name_and_prefix(test: str) -> tuple[str | None, str]:
+    """Of a `--test`. One that is a file has no name, whatever it holds."""
+    spelled = None if os.path.lexists(test) else _NAMED_PREFIX.fullmatch(test)
+    return (spelled[1], spelled[2]) if spelled else (None, test)
+
+
+def named_tests(tests: Sequence[str], taken: Sequence[str] = ()) -> dict[str, str]:
+    """The prefix of each test set, which is called as it says or after its file."""
+    named: dict[str, str] = {}
+    for given, prefix in map(name_and_prefix, tests):
+        name = given or Path(prefix).name.split(".")[0]
+        if name in (*taken, *named):
+            raise MlsctlError(f"Two test sets are called '{name}'.", "Give --test NAME=PREFIX.")
+        named[name] = prefix
+    return named
+
+
+def is_one_run(names: Sequence[str]) -> bool:
+    """A pattern's JSON has the layout of several runs, however many it matches."""
+    return len(names) == 1 and not re.search(r"[*?[]", names[0])
 
 
 class BertCommand(TyperCommand):

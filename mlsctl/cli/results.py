@@ -12,6 +12,7 @@ from mlsctl.cli.app import (
     EncodingOption,
     HelpPanel,
     JsonFlag,
+    RunsArgument,
     SignificanceTestOption,
     app,
 )
@@ -341,9 +342,7 @@ def report(
 
 @app.command(rich_help_panel=HelpPanel.RESULTS, cls=BertCommand)
 def diagnose(
-    names: Annotated[
-        list[str], typer.Argument(metavar="RUN", help="Runs' names, or enough of their starts.")
-    ],
+    names: RunsArgument,
     temperatures: Annotated[
         str | None,
         typer.Option(

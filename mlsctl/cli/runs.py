@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -18,8 +19,8 @@ from mlsctl.cli.app import (
     HelpPanel,
     JsonFlag,
     RunArgument,
+    RunsArgument,
     SetOption,
-    SplitOption,
     app,
 )
 from mlsctl.cli.output import STANDARD_OUTPUT, print_json
@@ -177,8 +178,31 @@ def _rows(
 
 @app.command(rich_help_panel=HelpPanel.RUNS)
 def evaluate(
-    name: RunArgument,
-    split: SplitOption = "test",
+    names: RunsArgument,
+    split: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="valid, test (the default), or a test set that the workspace or a recipe has. "
+            "Repeatable.",
+        ),
+    ] = None,
+    test: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=PREFIX",
+            help="A new test set, which the workspace keeps: PREFIX.LANG files, or one table, "
+            "TMX, XML or zip file. Repeatable.",
+        ),
+    ] = None,
+    tokenized: Annotated[
+        bool, typer.Option("--tokenized", help="The text of --test is tokenised already.")
+    ] = False,
+    encoding: EncodingOption = None,
+    source_folder: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="DIR", help="A recipe's test sets are in this folder."),
+    ] = None,
     checkpoint: options.CheckpointOption = "final",
     beam: options.BeamOption = None,
     length_penalty: options.LengthPenaltyOption = None,
@@ -192,13 +216,14 @@ def evaluate(
     assignments: SetOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Decode and score a run again, in another way. Earlier results stay."""
-    from mlsctl.api import Model
-    from mlsctl.cli.views.runs import print_evaluation
-    from mlsctl.runs.store import find_run
-    from mlsctl.settings import command_line_overrides
+    """Decode and score runs in another way, or on another test set. Earlier results stay."""
+    from mlsctl.api import Model, evaluate_each
+    from mlsctl.api.arguments import as_runs
+    from mlsctl.cli.views.runs import print_evaluation, print_evaluations_of_runs
+    from mlsctl.settings import command_line_overrides, merge
 
-    model = Model(find_run(Workspace.default(), name), checkpoint, device, batch_size)
+    models = [Model(run, checkpoint, device, batch_size) for run in as_runs(names, None)]
+    splits = dict.fromkeys(split or ([] if test else ["test"])) | options.named_tests(test or [])
     settings = command_line_overrides(
         None,
         assignments or [],
@@ -209,10 +234,17 @@ def evaluate(
         top_p=top_p,
         sampling_seed=seed,
         nbest=nbest,
+        tokenized=tokenized or None,
     )
+    if encoding:
+        settings = merge(settings, {"read": {"encoding": encoding}})
     tune_allocator()
-    evaluation = model.evaluate(split, config=settings)
+    found = evaluate_each(models, splits, settings, source_folder)
     if as_json:
-        print_json({"name": model.run.name, **evaluation.to_json()})
+        rows = [{"name": each.run.name, **each.to_json()} for each in found]
+        is_one = options.is_one_run(names) and len(rows) == 1
+        print_json(rows[0] if is_one else {"evaluations": rows})
+    elif len(found) == 1:
+        print_evaluation(found[0].run, found[0])
     else:
-        print_evaluation(model.run, evaluation)
+        print_evaluations_of_runs(found)

@@ -17,7 +17,7 @@ from mlsctl.cli.app import (
     RunArgument,
     app,
 )
-from mlsctl.cli.options import CheckpointOption
+from mlsctl.cli.options import CheckpointOption, name_and_prefix, named_tests
 from mlsctl.cli.output import print_json, print_line
 from mlsctl.errors import MlsctlError
 from mlsctl.processes import tune_allocator
@@ -58,7 +58,10 @@ def import_(
     valid: Annotated[
         str | None, _of_data_bin(metavar="PREFIX", help="PREFIX.LANG files to score it on.")
     ] = None,
-    test: Annotated[str | None, _of_data_bin(metavar="PREFIX", help="Likewise.")] = None,
+    test: Annotated[
+        list[str] | None,
+        _of_data_bin(metavar="PREFIX", help="Likewise. Repeat it, as NAME=PREFIX, for more sets."),
+    ] = None,
     tokenized: Annotated[
         bool, _of_data_bin("--tokenized", help="Those files are tokenised, or split by BPE.")
     ] = False,
@@ -89,13 +92,16 @@ def import_(
     text = command_line_overrides(
         None, assignments or [], tokenized=tokenized or None, lowercase=lowercase or None
     )
-    references = {split: prefix for split, prefix in (("valid", valid), ("test", test)) if prefix}
+    tests, references = list(test or []), {"valid": valid} if valid else {}
+    if unnamed := [each for each in tests if name_and_prefix(each)[0] is None]:
+        tests[tests.index(unnamed[0])] = f"test={unnamed[0]}"
+    references |= named_tests(tests, taken=["valid"])
     if (data_bin is None) == (data is None):
         raise MlsctlError("Say what the model was trained on.", "Give --data-bin DIR or --data.")
     if data and (codes or src or tgt or references or text):
         raise MlsctlError(
             f"The dataset {data} has its own languages, codes, text settings and references.",
-            "Leave those options out, or use --data-bin.",
+            "Leave those options out, or use --data-bin. `mlsctl evaluate --test` adds a test set.",
         )
     trained_on = (
         DataBin(data_bin, src or "", tgt or "", codes or (), TextSettings.parse(text), references)

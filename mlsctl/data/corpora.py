@@ -75,6 +75,11 @@ def find_inputs(
     return {split: [found[id(part)] for part in parts] for split, parts in splits.items()}
 
 
+def has_language(prefix: str, lang: str) -> bool:
+    """Whether a prefix has a file of this language's own."""
+    return _existing(f"{prefix.removesuffix('.')}.{lang}", _ONE_LANGUAGE) is not None
+
+
 def _generated(sizes: Generate, seed: int) -> dict[str, list[Corpus]]:
     from mlsctl.data.synthetic import generate_pairs
 

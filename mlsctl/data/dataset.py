@@ -159,6 +159,11 @@ class Dataset(Description):
         source, target = map(IndexedFile, prefixes)
         return source, target
 
+    def ids(self, split: str, side: Side, vocab: Vocab) -> list[list[int]]:
+        """Each sentence of one side of a split that is small enough to be scored."""
+        sentences = self.binarized(split, vocab)[SIDES.index(side)]
+        return [sentences[line].tolist() for line in range(len(sentences))]
+
     def token_classes(self) -> "NDArray[np.int8]":
         """A `TokenClass` for each entry of the joint dictionary."""
         import numpy as np

@@ -25,6 +25,7 @@ from mlsctl.data.dataset import (
 from mlsctl.data.layout import DatasetPaths, Pair
 from mlsctl.data.recipe import Recipe, load_recipe, recipe_names, stored
 from mlsctl.data.splits import count_overlap, normalized, stored_pairs
+from mlsctl.data.testsets import store_optional_tests
 from mlsctl.data.text import check_unknown_rates
 from mlsctl.data.tokenize import tokenize_corpus
 from mlsctl.data.versions import (
@@ -151,6 +152,7 @@ def _from_corpus(
     _check_early(recipe)
     languages = recipe.language_pair
     inputs = find_inputs(recipe, folder)
+    store_optional_tests(workspace, recipe, folder)
     text = tokenize_corpus(workspace, recipe, inputs)
     settings = {lang: stored(recipe.text_settings(lang)) for lang in languages}
     description, files = _finish(

@@ -162,9 +162,11 @@ def _language(code: str) -> str:
     return code
 
 
-def _test_name(name: str) -> str:
-    if not re.fullmatch(r"\w[\w-]{0,49}", name) or name.lower() in ("train", "valid", "test"):
-        raise ValueError("name it with letters, digits, _ and -, and not train, valid or test")
+def check_test_name(name: str) -> str:
+    """In a table, `all` is the test sets joined."""
+    is_reserved = name.lower() in ("train", "valid", "test", "all")
+    if not re.fullmatch(r"\w[\w-]{0,49}", name) or is_reserved:
+        raise ValueError("name it with letters, digits, _ and -, and not train, valid, test or all")
     return name
 
 
@@ -190,6 +192,7 @@ class Part(Settings):
 
 Language = Annotated[str, AfterValidator(_language)]
 Parts = Annotated[tuple[Part, ...], BeforeValidator(listed)]
+NamedParts = dict[Annotated[str, AfterValidator(check_test_name)], Parts]
 
 
 class Generate(Settings):
@@ -247,10 +250,10 @@ class Recipe(Processing):
     """The validation text. Without it, pairs are taken out of training."""
     test: Parts = ()
     """The test set that reports use. Without it, pairs are taken out of training."""
-    more_tests: dict[Annotated[str, AfterValidator(_test_name)], Parts] = Field(
-        default_factory=dict
-    )
+    more_tests: NamedParts = Field(default_factory=dict)
     """Further test sets, by name."""
+    optional_tests: NamedParts = Field(default_factory=dict)
+    """Test sets that are no part of the dataset, and are scored only when `--split` names them."""
     read: ReadOptions = ReadOptions()
     generate: Generate | None = None
     """Make a synthetic corpus, where other recipes read files."""
@@ -392,7 +395,7 @@ def _anchored(layer: Overrides, folder: Path) -> Overrides:
             return {key: anchor(item) for key, item in value.items()}
         return str(_within(folder, value)) if isinstance(value, str) else value
 
-    places = layer.keys() & {"train", "valid", "test", "more_tests", "codes"}
+    places = layer.keys() & {"train", "valid", "test", "more_tests", "optional_tests", "codes"}
     return layer | {key: anchor(layer[key]) for key in places}
 
 

@@ -81,8 +81,7 @@ class Selection:
             return run.find_evaluation(split, decoding)
         if (reported := run.reported(split)) or split not in scored_splits([run]):
             return reported
-        usual = run.any_reported()
-        return run.find_evaluation(split, usual.decoding if usual else run.decoding())
+        return run.find_evaluation(split, run.own_decoding())
 
 
 def select(

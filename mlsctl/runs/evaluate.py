@@ -1,18 +1,50 @@
 """Decoding a split with one of a run's checkpoints, and scoring it."""
 
 import logging
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import count
+from pathlib import Path
+from typing import Any
 
+from mlsctl.data.dataset import Dataset
+from mlsctl.data.testsets import ExtendedDataset, add_test_set, with_test_set
 from mlsctl.decoding.settings import DecodingSettings
-from mlsctl.errors import DamagedFileError, MlsctlError, suggest
+from mlsctl.errors import DamagedFileError, MlsctlError
 from mlsctl.runs.diagnosis.records import Diagnostics
 from mlsctl.runs.evaluation import FINAL, Evaluation, Line, evaluation_key, split_sha256
 from mlsctl.runs.store import Run
 from mlsctl.runs.translator import Translator, find_checkpoint
-from mlsctl.training.scoring import reference_texts, score_translations, source_ids
+from mlsctl.training.scoring import reference_texts, score_translations
 
 log = logging.getLogger(__name__)
+
+
+def dataset_with(
+    run: Run,
+    name: str,
+    prefix: str | Path | None = None,
+    *,
+    source_folder: Path | None = None,
+    reading: Mapping[str, Any] | None = None,
+) -> Dataset:
+    """The run's dataset with the test set `name`, which `evaluate` takes as a split from then on.
+
+    With `prefix`, those files are stored under the name, as `reading` says to read them. Without,
+    it is the dataset's own, one that the workspace has, or a recipe's, which is taken from
+    `source_folder` or downloaded. `data.testsets` does the same for a dataset that has no run yet.
+    """
+    if prefix is not None:
+        add_test_set(run.workspace, run.dataset(), name, prefix, reading)
+    dataset = with_test_set(run.workspace, run.dataset(), name, source_folder)
+    for earlier in run.added_evaluations(name):
+        if earlier.record["test_set"] != split_sha256(dataset, name):
+            raise MlsctlError(
+                f"{run.name} was scored on other text, or fewer languages, than the test set "
+                f"'{name}' has now.",
+                f"Give the test set another name, or delete {earlier.folder}.",
+            )
+    return dataset
 
 
 def evaluate(
@@ -25,12 +57,15 @@ def evaluate(
     threads: int | None = None,
     batch_size: int | None = None,
 ) -> Evaluation:
-    """An evaluation that the run already has is returned as it is. A damaged one is made again."""
+    """An evaluation that the run already has is returned as it is. A damaged one is made again.
+
+    `split` is any name that `dataset_with` finds. Without `decoding`, an added test set is decoded
+    as the run's reported ones were, so that it can stand beside them.
+    """
     with run.lock():
-        dataset, decoding = run.dataset(), decoding or run.decoding()
-        if split not in dataset.splits:
-            cause = f"{dataset.name} has no references for '{split}'."
-            raise MlsctlError(cause, suggest(split, dataset.splits))
+        dataset = dataset_with(run, split)
+        is_added = isinstance(dataset, ExtendedDataset)
+        decoding = decoding or (run.own_decoding() if is_added else run.decoding())
         # `best` and `last` move as training goes on, so the key names the epoch that they mean.
         checkpoint = FINAL if checkpoint == FINAL else find_checkpoint(run, checkpoint).stem
         stored = run.find_evaluation(split, decoding, checkpoint)
@@ -42,11 +77,11 @@ def evaluate(
         translator = Translator(
             run, checkpoint, device=device, threads=threads, batch_size=batch_size
         )
-        ids = source_ids(dataset, split, run.settings.vocab)
+        ids = dataset.ids(split, "source", run.settings.vocab)
         found = translator.translate_ids(ids, decoding, description=f"Decoding {split}")
         sources = list(dataset.sentences(split, "source", "plain"))
         references = reference_texts(dataset, split)
-        description = {
+        description: dict[str, Any] = {
             "split": split,
             "checkpoint": checkpoint,
             "decoding": decoding.model_dump(),
@@ -54,6 +89,10 @@ def evaluate(
             "test_set": split_sha256(dataset, split),
             "parts": {name: [part.start, part.stop] for name, part in dataset.parts(split).items()},
         }
+        if isinstance(dataset, ExtendedDataset):
+            known = run.overlap(split)
+            description["added"] = {each.src: each.sha256 for each in dataset.added}
+            description["overlap"] = dataset.overlap() if known is None else known
         lines = [Line(*line) for line in zip(sources, references.plain, found, strict=True)]
         scores = score_translations(dataset, split, [best for best, *_ in found])
         if evaluation.exists:

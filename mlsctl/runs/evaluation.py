@@ -18,6 +18,7 @@ from mlsctl.runs.records import EvaluationRecord, read_record
 
 if TYPE_CHECKING:
     from mlsctl.data.dataset import Dataset
+    from mlsctl.data.testsets import AddedSet
     from mlsctl.decoding.settings import DecodingSettings
     from mlsctl.metrics.base import Array, Score
     from mlsctl.runs.store import Run
@@ -40,6 +41,12 @@ def settings_in_key(key: str) -> dict[str, str]:
     """The decoding settings that a key names, as `--set` takes them."""
     named = _SETTING.findall(match[3]) if (match := _KEY.fullmatch(key)) else []
     return {"temperature" if name == "sample" else name: value for name, value in named}
+
+
+def is_final_on(key: str, split: str) -> bool:
+    """Whether a key is that of the final model on this split."""
+    match = _KEY.fullmatch(key)
+    return match is not None and match.group(1, 2) == (split, FINAL)
 
 
 @cache
@@ -105,10 +112,38 @@ class Evaluation:
             is_intact = legacy.is_intact(self, record)
         if not is_intact:
             raise self._damage(_RECORD_FILE, "is damaged or was edited")
+        if "sha256" in record and (fault := self._misplacement(record)):
+            raise self._damage(_RECORD_FILE, fault)
         if "sha256" not in record and self._has_other_test_set(record):
             data = f"'{record['split']}' of {self.run.record.data.ref}"
             raise self._damage(_RECORD_FILE, f"has scores on other text than the {data}")
         return record
+
+    def dataset(self) -> "Dataset":
+        """The run's, with the test set that this was made on. Nothing is fetched."""
+        from mlsctl.data.testsets import ExtendedDataset
+
+        dataset, added = self.run.dataset(), self.added_sets()
+        return ExtendedDataset.of(dataset, added) if added else dataset
+
+    def added_sets(self) -> list["AddedSet"]:
+        """Each direction of its test set, checked, unless that is the dataset's own."""
+        from mlsctl.data.testsets import AddedSet
+
+        name, run, hashes = self.record["split"], self.run, self.record.get("added", {})
+        found = [AddedSet.load(run.workspace, name, src, run.record.data.tgt) for src in hashes]
+        if {each.src: each.sha256 for each in found} != hashes:
+            raise DamagedFileError(
+                f"{run.name} was scored on other text than the test set '{name}' has now.",
+                f"Restore {run.workspace.testsets / name} from a copy.",
+            )
+        return found
+
+    @property
+    def pairs(self) -> int:
+        """The size of its test set."""
+        own = self.run.record.data.pairs.get(self.record["split"])
+        return own or len(self.statistics()["bleu"])
 
     @property
     def has_first_layout(self) -> bool:
@@ -225,6 +260,8 @@ class Evaluation:
             hashes = {name: file_sha256(folder / name) for name in contents}
             reached = sum(line.translations[0].reached_limit for line in lines)
             record = {**description, "scores": summary, "reached_limit": reached, "files": hashes}
+            record["run_id"] = self.run.record.id
+            record["weights_sha256"] = self.run.outcome.weights_sha256
             write_json(folder / _RECORD_FILE, record | {"sha256": _record_sha256(record)})
             if self.exists:
                 remove_folder(self.folder)
@@ -276,6 +313,18 @@ class Evaluation:
 
     def _damage(self, name: str, fault: str = "is missing or damaged") -> DamagedFileError:
         return DamagedFileError(f"{self.folder / name} {fault}.", self.remedy)
+
+    def _misplacement(self, record: EvaluationRecord) -> str:
+        """Why an intact record does not belong in this folder, if it does not."""
+        key = f"{record['split']}-{record['checkpoint']}-{record['decoding_label']}"
+        if not re.fullmatch(rf"{re.escape(key)}(-\d+)?", self.key):
+            return f"is the record of {key}"
+        if record.get("run_id", self.run.record.id) != self.run.record.id:
+            return f"was made by another run than {self.run.name}"
+        # A repeat has the id of its original.
+        if len({record.get("weights_sha256"), self.run.outcome.weights_sha256} - {None}) > 1:
+            return f"was made with other weights than those of {self.run.name}"
+        return ""
 
     def _has_other_test_set(self, record: EvaluationRecord) -> bool:
         """Release 0.2.0 scored against references without checking their hash."""

@@ -30,7 +30,7 @@ _DEFAULTS = {
 
 def is_intact(evaluation: "Evaluation", record: EvaluationRecord) -> bool:
     return (
-        "reached_limit" not in record
+        not {"reached_limit", "run_id", "weights_sha256", "added"} & record.keys()
         and (not evaluation.has_statistics or _has_scores_of(evaluation.statistics(), record))
         and _has_key(evaluation.key, record)
     )

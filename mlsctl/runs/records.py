@@ -197,5 +197,12 @@ class EvaluationRecord(TypedDict):
     """The SHA-256 of each of the evaluation's other files."""
     reached_limit: NotRequired[int]
     """How many of the scored translations the length limit ended."""
+    run_id: NotRequired[str]
+    weights_sha256: NotRequired[str | None]
+    """Those of the run that made it. The hash is None if the run was still training."""
+    added: NotRequired[dict[str, str]]
+    """For a test set that is not the dataset's own: the hash of each source language's part."""
+    overlap: NotRequired[int | None]
+    """For such a test set: how many of its pairs are in the training text, if that is known."""
     sha256: NotRequired[str]
     """The hash of the other keys. Release 0.2.0 wrote neither this nor `reached_limit`."""

@@ -51,7 +51,7 @@ def _scored_again(evaluation: Evaluation, record_sha256: str) -> dict[str, Score
     run, split = evaluation.run, evaluation.record["split"]
     try:
         translations = [line.translations[0] for line in evaluation.lines()]
-        dataset = run.dataset()
+        dataset = evaluation.dataset()
         if split_sha256(dataset, split) != evaluation.record["test_set"]:
             raise MlsctlError(f"It was scored on other text than the '{split}' of {dataset.ref}.")
         return score_translations(dataset, split, translations)

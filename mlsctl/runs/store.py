@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
 from mlsctl.files import is_locked, locked, remove_folder, remove_partials, write_json
-from mlsctl.runs.evaluation import FINAL, Evaluation, evaluation_key, settings_in_key
+from mlsctl.runs.evaluation import FINAL, Evaluation, evaluation_key, is_final_on, settings_in_key
 from mlsctl.runs.records import (
     Attempt,
     DataRecord,
@@ -98,6 +98,8 @@ class Run:
     def overlap(self, split: str) -> int | None:
         """How many pairs of a split are in the training text too. None if that is unknown."""
         data = self.record.data
+        if added := self.added_evaluations(split):
+            return added[0].record.get("overlap")
         if not data.overlap:
             with suppress(MlsctlError, OSError):
                 data = DataRecord.of(self.dataset())
@@ -118,6 +120,24 @@ class Run:
         return [
             self.evaluation(path.name) for path in sorted(self.folder.glob("evaluations/[!.]*"))
         ]
+
+    def added_evaluations(self, split: str) -> list[Evaluation]:
+        """The intact ones on a test set that was added to the workspace."""
+        found = []
+        for evaluation in [] if split in self.record.data.pairs else self.evaluations():
+            with suppress(DamagedFileError):
+                if evaluation.key.startswith(f"{split}-") and evaluation.record["split"] == split:
+                    found.append(evaluation)
+        return found
+
+    def test_set_files(self) -> list[Path]:
+        """The files that its evaluations need beside its own and its dataset's, each checked.
+
+        They are in `testsets/NAME/SRC-TGT`. To move such a folder to another workspace, `load` it
+        as an `AddedSet` and `store` that, which refuses a name that has other text there.
+        """
+        added = {each for evaluation in self.evaluations() for each in evaluation.added_sets()}
+        return sorted(path for each in added for path in each.files(self.workspace))
 
     def find_evaluation(
         self, split: str, decoding: "DecodingSettings", checkpoint: str = FINAL
@@ -141,11 +161,23 @@ class Run:
     def reported(self, split: str = "test") -> Evaluation | None:
         """The evaluation that training made, which is the one that reports use."""
         key = self.outcome.reported.get(split)
+        if key and not is_final_on(key, split):
+            raise DamagedFileError(
+                f"{self.folder / OUTCOME_FILE} reports {key} as the final model's '{split}'.",
+                "Undo the change, or restore the file from a copy.",
+            )
         return self.evaluation(key) if key else None
 
     def any_reported(self) -> Evaluation | None:
         """One of them, for their decoding, which they share. An imported run may lack a split."""
-        return self.reported("valid") or self.reported("test")
+        found = map(self.reported, ("valid", "test", *self.outcome.reported))
+        return next(filter(None, found), None)
+
+    def own_decoding(self) -> "DecodingSettings":
+        """That of its reported evaluations, for a test set that it is given later."""
+        reported = self.any_reported()
+        usual = reported.decoding.without_limit() if reported else None
+        return self.decoding(**usual.model_dump(exclude_defaults=True) if usual else {})
 
     def decoding(self, /, **changes: Any) -> "DecodingSettings":
         """The default decoding with `changes`, within the length limits of the reported one."""
@@ -225,7 +257,7 @@ def find_runs(workspace: Workspace, pattern: str) -> list[Run]:
 def summarize(run: Run) -> dict[str, Any]:
     """A run as JSON: what it is and how it went. The scores are its reported test scores."""
     record, outcome = run.record, dict(vars(run.outcome))
-    test_key = outcome.pop("reported").get("test")
+    del outcome["reported"]
     variant = {
         key: record.settings[key] for key in ("smoothing", "alpha", "betas", "vocab", "seed")
     }
@@ -240,7 +272,7 @@ def summarize(run: Run) -> dict[str, Any]:
         "created": record.created,
         **outcome,
         "status": run.status if outcome["status"] == "running" else outcome["status"],
-        **(_summary_scores(run, test_key) if test_key else {}),
+        **_summary_scores(run),
     }
 
 
@@ -262,9 +294,10 @@ def describe(run: Run) -> dict[str, Any]:
     }
 
 
-def _summary_scores(run: Run, key: str) -> dict[str, float | None]:
+def _summary_scores(run: Run) -> dict[str, float | None]:
     try:
-        evaluation = run.evaluation(key)
+        if not (evaluation := run.reported("test")):
+            return {}
         return {**evaluation.values, "reached_limit": evaluation.count_at_limit}
     except (MlsctlError, OSError) as error:
         log.warning("%s", error)

@@ -118,6 +118,8 @@ def _record_problems(run: Run) -> Problems:
         yield f"{run.history.path} does not have the validation results that training found."
     if not run.attempts() and was_trained:
         yield f"{run.folder / ENVIRONMENT_FILE} is missing."
+    for split in outcome.reported:
+        run.reported(split)  # It refuses the evaluation of another split.
 
 
 def _weight_problems(run: Run) -> Problems:
@@ -143,7 +145,7 @@ def _evaluation_problems(run: Run, key: str, has_data: bool) -> Problems:
     if not has_data:
         yield "Its scores cannot be recomputed without the data."
         return
-    dataset, split = run.dataset(), evaluation.record["split"]
+    dataset, split = evaluation.dataset(), evaluation.record["split"]
     if split_sha256(dataset, split) != evaluation.record["test_set"]:
         yield f"It was made on other text than the '{split}' of {dataset.ref}."
     signatures = {name: score["signature"] for name, score in evaluation.record["scores"].items()}

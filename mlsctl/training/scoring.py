@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
 
 from mlsctl.data.dataset import Dataset
-from mlsctl.data.layout import Vocab
 from mlsctl.data.text import TextProcessor
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError
@@ -33,11 +32,6 @@ class Translated(Protocol):
     def subwords(self) -> Sequence[str]: ...
     @property
     def log_probs(self) -> Sequence[float]: ...
-
-
-def source_ids(dataset: Dataset, split: str, vocab: Vocab) -> list[list[int]]:
-    source, _ = dataset.binarized(split, vocab)
-    return [source[line].tolist() for line in range(len(source))]
 
 
 def reference_texts(dataset: Dataset, split: str) -> Texts:
@@ -103,7 +97,7 @@ def validation_bleu(
 
     found = decode(
         model,
-        source_ids(dataset, "valid", settings.vocab),
+        dataset.ids("valid", "source", settings.vocab),
         _VALIDATION_DECODING,
         max_positions=settings.max_positions,
         description="Validating",

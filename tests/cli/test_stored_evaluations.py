@@ -23,7 +23,7 @@ def as_in_0_2_0(evaluation, label=None, **decoding):
     """Lay its record out as that release did, and move it to the key of `label`."""
 
     def change(record):
-        del record["sha256"], record["reached_limit"]
+        del record["sha256"], record["reached_limit"], record["run_id"], record["weights_sha256"]
         given = {key: value for key, value in record["decoding"].items() if value is not None}
         record["decoding"] |= {"max_len_a": 0.0, "max_len_b": 200} | given | decoding
         record["decoding_label"] = label or record["decoding_label"]

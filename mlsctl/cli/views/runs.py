@@ -55,6 +55,24 @@ def print_evaluation(run: Run, evaluation: Evaluation) -> None:
     print_line(f"Translations: {evaluation.text_file}")
 
 
+def print_evaluations_of_runs(evaluations: Sequence[Evaluation]) -> None:
+    """One table. What all its rows have in common stands in the title."""
+    facts = {
+        "Run": [each.run.name for each in evaluations],
+        "Test set": [each.record["split"] for each in evaluations],
+        "Checkpoint": [each.record["checkpoint"] for each in evaluations],
+        "Decoding": [each.record["decoding_label"] for each in evaluations],
+    }
+    varied = {heading: values for heading, values in facts.items() if len(set(values)) > 1}
+    title = ", ".join(values[0] for heading, values in facts.items() if heading not in varied)
+    widths = [max(map(len, values)) for values in varied.values()]
+    heading, *names = (
+        "  ".join(map(str.ljust, row, widths)).rstrip()
+        for row in (varied, *zip(*varied.values(), strict=True))
+    )
+    print_evaluations(dict(zip(names, evaluations, strict=True)), heading, title=title)
+
+
 def print_evaluations(
     evaluations: dict[str, Evaluation], heading: str, title: str = "", notes: Sequence[str] = ()
 ) -> None:
@@ -77,11 +95,13 @@ def print_evaluations(
 def print_counts(evaluations: Mapping[str, Evaluation]) -> None:
     """What a reader of these scores has to know: outputs cut short, and pairs seen in training."""
     at_limit, overlap = {}, {}
+    has_one_dataset = len({each.run.record.data.sha256 for each in evaluations.values()}) == 1
     for name, evaluation in evaluations.items():
         run, split = evaluation.run, evaluation.record["split"]
-        pairs = run.record.data.pairs[split]
-        at_limit[name.removesuffix(" *")] = evaluation.count_at_limit, pairs
-        overlap[split] = run.overlap(split), pairs
+        pairs = evaluation.pairs
+        at_limit[" ".join(name.removesuffix(" *").split())] = evaluation.count_at_limit, pairs
+        place = split if has_one_dataset else f"{split} for {run.record.data.ref}"
+        overlap[place] = run.overlap(split), pairs
     print_counted("Outputs that reached the length limit", at_limit)
     print_counted("Pairs that are also in the training text", overlap)
 

@@ -19,13 +19,14 @@ def show_imported(run: Run, as_json: bool) -> None:
     print_line(f"{run.name} ({run.record.label})", "bold")
     print_line(f"{describe_model(run)}, from {run.record.imported_from}")
     print_line()
-    if reported := run.outcome.reported:
-        print_evaluations({split: run.evaluation(key) for split, key in reported.items()}, "Split")
+    if reported := {split: each for split in run.outcome.reported if (each := run.reported(split))}:
+        print_evaluations(reported, "Split")
     else:
         print_wrapped(
             "It has no scores, since references cannot be rebuilt from a data-bin. "
-            "For scores, import it with --test PREFIX."
+            "For scores, import it with --test PREFIX, or give it any test set."
         )
+        print_line(f"To score: mlsctl evaluate {shlex.quote(run.name)} --test NAME=PREFIX")
         print_line(f"To translate: mlsctl translate {shlex.quote(run.name)} < FILE")
 
 

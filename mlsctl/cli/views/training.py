@@ -18,7 +18,7 @@ def show_trained(run: Run, as_json: bool) -> None:
     print_line(f"{run.name} ({run.record.label})", "bold")
     print_line(describe_model(run))
     print_line()
-    reported = {split: run.evaluation(key) for split, key in run.outcome.reported.items()}
+    reported = {split: each for split in run.outcome.reported if (each := run.reported(split))}
     print_evaluations(reported, "Split")
 
 

@@ -14,6 +14,7 @@ from mlsctl.metrics.significance import compare
 from mlsctl.runs.diagnosis.measuring import DatasetTexts, Decodings, DiversityConfig, Measurer
 from mlsctl.runs.diagnosis.records import Diagnostics, Gap, Match, Matched, Panel, Sweep, point_of
 from mlsctl.runs.diagnosis.settings import SAMPLED, DiagnosisSettings, Point
+from mlsctl.runs.evaluate import dataset_with
 from mlsctl.runs.store import Run
 from mlsctl.training.checkpoints import Checkpoints
 
@@ -56,7 +57,7 @@ def diagnose(
 ) -> Diagnosis:
     settings = settings or DiagnosisSettings()
     check_can_diagnose(run, settings)
-    dataset, diagnostics = run.dataset(), Diagnostics(run)
+    dataset, diagnostics = dataset_with(run, settings.sweep_split), Diagnostics(run)
     with run.lock():
         earlier = diagnostics.sweep(settings.sweep_split)
         measurer = Measurer(
@@ -102,7 +103,9 @@ def check_can_diagnose(run: Run, settings: DiagnosisSettings) -> None:
             "Let it end, or continue it with its `mlsctl train` command.",
         )
     dataset, split = run.dataset(), settings.sweep_split
-    if split not in dataset.splits:
+    if settings.split:
+        dataset_with(run, split)
+    elif split not in dataset.splits:
         choices = suggest(split, dataset.splits)
         remedy = f"{choices} --split names another." if choices else "Import it with references."
         raise MlsctlError(f"{dataset.name} has no references for '{split}'.", remedy)

@@ -154,8 +154,7 @@ class DatasetTexts:
         return self._classes_of(self._dictionary.encode(subwords) for subwords in outputs)
 
     def reference_classes(self, split: str) -> list[list[int]] | None:
-        _, target = self.dataset.binarized(split, self.vocab)
-        return self._classes_of(target[line].tolist() for line in range(len(target)))
+        return self._classes_of(self.dataset.ids(split, "target", self.vocab))
 
     def _classes_of(self, sentences: Iterable[list[int]]) -> list[list[int]] | None:
         if self.vocab != "shared" or not self.dataset.vocabulary:
