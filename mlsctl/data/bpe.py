@@ -24,6 +24,8 @@ _HEADER = "#version: 0.2"
 _OLD_HEADER = "#version: 0.1"
 _FAST_BPE_MERGE = re.compile(r"([^ ]+ [^ ]+) [0-9]+")
 _MOST_REMEMBERED = 50_000
+_MOST_FOREIGN, _FEW_TAGS = 0.02, 10
+"""With the right codes, only tags and placeholders are made by no merge."""
 _SENTENCEPIECE_SPACE = "\u2581"
 
 _END_OF_WORD = "</w>"
@@ -94,12 +96,16 @@ class MosesBpe(SubwordModel):
             if codes:
                 is_joint = dictionaries[0] == dictionaries[1]
                 made = _merged_subwords(filter(None, files if is_joint else [codes]))
-                stems = (token.removesuffix(MARKER) for token in tokens)
-                if sum(len(stem) > 1 and stem not in made for stem in stems) > len(tokens) / 2:
+                stems = {token.removesuffix(MARKER) for token in tokens}
+                foreign = sum(len(stem) > 1 for stem in stems.difference(made))
+                if foreign > max(len(stems) * _MOST_FOREIGN, _FEW_TAGS):
                     raise MlsctlError(
-                        f"Most tokens of the {side} dictionary cannot come from {codes}.",
+                        f"{foreign:,} tokens of the {side} dictionary cannot come from {codes}.",
                         "Give the --codes that it was made with: the source's, then the target's.",
                     )
+                # The last merges are rare, so a dictionary with a count threshold may lack them.
+                if 1 in dictionary.counts:
+                    _check_last_merges(codes, stems)
             # A vocabulary of whole words may have a stray token that looks like a subword.
             elif sum(token.endswith(MARKER) for token in tokens) > len(tokens) / 100:
                 raise MlsctlError(
@@ -117,10 +123,21 @@ class MosesBpe(SubwordModel):
                 )
 
 
-def _merged_subwords(codes: Iterable[Path]) -> set[str]:
-    """What the merges in these files make, wherever in a word."""
+def _check_last_merges(codes: Path, stems: set[str]) -> None:
+    made = _merged_subwords([codes])
+    last = made[len(made) - len(made) // 10 :]
+    if len(last) >= 100 and len(stems.intersection(last)) < len(last) / 100:
+        raise MlsctlError(
+            f"{codes} has more merges than the dictionary was made with: its last tenth makes "
+            "tokens that are not there.",
+            "Give the --codes that it was made with, cut to the merges that were applied.",
+        )
+
+
+def _merged_subwords(codes: Iterable[Path]) -> list[str]:
+    """What the merges in these files make, wherever in a word, in the order that they first do."""
     merges = (line for path in codes for line in _read_codes(path).split("\n")[1:-1])
-    return {merge.replace(" ", "").removesuffix("</w>") for merge in merges}
+    return list(dict.fromkeys(merge.replace(" ", "").removesuffix("</w>") for merge in merges))
 
 
 def _read_codes(path: Path) -> str:

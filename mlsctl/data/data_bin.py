@@ -1,9 +1,12 @@
 """A folder that fairseq-preprocess wrote, and the dataset that is made of it."""
 
 import logging
+import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,7 +15,7 @@ import numpy as np
 from mlsctl.data.cache import run_stage
 from mlsctl.data.corpora import Corpus, find_inputs
 from mlsctl.data.dataset import Dataset, Description, publish, stored_lines
-from mlsctl.data.dictionary import Dictionary, classify, describe_classes, save_classes
+from mlsctl.data.dictionary import UNK, Dictionary, classify, describe_classes, save_classes
 from mlsctl.data.indexed import IndexedFile, write_indexed
 from mlsctl.data.layout import SIDES, SPLITS, DatasetPaths, Side, Vocab
 from mlsctl.data.recipe import Recipe, stored
@@ -28,6 +31,16 @@ log = logging.getLogger(__name__)
 _BLOCK_TOKENS = 1 << 22
 _MOST_DIFFERING = 0.2
 """Versions of a tokeniser disagree on a few sentences. Other settings or ids change far more."""
+_MOST_UNKNOWN_SUBWORDS, _MOST_UNKNOWN_WORDS = 0.03, 0.25
+"""The right model leaves only unseen characters unknown. Without one, every unseen word is."""
+_MOST_CUT_WORDS, _FEW_WORDS = 0.1, 10
+"""The right model cuts a word of a joint dictionary only if it is rare in its own language."""
+_SAMPLED_SENTENCES = 300
+_GIVE_SETTINGS = (
+    "Give the text, dictionaries, --codes (the source's, then the target's) and text settings "
+    "(such as --tokenized) that it was made with."
+)
+_LETTERS = re.compile(r"[^\W\d_]+")
 
 
 @dataclass(frozen=True)
@@ -38,7 +51,7 @@ class DataBin:
     codes: Sequence[Path] = ()
     """One file for both languages, or the source's and the target's."""
     text: TextSettings | None = None
-    """How raw text is tokenised for it."""
+    """How raw text is tokenised for it. What is left unset, its dictionaries may tell."""
     references: Mapping[str, str | Path] = field(default_factory=dict)
     """For each split that is to be scored, the prefix of its two text files."""
 
@@ -88,25 +101,28 @@ class DataBin:
 
         That has only the vocabulary that it came with, and only splits with `references` can be
         scored: ids cannot give references back. The token classes are known if there is a joint
-        dictionary and a training split. `check` sees the files first, and may refuse them.
+        dictionary and a training split. For a model, give `check`: it sees the files first and may
+        refuse them, and they must fit the subword models.
         """
-        src, tgt, text = self.src, self.tgt, self.text or TextSettings()
+        src, tgt = self.src, self.tgt
         name = check_name(f"imported-{src}{tgt}", "dataset")
         copier = _Copier(
             DatasetPaths(self.folder, src, tgt),
             self.subword_class,
             [self.subword_class.read(path) for path in self.subword_files() or ()],
-            text,
+            self.text or TextSettings(),
             _find_references(src, tgt, self.references),
         )
         stage = run_stage(workspace, "adopted", copier.identity(), copier.build)
         if check:
-            check(DatasetPaths(stage.folder, src, tgt))
+            layout = DatasetPaths(stage.folder, src, tgt)
+            copier.check_subwords(layout, self.vocab)
+            check(layout)
         description = Description(
             name=name,
             src=src,
             tgt=tgt,
-            text={lang: stored(text) for lang in (src, tgt)},
+            text={src: stored(copier.text("source")), tgt: stored(copier.text("target"))},
             files=stage.files,
             preset="base",
             stages=[stage.name],
@@ -144,13 +160,41 @@ def _find_references(src: str, tgt: str, prefixes: Mapping[str, str | Path]) -> 
     return {split: corpus for split, (corpus,) in find_inputs(recipe, None).items()}
 
 
+def _text_settings(given: TextSettings, dictionary: Dictionary, path: Path) -> TextSettings:
+    """`given`, and for what that leaves unset, what the tokens show of how text was prepared."""
+    tokens = [token for token in dictionary.symbols if not token.startswith("<")]  # Not tags.
+    words = _LETTERS.findall(" ".join(tokens))
+    capitalized = sum(map(str.istitle, words))
+    if given.lowercase and capitalized > len(tokens) / 100:
+        raise MlsctlError(
+            f"{path} has {capitalized:,} tokens with capitals, so its text was not lower-cased.",
+            "Leave --lowercase out. A side whose dictionary has no capitals is lower-cased anyway.",
+        )
+    is_cased_script = sum(map(str.islower, words)) > len(tokens) / 10
+    shown = {}
+    if is_cased_script and not capitalized:
+        shown["lowercase"] = True
+    if "@-@" in dictionary:
+        shown["aggressive_hyphens"] = True
+    if any('"' in token or "'" in token for token in tokens) and not {"quot", "apos"} & set(words):
+        shown["escape"] = False
+    return given.model_copy(update=shown | given.model_dump(exclude_unset=True))
+
+
 @dataclass(frozen=True)
 class _Copier:
     origin: DatasetPaths
     kind: type[SubwordModel]
     models: list[bytes]
-    text: TextSettings
+    given_text: TextSettings
     references: dict[str, Corpus]
+
+    @cached_property
+    def dictionaries(self) -> dict[Side, Dictionary]:
+        return {side: Dictionary.load(self._dictionary(side)) for side in SIDES}
+
+    def text(self, side: Side) -> TextSettings:
+        return _text_settings(self.given_text, self.dictionaries[side], self._dictionary(side))
 
     def identity(self) -> list[Any]:
         paths = [self._dictionary(side) for side in SIDES]
@@ -159,11 +203,12 @@ class _Copier:
         ]
         references = {split: corpus.identity for split, corpus in self.references.items()}
         files = [[path.name, file_sha256(path)] for path in paths]
-        return [files, content_keys(self.models), stored(self.text), references]
+        source, target = (stored(self.text(side)) for side in SIDES)
+        text = source if source == target else [source, target]
+        return [files, content_keys(self.models), text, references]
 
     def build(self, folder: Path) -> dict[str, Any]:
-        layout = replace(self.origin, folder=folder)
-        dictionaries = {side: Dictionary.load(self._dictionary(side)) for side in SIDES}
+        layout, dictionaries = replace(self.origin, folder=folder), self.dictionaries
         vocab: Vocab = "shared" if dictionaries["source"] == dictionaries["target"] else "separate"
         for side in SIDES:
             dictionaries[side].save(layout.dictionary(vocab, side))
@@ -178,10 +223,65 @@ class _Copier:
         vocabulary = _write_classes(layout, dictionaries["target"]) if has_classes else {}
         return {"pairs": pairs, "vocabulary": vocabulary}
 
+    def check_subwords(self, layout: DatasetPaths, vocab: Vocab) -> None:
+        """Refuse subword models and text settings under which text gets other ids than it did."""
+        own = self._splits()
+        # Training text may have been split at random, and has no unknown tokens.
+        sampled = [split for split in own if split != "train"] or own
+        for side in SIDES:
+            ids = {
+                split: IndexedFile(layout.binarized(vocab, split, side))
+                for split in (*sampled, *self.references)
+            }
+            model = self._model(layout, side)
+            for split in sampled:
+                self._check_split_again(model, ids[split], split, side)
+            usual = max((_unknown_share(ids[split]) for split in sampled), default=0)
+            most = 2 * usual + (_MOST_UNKNOWN_SUBWORDS if self.models else _MOST_UNKNOWN_WORDS)
+            for split, corpus in self.references.items():
+                name = corpus.names[SIDES.index(side)]
+                lines = islice(stored_lines(layout.text(split, side)), _SAMPLED_SENTENCES)
+                self._check_whole_words(model, " ".join(lines).split(), name, side)
+                if (share := _unknown_share(ids[split])) > most:
+                    raise MlsctlError(
+                        f"{share:.0%} of the tokens of {name} are not in {self._dictionary(side)}.",
+                        f"{_GIVE_SETTINGS} If they are right, import it with text that is more "
+                        "like its training text, then `mlsctl evaluate --test` this one.",
+                    )
+
+    def _check_whole_words(
+        self, model: SubwordModel, words: Sequence[str], name: str, side: Side
+    ) -> None:
+        """The other side's model makes tokens that a joint dictionary has, but too short ones."""
+        whole = [word for word in words if word in self.dictionaries[side]]
+        count = sum(len(model.split_word(word)) > 1 for word in whole)
+        if count > max(_MOST_CUT_WORDS * len(words), _FEW_WORDS):
+            raise MlsctlError(
+                f"The {side} codes cut {count / len(words):.0%} of the words of {name}, although "
+                f"{self._dictionary(side)} has them whole.",
+                _GIVE_SETTINGS,
+            )
+
+    def _check_split_again(
+        self, model: SubwordModel, ids: IndexedFile, split: str, side: Side
+    ) -> None:
+        """Joined into words and split by the right model, subwords come back the same."""
+        places = range(0, len(ids), max(len(ids) // _SAMPLED_SENTENCES, 1))
+        known = [ids[at][:-1] for at in places if UNK not in ids[at]]
+        sentences = list(map(self.dictionaries[side].decode, known))
+        count = sum(model.split(model.join(subwords)) != subwords for subwords in sentences)
+        if count > _MOST_DIFFERING * len(sentences):
+            raise MlsctlError(
+                f"Of {len(sentences):,} {side} sentences of '{split}' in {self.origin.folder}, "
+                f"{count:,} are split into other subwords than these codes make.",
+                "Give the dictionaries and --codes that it was made with: the source's codes, "
+                "then the target's.",
+            )
+
     def _model(self, layout: DatasetPaths, side: Side) -> SubwordModel:
         lang = layout.lang(side)
         file = layout.folder / self.kind.file_name(lang) if self.models else None
-        return self.kind(file, lang, self.text)
+        return self.kind(file, lang, self.text(side))
 
     def _dictionary(self, side: Side) -> Path:
         path = self.origin.folder / f"dict.{self.origin.lang(side)}.txt"
@@ -240,9 +340,9 @@ class _Copier:
         tokenized, plain = [], []
         for side, name, lines in zip(SIDES, corpus.names, zip(*pairs, strict=True), strict=True):
             processor = self._model(layout, side).processor
-            for warning in check_tokenization(lines, name, processor.lang, self.text):
+            for warning in check_tokenization(lines, name, processor.lang, processor.settings):
                 log.warning("%s", warning)
-            if self.text.tokenized and any(map(self.kind.is_split, lines)):
+            if processor.settings.tokenized and any(map(self.kind.is_split, lines)):
                 lines = tuple(self.kind.join(line.split()) for line in lines)
             tokenized.append(map(processor.corpus_tokens, lines))
             plain.append(map(processor.corpus_plain, lines))
@@ -262,7 +362,7 @@ class _Copier:
         if split not in self._splits():
             lengths = np.array([len(sentence) for sentence in sentences])
             write_indexed(prefix, sentences, lengths, len(dictionary))
-        elif self.models:
+        else:
             given = IndexedFile(prefix)
             count = sum(not np.array_equal(given[at], ids) for at, ids in enumerate(sentences))
             finding = (
@@ -270,13 +370,14 @@ class _Copier:
                 f"otherwise in {self.origin.folder}."
             )
             if count > _MOST_DIFFERING * len(sentences):
-                raise MlsctlError(
-                    finding,
-                    "Give the text, dictionaries, --codes and text settings (such as --lowercase "
-                    "or --tokenized) that it was made with.",
-                )
+                raise MlsctlError(finding, _GIVE_SETTINGS)
             if count:
                 log.warning("%s", finding)
+
+
+def _unknown_share(ids: IndexedFile) -> float:
+    tokens = ids.tokens[:_BLOCK_TOKENS]
+    return float(np.count_nonzero(tokens == UNK)) / max(len(tokens), 1)
 
 
 def _write_classes(layout: DatasetPaths, joint: Dictionary) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import logging
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -14,7 +15,7 @@ from pydantic import Field, PositiveInt, field_validator, model_validator
 from mlsctl import progress
 from mlsctl.data.archives import check_whole
 from mlsctl.errors import DamagedFileError, MlsctlError
-from mlsctl.files import clear_dead_locks, fingerprint, locked, read_json, write_json
+from mlsctl.files import clear_dead_locks, fingerprint, locked, read_json, shipped, write_json
 from mlsctl.settings import Settings
 from mlsctl.workspace import cache_folder
 
@@ -33,11 +34,17 @@ _SIGNATURES = {
 }
 
 
+@cache
+def _shipped_addresses() -> set[str]:
+    recipes = (path.read_text("utf-8") for path in shipped("data").rglob("*.yaml"))
+    return set(re.findall(r"url: (\S+)", "\n".join(recipes)))
+
+
 class _Unchecked(str):
     """Text that a message about a mistaken recipe may quote. It may be a malformed address."""
 
     def __repr__(self) -> str:
-        return f"'{_HIDDEN}'" if re.search("[@?#;]", self) else super().__repr__()
+        return f"'{_HIDDEN}'" if re.search("[@?#;]|//", self) else super().__repr__()
 
 
 def unquotable(value: Any) -> Any:
@@ -82,10 +89,13 @@ class Mirror(Settings):
 
     @property
     def shown_url(self) -> str:
-        """The address for any output: without user, password, parameters, query and fragment."""
+        """The address for any output: a shipped one whole, and of others the host and file."""
+        if self.url in _shipped_addresses():
+            return self.url
         parts = urlsplit(self.url)
         _, at, host = parts.netloc.rpartition("@")
-        path = re.sub(";[^/]*", f";{_HIDDEN}", parts.path)
+        folder, _, name = re.sub(";[^/]*", f";{_HIDDEN}", parts.path).rpartition("/")
+        path = f"/{_HIDDEN}/{name}" if folder else f"/{name}"
         query = f"?{_HIDDEN}" if parts.query else ""
         return f"{parts.scheme}://{_HIDDEN if at else ''}{at}{host}{path}{query}"
 

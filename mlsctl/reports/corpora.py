@@ -8,7 +8,7 @@ from typing import Any
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.dictionary import TEXT_CLASSES
 from mlsctl.errors import MlsctlError
-from mlsctl.runs.plan import with_default_length
+from mlsctl.runs.plan import configure_run
 from mlsctl.runs.records import DataRecord
 from mlsctl.settings import preset_names
 from mlsctl.training.settings import Configuration, TrainingSettings, configure
@@ -62,8 +62,7 @@ class Corpus:
         """What `mlsctl train` would make of these."""
         if self.dataset and self.dataset.pairs.get("train"):
             with suppress(MlsctlError):  # A faulty recipe or dataset is for `train` to report.
-                chosen = configure(preset, self.dataset.train_settings(preset), overrides)
-                return with_default_length(chosen, self.dataset)
+                return configure_run(self.dataset, preset, overrides)
         return configure(preset)
 
     def preset_for(self, settings: TrainingSettings, recorded: str | None) -> str:

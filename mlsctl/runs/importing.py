@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
+from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from mlsctl.data.data_bin import DataBin
 from mlsctl.data.dataset import Dataset
-from mlsctl.data.dictionary import PAD, Dictionary
-from mlsctl.data.indexed import IndexedFile, Integers
+from mlsctl.data.dictionary import PAD, SPECIALS, Dictionary
+from mlsctl.data.indexed import IndexedFile
 from mlsctl.data.layout import SIDES, VOCABS, DatasetPaths, Vocab
 from mlsctl.errors import MlsctlError
 from mlsctl.files import atomic_write, write_json
@@ -41,7 +43,7 @@ log = logging.getLogger(__name__)
 
 _UPDATES_OF_A_TRAINED_MODEL = 1000
 _SAMPLED_PAIRS, _FEWEST_PAIRS, _LONGEST_SAMPLED = 50, 20, 100
-_LEAST_PREFERENCE = 0.65
+_LEAST_PREFERENCE, _LEAST_SOURCE_PREFERENCE = 0.65, 0.75
 
 
 def import_checkpoint(
@@ -78,10 +80,10 @@ def import_checkpoint(
     data.subword_class.check_dictionaries(dictionaries, subword_files)
     check = partial(_check_predictions, checkpoint, settings, weights, dictionaries)
     if isinstance(data, DataBin):
-        _check_order(checkpoint, data)
-        dataset = data.adopt(workspace, check)
+        is_order_known = _has_own_dictionaries(checkpoint, data)
+        dataset = data.adopt(workspace, partial(check, is_order_known=is_order_known))
     else:
-        check(data.layout)
+        check(data.layout, is_order_known=True)
         dataset = data
 
     record = _record(checkpoint, settings, weights, dataset)
@@ -123,7 +125,8 @@ def _own_dictionaries(checkpoint: FairseqCheckpoint, data: DataBin | Dataset) ->
     return None
 
 
-def _check_order(checkpoint: FairseqCheckpoint, data: DataBin) -> None:
+def _has_own_dictionaries(checkpoint: FairseqCheckpoint, data: DataBin) -> bool:
+    """False if the checkpoint's cannot be found. Others than those are refused."""
     own = _own_dictionaries(checkpoint, data)
     if own and own.dictionaries() != data.dictionaries():
         raise MlsctlError(
@@ -132,6 +135,7 @@ def _check_order(checkpoint: FairseqCheckpoint, data: DataBin) -> None:
             "Give that folder as --data-bin. If it is the wrong one, put the checkpoint beside "
             "the right dictionaries.",
         )
+    return own is not None
 
 
 def _fit_to_dataset(
@@ -177,54 +181,115 @@ def _check_predictions(
     weights: Weights,
     dictionaries: Sequence[Dictionary],
     layout: DatasetPaths,
+    *,
+    is_order_known: bool,
 ) -> None:
-    """Where there is text, a trained model shows whether it is given the ids that it knows."""
-    if (checkpoint.updates or 0) < _UPDATES_OF_A_TRAINED_MODEL:
+    """Where there is text, a trained model shows whether it is given the ids that it knows.
+
+    Unless its own dictionaries were found, nothing else does, so it must.
+    """
+    is_trained = (checkpoint.updates or 0) >= _UPDATES_OF_A_TRAINED_MODEL
+    if is_order_known and not is_trained:
         return
+    beside = f"dict.{layout.src}.txt and dict.{layout.tgt}.txt that it was trained with beside it"
+    pairs = _sample_pairs(layout, settings, ("valid", "test"))
+    if len(pairs) < _FEWEST_PAIRS:
+        pairs += _sample_pairs(layout, settings, ("train",))
+    if len(pairs) < _FEWEST_PAIRS:
+        if is_order_known:
+            return
+        raise MlsctlError(
+            f"{checkpoint.path} holds no dictionary, and nothing shows that its tokens are in "
+            "the order of the data-bin's.",
+            f"Give --valid or --test with {_FEWEST_PAIRS} pairs or more, or put the {beside}.",
+        )
+    model = build_model(settings, *dictionaries)
+    assign_weights(model, weights)
+    model.eval()
+    sources, targets = zip(*pairs, strict=True)
+    source, previous, gold = (
+        pad_sequence(list(side), batch_first=True, padding_value=PAD)
+        for side in (sources, [ids.roll(1) for ids in targets], targets)
+    )
+    side, share = "target", _preference_for_references(model, source, previous, gold)
+    is_known = share >= _LEAST_PREFERENCE
+    if is_known and not is_order_known:
+        size = len(dictionaries[0])
+        side, share = "source", _preference_for_sources(model, source, previous, gold, size)
+        is_known = share >= _LEAST_SOURCE_PREFERENCE
+    if not is_known:
+        raise MlsctlError(
+            f"{checkpoint.path} does not know this data's {side} tokens: it prefers a rare one to "
+            f"its neighbours in the dictionary {share:.0%} of the time, where chance gives 50%.",
+            "Give the dictionaries and codes that it was trained with, and the languages the "
+            "right way round."
+            + ("" if is_trained else f" If it is too little trained to show, put the {beside}."),
+        )
+
+
+def _sample_pairs(
+    layout: DatasetPaths, settings: TrainingSettings, splits: Sequence[str]
+) -> list[tuple[Tensor, Tensor]]:
     pairs = []
-    for split in ("valid", "test"):
+    for split in splits:
         prefixes = [layout.binarized(settings.vocab, split, side) for side in SIDES]
         if Path(f"{prefixes[0]}.idx").is_file():
             source, target = map(IndexedFile, prefixes)
             step = max(len(source) // _SAMPLED_PAIRS, 1)
             pairs += [(source[at], target[at]) for at in range(0, len(source), step)]
     longest = min(settings.max_positions, _LONGEST_SAMPLED)
-    pairs = [pair for pair in pairs if all(0 < len(ids) <= longest for ids in pair)]
-    if len(pairs) < _FEWEST_PAIRS:
-        return
-    model = build_model(settings, *dictionaries)
-    assign_weights(model, weights)
-    if (share := _preference_for_references(model.eval(), pairs)) < _LEAST_PREFERENCE:
-        raise MlsctlError(
-            f"{checkpoint.path} does not know this data's tokens: it prefers a rare one to its "
-            f"neighbours in the dictionary {share:.0%} of the time, where chance gives 50%.",
-            "Give the dictionaries and codes that it was trained with, and the languages the "
-            "right way round.",
-        )
+    return [
+        (torch.tensor(pair[0].tolist()), torch.tensor(pair[1].tolist()))
+        for pair in pairs
+        if all(0 < len(ids) <= longest for ids in pair)
+    ]
+
+
+def _rarest_quarter(ids: Tensor) -> Tensor:
+    """Places in the flattened `ids`. A dictionary is by frequency, and orders differ most there."""
+    return ids.flatten().topk(max(int((ids != PAD).sum()) // 4, 1)).indices
 
 
 @torch.no_grad()
 def _preference_for_references(
-    model: TranslationModel, pairs: Sequence[tuple[Integers, Integers]]
+    model: TranslationModel, source: Tensor, previous: Tensor, gold: Tensor
 ) -> float:
-    """How often a reference token has a higher logit than one with a nearby id.
+    """How often a rare reference token has a higher logit than one with a nearby id.
 
-    Those are about as frequent, so only the right ids do better than chance, in any domain. It is
-    taken over the rarest quarter of the tokens, where two orders differ most.
+    Those are about as frequent, so only the right ids do better than chance, in any domain.
     """
-    sources, targets = (
-        [torch.tensor(ids.tolist()) for ids in side] for side in zip(*pairs, strict=True)
-    )
-    source, previous, gold = (
-        pad_sequence(side, batch_first=True, padding_value=PAD)
-        for side in (sources, [ids.roll(1) for ids in targets], targets)
-    )
-    gold, places = gold.flatten().topk(max(sum(map(len, targets)) // 4, 1))
+    places = _rarest_quarter(gold)
     states = model(source, previous).flatten(0, 1)[places]
     weight, bias = model.output_layer()
-    ids = (gold[:, None] + torch.tensor([0, -4, -3, -2, -1, 1, 2, 3, 4])) % len(weight)
+    offsets = torch.tensor([0, -4, -3, -2, -1, 1, 2, 3, 4])
+    ids = (gold.flatten()[places, None] + offsets) % len(weight)
     logits = (weight[ids] @ states[:, :, None])[:, :, 0] + (0 if bias is None else bias[ids])
     return (logits[:, :1] > logits[:, 1:]).float().mean().item()
+
+
+@torch.no_grad()
+def _preference_for_sources(
+    model: TranslationModel, source: Tensor, previous: Tensor, gold: Tensor, size: int
+) -> float:
+    """How often a reference is likelier after its source than with the rare ids of that moved."""
+    weight, bias = model.output_layer()
+
+    def loss(ids: Tensor) -> Tensor:
+        # A sentence at a time, since the logits of all may take gigabytes.
+        logits = (functional.linear(states, weight, bias) for states in model(ids, previous))
+        return torch.stack(
+            [
+                functional.cross_entropy(*pair, ignore_index=PAD)
+                for pair in zip(logits, gold, strict=True)
+            ]
+        )
+
+    places, true, wins = _rarest_quarter(source), loss(source), []
+    for offset in (-2, -1, 1, 2):
+        moved = source.clone()
+        moved.view(-1)[places] = (source.flatten()[places] + offset).clamp(len(SPECIALS), size - 1)
+        wins.append((true < loss(moved))[(moved != source).any(1)])
+    return torch.cat(wins).float().mean().item()
 
 
 def _record(

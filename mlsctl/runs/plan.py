@@ -9,6 +9,7 @@ from typing import Any
 
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.layout import Vocab
+from mlsctl.data.recipe import load_recipe
 from mlsctl.errors import MlsctlError
 from mlsctl.runs.identity import derive_name, differences, format_value, run_id
 from mlsctl.runs.store import Run, list_runs
@@ -60,12 +61,12 @@ def plan_run(
 ) -> Plan:
     """Resolve the settings and find their run. `existing` spares a caller with many a listing."""
     preset = preset or dataset.preset
-    chosen = configure(preset, dataset.train_settings(preset), overrides or {})
+    chosen = _configure(dataset, preset, overrides or {})
     _check_fit(chosen.settings, dataset)
     # A named run keeps the length that it was made with.
     named = Run(workspace, check_name(name, "run")) if name is not None else None
     is_made = named and named.exists and named.record.id == run_id(chosen.settings, dataset.sha256)
-    settings, notice = _fit_length(chosen.settings, dataset, chosen.is_length_given, bool(is_made))
+    settings, notice = _fit_length(chosen, dataset, bool(is_made))
     identity = run_id(settings, dataset.sha256)
     if name is None:
         runs = list_runs(workspace) if existing is None else existing
@@ -76,11 +77,11 @@ def plan_run(
     plan = Plan(settings, chosen.runtime, chosen.decoding, run=run, dataset=dataset, preset=preset)
     check_name_is_free(plan)
     if notice:
-        level = logging.WARNING if settings == chosen.settings else logging.INFO
+        level, message = notice
         if existing is None:
-            log.log(level, "%s", notice)
+            log.log(level, "%s", message)
         else:
-            _log_once(dataset, level, notice)
+            _log_once(dataset, level, message)
     return plan
 
 
@@ -101,39 +102,63 @@ def check_name_is_free(plan: Plan) -> None:
     )
 
 
-def with_default_length(chosen: Configuration, dataset: Dataset) -> Configuration:
-    """With the epochs that a new run of these settings would have."""
-    settings, _ = _fit_length(chosen.settings, dataset, chosen.is_length_given, is_made=False)
-    return replace(chosen, settings=settings)
+def configure_run(dataset: Dataset, preset: str, overrides: Mapping[str, Any]) -> Configuration:
+    """What a new run would have, its epochs included."""
+    chosen = _configure(dataset, preset, overrides)
+    return replace(chosen, settings=_fit_length(chosen, dataset, is_made=False)[0])
+
+
+def _configure(dataset: Dataset, preset: str, overrides: Mapping[str, Any]) -> Configuration:
+    """Of the recipe's `training`, only what departs from the shipped recipe is the user's."""
+    recorded = dataset.train_settings(preset)
+    original = (
+        load_recipe(dataset.recipe).train_settings(preset) if recorded and dataset.recipe else {}
+    )
+    shipped = {key: value for key, value in recorded.items() if original.get(key) == value}
+    own = {key: value for key, value in recorded.items() if key not in shipped}
+    return configure(preset, own, overrides, shipped=shipped)
 
 
 def _fit_length(
-    settings: TrainingSettings, dataset: Dataset, is_given: bool, is_made: bool
-) -> tuple[TrainingSettings, str | None]:
-    """The settings, with enough epochs if their length is open, and what to say of a short one."""
-    wanted = _LEAST_WARMUPS * settings.warmup
+    chosen: Configuration, dataset: Dataset, is_made: bool
+) -> tuple[TrainingSettings, tuple[int, str] | None]:
+    """The settings, with enough epochs if those are open, and what to log of their length."""
+    settings = chosen.settings
+    can_lengthen = "epochs" not in chosen.given and not is_made
+    least = _LEAST_WARMUPS * settings.warmup if settings.schedule != "fixed" else 0
+    wanted = (settings.max_updates or least) if can_lengthen else 0
     # A pair takes at least one token of a batch, so a large corpus need not be read.
     fewest = math.ceil(dataset.pairs["train"] / (settings.batch_tokens * settings.accumulate))
-    if settings.schedule == "fixed" or _updates(settings, fewest) >= wanted:
+    if _updates(settings, fewest) >= max(least, wanted):
         return settings, None
-    per_epoch = _updates_per_epoch(settings, dataset)
-    if (updates := _updates(settings, per_epoch)) >= wanted:
-        return settings, None
-    epochs = math.ceil(wanted / per_epoch)
-    if not is_given and not is_made:
-        return settings.model_copy(update={"epochs": epochs}), (
-            f"Training on {dataset.name} for {epochs:,} epochs ({epochs * per_epoch:,} updates), "
-            f"to last twice the warm-up of {settings.warmup:,}. The default of {settings.epochs} "
-            f"would make only {updates:,} updates."
+    per_epoch, notice = _updates_per_epoch(settings, dataset), None
+    if (updates := _updates(settings, per_epoch)) < wanted:
+        epochs = math.ceil(wanted / per_epoch)
+        aim = (
+            f"to reach {wanted:,} updates"
+            if settings.max_updates
+            else f"{epochs * per_epoch:,} updates, to last twice the warm-up of {settings.warmup:,}"
         )
-    longer = [f"--epochs {epochs}"] if settings.epochs < epochs else []
-    if (settings.max_updates or wanted) < wanted:
-        longer.append(f"--set max_updates={wanted}")
+        notice = (
+            logging.INFO,
+            (
+                f"Training on {dataset.name} for {epochs:,} epochs ({aim}). The default of "
+                f"{settings.epochs} would make only {updates:,} updates."
+            ),
+        )
+        settings = settings.model_copy(update={"epochs": epochs})
+    if (updates := _updates(settings, per_epoch)) >= least:
+        return settings, notice
+    epochs = math.ceil(least / per_epoch)
+    longer = [f"--epochs {epochs}"] if settings.epochs < epochs and not can_lengthen else []
+    if (settings.max_updates or least) < least:
+        longer.append(f"--set max_updates={least}")
     return settings, (
+        logging.WARNING,
         f"Training on {dataset.name} ends after {updates:,} update(s), "
         f"{'inside' if updates <= settings.warmup else 'less than twice'} its warm-up of "
         f"{settings.warmup:,}, so the model will be undertrained. Give {' '.join(longer)}"
-        f"{' and another --name' if is_made else ''}, or lower `warmup`."
+        f"{' and another --name' if is_made else ''}, or lower `warmup`.",
     )
 
 

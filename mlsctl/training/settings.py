@@ -157,7 +157,7 @@ class LoopSettings(Settings):
     accumulate: PositiveInt = 8
     """Batches in an update, over all devices together."""
     epochs: PositiveInt = 50
-    """Passes over the training set. A shipped preset's are raised to last twice the warm-up."""
+    """Passes over the training set. Unless given, enough for `max_updates` or twice the warm-up."""
     max_updates: PositiveInt | None = None
     """Stop after this many updates, even within an epoch."""
     valid_metric: Literal["loss", "bleu"] = "loss"
@@ -224,13 +224,18 @@ class Configuration:
     settings: TrainingSettings
     runtime: Runtime
     decoding: DecodingSettings
-    is_length_given: bool = False
-    """Whether anything but a shipped preset says how long to train."""
+    given: frozenset[str] = frozenset()
+    """The settings that have a value from the user, and not only from a shipped file."""
 
 
-def configure(preset: str, *layers: Mapping[str, Any]) -> Configuration:
-    """Users see one flat list of keys; each goes to the group that declares it."""
-    stack = [load_preset(preset), *layers]
+def configure(
+    preset: str, *layers: Mapping[str, Any], shipped: Mapping[str, Any] | None = None
+) -> Configuration:
+    """Users see one flat list of keys; each goes to the group that declares it.
+
+    `shipped` is a shipped recipe's adjustment of the preset, which comes before `layers`.
+    """
+    stack = [load_preset(preset), shipped or {}, *layers]
     values = merge(*stack)
     given = merge(*layers) if preset in preset_names() else values
     known = {key for group in GROUPS for key in group.model_fields}
@@ -247,5 +252,5 @@ def configure(preset: str, *layers: Mapping[str, Any]) -> Configuration:
         parse(TrainingSettings),
         parse(Runtime),
         parse(DecodingSettings),
-        is_length_given=any(given.get(key) is not None for key in ("epochs", "max_updates")),
+        given=frozenset(key for key, value in given.items() if value is not None),
     )

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from mlsctl.data.data_bin import DataBin
+from mlsctl.data.layout import SIDES
 from mlsctl.data.prepare import prepare
 from mlsctl.data.text import TextSettings
 from mlsctl.errors import MlsctlError
@@ -51,16 +52,34 @@ def test_a_data_bin_is_copied_and_may_be_read_in_the_opposite_direction(workspac
         adopted.token_classes()
 
 
-def test_wrong_text_settings_are_refused(workspace, made):
+def test_text_that_gets_other_ids_is_refused(workspace, made):
     with pytest.raises(MlsctlError, match="of the 7 source sentences"):
         DataBin(
             made.bin_folder("shared"),
             "sy",
             "en",
-            codes=(made.subword_model("source").file, made.subword_model("target").file),
-            text=TextSettings(lowercase=True),
+            codes=(made.subword_model("target").file,),
             references={"test": made.folder / "text/test.plain"},
         ).adopt(workspace)
+
+
+def test_the_dictionaries_tell_how_each_side_was_prepared(workspace, tmp_path):
+    def settings(source, target, **given):
+        for lang, tokens in (("de", source), ("en", target)):
+            (tmp_path / f"dict.{lang}.txt").write_text(" 1\n".join([*tokens.split(), ""]))
+        dataset = DataBin(tmp_path, "de", "en", text=TextSettings(**given)).adopt(workspace)
+        return [
+            dataset.processor(side).settings.model_dump(exclude_defaults=True) for side in SIDES
+        ]
+
+    assert settings("ein hund <URL> @-@", 'A dog "') == [
+        {"lowercase": True, "aggressive_hyphens": True},
+        {"escape": False},
+    ]
+    assert settings("狗 一只", "A &quot; '") == [{}, {}]
+    assert settings("ein", "a", lowercase=False) == [{}, {}]
+    with pytest.raises(MlsctlError, match=r"dict\.en\.txt has 1 tokens with capitals"):
+        settings("ein", "A dog", lowercase=True)
 
 
 def test_what_does_not_belong_together_is_refused(workspace, made, tmp_path):

@@ -317,7 +317,7 @@ def test_passwords_and_tokens_are_sent_and_never_shown_or_stored(cli, server, ca
     caplog.set_level(logging.INFO)
     texts = {"train.de": b"ein Hund\n", "train.en": b"a dog\n"}
     archive = tar_of(texts | {"text.de": b"eine Katze\n", "text.en": b"a cat\n"})
-    names = [f"{name}.tgz;id=SECRET?token=SECRET" for name in ("gone", "corpus")]
+    names = [f"SECRET/{name}.tgz;id=SECRET?token=SECRET" for name in ("gone", "corpus")]
     mirrors = [server.url(name).replace("//", "//SECRET:SECRET@") + "#SECRET" for name in names]
     recipe = private_recipe(cli, {"mirrors": mirrors})
 
@@ -329,7 +329,10 @@ def test_passwords_and_tokens_are_sent_and_never_shown_or_stored(cli, server, ca
         for flag in ([], ["--json"])
     ]
 
-    assert f"http://***@127.0.0.1:{server.server_port}/gone.tgz;***?***: HTTP 404" in results[0].err
+    assert (
+        f"http://***@127.0.0.1:{server.server_port}/***/gone.tgz;***?***: HTTP 404"
+        in results[0].err
+    )
     assert (
         server.requests[0].authorization == f"Basic {base64.b64encode(b'SECRET:SECRET').decode()}"
     )
@@ -343,6 +346,7 @@ def test_passwords_and_tokens_are_sent_and_never_shown_or_stored(cli, server, ca
     "mistaken",
     [
         {"mirrors": ["ftp://me:SECRET@localhost/a"]},
+        {"mirrors": ["ftp://localhost/SECRET/a"]},
         {"mirrors": ["http://me:SECRET/x@localhost/a"]},
         {"mirrors": [{"url": ["http://localhost/a?token=SECRET"]}]},
         {"mirrors": {"url": "http://me:SECRET@localhost/a"}},
@@ -355,3 +359,7 @@ def test_a_refused_address_is_not_quoted(cli, mistaken):
     message = cli.refuses("recipes", private_recipe(cli, mistaken))
     assert "downloads.corpus" in message
     assert "SECRET" not in message
+
+
+def test_a_shipped_address_is_shown_whole(cli):
+    assert "/fairseq/data/iwslt14/de-en.tgz" in cli("recipes", "iwslt14-deen", "--json").out

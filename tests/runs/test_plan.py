@@ -2,11 +2,13 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 from mlsctl.data.dataset import open_dataset
 from mlsctl.runs.plan import plan_run
+from mlsctl.runs.train import create_run
 from mlsctl.training.settings import LIMITS, Runtime, TrainingSettings
 from tests.conftest import sets
 
@@ -36,6 +38,24 @@ def test_a_length_that_is_given_is_kept_and_called_short(prepared, tmp_path, cap
     assert "max_updates=160" in caplog.text
 
 
+def test_a_shipped_recipes_epochs_are_not_the_users(prepared):
+    def planned_with(epochs):
+        recipe = {"recipe": "iwslt14-deen", "training": {"base": {"epochs": epochs}}}
+        dataset = replace(open_dataset(prepared.workspace, None), **recipe)
+        return plan_run(prepared.workspace, dataset, preset="base")
+
+    assert planned_with("20").updates >= 2000
+    assert planned_with("21").settings.epochs == 21
+
+
+@pytest.mark.parametrize("preset", ["demo", "fconv-tiny"])
+def test_max_updates_are_reached_unless_epochs_are_given_too(prepared, preset):
+    assert planned(prepared, {"max_updates": 5000}, preset=preset).updates == 5000
+    assert planned(prepared, {"max_updates": 5000, "epochs": 2}, preset=preset).settings.epochs == 2
+    # Where the preset's epochs are enough, they stay, and so does the run's id.
+    assert planned(prepared, {"max_updates": 2}, preset=preset).settings.epochs in (4, 6)
+
+
 def test_a_fixed_rate_has_no_warm_up(prepared, caplog):
     assert planned(prepared, preset="fconv-tiny").settings.epochs == 4
     assert not caplog.records
@@ -53,6 +73,9 @@ def test_a_named_run_keeps_the_length_that_it_was_made_with(prepared):
     again = prepared(*command).err
     assert "already done" in again
     assert "--epochs 160 and another --name" in " ".join(again.split())
+    capped = {"max_updates": 5000}
+    create_run(planned(prepared, capped | {"epochs": 6}, name="capped"))
+    assert planned(prepared, capped, name="capped").settings.epochs == 6
 
 
 def test_planning_imports_no_torch(prepared):

@@ -12,6 +12,7 @@ import torch
 from mlsctl.data.data_bin import DataBin
 from mlsctl.data.dataset import dataset_names, open_dataset
 from mlsctl.data.dictionary import Dictionary
+from mlsctl.data.indexed import IndexedFile
 from mlsctl.data.text import TextSettings
 from mlsctl.errors import MlsctlError
 from mlsctl.models.weights import weights_sha256
@@ -308,6 +309,16 @@ def test_a_data_bin_with_other_ids_is_refused(
     swapped = ["--codes", tiny / "codes.en", "--codes", tiny / "codes.de"]
     backwards = [*data[:2], *swapped, "--src", "en", *text]
     assert "does not know" in cli.refuses("import", alone, *backwards)
+    assert "Give --valid or --test" in cli.refuses("import", alone, *data)
+
+    # Only the tokens that English lacks change places, which the references do not show.
+    lines = (dictionaries_only / "dict.de.txt").read_text().splitlines(keepends=True)
+    english = set(IndexedFile(tiny / "data-bin/test.de-en.en").tokens.tolist())
+    places = [at for at in range(len(lines)) if at + 4 not in english]
+    moved = dict(zip(places, random.Random(1).sample(places, len(places)), strict=True))
+    for path in dictionaries_only.glob("dict.*"):
+        path.write_text("".join(lines[moved.get(at, at)] for at in range(len(lines))))
+    assert "source tokens" in cli.refuses("import", alone, *data, *text)
 
     shuffle_dictionaries(dictionaries_only, keep=300)
     assert "differ from those in" in cli.refuses("import", tiny / "checkpoint.pt", *data)
@@ -322,7 +333,39 @@ def test_subwords_need_the_codes_that_made_them(cli, tiny, tmp_path):
     assert "--codes first" in cli.refuses(*arguments, *codes(tiny)[2:], *codes(tiny)[:2])
     (tmp_path / "codes").write_text("#version: 0.2\nx y\n")
     assert "cannot come from" in cli.refuses(*arguments, "--codes", tmp_path / "codes")
+    assert "cannot come from" in cli.refuses(*arguments, *codes(tiny)[2:])
+    merges = (tiny / "codes.en").read_text().splitlines(keepends=True)
+    more = [f"zz{number} q\n" for number in range(500)]
+    for changed, words in ((merges[:3500], "cannot come from"), (merges + more, "more merges")):
+        (tmp_path / "codes").write_text("".join(changed))
+        assert words in cli.refuses(*arguments, *codes(tiny)[:3], tmp_path / "codes")
     assert not cli.workspace.root.exists()
+
+
+def test_codes_of_the_wrong_side_are_refused(cli, tiny, corpora, dictionaries_only, tmp_path):
+    """A joint dictionary has the tokens of both, so only text shows it."""
+    first, second = (shutil.copy(tiny / f"codes.{a}", tmp_path / a) for a in ("en", "de"))
+    command = ["import", tiny / "checkpoint.pt", "--codes", first, "--codes", second, "--src", "de"]
+    assert "other subwords" in cli.refuses(*command, "--data-bin", tiny / "data-bin")
+    text = write_test_text(corpora, tmp_path, 30)
+    assert "has them whole" in cli.refuses(*command, "--data-bin", dictionaries_only, *text)
+    (tmp_path / "test.en").write_text("a собака runs .\n" * 30)
+    right = [*command[:2], *codes(tiny), "--src", "de", "--data-bin", dictionaries_only]
+    assert "test.en are not in" in cli.refuses(*right, *text)
+    assert not dataset_names(cli.workspace)
+
+
+def test_text_shows_the_order_and_the_dictionary_the_case(
+    cli, tiny, alone, corpora, dictionaries_only, tmp_path
+):
+    write_test_text(corpora, tmp_path, 20)
+    for path in tmp_path.glob("test.*"):
+        path.write_text("".join(map(str.capitalize, path.read_text().splitlines(keepends=True))))
+    data = ["--data-bin", dictionaries_only, *codes(tiny), "--src", "de"]
+    cli("import", alone, *data, "--test", tmp_path / "test", "--tokenized", "--name", "m")
+    theirs = (tiny / "test.beam5.bpe.en").read_text().splitlines()[:20]
+    assert reported_subwords(cli, "m") == theirs
+    assert open_dataset(cli.workspace, None).lowercase
 
 
 def test_fastbpe_codes_and_marked_dictionaries_translate_alike(cli, tiny, tmp_path):
