@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from mlsctl.cli.app import ConfigOption, EncodingOption, HelpPanel, JsonFlag, SetOption, app
-from mlsctl.cli.options import name_and_prefix, named_tests
+from mlsctl.cli.options import BleuTokenizerOption, name_and_prefix, named_tests
 from mlsctl.cli.output import print_json, print_note
 from mlsctl.workspace import Workspace
 
@@ -46,6 +46,7 @@ def prepare(
     merges: Annotated[
         int | None, typer.Option(metavar="N", help="BPE merges for each language.")
     ] = None,
+    bleu_tokenizer: BleuTokenizerOption = None,
     encoding: EncodingOption = None,
     combine: Annotated[
         list[str] | None,
@@ -75,6 +76,7 @@ def prepare(
         tgt=tgt,
         tokenized=tokenized or None,
         merges=merges,
+        bleu_tokenizer=bleu_tokenizer,
         combine=combine or None,
     )
     dataset = api.prepare(recipe, source_folder=source_folder, encoding=encoding, config=overrides)

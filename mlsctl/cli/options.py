@@ -24,6 +24,13 @@ BertOption = Annotated[
 ]
 """Given without a model it is the empty string, provided that the command is a `BertCommand`."""
 
+BleuTokenizerOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="13a, intl, zh, ja-mecab, ko-mecab, char or none. By default the target language's.",
+    ),
+]
 PronounsOption = Annotated[
     Path | None,
     typer.Option(

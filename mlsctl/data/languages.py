@@ -1,16 +1,22 @@
-"""Language names and codes, telling a text's language, and the words of unspaced Chinese."""
+"""Language names and codes, telling a text's language, and the words of unspaced scripts."""
 
 import logging
 import re
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from mlsctl.errors import require_extra
+from mlsctl.errors import MlsctlError, require_extra, suggest
 
 if TYPE_CHECKING:
     from langcodes import Language
+
+BleuTokenizer = Literal["13a", "intl", "zh", "ja-mecab", "ko-mecab", "char", "none"]
+"""sacreBLEU's, but for those that download a model."""
+BLEU_TOKENIZERS: tuple[str, ...] = get_args(BleuTokenizer)
+_BLEU_TOKENIZER_OF = {"zh": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}
+_UNSPACED_SCRIPTS = ("Thai", "Laoo", "Khmr", "Mymr", "Tibt", "Hans", "Hant")
 
 # Corpora say Mandarin and Bokmål where tokenisers say Chinese and Norwegian.
 _USUAL_CODES = {"cmn": "zh", "nb": "no"}
@@ -24,6 +30,9 @@ _LEAST_IDENTIFIED_CHARACTERS = 40
 
 _HAN = re.compile("[\u3400-\u9fff]")
 _KANA = re.compile("[\u3040-\u30ff]")
+_HANGUL = re.compile("[\uac00-\ud7a3]")
+# Thai, Lao, Tibetan, Myanmar and Khmer.
+_OTHER_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff]")
 _LINES_SAMPLED = 200
 
 # Han characters, and the punctuation that is set among them with no spaces.
@@ -85,6 +94,20 @@ def are_swapped(pairs: Sequence[tuple[str, str]], src: str, tgt: str) -> bool:
     return [base_language(identifier.classify(side)[0]) for side in sides] == codes[::-1]
 
 
+def language_if_not_english(lines: Sequence[str]) -> str | None:
+    """What the first lines read as, if hardly any of them reads as English."""
+    sample = [line[:500] for line in lines[:_LINES_SAMPLED] if len(line) >= 20]
+    if sum(map(len, sample)) < 2 * _LEAST_IDENTIFIED_CHARACTERS:
+        return None
+    identifier, labels = _identifier()
+    identifier.set_languages(list(labels.values()))
+    if (found := identifier.classify("\n".join(sample))[0]) == labels["en"]:
+        return None
+    identifier.set_languages([found, labels["en"]])
+    english = sum(identifier.classify(line)[0] != found for line in sample)
+    return base_language(found) if 10 * english < len(sample) else None
+
+
 @cache
 def _identifier() -> tuple[Any, dict[str, str]]:
     """py3langid's model, and its label for each language that it knows."""
@@ -105,6 +128,33 @@ def unspaced_language(lines: Sequence[str]) -> str | None:
     if 4 * (han + kana) <= len(sample):
         return None
     return "ja" if 10 * kana > han else "zh"
+
+
+def is_korean(lines: Sequence[str]) -> bool:
+    return _is_written_in(_HANGUL, lines)
+
+
+def choose_bleu_tokenizer(lang: str, given: str | None = None, lines: Sequence[str] = ()) -> str:
+    """That of `sacrebleu -l`, or characters for a script without spaces. It must be installed.
+
+    `lines` show the script where the language's code does not.
+    """
+    if given and given not in BLEU_TOKENIZERS:
+        raise MlsctlError(f"Unknown BLEU tokeniser '{given}'.", suggest(given, BLEU_TOKENIZERS))
+    name = given or _BLEU_TOKENIZER_OF.get(base_language(lang))
+    if name is None:
+        found = parse_language(lang)
+        is_unspaced = found and found.maximize().script in _UNSPACED_SCRIPTS
+        looks_so = unspaced_language(lines) or _is_written_in(_OTHER_UNSPACED, lines)
+        return "char" if is_unspaced or looks_so else "13a"
+    if name.endswith("-mecab"):
+        require_extra(name.removesuffix("-mecab"), f"BLEU with sacreBLEU's {name} tokeniser")
+    return name
+
+
+def _is_written_in(script: re.Pattern[str], lines: Sequence[str]) -> bool:
+    sample = "".join(lines[:_LINES_SAMPLED])
+    return 4 * len(script.findall(sample)) > len(sample)
 
 
 def is_unannounced_chinese(lines: Sequence[str], lang: str) -> bool:

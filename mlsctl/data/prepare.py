@@ -22,6 +22,7 @@ from mlsctl.data.dataset import (
     version_of,
     versions_in,
 )
+from mlsctl.data.languages import choose_bleu_tokenizer
 from mlsctl.data.layout import DatasetPaths, Pair
 from mlsctl.data.recipe import Recipe, load_recipe, recipe_names, stored
 from mlsctl.data.splits import count_overlap, normalized, stored_pairs
@@ -186,6 +187,7 @@ def _check_early(recipe: Recipe) -> None:
         cause = f"The setting 'languages' names '{others[0]}', which the corpus does not have."
         raise MlsctlError(cause, suggest(others[0], languages))
     given_models(recipe, languages)
+    choose_bleu_tokenizer(languages[1], recipe.text_settings(languages[1]).bleu_tokenizer)
 
 
 def _from_datasets(

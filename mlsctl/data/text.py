@@ -48,6 +48,8 @@ class TextSettings(Settings):
     """Split the full stop off an abbreviation that ends a line, as the Perl tokeniser does."""
     escape: bool = True
     """Write & | < > ' " [ ] as Moses' entities."""
+    bleu_tokenizer: languages.BleuTokenizer | None = None
+    """sacreBLEU's tokeniser for `bleu`. By default the one that the target language calls for."""
 
 
 class TextProcessor:

@@ -1,39 +1,30 @@
-"""A score as per-sentence statistics, and each metric's value as a function of their sums.
+"""The metrics, each declared once, and a score as per-sentence statistics.
 
-Any subset or resample of a test set can then be scored without going back to its text.
+A metric's value is a function of the statistics' sums, so any subset or resample of a test set can
+be scored without going back to its text.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.files import fingerprint
+from mlsctl.metrics.ngrams import Symbols
 
 Array = NDArray[Any]
+Form = Literal["detokenised", "tokenised", "compound-split"]
+M = TypeVar("M", bound="Metric")
 
 BLEU_ORDER = 4
+CHRF_ORDER = 6
 CHRF_BETA = 2
-
-
-class Metric(NamedTuple):
-    label: str
-    higher_is_better: bool
-
-
-METRICS = {
-    "bleu": Metric("sacreBLEU", True),
-    "bleu_tok": Metric("tokenised BLEU", True),
-    "bleu_compound": Metric("compound-split BLEU", True),
-    "chrf": Metric("chrF", True),
-    "chrf_pp": Metric("chrF++", True),
-    "ece": Metric("ECE", False),
-}
-TEXT_METRICS = ("bleu", "bleu_tok", "bleu_compound", "chrf", "chrf_pp")
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,11 +61,167 @@ def unknown_signature(metric: str, signature: str) -> MlsctlError:
     )
 
 
+@dataclass(frozen=True)
+class Metric(ABC):
+    name: str
+    """Its key in JSON, in stored evaluations and after --metric."""
+    label: str
+    higher_is_better: bool = True
+
+    @abstractmethod
+    def value(self, totals: Array) -> Array:
+        """Values (...), given summed statistics (..., k)."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextMetric(Metric):
+    """One that compares an output with its references. Its statistics are sacreBLEU's."""
+
+    form: Form
+
+    @abstractmethod
+    def statistics(self, texts: Sequence[Sequence[str]]) -> Array:
+        """(lines, k), given the output and then the references, lower-cased if they are to be."""
+
+    @abstractmethod
+    def _sacrebleu(self) -> Any:
+        """The same metric there. It prepares the text and writes the signature."""
+
+    def signature(self, references: int, lowercase: bool) -> str:
+        peer = copy(self._sacrebleu())
+        peer.num_refs, peer.lowercase = references, lowercase
+        return str(peer.get_signature())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bleu(TextMetric):
+    """Columns: output length, reference length, matches by order, n-grams by order."""
+
+    smooth: bool = False
+    tokenizer: str = "none"
+    """sacreBLEU's name for it. On detokenised text, the language decides."""
+
+    def value(self, totals: Array) -> Array:
+        length, reference_length = totals[..., 0], totals[..., 1]
+        matches, ngrams = totals[..., 2 : 2 + BLEU_ORDER], totals[..., 2 + BLEU_ORDER :]
+        if self.smooth:  # As in mteval-v13a: the i-th order without a match counts 1 / 2^i of one.
+            unmatched = (matches == 0) & (matches[..., :1] > 0)
+            matches = np.where(unmatched, 0.5 ** unmatched.cumsum(axis=-1), matches)
+        brevity_penalty = np.exp(np.minimum(1 - ratio(reference_length, length), 0))
+        return 100 * (brevity_penalty * ratio(matches, ngrams).prod(axis=-1) ** (1 / BLEU_ORDER))
+
+    def statistics(self, texts: Sequence[Sequence[str]]) -> Array:
+        words = Symbols.of_words([self._words(text) for text in texts])
+        length, others = words.lengths[0], np.sort(words.lengths[1:], axis=0)
+        nearest = np.abs(others - length).argmin(axis=0)  # The shorter of two.
+        closest = others[nearest, np.arange(len(length))]
+        [matches] = words.matches(BLEU_ORDER, pooled=True)
+        return np.column_stack([length, closest, matches, words.totals(BLEU_ORDER)[0]])
+
+    def _words(self, lines: Sequence[str]) -> list[list[str]]:
+        tokenize = self._sacrebleu().tokenizer
+        if self.tokenizer == "13a":  # No rule of it looks past a space, and it remembers words.
+            return [" ".join(map(tokenize, line.rstrip().split(" "))).split() for line in lines]
+        return [tokenize(line.rstrip()).split() for line in lines]
+
+    def _sacrebleu(self) -> Any:
+        smoothing = "exp" if self.smooth else "none"
+        return _from_sacrebleu("BLEU", tokenize=self.tokenizer, smooth_method=smoothing)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chrf(TextMetric):
+    """Columns: for each order, the output's n-grams, the reference's, and the matches."""
+
+    word_order: int = 0
+    averages_f: bool = False
+    """The mean of each order's F score, as in the original chrF++ script. sacreBLEU's default is
+    the F score of mean precision and mean recall, over the orders present."""
+
+    def value(self, totals: Array) -> Array:
+        produced, expected, matches = (totals[..., column::3] for column in range(3))
+        precision, recall = ratio(matches, produced), ratio(matches, expected)
+        if self.averages_f:
+            return 100 * _f_score(precision, recall).mean(axis=-1)
+        orders = ((produced > 0) & (expected > 0)).sum(axis=-1)
+        return 100 * ratio(_f_score(precision.sum(axis=-1), recall.sum(axis=-1)), orders)
+
+    def statistics(self, texts: Sequence[Sequence[str]]) -> Array:
+        peer = self._sacrebleu()
+        unspaced = [["".join(line.split()) for line in text] for text in texts]
+        rows = self._columns(Symbols.of_characters(unspaced), CHRF_ORDER)
+        if self.word_order:
+            words = Symbols.of_words([list(map(peer._remove_punctuation, text)) for text in texts])
+            rows = np.concatenate([rows, self._columns(words, self.word_order)], axis=-1)
+        if len(rows) == 1:
+            return rows[0]
+        # A line counts against its best reference. Rounding decides ties, so it is sacreBLEU's.
+        scores = [list(map(peer._compute_f_score, each)) for each in rows.tolist()]
+        return rows[np.argmax(scores, axis=0), np.arange(rows.shape[1])]
+
+    @staticmethod
+    def _columns(symbols: Symbols, orders: int) -> Array:
+        """(references, lines, 3 orders). An order that the reference lacks does not count."""
+        totals = symbols.totals(orders)
+        columns = [totals[0] * (totals[1:] > 0), totals[1:], symbols.matches(orders)]
+        return np.stack(columns, axis=-1).reshape(len(totals) - 1, -1, 3 * orders)
+
+    def _sacrebleu(self) -> Any:
+        return _from_sacrebleu("CHRF", word_order=self.word_order, eps_smoothing=self.averages_f)
+
+
+class Ece(Metric):
+    """Columns: tokens, correct tokens and summed confidence, each by bin, from `calibration`."""
+
+    def value(self, totals: Array) -> Array:
+        tokens, correct, confidence = np.split(totals, 3, axis=-1)
+        return 100 * ratio(np.abs(correct - confidence).sum(axis=-1), tokens.sum(axis=-1))
+
+
+class SentenceMean(Metric):
+    """The mean of a number for each sentence, on its own scale. Columns: that number, and 1."""
+
+    def value(self, totals: Array) -> Array:
+        return ratio(totals[..., 0], totals[..., 1])
+
+    def score(self, values: Sequence[float], signature: str) -> Score:
+        numbers = np.asarray(values, dtype=np.float64)
+        if len(bad := np.flatnonzero(~np.isfinite(numbers))):
+            raise MlsctlError(f"{self.name} is {numbers[bad[0]]} for sentence {bad[0] + 1}.")
+        return Score(self.name, signature, np.column_stack([numbers, np.ones(len(numbers))]))
+
+
+METRICS: dict[str, Metric] = {
+    metric.name: metric
+    for metric in (
+        Bleu("bleu", "sacreBLEU", form="detokenised", smooth=True, tokenizer="13a"),
+        Bleu("bleu_tok", "tokenised BLEU", form="tokenised"),
+        Bleu("bleu_compound", "compound-split BLEU", form="compound-split"),
+        Chrf("chrf", "chrF", form="detokenised"),
+        Chrf("chrf_pp", "chrF++", form="compound-split", word_order=2, averages_f=True),
+        Ece("ece", "ECE", higher_is_better=False),
+    )
+}
+_BUILT_IN = frozenset(METRICS)
+
+
+def add_metric(metric: M) -> M:
+    """Make it known to tests and tables. It replaces one that was added under its name."""
+    if metric.name in _BUILT_IN:
+        raise MlsctlError(f"'{metric.name}' is a built-in metric.", "Give yours another name.")
+    METRICS[metric.name] = metric
+    return metric
+
+
+def text_metrics() -> dict[str, TextMetric]:
+    return {name: metric for name, metric in METRICS.items() if isinstance(metric, TextMetric)}
+
+
 def value_of(metric: str, totals: Array) -> Array:
-    """A metric's values (...), from 0 to 100, given summed statistics (..., k)."""
-    if metric not in _FORMULAS:
+    """A metric's values (...), given summed statistics (..., k)."""
+    if metric not in METRICS:
         raise MlsctlError(f"Unknown metric '{metric}'.", suggest(metric, METRICS))
-    return 100 * _FORMULAS[metric](np.asarray(totals, dtype=np.float64))
+    return METRICS[metric].value(np.asarray(totals, dtype=np.float64))
 
 
 def ratio(above: Array, below: Array) -> Array:
@@ -83,51 +230,13 @@ def ratio(above: Array, below: Array) -> Array:
     return np.divide(above, below, out=np.zeros(shape), where=below != 0)
 
 
-def _bleu(totals: Array, *, smooth: bool) -> Array:
-    """Columns: output length, reference length, matches by order, n-grams by order."""
-    length, reference_length = totals[..., 0], totals[..., 1]
-    matches, ngrams = totals[..., 2 : 2 + BLEU_ORDER], totals[..., 2 + BLEU_ORDER :]
-    if smooth:  # As in mteval-v13a: the i-th order without a match counts 1 / 2^i of one.
-        unmatched = (matches == 0) & (matches[..., :1] > 0)
-        matches = np.where(unmatched, 0.5 ** unmatched.cumsum(axis=-1), matches)
-    brevity_penalty = np.exp(np.minimum(1 - ratio(reference_length, length), 0))
-    return brevity_penalty * ratio(matches, ngrams).prod(axis=-1) ** (1 / BLEU_ORDER)
-
-
-def _chrf(totals: Array) -> Array:
-    """sacreBLEU's: the F score of mean precision and mean recall, over the orders present."""
-    precision, recall = _precision_and_recall(totals)
-    orders = ((totals[..., 0::3] > 0) & (totals[..., 1::3] > 0)).sum(axis=-1)
-    return ratio(_f_score(precision.sum(axis=-1), recall.sum(axis=-1)), orders)
-
-
-def _chrf_pp(totals: Array) -> Array:
-    """The original chrF++ script's: the mean of each order's F score."""
-    return _f_score(*_precision_and_recall(totals)).mean(axis=-1)
-
-
-def _precision_and_recall(totals: Array) -> tuple[Array, Array]:
-    """Columns: for each order, the output's n-grams, the reference's, and the matches."""
-    matches = totals[..., 2::3]
-    return ratio(matches, totals[..., 0::3]), ratio(matches, totals[..., 1::3])
-
-
 def _f_score(precision: Array, recall: Array) -> Array:
     weight = CHRF_BETA**2
     return ratio((1 + weight) * precision * recall, weight * precision + recall)
 
 
-def _ece(totals: Array) -> Array:
-    """Columns: tokens by bin, correct tokens by bin, summed confidence by bin."""
-    tokens, correct, confidence = np.split(totals, 3, axis=-1)
-    return ratio(np.abs(correct - confidence).sum(axis=-1), tokens.sum(axis=-1))
+@cache
+def _from_sacrebleu(kind: str, **options: Any) -> Any:
+    import sacrebleu
 
-
-_FORMULAS: dict[str, Callable[[Array], Array]] = {
-    "bleu": partial(_bleu, smooth=True),
-    "bleu_tok": partial(_bleu, smooth=False),
-    "bleu_compound": partial(_bleu, smooth=False),
-    "chrf": _chrf,
-    "chrf_pp": _chrf_pp,
-    "ece": _ece,
-}
+    return getattr(sacrebleu, kind)(**options)

@@ -11,13 +11,16 @@ BOOTSTRAP_RESAMPLES = 1000
 RANDOMISATION_TRIALS = 10_000
 LEVEL = 0.05
 
-_BLOCK = 128  # Resamples drawn at once; it bounds the memory taken by a large test set.
+# These bound the memory that a large test set takes. They do not change what is drawn.
+_CELLS = 1 << 20
+_TRIALS_AT_ONCE = 64  # A multiple of 32, so that a block uses whole random numbers.
+_SENTENCES_AT_ONCE = 1024
 
 
 def bootstrap_weights(sentences: int, resamples: int = BOOTSTRAP_RESAMPLES) -> Iterator[Array]:
     """Blocks (resamples, sentences) of how often each sentence is drawn, with replacement."""
     generator = np.random.default_rng(SEED)
-    for rows in _blocks(resamples):
+    for rows in _blocks(resamples, max(_CELLS // max(sentences, 1), 1)):
         drawn = generator.integers(sentences, size=(rows, sentences))
         yield np.array([np.bincount(row, minlength=sentences) for row in drawn], dtype=np.float64)
 
@@ -29,13 +32,19 @@ def bootstrap_totals(statistics: Array) -> Array:
 
 def random_subset_totals(statistics: Array) -> Array:
     """Summed statistics (trials, k) of the sentences that a fair coin picks."""
-    generator, values = np.random.default_rng(SEED), statistics.astype(np.float64)
-    return np.concatenate(
-        [
-            generator.integers(2, size=(rows, len(values)), dtype=bool).astype(np.float64) @ values
-            for rows in _blocks(RANDOMISATION_TRIALS)
-        ]
-    )
+    generator, sentences = np.random.default_rng(SEED), len(statistics)
+    values, totals = statistics.astype(np.float64), []
+    for rows in _blocks(RANDOMISATION_TRIALS, _TRIALS_AT_ONCE):
+        # The bits that `integers(2, dtype=bool)` would give one by one, as it does for sacreBLEU.
+        words = generator.integers(1 << 32, size=-(-rows * sentences // 32), dtype=np.uint32)
+        bits = np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little")
+        picked = bits[: rows * sentences].reshape(rows, sentences)
+        total = np.zeros((rows, values.shape[1]))
+        for start in range(0, sentences, _SENTENCES_AT_ONCE):
+            part = slice(start, start + _SENTENCES_AT_ONCE)
+            total += picked[:, part].astype(np.float64) @ values[part]
+        totals.append(total)
+    return np.concatenate(totals)
 
 
 def central_interval(values: Array) -> tuple[float, float]:
@@ -44,5 +53,5 @@ def central_interval(values: Array) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def _blocks(total: int) -> Iterator[int]:
-    return (min(_BLOCK, total - start) for start in range(0, total, _BLOCK))
+def _blocks(total: int, size: int) -> Iterator[int]:
+    return (min(size, total - start) for start in range(0, total, size))

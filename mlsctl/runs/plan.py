@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from mlsctl.data.dataset import Dataset
+from mlsctl.data.languages import choose_bleu_tokenizer
 from mlsctl.data.layout import Vocab
 from mlsctl.data.recipe import load_recipe
 from mlsctl.errors import MlsctlError
@@ -76,6 +77,8 @@ def plan_run(
     run = Run(workspace, check_name(name, "run"))
     plan = Plan(settings, chosen.runtime, chosen.decoding, run=run, dataset=dataset, preset=preset)
     check_name_is_free(plan)
+    if run.status != "finished":
+        check_can_score(dataset)
     if notice:
         level, message = notice
         if existing is None:
@@ -83,6 +86,11 @@ def plan_run(
         else:
             _log_once(dataset, level, message)
     return plan
+
+
+def check_can_score(dataset: Dataset) -> None:
+    """A missing MeCab must not show only after the training."""
+    choose_bleu_tokenizer(dataset.tgt, dataset.text[dataset.tgt].get("bleu_tokenizer"))
 
 
 def check_name_is_free(plan: Plan) -> None:

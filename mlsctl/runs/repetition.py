@@ -8,7 +8,7 @@ from typing import Any
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import DamagedFileError, MlsctlError
 from mlsctl.runs.environment import Change, changes_between, recorded_runtime
-from mlsctl.runs.plan import Plan, check_name_is_free
+from mlsctl.runs.plan import Plan, check_can_score, check_name_is_free
 from mlsctl.runs.records import Attempt
 from mlsctl.runs.store import Run, summarize
 from mlsctl.runs.train import train
@@ -103,6 +103,7 @@ def _check_can_repeat(run: Run) -> None:
     if problem := next(data_problems(run), None):
         raise DamagedFileError(problem, "Prepare the dataset again.")
     check_record(run)
+    check_can_score(run.dataset())
 
 
 def _runtime(attempts: list[Attempt], overrides: Mapping[str, Any]) -> Runtime:

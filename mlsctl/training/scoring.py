@@ -63,6 +63,7 @@ def score_translations(
         lang=dataset.tgt,
         lowercase=dataset.lowercase,
         tokenizer=tokenizer,
+        bleu_tokenizer=processor.settings.bleu_tokenizer,
         detokenized_references=came_tokenized,
         detokenizer=processor.detokenizer_signature if came_tokenized else None,
     )
@@ -112,6 +113,7 @@ def validation_bleu(
         lang=dataset.tgt,
         lowercase=dataset.lowercase,
         tokenizer="",
+        bleu_tokenizer=subwords.settings.bleu_tokenizer,
         metrics=["bleu"],
     )
     return scores["bleu"].value

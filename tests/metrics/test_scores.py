@@ -1,15 +1,17 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sacrebleu.metrics import BLEU, CHRF
 
 from mlsctl.errors import MlsctlError
-from mlsctl.metrics.base import value_of
+from mlsctl.metrics.base import METRICS, SentenceMean, add_metric, value_of
 from mlsctl.metrics.calibration import calibration_score
 from mlsctl.metrics.diversity.buckets import compare_buckets
 from mlsctl.metrics.diversity.panel import DiversityPanel
-from mlsctl.metrics.scores import Texts, score_corpus, split_compounds
+from mlsctl.metrics.resampling import RANDOMISATION_TRIALS, SEED, random_subset_totals
+from mlsctl.metrics.scores import Texts, score_as_signed, score_corpus, split_compounds
+from mlsctl.metrics.significance import compare
 
 SENTENCE = st.lists(st.sampled_from(["a", "The", "the", "cat,", "well-fed", "é", "."]), max_size=8)
 TRIPLES = st.lists(st.tuples(*[SENTENCE.map(" ".join)] * 3), min_size=1, max_size=4)
@@ -42,6 +44,73 @@ def test_every_value_is_what_sacrebleu_computes(triples, lowercase):
     for metric, (tool, (hypotheses, *references)) in expected.items():
         truth = tool.corpus_score(hypotheses, references).score
         assert scores[metric].value == pytest.approx(truth, abs=1e-9), metric
+
+
+BITS = [*"aaabİ 1 . ,-'(\t\n\xa0\0好😀", " a ", "&amp;", "&quot;", "<skipped>"]
+LINE = st.lists(st.sampled_from(BITS), max_size=14).map("".join)
+
+
+@settings(max_examples=150)
+@given(
+    st.integers(2, 4).flatmap(lambda n: st.lists(st.tuples(*[LINE] * n), min_size=1, max_size=4)),
+    st.booleans(),
+    st.sampled_from(["13a", "13a", "intl", "zh", "char"]),
+)
+def test_every_count_is_sacrebleus(rows, lowercase, tokenizer):
+    texts = [list(lines) for lines in zip(*rows, strict=True)]
+    split = [[split_compounds(line) for line in lines] for lines in texts]
+    unsmoothed = BLEU(lowercase, tokenize="none", smooth_method="none")
+    expected = {
+        "bleu": (BLEU(lowercase, tokenize=tokenizer), texts),
+        "bleu_tok": (unsmoothed, texts),
+        "bleu_compound": (unsmoothed, split),
+        "chrf": (CHRF(lowercase=lowercase), texts),
+        "chrf_pp": (CHRF(lowercase=lowercase, word_order=2, eps_smoothing=True), split),
+    }
+    scores = score(*texts, lowercase=lowercase, bleu_tokenizer=tokenizer)
+    for metric, (tool, (hypotheses, *references)) in expected.items():
+        truth = tool._extract_corpus_statistics(hypotheses, references)
+        assert scores[metric].statistics.tolist() == truth, metric
+        assert scores[metric].signature.startswith(f"{tool.get_signature()}|")
+
+
+@pytest.mark.parametrize(
+    ("lang", "output", "reference", "tokenizer"),
+    [
+        ("kor_Hang", "나는 내일 바다로 갑니다.", "나는 내일 바다에 갑니다.", "ko-mecab"),
+        ("ja", "私は明日海へ行きます。", "私は明日山へ行きます。", "ja-mecab"),
+        ("th", "แมวนอนบนโต๊ะ", "แมวนอนใต้โต๊ะ", "char"),
+        ("xx", "แมวนอนบนโต๊ะ", "แมวนอนใต้โต๊ะ", "char"),
+        ("yue", "我哋聽日去海邊", "我哋聽日去山頂", "char"),
+    ],
+)
+def test_bleu_is_tokenised_for_its_language(lang, output, reference, tokenizer):
+    bleu, tool = score([output], [reference], lang=lang)["bleu"], BLEU(tokenize=tokenizer)
+    assert bleu.value == pytest.approx(tool.corpus_score([output], [[reference]]).score)
+    assert bleu.signature.startswith(str(tool.get_signature()))
+    texts = Texts([output], [output]), [Texts([reference], [reference])]
+    assert score_as_signed("bleu", bleu.signature, *texts).value == bleu.value
+
+
+def test_an_added_mean_is_tested_like_any_metric(monkeypatch):
+    monkeypatch.setitem(METRICS, "errors", None)  # So that it is removed afterwards.
+    metric = add_metric(SentenceMean("errors", "Errors", higher_is_better=False))
+    first, second = (metric.score([2, 4, shift] * 10, "by:hand") for shift in (6, 0))
+    result = compare([first], [second])
+    assert (first.value, result.difference, result.higher_is_better) == (4, -2, False)
+    assert result.p_value == pytest.approx(2 / 2**10, abs=0.002)
+    with pytest.raises(MlsctlError, match="nan for sentence 2"):
+        metric.score([1, float("nan")], "")
+    with pytest.raises(MlsctlError, match="built-in"):
+        add_metric(SentenceMean("bleu", "BLEU"))
+
+
+@pytest.mark.parametrize("sentences", [3, 1027])
+def test_random_subsets_are_those_of_one_draw(sentences):
+    statistics = np.arange(sentences)[:, None]
+    shape = RANDOMISATION_TRIALS, sentences
+    picked = np.random.default_rng(SEED).integers(2, size=shape, dtype=bool)
+    assert (random_subset_totals(statistics) == picked @ statistics).all()
 
 
 def test_ngram_counts_equal_those_behind_the_published_score(lines_of):

@@ -17,7 +17,7 @@ from mlsctl.data.readers.source import PAIR_FORMATS, ReadOptions, Source, detect
 from mlsctl.data.readers.wmt_xml import matched_by_id, read_wmt_xml
 from mlsctl.data.text import TextProcessor, has_moses_escapes, lacks_moses_escapes, looks_tokenized
 from mlsctl.errors import MlsctlError
-from mlsctl.metrics.base import TEXT_METRICS, Score
+from mlsctl.metrics.base import Score
 from mlsctl.metrics.scores import Texts, given_tokens, score_corpus
 
 log = logging.getLogger(__name__)
@@ -322,11 +322,10 @@ class Preparation:
             lang=self.lang,
             lowercase=lowercase,
             tokenizer=",".join(dict.fromkeys(tokenizers)),
-            metrics=("bleu", "chrf") if self.missing_tokenizer else TEXT_METRICS,
+            metrics=("bleu", "chrf") if self.missing_tokenizer else None,
             detokenized_references=any(map(self._is_tokenized, references)),
             detokenizer=self._processor.detokenizer_signature + forced if detokenized else None,
             retokenizer=None if self._keeps_tokens(systems) else moses,
-            cache={},
         )
 
     def source_tokens(self, file: TextFile) -> Sequence[str]:
