@@ -11,7 +11,7 @@ from typer.core import TyperCommand
 
 from mlsctl.errors import MlsctlError
 
-_NAMED_PREFIX = re.compile(r"([^=/\\]+)=(.+)")
+_NAMED_PREFIX = re.compile(r"([\w-]+)=(.+)")
 
 BertOption = Annotated[
     str | None,

@@ -193,7 +193,7 @@ def with_test_set(
     missing = [src for src in dataset.src_languages if f"{src}-{tgt}" not in stored.get(name, [])]
     offered = _offered(dataset, missing) if missing else {}
     for recipe in offered.get(name, []):
-        _read(recipe, name, _corpora(recipe, name, source_folder)).store(workspace)
+        _read_optional(recipe, name, source_folder).store(workspace)
         missing.remove(recipe.language_pair[0])
     if languages := [src for src in dataset.src_languages if src not in missing]:
         added = [AddedSet.load(workspace, name, src, tgt) for src in languages]
@@ -232,7 +232,7 @@ def add_test_set(
         raise MlsctlError(f"A test set cannot be called '{name}'.", remedy) from None
     languages = dataset.src_languages
     given = [src for src in languages if has_language(str(prefix), src)]
-    found, faults = [], []
+    found, faults = [], {}
     # One file does not show by its name which of a model's source languages it has.
     for src in given or languages:
         described = {"name": name, "src": src, "tgt": dataset.tgt, "test": str(prefix)}
@@ -242,9 +242,11 @@ def add_test_set(
         try:
             found.append(_read(recipe, name, find_inputs(recipe, None)["test"]))
         except MlsctlError as error:
-            faults.append(error)
+            faults[src] = error
     if faults and (given or not found):
-        raise faults[0]
+        raise next(iter(faults.values()))
+    for src, fault in faults.items():
+        log.warning("The test set '%s' is read without %s. %s", name, src, fault.cause)
     if len(found) > 1 and found[0].texts[0] == found[1].texts[0]:
         raise MlsctlError(
             f"{prefix} does not say whether its source is {found[0].src} or {found[1].src}.",
@@ -262,17 +264,15 @@ def store_optional_tests(workspace: Workspace, recipe: "Recipe", folder: Path | 
 
     if not recipe.optional_tests:
         return
-    shipped = load_recipe(recipe.based_on).optional_tests if recipe.based_on else {}
+    pair = {"src": recipe.src, "tgt": recipe.tgt}
+    original = load_recipe(recipe.based_on).model_copy(update=pair) if recipe.based_on else None
     stored = stored_directions(workspace)
-    for name, parts in recipe.optional_tests.items():
-        if parts != shipped.get(name):
-            _read(recipe, name, _corpora(recipe, name, folder)).store(workspace)
+    for name in recipe.optional_tests:
+        if not original or _origin(original, name) != _origin(recipe, name):
+            _read_optional(recipe, name, folder).store(workspace)
         elif folder and f"{recipe.src}-{recipe.tgt}" not in stored.get(name, []):
             with suppress(MlsctlError):  # Whoever asks for it is told what is wrong.
-                corpora = _corpora(recipe, name, folder)
-                files = [file.fetched for corpus in corpora for file in corpus.files]
-                if all(each.verified or not each.mirror.checksums for each in filter(None, files)):
-                    _read(recipe, name, corpora).store(workspace)
+                _read_optional(original, name, folder).store(workspace)
 
 
 def stored_directions(workspace: Workspace) -> dict[str, list[str]]:
@@ -291,19 +291,34 @@ def _offered(dataset: Dataset, languages: Sequence[str]) -> dict[str, list["Reci
     recipes = sorted(list_recipes(), key=lambda each: each.name == dataset.recipe)  # Its own last.
     for src in languages:
         fitting = [recipe for recipe in recipes if (recipe.src, recipe.tgt) == (src, dataset.tgt)]
-        for name, recipe in {
-            name: each for each in fitting for name in each.optional_tests
-        }.items():
+        last = {name: each for each in fitting for name in each.optional_tests}
+        for name, recipe in last.items():
             found.setdefault(name, []).append(recipe)
     return found
 
 
-def _corpora(recipe: "Recipe", name: str, folder: Path | None) -> list["Corpus"]:
+def _alone(recipe: "Recipe", name: str) -> "Recipe":
+    """The recipe with an optional test set as its only split."""
+    others = {"train": (), "valid": (), "more_tests": {}, "generate": None}
+    return recipe.model_copy(update=others | {"test": recipe.optional_tests.get(name, ())})
+
+
+def _origin(recipe: "Recipe", name: str) -> object:
+    alone = _alone(recipe, name)
+    return alone.test, alone.used_downloads
+
+
+def _read_optional(recipe: "Recipe", name: str, folder: Path | None) -> AddedSet:
     from mlsctl.data.corpora import find_inputs
 
-    others = {"train": (), "valid": (), "more_tests": {}, "generate": None}
-    alone = recipe.model_copy(update=others | {"test": recipe.optional_tests[name]})
-    return find_inputs(alone, folder)["test"]
+    corpora = find_inputs(_alone(recipe, name), folder)["test"]
+    for fetched in (file.fetched for corpus in corpora for file in corpus.files):
+        if fetched and fetched.mirror.checksums and not fetched.verified:
+            raise MlsctlError(
+                f"{fetched.path} cannot be the test set '{name}': its checksum is another.",
+                "Leave out --from to download it, or give your own text as --test NAME=PREFIX.",
+            )
+    return _read(recipe, name, corpora)
 
 
 def _read(recipe: "Recipe", name: str, corpora: Sequence["Corpus"]) -> AddedSet:

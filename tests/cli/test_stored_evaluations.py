@@ -220,3 +220,34 @@ first, second = comparable_scores(pairs, "ece")
 assert first.signature == second.signature and "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], env=cli.env, check=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "split", "words"),
+    [("mls", "test", "made by another run"), ("ls", "valid", "is the record of valid-final")],
+)
+def test_an_evaluation_counts_only_where_it_was_made(cli, run, name, split, words):
+    expected, folder = run.reported().values, run.reported().folder
+    shutil.copytree(Run(cli.workspace, name).reported(split).folder, folder, dirs_exist_ok=True)
+    assert words in cli.run("verify", "ls").out
+    assert words in cli.refuses("compare", "ls", "mls")
+    assert "bleu" not in cli("runs", "--json").json[0]
+    cli("evaluate", "ls")
+    assert run.reported().values == expected
+
+
+def test_a_repeat_with_other_weights_cannot_have_the_scores_of_its_original(cli, run):
+    repeat = Run(cli.workspace, "repeat")
+    shutil.copytree(run.folder, repeat.folder)
+    assert repeat.reported().values == run.reported().values
+    repeat.update_outcome(weights_sha256="0" * 64)
+    assert "other weights" in cli.refuses("compare", "ls", "repeat")
+
+
+def test_the_validation_score_cannot_be_reported_as_the_test_score(cli, run):
+    run.update_outcome(reported=dict.fromkeys(("valid", "test"), run.reported("valid").key))
+    assert "bleu" not in cli("runs", "--json").json[0]
+    for command in (["compare", "ls", "mls"], ["verify", "ls"]):
+        result = cli.run(*command)
+        assert result.code == 1
+        assert "outcome.json reports valid-final" in result.out + result.err

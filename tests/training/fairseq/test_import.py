@@ -76,6 +76,26 @@ def understood(path, tiny, **variant):
     return settings, weights_sha256(weights_from(checkpoint, settings, *dictionaries))
 
 
+def test_an_import_takes_several_test_sets(cli, tiny, corpora, dictionaries_only, tmp_path):
+    _, prefix, *flags = *write_test_text(corpora, tmp_path, 3), "--src", "de"
+    command = (
+        "import",
+        tiny / "checkpoint.pt",
+        "--data-bin",
+        dictionaries_only,
+        *codes(tiny),
+        *flags,
+    )
+    named = "--test", f"first={prefix}"
+    run = cli(*command, *named, "--test", prefix, "--test", f"last={prefix}", "--json").json
+    scores = {each["split"]: each["bleu"] for each in run["evaluations"] if each["reported"]}
+    assert scores == dict.fromkeys(("first", "last", "test"), run["bleu"])
+    assert "Two test sets are called 'first'" in cli.refuses(*command, *named, *named)
+    assert "or all" in cli.refuses(*command, "--test", f"all={prefix}")
+    write_test_text(corpora, tmp_path, 2)
+    assert "in the dataset" in cli.refuses("evaluate", run["name"], *named, "--tokenized")
+
+
 def test_an_import_is_scored_on_true_text_and_decodes_as_fairseq(
     cli, tiny, corpora, dictionaries_only, tmp_path
 ):
