@@ -299,7 +299,7 @@ def _offered(dataset: Dataset, languages: Sequence[str]) -> dict[str, list["Reci
 
 def _alone(recipe: "Recipe", name: str) -> "Recipe":
     """The recipe with an optional test set as its only split."""
-    others = {"train": (), "valid": (), "more_tests": {}, "generate": None}
+    others: dict[str, Any] = {"train": (), "valid": (), "more_tests": {}, "generate": None}
     return recipe.model_copy(update=others | {"test": recipe.optional_tests.get(name, ())})
 
 
