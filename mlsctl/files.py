@@ -161,6 +161,18 @@ def shipped_names(kind: str) -> list[str]:
     return sorted(path.stem for path in shipped(kind).glob("*.yaml"))
 
 
+def disk_bytes(folder: Path | str) -> int:
+    """The size of the files under a folder, which another process may be changing."""
+    total = 0
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            with suppress(OSError):
+                is_folder = entry.is_dir(follow_symlinks=False)
+                size = entry.stat(follow_symlinks=False).st_size
+                total += disk_bytes(entry.path) if is_folder else size
+    return total
+
+
 def nearest_existing(path: Path) -> Path:
     """Itself or its closest ancestor, which is on the disk that it would be made on."""
     return next(each for each in (path, *path.absolute().parents) if each.exists())

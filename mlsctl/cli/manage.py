@@ -15,19 +15,25 @@ from mlsctl.workspace import Workspace
 
 @app.command(rich_help_panel=HelpPanel.MANAGE)
 def runs(
+    patterns: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[RUNS]", help="Only these: names, or patterns such as '*-mls*'."),
+    ] = None,
     data: Annotated[str | None, typer.Option(help="Only the runs on this dataset.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """List the runs, with their status and test scores."""
+    """List the runs, with the settings in which they differ, their test scores and disk use."""
     from mlsctl.cli.views.runs import print_runs
-    from mlsctl.runs.store import list_runs, summarize
+    from mlsctl.runs.store import list_runs, summarize_all
 
     workspace = Workspace.default()
-    summaries = [
-        summarize(run)
-        for run in list_runs(workspace)
-        if data in (None, run.record.data.name, run.record.data.ref)
-    ]
+    summaries = summarize_all(
+        [
+            run
+            for run in list_runs(workspace, patterns or ())
+            if data in (None, run.record.data.name, run.record.data.ref)
+        ]
+    )
     if as_json:
         print_json(summaries)
     elif summaries:

@@ -6,10 +6,9 @@ import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import chain
+from itertools import chain, starmap, zip_longest
 from pathlib import Path
 
-from rich import box
 from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
@@ -90,18 +89,17 @@ def print_table(
         else:
             widths = _column_widths(columns, left)
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for index, (name, width) in enumerate(zip(header, widths, strict=True)):
-        table.add_column(
-            Text(name), justify="left" if index < left else "right", overflow="fold", width=width
-        )
+    # Laid out here, since rich takes seconds over a thousand rows.
+    gap, lines = " " * _COLUMN_GAP, []
+    rule = "-" if stdout.options.ascii_only else "─"
+    lines.append(rule * (sum(widths) + _COLUMN_GAP * (len(widths) - 1)))
     for index, (name, *cells) in enumerate(rows):
-        table.add_row(Text("" if index in apart else name), *map(Text, cells))
-    lines = _rendered(table)
-    for index, line in enumerate(lines, len(rows) - len(lines)):
         if index in apart:
-            _print(_wrapped(rows[index][0], stdout.width))
-        _print(line)
+            lines.append(_wrapped(name, stdout.width).plain)
+        lines += map(gap.join, _row_lines(["" if index in apart else name, *cells], widths, left))
+    heading = map(gap.join, reversed(_row_lines(header, widths, left, upwards=True)))
+    print_line("\n".join(line.rstrip() for line in heading), "bold")
+    print_line("\n".join(line.rstrip() for line in lines))
 
 
 def print_tables(results: Sequence[tables.Table]) -> None:
@@ -157,6 +155,23 @@ def _print_in_halves(header: Sequence[str], rows: Sequence[Sequence[str]], left:
     print_line()
     first, *others = ([row[0], *row[middle:]] for row in (header, *rows))
     print_table(first, others, left=max(left - middle + 1, min(left, 1)))
+
+
+def _row_lines(
+    cells: Sequence[str], widths: Sequence[int], left: int, *, upwards: bool = False
+) -> list[list[str]]:
+    """The padded cells of each line of a row. A heading's are read from the bottom."""
+    columns = []
+    for cell, width in zip(cells, widths, strict=True):
+        fits = cell.isprintable() and cell_len(cell) <= width
+        lines = [cell] if fits else _wrapped(cell, width).plain.split("\n")
+        columns.append(lines[::-1] if upwards else lines)
+
+    def padded(index: int, text: str) -> str:
+        space = " " * (widths[index] - cell_len(text))
+        return text + space if index < left else space + text
+
+    return [list(starmap(padded, enumerate(line))) for line in zip_longest(*columns, fillvalue="")]
 
 
 def _column_widths(columns: Sequence[Sequence[str]], left: int) -> list[int]:

@@ -1,5 +1,6 @@
 """What makes two runs the same, what to call one, and how two differ."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,19 @@ def derive_name(dataset: str, preset: str, settings: TrainingSettings, identity:
 def differences(first: TrainingSettings, second: TrainingSettings) -> dict[str, tuple[Any, Any]]:
     ours, theirs = first.model_dump(), second.model_dump()
     return {key: (ours[key], theirs[key]) for key in ours if ours[key] != theirs[key]}
+
+
+def varying_settings(runs: Sequence[TrainingSettings]) -> list[dict[str, Any]]:
+    """For each, its values of the settings that are not the same in all that have them."""
+    rows = [dict(vars(settings)) for settings in runs]
+    seen: dict[str, list[Any]] = {}
+    for settings, row in zip(runs, rows, strict=True):
+        for key in settings.unused_keys:
+            del row[key]
+        for key, value in row.items():
+            seen.setdefault(key, []).append(value)
+    varying = {key for key, values in seen.items() if values.count(values[0]) < len(values)}
+    return [{key: value for key, value in row.items() if key in varying} for row in rows]
 
 
 def format_value(key: str, value: Any) -> str:

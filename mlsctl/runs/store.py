@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
-from mlsctl.files import is_locked, locked, remove_folder, remove_partials, write_json
+from mlsctl.files import disk_bytes, is_locked, locked, remove_folder, remove_partials, write_json
 from mlsctl.runs.evaluation import FINAL, Evaluation, evaluation_key, is_final_on, settings_in_key
+from mlsctl.runs.identity import varying_settings
 from mlsctl.runs.records import (
     Attempt,
     DataRecord,
@@ -215,15 +216,17 @@ def run_names(workspace: Workspace) -> list[str]:
     return sorted(path.name for path in workspace.runs.glob("[!.]*") if path.is_dir())
 
 
-def list_runs(workspace: Workspace) -> list[Run]:
-    """Every run that can be read, oldest first. Each of the others gets a warning."""
+def list_runs(workspace: Workspace, patterns: Sequence[str] = ()) -> list[Run]:
+    """All runs, or those of the patterns, oldest first. One that cannot be read gets a warning."""
+    named = find_all_runs(workspace, patterns) or [
+        Run(workspace, name) for name in run_names(workspace)
+    ]
     runs = []
-    for name in run_names(workspace):
-        run = Run(workspace, name)
+    for run in named:
         try:
-            _ = run.record, run.outcome
+            _ = run.record, run.settings, run.outcome
         except (MlsctlError, OSError) as error:
-            log.warning("Leaving out the run %s: %s", name, error)
+            log.warning("Leaving out the run %s: %s", run.name, error)
         else:
             runs.append(run)
     return sorted(runs, key=lambda run: str(run.record.created))
@@ -254,6 +257,11 @@ def find_runs(workspace: Workspace, pattern: str) -> list[Run]:
     return [find_run(workspace, pattern)]
 
 
+def find_all_runs(workspace: Workspace, patterns: Iterable[str]) -> list[Run]:
+    """The runs of each name or pattern in turn, each once."""
+    return list(dict.fromkeys(run for each in patterns for run in find_runs(workspace, each)))
+
+
 def summarize(run: Run) -> dict[str, Any]:
     """A run as JSON: what it is and how it went. The scores are its reported test scores."""
     record, outcome = run.record, dict(vars(run.outcome))
@@ -274,6 +282,15 @@ def summarize(run: Run) -> dict[str, Any]:
         "status": run.status if outcome["status"] == "running" else outcome["status"],
         **_summary_scores(run),
     }
+
+
+def summarize_all(runs: Sequence[Run]) -> list[dict[str, Any]]:
+    """Each summary also has the run's size, and its settings that are not the same in all."""
+    varying = varying_settings([run.settings for run in runs])
+    return [
+        summarize(run) | {"differs": differs, "disk_bytes": disk_bytes(run.folder)}
+        for run, differs in zip(runs, varying, strict=True)
+    ]
 
 
 def describe(run: Run) -> dict[str, Any]:

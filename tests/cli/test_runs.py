@@ -8,6 +8,7 @@ import pytest
 
 from mlsctl.runs.store import Run
 from tests.conftest import sets
+from tests.reports.fabrication import MLS, Lab
 
 
 def names(cli):
@@ -22,6 +23,21 @@ def test_runs_are_listed_with_their_scores(trained):
     ]
     assert f"{listed[1]['bleu']:.2f}" in trained("runs").out.splitlines()[-1]
     assert trained("runs", "--data", "other", "--json").json == []
+
+
+def test_runs_shows_what_differs_and_disk_use(prepared):
+    lab = Lab(prepared.workspace)
+    first = lab.run(MLS, name="a1", dropout=0.1)
+    lab.run(MLS, name="a2", dropout=0.1, seed=2)
+    lab.run(MLS, name="b", dropout=0.25)
+    header, _, *rows = (line.split() for line in prepared("runs").out.splitlines())
+    assert header[3:6] == ["dropout", "seed", "bleu"]
+    assert [row[3:5] for row in rows] == [["0.1", "1"], ["0.1", "2"], ["0.25", "1"]]
+    listed = prepared("runs", "a*", "a1", "--json").json
+    assert [run["differs"] for run in listed] == [{"seed": 1}, {"seed": 2}]
+    files = [path for path in first.folder.rglob("*") if path.is_file()]
+    assert listed[0]["disk_bytes"] == sum(path.stat().st_size for path in files)
+    assert "No run matches 'c*'" in prepared.refuses("runs", "c*")
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["runs"]])

@@ -3,9 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from rich.filesize import decimal
+
 from mlsctl.cli.output import print_fields, print_line, print_table, print_wrapped
 from mlsctl.progress import duration
 from mlsctl.runs.evaluation import Evaluation
+from mlsctl.runs.identity import format_value
 from mlsctl.runs.store import Run
 
 if TYPE_CHECKING:
@@ -13,18 +16,49 @@ if TYPE_CHECKING:
 
 _LISTED_METRICS = ("bleu", "bleu_compound")
 _EPOCHS_SHOWN = 10
+_SETTINGS_SHOWN = 6
 
 
 def print_runs(summaries: Sequence[dict[str, Any]]) -> None:
+    differences = _differences(summaries)
+    keys = list(dict.fromkeys(key for each in differences for key in each))
+    shown, others = keys[:_SETTINGS_SHOWN], keys[_SETTINGS_SHOWN:]
     rows = [
         [
             *(run[key] for key in ("name", "label", "status")),
+            *(values.get(key, "-") for key in shown),
             *(_number(run.get(metric)) for metric in _LISTED_METRICS),
             _count(run.get("reached_limit")),
+            decimal(run["disk_bytes"]),
         ]
-        for run in summaries
+        for run, values in zip(summaries, differences, strict=True)
     ]
-    print_table(["Run", "Variant", "Status", *_LISTED_METRICS, "At limit"], rows, left=3)
+    header = ["Run", "Variant", "Status", *shown, *_LISTED_METRICS, "At limit", "Disk"]
+    print_table(header, rows, left=3)
+    if others:
+        print_line()
+        print_wrapped(f"They also differ in {', '.join(others)}. Name fewer runs, or add --json.")
+
+
+def _differences(summaries: Sequence[dict[str, Any]]) -> list[dict[str, str]]:
+    """What tells the runs apart, beyond their variants' names."""
+    refs = [f"{run['data']}@{run['data_version']}" for run in summaries]
+    datasets = [run["data"] for run in summaries]
+    if len(set(datasets)) < len(set(refs)):
+        datasets = refs
+    named = {"smoothing", "vocab"}
+    if len({run["alpha"] for run in summaries if run["smoothing"] != "none"}) < 2:
+        named.add("alpha")
+    is_mixed = len(set(datasets)) > 1
+    return [
+        ({"data": dataset} if is_mixed else {})
+        | {
+            key: format_value(key, value)
+            for key, value in run["differs"].items()
+            if key not in named and value is not None
+        }
+        for run, dataset in zip(summaries, datasets, strict=True)
+    ]
 
 
 def print_run(run: Run) -> None:
@@ -42,8 +76,6 @@ def print_run(run: Run) -> None:
 
 def print_settings(settings: "TrainingSettings") -> None:
     """As `--set` takes them, wrapped between settings."""
-    from mlsctl.runs.identity import format_value
-
     values = settings.model_dump(exclude=set(settings.unused_keys))
     written = (f"{key}={format_value(key, value)}" for key, value in values.items())
     print_line("Settings", "bold")
