@@ -5,9 +5,12 @@ Nothing is shown until a display is installed. `mlsctl.display` has those for a 
 
 import math
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+
+_SECONDS_BETWEEN_MARKS = 1
 
 
 @dataclass(eq=False)
@@ -19,36 +22,50 @@ class Task:
     unit: str = ""
     done: float = 0
     detail: str = ""
-    _done_at_start: float = field(init=False)
-    _started: float = field(init=False, default_factory=time.monotonic)
+    window: float = 300
+    """The rate is that of about this many last seconds of progress."""
+    _untimed: float = field(init=False)
+    _marks: deque[tuple[float, float]] = field(init=False)
+    """Times at which it advanced, with the timed work by then. The first starts the window."""
 
     def __post_init__(self) -> None:
-        self._done_at_start = self.done
+        self._untimed = self.done
+        self._marks = deque([(time.monotonic(), 0.0)])
 
     def advance(self, amount: float = 1, detail: str | None = None) -> None:
         self.update(self.done + amount, detail)
 
     def leave_out_of_rate(self, amount: float) -> None:
         """This much of `done` took none of the task's time, such as work that was resumed."""
-        self._done_at_start += amount
+        self._untimed += amount
 
     def update(self, done: float, detail: str | None = None) -> None:
         self.done = done
         if detail is not None:
             self.detail = detail
+        marks, now = self._marks, time.monotonic()
+        if now - marks[-1][0] >= _SECONDS_BETWEEN_MARKS and self._work_since(marks[-1][1]):
+            marks.append((now, done - self._untimed))
+            while now - marks[1][0] >= self.window:
+                marks.popleft()
         _displays[-1].changed(self)
 
     @property
     def rate(self) -> float:
-        """Units a second, not counting what was done before a resume."""
-        return (self.done - self._done_at_start) / max(time.monotonic() - self._started, 1e-9)
+        """Units a second of late, not counting what was done before a resume."""
+        when, work = self._marks[0]
+        return self._work_since(work) / max(time.monotonic() - when, 1e-9)
 
     @property
     def seconds_left(self) -> float | None:
-        # Sums of shares differ by rounding, which would be a rate of almost nothing.
-        if self.total is None or self.rate <= 0 or math.isclose(self.done, self._done_at_start):
+        if self.total is None or (rate := self.rate) <= 0:
             return None
-        return max(self.total - self.done, 0) / self.rate
+        return max(self.total - self.done, 0) / rate
+
+    def _work_since(self, earlier: float) -> float:
+        before = self._untimed + earlier
+        # Sums of shares differ by rounding, which would be a rate of almost nothing.
+        return 0 if math.isclose(self.done, before) else self.done - before
 
 
 class Display:

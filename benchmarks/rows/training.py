@@ -13,6 +13,7 @@ from benchmarks.arithmetic import matrix_rate, training_flops, wait_for
 from benchmarks.bench import Bench, new_plan
 from benchmarks.results import Result
 from benchmarks.timing import alternate, seconds_for
+from mlsctl.models.devices import has_bf16
 from mlsctl.runs.plan import Plan
 from mlsctl.training.batching import BatchedSplit, Indices, load_split
 from mlsctl.training.distributed import ProcessGroup
@@ -22,6 +23,7 @@ from mlsctl.training.native import NativeEngine
 ROUNDS = 5
 UPDATES_A_ROUND = {"tiny": 8, "small": 4, "base": 2}
 TARGETS = {"tiny": 2.0, "small": 1.6, "base": 1.25}
+BF16_TARGET = 3.0
 
 Update = Sequence[Indices]
 
@@ -31,13 +33,24 @@ class Contender(Protocol):
 
 
 def measure(bench: Bench, preset: str) -> list[Result]:
+    """A CPU with bf16 also gets that beside fairseq's default, and at equal precision."""
+    rows: list[tuple[str, str, float | None]] = [("fp32", "fp32", TARGETS[preset])]
+    if has_bf16(torch.device("cpu")):
+        rows += [("bf16", "fp32", BF16_TARGET), ("bf16", "bf16", None)]
+    return [replace(_race(bench, preset, ours, theirs), target=aim) for ours, theirs, aim in rows]
+
+
+def _race(bench: Bench, preset: str, our_precision: str, their_precision: str) -> Result:
     with bench.scratch() as folder:
         settings = {"smoothing": "mls", "accumulate": 1, "device": "cpu", "threads": bench.threads}
-        plan = new_plan(folder, bench.dataset, preset, **settings)
-        race = Race(plan, bench.rounds or ROUNDS, bench.updates or UPDATES_A_ROUND[preset])
+        ours, plan = (
+            new_plan(folder, bench.dataset, preset, precision=precision, **settings)
+            for precision in (our_precision, their_precision)
+        )
+        race = Race(ours, bench.rounds or ROUNDS, bench.updates or UPDATES_A_ROUND[preset])
         with fairseq.started(plan, plan.dataset, plan.run.folder) as theirs:
-            result = race.against("fairseq", theirs)
-    return [replace(result, title=f"training `{preset}`", target=TARGETS[preset])]
+            result = race.against("fairseq" + " in bf16" * (their_precision == "bf16"), theirs)
+    return replace(result, title=f"training `{preset}`" + " in bf16" * (our_precision == "bf16"))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -20,7 +19,7 @@ from mlsctl.decoding.search import Hypothesis, SearchState
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError
 from mlsctl.models.base import TranslationModel
-from mlsctl.models.devices import max_workers, parallel_map
+from mlsctl.models.devices import max_workers, parallel_map, suppress_out_of_memory
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +92,7 @@ def _within_memory(
     search: Callable[[list[int]], list[list[Hypothesis]]], lines: list[int]
 ) -> list[list[Hypothesis]]:
     """A batch that runs out of memory is searched in halves."""
-    with suppress(torch.OutOfMemoryError):
+    with suppress_out_of_memory():
         return search(lines)
     if len(lines) == 1:
         raise MlsctlError("Out of memory on one sentence.", "Try --device cpu.")

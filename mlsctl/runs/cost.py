@@ -16,7 +16,7 @@ from mlsctl.data.dataset import Dataset
 from mlsctl.data.layout import Vocab
 from mlsctl.errors import MlsctlError
 from mlsctl.files import nearest_existing
-from mlsctl.models.devices import choose_device, has_bf16
+from mlsctl.models.devices import choose_device, has_bf16, settle_precision
 from mlsctl.models.fconv import FIRST_POSITION
 from mlsctl.models.settings import ModelSettings, parse_convolutions
 from mlsctl.processes import total_memory
@@ -84,7 +84,8 @@ def estimate_for_size(settings: TrainingSettings, runtime: Runtime, size: Corpus
     operations = 6 * model.multiplied * _target_tokens(settings, size)
     device = choose_device(runtime.device)
     efficiency = _CPU_EFFICIENCY if device.type == "cpu" else _GPU_EFFICIENCY
-    seconds = operations / (efficiency * _operations_per_second(device))
+    in_bf16 = settle_precision(runtime.precision, device) == "bf16" and has_bf16(device)
+    seconds = operations / (efficiency * _operations_per_second(device, in_bf16))
     return Cost(model.parameters, seconds, disk_for_size(settings, runtime, size))
 
 
@@ -192,9 +193,9 @@ def _copies_of_weights(settings: TrainingSettings, runtime: Runtime) -> int:
 
 
 @cache
-def _operations_per_second(device: torch.device) -> float:
+def _operations_per_second(device: torch.device, in_bf16: bool) -> float:
     size = 768 if device.type == "cpu" else 4096
-    dtype = torch.bfloat16 if has_bf16(device) else torch.float32
+    dtype = torch.bfloat16 if in_bf16 else torch.float32
     matrix = torch.ones(size, size, device=device, dtype=dtype)
     timings = []
     for _ in range(5):

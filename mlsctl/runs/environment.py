@@ -4,6 +4,7 @@ import logging
 import os
 import platform
 import shutil
+import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
@@ -17,7 +18,14 @@ import torch
 from mlsctl import __version__
 from mlsctl.errors import EXTRAS, MlsctlError
 from mlsctl.files import nearest_existing, write_json
-from mlsctl.models.devices import choose_device, default_threads, device_name, has_bf16
+from mlsctl.models.devices import (
+    choose_device,
+    default_threads,
+    device_name,
+    has_bf16,
+    present_devices,
+    settle_precision,
+)
 from mlsctl.runs.identity import format_value
 from mlsctl.runs.plan import Plan
 from mlsctl.runs.records import Attempt
@@ -56,6 +64,8 @@ def settle_runtime(plan: Plan) -> Plan:
     check_limits(asked)
     device = choose_device(asked.device)
     given = asked.model_dump(exclude_unset=True, exclude_none=True)
+    if asked.precision == "auto":
+        given.pop("precision", None)
     chosen: dict[str, Any] = _reusable_choices(run, device) | given | {"device": str(device)}
     devices = chosen["devices"] = torchrun_world_size() or chosen.get("devices", 1)
     if not torchrun_world_size() and devices > _room_for_processes(device):
@@ -63,8 +73,7 @@ def settle_runtime(plan: Plan) -> Plan:
             f"There are not {devices} {device.type} devices here.", "Lower --devices."
         )
     chosen.setdefault("threads", max(default_threads() // devices, 1))
-    if chosen.get("precision", "auto") == "auto":
-        chosen["precision"] = "bf16" if has_bf16(device) else "fp32"
+    chosen["precision"] = settle_precision(chosen.get("precision", "auto"), device)
     return replace(plan, runtime=Runtime.parse(chosen))
 
 
@@ -73,12 +82,11 @@ def recorded_runtime(attempt: Attempt, device: str | None = None) -> dict[str, A
     choices = attempt["runtime"]
     here = choose_device(device) if device else _present_or_best(choices["device"])
     if here.type != choices["device"].partition(":")[0]:
-        return _without_deciding_choices(choices) | {"device": str(here)}
-    lacks_bf16 = here.type == "cuda" and not has_bf16(here)
+        return _on_other_hardware(choices, here) | {"device": str(here)}
     return choices | {
         "device": str(here),
         "devices": min(choices["devices"], _room_for_processes(here)),
-        "precision": "fp32" if lacks_bf16 else choices["precision"],
+        "precision": _kept_precision(choices, here),
     }
 
 
@@ -138,11 +146,19 @@ def _reusable_choices(run: Run, device: torch.device) -> dict[str, Any]:
     same_hardware = earlier[-1]["hardware"] == device_name(device)
     if same_hardware and choices["devices"] <= _room_for_processes(device):
         return choices
-    return _without_deciding_choices(choices)
+    return _on_other_hardware(choices, device)
 
 
-def _without_deciding_choices(choices: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in choices.items() if key not in _DECIDES_BITS}
+def _on_other_hardware(choices: dict[str, Any], device: torch.device) -> dict[str, Any]:
+    """The bits cannot repeat there, so it makes its own choices, but for the precision."""
+    kept = {key: value for key, value in choices.items() if key not in _DECIDES_BITS}
+    return kept | {"precision": _kept_precision(choices, device)}
+
+
+def _kept_precision(choices: dict[str, Any], device: torch.device) -> str:
+    """On a CPU, bf16 was the user's own choice, so any other CPU follows it."""
+    can_follow = has_bf16(device) or device.type == choices["device"] == "cpu"
+    return str(choices["precision"]) if can_follow else "fp32"
 
 
 def _room_for_processes(device: torch.device) -> float:
@@ -153,12 +169,16 @@ def _room_for_processes(device: torch.device) -> float:
 
 def describe_machine(workspace: Workspace) -> dict[str, Any]:
     """It writes nothing. The version of an extra that is not installed is None."""
+    with warnings.catch_warnings(action="ignore"):  # torch's, of a driver, is in `problem`.
+        problem = _cuda_problem()
+    usable = [device for device in present_devices() if not (problem and device.type == "cuda")]
     return {
         "versions": {"mlsctl": __version__, "python": platform.python_version()}
         | {library: _installed(library) for library in LIBRARIES},
         "extras": {extra: _installed(library) for extra, library in EXTRAS.items()},
         "system": platform.platform(),
-        "devices": [_describe_device(device) for device in _devices()],
+        "devices": [_describe_device(device) for device in usable],
+        "cuda_problem": problem,
         "default_device": str(choose_device()),
         "threads": default_threads(),
         "workspace": _describe_folder(workspace.root),
@@ -174,9 +194,15 @@ def _installed(library: str) -> str | None:
         return None
 
 
-def _devices() -> list[torch.device]:
-    names = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
-    return [torch.device(name) for name in names + ["mps"] * torch.backends.mps.is_available()]
+def _cuda_problem() -> str | None:
+    """Why torch cannot use the cards that it counts."""
+    if not torch.cuda.is_available() and not torch.cuda.device_count():
+        return None
+    try:
+        torch.cuda.init()
+    except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+        return " ".join(str(error).split())
+    return None
 
 
 def _describe_device(device: torch.device) -> dict[str, Any]:

@@ -64,6 +64,7 @@ class Monitor:
     def __init__(self, plans: Sequence[Plan], whole: progress.Task) -> None:
         self.endings: dict[str, Ended] = {}
         self._whole = whole
+        whole.window = 3600  # Long enough to take in the pauses in which runs start and decode.
         sizes = {p.run.name: p.dataset.pairs["train"] * p.settings.epochs for p in plans}
         total = sum(sizes.values()) or 1
         self._weights = {name: size / total for name, size in sizes.items()}

@@ -85,7 +85,7 @@ def launch(train: Callable[[ProcessGroup], None], runtime: Runtime, folder: Path
         train(ProcessGroup(torch.device(runtime.device)))
     elif torchrun_world_size():
         rank, local_rank = int(os.environ["RANK"]), int(os.environ["LOCAL_RANK"])
-        with _process_group(runtime, "env://", rank, local_rank) as group:
+        with _process_group(runtime, None, rank, local_rank) as group:
             train(group)
     else:
         with (
@@ -97,31 +97,42 @@ def launch(train: Callable[[ProcessGroup], None], runtime: Runtime, folder: Path
 
 @contextmanager
 def _process_group(
-    runtime: Runtime, rendezvous: str, rank: int, local_rank: int
+    runtime: Runtime, rendezvous: Path | None, rank: int, local_rank: int
 ) -> Iterator[ProcessGroup]:
+    """Without a `rendezvous` file, torchrun's variables say where the ranks meet."""
     device = torch.device(runtime.device)
     if device.type == "cuda":
         device = torch.device("cuda", (device.index or 0) + local_rank)
         torch.cuda.set_device(device)
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
-    distributed.init_process_group(backend, rendezvous, world_size=runtime.devices, rank=rank)
+    # Not a file:// address: torch does not unquote one, and ends its path at a ? or #.
+    store = None
+    if rendezvous:
+        store = distributed.FileStore(str(rendezvous), runtime.devices)  # type: ignore[attr-defined]
+    distributed.init_process_group(backend, store=store, world_size=runtime.devices, rank=rank)
     try:
         group = ProcessGroup(device, rank, runtime.devices)
         # NCCL takes its memory now, while there is some.
         group.all_reduce(torch.zeros(1, device=device))
         yield group
-    finally:
+    except StoppedError:  # All ranks stop together, and the main one needs its last exchange.
         distributed.destroy_process_group()
+        raise
+    except BaseException:
+        # NCCL's orderly end waits for the other ranks, and they are waiting for this one.
+        distributed.distributed_c10d._abort_process_group()
+        raise
+    distributed.destroy_process_group()
 
 
 @contextmanager
 def _spawn_workers(
     train: Callable[[ProcessGroup], None], runtime: Runtime, folder: Path
-) -> Iterator[str]:
-    """Start the other ranks, and yield the address of their rendezvous."""
+) -> Iterator[Path]:
+    """Start the other ranks, and yield the file of their rendezvous."""
     context = multiprocessing.get_context("spawn")
     with temporary_folder(folder) as scratch:
-        rendezvous = (scratch / "rendezvous").as_uri()
+        rendezvous = scratch / "rendezvous"
         workers = [
             context.Process(
                 target=_run_worker, args=(train, runtime, rendezvous, rank), daemon=True
@@ -148,7 +159,7 @@ def _outlives(process: multiprocessing.process.BaseProcess, seconds: float) -> b
 
 
 def _run_worker(
-    train: Callable[[ProcessGroup], None], runtime: Runtime, rendezvous: str, rank: int
+    train: Callable[[ProcessGroup], None], runtime: Runtime, rendezvous: Path, rank: int
 ) -> None:
     exit_with_parent()
     tune_allocator()

@@ -20,7 +20,12 @@ from mlsctl.data.indexed import IndexedFile, Integers
 from mlsctl.errors import MlsctlError
 from mlsctl.models.attention import kernels_for_changing_shapes
 from mlsctl.models.base import TranslationModel
-from mlsctl.models.devices import parallel_map, repeatable_kernels, set_threads
+from mlsctl.models.devices import (
+    parallel_map,
+    repeatable_kernels,
+    set_threads,
+    suppress_out_of_memory,
+)
 from mlsctl.models.dropout import seeded_dropout
 from mlsctl.models.packing import NO_SENTENCE, Packed
 from mlsctl.models.weights import assign_weights, build_model
@@ -174,12 +179,8 @@ class NativeEngine:
         """Compute this rank's shard. If any rank runs out of memory, all retry in smaller parts."""
         while True:
             shards, sums = self._shards(corpus, batches), None
-            try:
-                with kernels_for_changing_shapes():
-                    sums = compute(corpus, shards[self._group.rank])
-            except RuntimeError as error:
-                if not _is_out_of_memory(error):
-                    raise
+            with suppress_out_of_memory(), kernels_for_changing_shapes():
+                sums = compute(corpus, shards[self._group.rank])
             if not self._group.any(sums is None) and sums is not None:
                 return sums
             self._halve_micro_batches(corpus, [each for own in shards for each in own.values()])
@@ -234,11 +235,6 @@ class NativeEngine:
         log.warning(
             "Out of memory: computing the same updates in micro-batches of %d tokens.", half
         )
-
-
-def _is_out_of_memory(error: RuntimeError) -> bool:
-    """Only CUDA has an error type for it."""
-    return any(words in str(error) for words in ("out of memory", "can't allocate memory"))
 
 
 def train(config: Configuration, dataset: Dataset, folder: Path) -> None:

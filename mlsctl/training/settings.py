@@ -195,10 +195,11 @@ class Runtime(Settings):
     threads: PositiveInt | None = None
     """CPU threads for each process. By default, all cores."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """`auto` is bf16 on a CUDA card that has it, and fp32 elsewhere."""
+    """`auto` is bf16 on a CUDA card that has it, and fp32 elsewhere. A resume keeps its own."""
     micro_batch_tokens: PositiveInt | None = None
     """Cut or merge an update's batches into micro-batches of up to this size. By default a CUDA
-    card merges them all and a CPU none. Running out of memory lowers it."""
+    card merges them all and a CPU none; fconv's are never merged. Running out of memory lowers
+    it."""
     deterministic: bool = False
     """Use only CUDA kernels whose results repeat bit for bit. It is slower. A CPU's always do."""
     save_minutes: PositiveFloat = 10.0

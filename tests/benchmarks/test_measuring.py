@@ -8,12 +8,30 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import timing
 from benchmarks.arithmetic import training_flops
+from benchmarks.bench import Bench
 from benchmarks.gpu.eager import PlainTransformer
 from benchmarks.results import Result
+from benchmarks.rows import training
+from mlsctl.data.dataset import open_dataset
 from mlsctl.models.settings import ModelSettings
 from mlsctl.models.weights import build_model
+from tests.training.fairseq.conftest import fairseq  # noqa: F401
 
 MODEL = ModelSettings(encoder_layers=2, decoder_layers=3, width=16, ffn_width=24, heads=2)
+
+
+@pytest.mark.slow
+def test_a_cpu_with_bf16_gets_rows_in_it(fairseq, prepared, tmp_path, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(training, "has_bf16", lambda _: True)
+    monkeypatch.setattr(training, "matrix_rate", lambda *_: 1.0)
+    monkeypatch.setitem(training.TARGETS, "demo", 2.0)
+    monkeypatch.setattr(Bench, "dataset", open_dataset(prepared.workspace, None))
+    rows = training.measure(Bench(tmp_path, None, 1, 1, 1, 1, 1), "demo")
+    assert [(row.peer, row.target, "in bf16," in row.note) for row in rows] == [
+        ("fairseq", 2, False),
+        ("fairseq", 3, True),
+        ("fairseq in bf16", None, True),
+    ]
 
 
 def test_turns_alternate_and_the_warm_up_is_left_out(monkeypatch):

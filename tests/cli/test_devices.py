@@ -2,8 +2,10 @@
 
 import json
 import math
+import signal
 import subprocess
 import sys
+import tempfile
 
 import pytest
 import torch
@@ -22,6 +24,8 @@ TRAIN = [
     "--epochs",
     "2",
 ]
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+TORCHRUN += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
 
 
 def assert_same_training(cli):
@@ -35,7 +39,11 @@ def assert_same_training(cli):
         assert ours.loss == pytest.approx(theirs.loss, rel=1e-5)
 
 
-def test_two_cpu_processes_match_one(prepared):
+def test_two_cpu_processes_match_one(prepared, tmp_path, monkeypatch):
+    (tmp_path / "é + #1?").mkdir()
+    monkeypatch.setattr(
+        tempfile, "tempdir", str(tmp_path / "é + #1?")
+    )  # They meet in a file there.
     prepared(*TRAIN, "--name", "one")
     prepared(*TRAIN, "--name", "two", "--device", "cpu", "--devices", 2)
     assert_same_training(prepared)
@@ -45,19 +53,31 @@ def test_a_failure_gets_the_main_ranks_message_and_no_other(prepared, monkeypatc
     # Only the main rank is patched, so the worker is the first to see the loss.
     monkeypatch.setattr(trainer, "_SECONDS_BETWEEN_READINGS", math.inf)
     monkeypatch.setattr(trainer, "LOG_EVERY_UPDATES", 1000)
+    # Under NCCL that would wait for the worker, which waits for the main rank.
+    monkeypatch.delattr(torch.distributed, "destroy_process_group")
     diverging = sets("lr=1e30", "batch_tokens=256", "accumulate=1")
     message = prepared.refuses("train", *QUICK, *diverging, "--device", "cpu", "--devices", 2)
     assert "stopped being a number at update" in message
     assert not capfd.readouterr().err
+    assert not torch.distributed.is_initialized()
 
 
 @pytest.mark.slow
 def test_under_torchrun(prepared):
     prepared(*TRAIN, "--name", "one")
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    command = [*torchrun, *rendezvous, "-m", "mlsctl", *TRAIN, "--name", "two", "--json"]
+    command = [*TORCHRUN, "-m", "mlsctl", *TRAIN, "--name", "two", "--json"]
     for _ in range(2):  # The second time there is nothing to do, and no process may wait for work.
         printed = subprocess.check_output(command, env=prepared.env, timeout=300)
         assert json.loads(printed)["status"] == "finished"
     assert_same_training(prepared)
+
+
+@pytest.mark.slow
+def test_torchrun_passes_on_a_schedulers_signal_as_the_manual_says(prepared):
+    signals = ["--signals-to-handle", "SIGTERM,SIGINT,SIGUSR1"]
+    command = [*TORCHRUN, *signals, "-m", "mlsctl", *TRAIN[:-1], "1000", "--name", "two"]
+    with subprocess.Popen(command, env=prepared.env, stderr=subprocess.PIPE, text=True) as torchrun:
+        next(line for line in torchrun.stderr if "perplexity" in line)
+        torchrun.send_signal(signal.SIGUSR1)
+        assert "Stopped and saved" in torchrun.stderr.read()
+    assert Run(prepared.workspace, "two").outcome.status == "interrupted"

@@ -175,7 +175,7 @@ def test_running_out_of_memory_splits_the_batch(model, monkeypatch):
     def with_room_for(sentences):
         def limited(source):
             if len(source) > sentences:
-                raise torch.OutOfMemoryError
+                raise RuntimeError("DefaultCPUAllocator: can't allocate memory")
             return real(source)
 
         monkeypatch.setattr(model, "start_decoding", limited)

@@ -1,4 +1,4 @@
-"""A study's time left, on a clock that the test moves."""
+"""A run's and a study's time left, on a clock that the test moves."""
 
 from types import SimpleNamespace
 
@@ -56,3 +56,20 @@ def test_runs_that_fail_or_need_no_training_set_no_pace(study):
     study.monitor.on_event("b", Ended("failed", "It diverged."))
     assert study.whole.done == 0.5
     assert study.whole.seconds_left == pytest.approx(20_000, rel=0.01)
+
+
+def test_a_slow_spell_is_forgotten_and_a_pause_is_not_the_end(study):
+    run = progress.Task("Training", total=1_000_000)
+    for seconds, tokens in [(10, 10)] * 1000 + [(10, 1000)] * 31:
+        study.now += seconds
+        run.advance(tokens)
+    assert run.rate == pytest.approx(100)
+    assert run.seconds_left == pytest.approx(9590)
+    study.now += 900
+    run.advance(0)
+    assert run.rate == pytest.approx(25)
+
+    study.train("a", 0, 1, seconds=100_000)
+    for name in "bc":
+        study.train(name, 0, 1, seconds=2000)
+    assert study.whole.seconds_left == pytest.approx(2000)

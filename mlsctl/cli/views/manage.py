@@ -38,6 +38,10 @@ def _devices(machine: dict[str, Any]) -> Iterator[tuple[str, str]]:
         if device["bf16"]:
             facts.append("bf16")
         yield device["device"], ", ".join(facts)
+        if device["bf16"] and device["device"] == machine["default_device"] == "cpu":
+            yield "precision", "fp32. `--set precision=bf16` should train faster here (unmeasured)"
+    if machine["cuda_problem"]:
+        yield "cuda", f"cannot be used: {machine['cuda_problem']}"
     yield "default", machine["default_device"]
 
 

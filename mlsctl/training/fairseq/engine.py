@@ -19,7 +19,7 @@ from mlsctl.data.dataset import Dataset
 from mlsctl.errors import MlsctlError
 from mlsctl.files import temporary_folder
 from mlsctl.models.base import TranslationModel
-from mlsctl.models.devices import set_threads
+from mlsctl.models.devices import OUT_OF_MEMORY, set_threads
 from mlsctl.models.weights import Weights, assign_weights, build_model, weights_of
 from mlsctl.processes import stop_requests
 from mlsctl.training.batching import BatchedSplit, Indices
@@ -45,7 +45,7 @@ _SCRIPT = install.PLUGIN / "lockstep.py"
 _SECONDS_TO_END = 5
 _COMPLAINT = re.compile(r"^(?:\[rank\d+\]: )?([\w.]*(?:Error|Exception|: error):.*)", re.MULTILINE)
 _REMEDIES = {
-    "out of memory|can't allocate memory": "Halve 'batch_tokens' and double 'accumulate'.",
+    OUT_OF_MEMORY.pattern: "Halve 'batch_tokens' and double 'accumulate'.",
     "FloatingPointError": "The last good state is kept. A lower `lr`, a longer `warmup` or a "
     "`clip_norm` usually helps.",
 }
