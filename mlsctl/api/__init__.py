@@ -346,6 +346,7 @@ class Reproduction:
     results: Results
     report: Report | None
     page: Path | None
+    latex: Path | None
 
     def __repr__(self) -> str:
         counts = f"{len(self.runs)} of {len(self.results.trials)} runs finished"
@@ -383,6 +384,7 @@ def reproduce(
     jobs: int | None = None,
     executor: str = "local",
     resources: StrPath | None = None,
+    caption: str = "",
     check: bool = True,
     config: Config | None = None,
     workspace: Workspace | StrPath | None = None,
@@ -390,7 +392,8 @@ def reproduce(
 ) -> Reproduction:
     """Run a study, by name or YAML file: prepare its data, train its runs, and report.
 
-    `data`, `preset` and `seeds` replace the study's, and other keywords are settings of every run.
+    `data`, `preset` and `seeds` replace the study's, and other keywords are settings of every run,
+    unless its arm has its own. `.report.experiments` has the table of arms on each dataset.
     `executor` is `local` or `slurm`, `jobs` the runs at a time, and `resources` a YAML file of what
     each asks of Slurm. Finished runs are reused. If a run fails the others go on, and an error is
     raised at the end, unless `check` is false.
@@ -402,8 +405,9 @@ def reproduce(
     home, chosen = as_workspace(workspace, data), choose_executor(executor, resources, jobs)
     folder = as_path(source_folder) if source_folder else None
     results = reproduce_study(home, changed, chosen, source_folder=folder)
-    reported = report_study(home, results)
-    done = Reproduction(results, *((reported.report, reported.page) if reported else (None, None)))
+    done = Reproduction(results, None, None, None)
+    if reported := report_study(home, results, caption):
+        done = Reproduction(results, reported.report, reported.page, reported.latex)
     if check:
         done.check()
     return done

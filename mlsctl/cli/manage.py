@@ -23,7 +23,7 @@ def runs(
     as_json: JsonFlag = False,
 ) -> None:
     """List the runs, with the settings in which they differ, their test scores and disk use."""
-    from mlsctl.cli.views.runs import print_runs
+    from mlsctl.cli.views.runs import print_pending, print_runs
     from mlsctl.runs.store import list_runs, summarize_all
 
     workspace = Workspace.default()
@@ -41,6 +41,8 @@ def runs(
     else:
         where = f"on {data} in {workspace.root}" if data else f"in {workspace.root}"
         print_note(f"There are no runs {where}. `mlsctl train` makes one.")
+    if not (as_json or data or patterns):
+        print_pending(workspace)
 
 
 @app.command(rich_help_panel=HelpPanel.MANAGE)

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer.core import TyperCommand
@@ -35,6 +35,25 @@ PronounsOption = Annotated[
     Path | None,
     typer.Option(
         "--pronouns", metavar="FILE", help="More pronouns: YAML with lists `female` and `male`."
+    ),
+]
+
+FormatOption = Annotated[
+    Literal["text", "markdown", "latex", "csv", "json", "html"] | None,
+    typer.Option(
+        "--format",
+        metavar="NAME",
+        help="text, markdown, latex, csv, json or html. By default text, or as --output is named.",
+        rich_help_panel="Output",
+    ),
+]
+OutputOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write to a file.", rich_help_panel="Output")
+]
+CaptionOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="TEXT", help="Your own caption, in place of the title.", rich_help_panel="Output"
     ),
 ]
 

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
@@ -20,7 +20,10 @@ from mlsctl.cli.options import (
     BatchSizeOption,
     BertCommand,
     BertOption,
+    CaptionOption,
+    FormatOption,
     LengthPenaltyOption,
+    OutputOption,
     PronounsOption,
 )
 from mlsctl.cli.output import print_json, print_line
@@ -46,24 +49,6 @@ ExamplesOption = Annotated[
         show_default=False,
         help="Show the N sentences on which each arm is best and worst against the baseline.",
         rich_help_panel="Output",
-    ),
-]
-FormatOption = Annotated[
-    Literal["text", "markdown", "latex", "csv", "json", "html"] | None,
-    typer.Option(
-        "--format",
-        metavar="NAME",
-        help="text, markdown, latex, csv, json or html. By default text, or as --output is named.",
-        rich_help_panel="Output",
-    ),
-]
-OutputOption = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Write to a file.", rich_help_panel="Output")
-]
-CaptionOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="TEXT", help="Your own caption, in place of the title.", rich_help_panel="Output"
     ),
 ]
 

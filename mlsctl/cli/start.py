@@ -7,7 +7,9 @@ from typing import Annotated
 import typer
 
 from mlsctl.cli.app import ConfigOption, DeviceOption, HelpPanel, JsonFlag, SetOption, app
+from mlsctl.cli.options import CaptionOption, FormatOption, OutputOption
 from mlsctl.cli.output import print_json, print_note
+from mlsctl.errors import MlsctlError
 from mlsctl.processes import tune_allocator
 from mlsctl.workspace import Workspace
 
@@ -68,7 +70,7 @@ def reproduce(
     ] = None,
     epochs: Annotated[int | None, typer.Option(help="By default the preset's.")] = None,
     seeds: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Train each cell with seeds 1 to N.")
+        int | None, typer.Option(metavar="N", min=1, help="Train each arm with seeds 1 to N.")
     ] = None,
     jobs: Annotated[
         int | None,
@@ -86,24 +88,31 @@ def reproduce(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="List the runs and their cost, and write nothing.")
     ] = False,
+    form: FormatOption = None,
+    output: OutputOption = None,
+    caption: CaptionOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Run a study: prepare its data, train its grid of runs, and report.
+    """Run a study: prepare its data, train its arms, and test them.
 
     Finished runs are reused, and the same command continues.
     """
     from mlsctl import api
-    from mlsctl.cli.views.studies import outline_json, print_outline, print_study, study_json
+    from mlsctl.cli.views.comparison import choose_format
+    from mlsctl.cli.views.studies import outline_json, print_outline, show_study
     from mlsctl.settings import command_line_overrides
     from mlsctl.studies.cost import outline
 
     settings = command_line_overrides(config, assignments or [], epochs=epochs, device=device)
     tune_allocator()
+    chosen = choose_format(form, as_json, output)
+    if output and output.exists() and Path(name).is_file() and output.samefile(name):
+        raise MlsctlError(f"--output would overwrite the study {output}.", "Name another file.")
     if dry_run:
         study = api.changed_study(name, data or [], preset, seeds, settings)
         api.choose_executor(executor, resources, jobs)  # To refuse what the real command would.
         planned = outline(Workspace.default(), study)
-        if as_json:
+        if chosen == "json":
             print_json(outline_json(planned))
         else:
             print_outline(planned)
@@ -117,11 +126,9 @@ def reproduce(
         jobs=jobs,
         executor=executor,
         resources=resources,
+        caption=caption or "",
         config=settings,
         check=False,
     )
-    if as_json:
-        print_json(study_json(done))
-    else:
-        print_study(done)
+    show_study(done, chosen, output, caption or "")
     done.check()

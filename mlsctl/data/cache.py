@@ -62,6 +62,11 @@ def run_stage(
         return Stage(name, folder, **read_json(folder / _RECORD))
 
 
+def cached_stage(workspace: Workspace, name: str) -> Stage | None:
+    with _lock(workspace, name):
+        return _intact(name, _home(workspace, name) / "done")
+
+
 def stage_name(kind: str, inputs: object) -> str:
     return f"{kind}-{fingerprint([_UNCHANGED_SINCE, inputs])[:16]}"
 

@@ -325,8 +325,10 @@ def _only_name(workspace: Workspace, option: str) -> str:
     return names[0]
 
 
-def publish(workspace: Workspace, description: Description, files: Mapping[str, Path]) -> Dataset:
-    """Make it the current version of its name. `files` says where each of its files is now."""
+def publish(
+    workspace: Workspace, description: Description, files: Mapping[str, Path], current: bool = True
+) -> Dataset:
+    """Store it, as the `current` version of its name or beside that. `files` says where each is."""
     record, name = _record(description), description.name
     folder = workspace.datasets / name / version_of(description)
     with locked(workspace.lock_file("dataset", name), f"The dataset '{name}'", wait=True):
@@ -341,7 +343,8 @@ def publish(workspace: Workspace, description: Description, files: Mapping[str, 
                     link_or_copy(files[file], scratch / file)
                 write_json(scratch / _RECORD, record)
         dataset = Dataset.load(folder)
-        _make_current(dataset)
+        if current:
+            _make_current(dataset)
     return dataset
 
 

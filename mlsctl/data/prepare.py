@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mlsctl.data.binarize import binarize, given_models, learn_subwords
-from mlsctl.data.cache import Stage, run_stage
+from mlsctl.data.cache import Stage, cached_stage, run_stage
 from mlsctl.data.combine import Combination, check_settings
 from mlsctl.data.corpora import find_inputs
 from mlsctl.data.dataset import (
@@ -24,7 +24,7 @@ from mlsctl.data.dataset import (
 )
 from mlsctl.data.languages import choose_bleu_tokenizer
 from mlsctl.data.layout import DatasetPaths, Pair
-from mlsctl.data.recipe import Recipe, load_recipe, recipe_names, stored
+from mlsctl.data.recipe import Recipe, SubwordSettings, load_recipe, recipe_names, stored
 from mlsctl.data.splits import count_overlap, normalized, stored_pairs
 from mlsctl.data.testsets import store_optional_tests
 from mlsctl.data.text import check_unknown_rates
@@ -40,7 +40,7 @@ from mlsctl.data.versions import (
 )
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.files import fingerprint
-from mlsctl.settings import Overrides, load_preset
+from mlsctl.settings import Overrides, load_preset, merge
 from mlsctl.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -54,8 +54,9 @@ def prepare(
     *,
     source_folder: Path | None = None,
     overrides: Overrides | None = None,
+    current: bool = True,
 ) -> Dataset:
-    """Make the dataset that a recipe describes, and make it the current one of its name.
+    """Make the dataset that a recipe describes, by default as the `current` one of its name.
 
     `source_folder` holds the recipe's downloads. Without it, training text among the `overrides`
     stands in for the whole corpus: nothing is downloaded, and missing splits are drawn.
@@ -74,8 +75,8 @@ def prepare(
         for base in {fingerprint(b): b for b in [{}, *(v.base or {} for v in older)]}.values():
             description, files = _build(workspace, load(base), source_folder)
             if version_of(description) in unreadable:
-                return publish(workspace, description, files)
-    return publish(workspace, *_build(workspace, recipe, source_folder))
+                return publish(workspace, description, files, current)
+    return publish(workspace, *_build(workspace, recipe, source_folder), current)
 
 
 def prepared_from(
@@ -90,6 +91,65 @@ def prepared_from(
     versions, _ = _versions(workspace, recipe.name)
     older_first = sorted(versions, key=lambda each: (each.base or {}) == recipe.base)
     return _first_match(workspace, older_first, load)
+
+
+def find_variation(workspace: Workspace, dataset: Dataset, changes: Overrides) -> Dataset | Recipe:
+    """The dataset's text under other processing settings: that version, or else its recipe."""
+    recipe = _changed_recipe(dataset, changes)
+    for each in () if "codes" in changes else _versions(workspace, dataset.name)[0]:
+        kept = ("inputs", "preset", "training")
+        is_alike = all(getattr(each, key) == getattr(dataset, key) for key in kept)
+        if is_alike and fingerprint(each.settings) == fingerprint(recipe.record()):
+            return each
+    if not (dataset.stages and _changes_only_subwords(changes)):
+        _shipped_recipe_of(workspace, dataset)
+    return recipe
+
+
+def prepare_variation(
+    workspace: Workspace, dataset: Dataset, changes: Overrides, source_folder: Path | None = None
+) -> Dataset:
+    """Make the version that `find_variation` describes. The current one stays current."""
+    text = cached_stage(workspace, dataset.stages[0]) if dataset.stages else None
+    if text and _changes_only_subwords(changes):
+        recipe = _changed_recipe(dataset, changes)
+        recipe._base = dataset.base or {}
+        layout = DatasetPaths(text.folder, dataset.src, dataset.tgt)
+        made, files = _finish(workspace, recipe, text, layout, dataset.text)
+        kept = ("is_sample", "is_synthetic", "directions", "inputs", "addresses")
+        made = replace(made, **{key: getattr(dataset, key) for key in kept})
+        if original := _original(recipe):
+            made = replace(made, changed_settings=changed_settings(recipe, original, made.summary))
+        return publish(workspace, made, files, current=False)
+    name, overrides = _shipped_recipe_of(workspace, dataset), merge(_as_prepared(dataset), changes)
+    return prepare(workspace, name, source_folder=source_folder, overrides=overrides, current=False)
+
+
+def _as_prepared(dataset: Dataset) -> Overrides:
+    kept = {"name": dataset.name, "preset": dataset.preset, "training": dataset.training}
+    return dataset.settings | kept
+
+
+def _changed_recipe(dataset: Dataset, changes: Overrides) -> Recipe:
+    """It names no files: a dataset records none of their paths."""
+    origin = {"src": dataset.src, "tgt": dataset.tgt, "based_on": dataset.recipe}
+    return Recipe.parse_layers([_as_prepared(dataset), origin, changes])
+
+
+def _changes_only_subwords(changes: Overrides) -> bool:
+    """Then the tokenised text, which the workspace keeps, is all that it takes."""
+    return changes.keys() <= SubwordSettings.model_fields.keys()
+
+
+def _shipped_recipe_of(workspace: Workspace, dataset: Dataset) -> str:
+    """The one whose files the dataset was made from."""
+    same = dataset.recipe and prepared_from(workspace, dataset.recipe, _as_prepared(dataset))
+    if dataset.recipe and same and same.sha256 == dataset.sha256:
+        return dataset.recipe
+    raise MlsctlError(
+        f"That takes the raw text of {dataset.ref}, and the workspace does not record its place.",
+        "Describe the corpus in a recipe's file, and give that file as the study's `data`.",
+    )
 
 
 def _load(

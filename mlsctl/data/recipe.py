@@ -373,7 +373,7 @@ def _with_ancestors(path: Path, depth: int) -> tuple[list[Overrides], str | None
     """A file's settings after those that it extends, and the nearest shipped recipe among them."""
     if depth > _MOST_ANCESTORS:
         raise MlsctlError(f"{path}: recipes extend one another in a circle, or too deeply.")
-    layer = _anchored(load_yaml(path), path.parent)
+    layer = with_paths_in(load_yaml(path), path.parent)
     inherited: list[Overrides] = []
     based_on = None
     if parent := layer.pop("extends", None):
@@ -385,7 +385,7 @@ def _with_ancestors(path: Path, depth: int) -> tuple[list[Overrides], str | None
     return [*inherited, {"name": path.stem}, layer], path.stem if is_shipped else based_on
 
 
-def _anchored(layer: Overrides, folder: Path) -> Overrides:
+def with_paths_in(layer: Overrides, folder: Path) -> Overrides:
     """Make a file's local paths relative to its own folder."""
 
     def anchor(value: Any) -> Any:

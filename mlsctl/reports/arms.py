@@ -44,6 +44,10 @@ class ArmsTable:
     leading: int = len(LEADING_METRICS)
     """So many of the metrics get the whole table. The others get a line for each arm."""
     extra_json: Mapping[str, Any] = field(default_factory=dict)
+    caveats: Sequence[str] = ()
+    """Further notes, which every format shows."""
+    study_command: str = ""
+    """What runs the study that these arms are from. More seeds are then asked of that."""
 
     def __str__(self) -> str:
         return self.render("text").rstrip("\n")
@@ -85,6 +89,7 @@ class ArmsTable:
         if not for_paper:
             notes, remarks = notes + remarks, []
         notes += [note for note, matters in counts if matters or not for_paper]
+        notes += self.caveats
         return Table(
             title,
             list(grids),
@@ -107,6 +112,7 @@ class ArmsTable:
             "comparisons": list(map(self._effect_json, experiment.effects())),
             "examples": [example.to_json() for example in self.examples],
             "commands": self._commands,
+            "caveats": list(self.caveats),
             **self.extra_json,
         }
 
@@ -339,7 +345,7 @@ class ArmsTable:
         )
         for text, arms in advice.items():
             yield f"{', '.join(arms)}: {text}"
-        if self._commands:
+        if self._commands and not self.study_command:
             yield "To test over seeds, give `mlsctl compare` arms as NAME=PATTERN, or --by KEY."
         lost = [
             f"{self._name(effect.arm)} (p = {format_p(self._holm[effect.arm])})"
@@ -417,6 +423,8 @@ class ArmsTable:
     def _commands(self) -> list[str]:
         """They give an arm of one seed the seeds that the others have, and at least three."""
         arms, test_sets = self.experiment.arms, self.experiment.test_sets
+        if self.study_command:
+            return self._study_commands()
         if not any(effect.rests_on_one_seed for effect in self._main_effects):
             return []
         seeds = {seed for arm in arms for seed in arm.seeds(test_sets)}
@@ -430,6 +438,16 @@ class ArmsTable:
             for seed in sorted(seeds - {r.seed for r in runs if r.labels == runs_of_arm[0].labels})
         )
         return list(dict.fromkeys(filter(None, commands)))
+
+    def _study_commands(self) -> list[str]:
+        """For the fewest seeds that are likely to decide an arm. Planned looks allow no more."""
+        wanted = [
+            _SEEDS_FOR_A_VERDICT if effect.rests_on_one_seed else size.seeds
+            for effect in self._main_effects
+            if (size := effect.sample_size) and not size.needs_both
+        ]
+        seeds = None if self.experiment.looks else min(filter(None, wanted), default=None)
+        return [f"{self.study_command} --seeds {seeds}"] if seeds else []
 
     # Numbers
 

@@ -15,7 +15,9 @@ from mlsctl.runs.cost import (
     still_needed,
     warn_of_little_room,
 )
+from mlsctl.studies.looks import check_looks, trials_due
 from mlsctl.studies.study import Study
+from mlsctl.studies.testsets import check_test_sets
 from mlsctl.studies.trials import DatasetOrRecipe, Trial, corpus_key, find_corpora, find_trials
 from mlsctl.workspace import Workspace
 
@@ -41,6 +43,9 @@ class Outline:
     study: Study
     corpora: list[DatasetOrRecipe]
     runs: list[TrialCost]
+    """With looks, those that they ask for so far."""
+    most_runs: int
+    """If every look is needed."""
 
     @property
     def seconds(self) -> float:
@@ -54,10 +59,13 @@ class Outline:
 
 def outline(workspace: Workspace, study: Study) -> Outline:
     corpora = find_corpora(workspace, study)
-    trials = find_trials(workspace, study, corpora)
+    planned = find_trials(workspace, study, corpora)
+    check_looks(workspace, study, planned)
+    check_test_sets(workspace, study, corpora)
+    trials = trials_due(study, planned)
     warn_if_it_may_not_fit(workspace, study, trials)
     distinct = {corpus_key(corpus): corpus for corpus in corpora.values()}
-    return Outline(study, list(distinct.values()), list(map(_trial_cost, trials)))
+    return Outline(study, list(distinct.values()), list(map(_trial_cost, trials)), len(planned))
 
 
 def warn_if_it_may_not_fit(workspace: Workspace, study: Study, trials: Sequence[Trial]) -> None:

@@ -2,31 +2,39 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from mlsctl.data.dataset import Dataset
+from mlsctl.data.prepare import prepare, prepare_variation
 from mlsctl.data.recipe import Recipe
 from mlsctl.errors import MlsctlError, StoppedError, explained
 from mlsctl.files import clear_dead_locks
-from mlsctl.runs.plan import Plan
 from mlsctl.runs.store import Run
+from mlsctl.settings import is_yaml_file
+from mlsctl.studies.grid import DataChoice
 from mlsctl.studies.local.executor import LocalExecutor
+from mlsctl.studies.looks import check_looks, record_looks, trials_due
 from mlsctl.studies.monitor import Ended, Monitor, monitoring
+from mlsctl.studies.pending import clear_pending, note_pending
 from mlsctl.studies.study import Study
+from mlsctl.studies.testsets import add_test_sets, check_test_sets
 from mlsctl.studies.trials import (
+    Corpora,
     DatasetOrRecipe,
     Trial,
+    TrialPlan,
     corpus_key,
+    find_changed,
     find_corpora,
     find_corpus,
     find_trials,
     is_combination,
     is_done,
-    splits_to_decode,
+    missing_outputs,
 )
 from mlsctl.workspace import Workspace
 
@@ -37,7 +45,9 @@ class Executor(Protocol):
     def check(self, devices: Collection[str]) -> None:
         """Refuse, before any data is prepared, if it could not train on these devices."""
 
-    def execute(self, plans: Sequence[Plan], reused: Sequence[Plan], monitor: Monitor) -> None:
+    def execute(
+        self, plans: Sequence[TrialPlan], reused: Sequence[TrialPlan], monitor: Monitor
+    ) -> None:
         """Run `plans`, if any, and tell `monitor` how each ends. `reused` are done."""
 
 
@@ -64,7 +74,7 @@ class Results:
         return not self.faults and not self.unfinished
 
     @property
-    def plans(self) -> list[Plan]:
+    def plans(self) -> list[TrialPlan]:
         """Those that are finished."""
         finished = (each.trial for each in self.trials if each.ending.status == "finished")
         return [trial.plan for trial in finished if trial.plan]
@@ -93,20 +103,27 @@ def reproduce(
     corpora = find_corpora(workspace, study)
     # A mistyped setting or device should not wait for a download.
     foreseen = find_trials(workspace, study, corpora)
+    check_looks(workspace, study, foreseen)
+    check_test_sets(workspace, study, corpora)
     to_do = [trial for trial in foreseen if trial.status != "finished" or trial.needs_decoding]
     executor.check({trial.configuration.runtime.device for trial in to_do})
     clear_dead_locks(workspace.locks)  # Those of work that is done would never be taken again.
-    faults: dict[str, str] = {}
-    for ref, corpus in sorted(corpora.items(), key=lambda item: is_combination(item[1])):
-        if ref and is_combination(corpus):  # What it combines may have been prepared just now.
-            corpus = find_corpus(workspace, ref)
-        corpora[ref] = _prepared(workspace, str(ref), corpus, source_folder, faults)
+    faults = _prepare_all(workspace, corpora, source_folder)
     _tell_versions_apart(corpora)
-    trials = find_trials(workspace, study, corpora)
-    _warn_of_disk(workspace, study, trials)
-    plans = [trial.plan for trial in trials if trial.plan]
-    trained = {plan.run.name for plan in plans if plan.run.status == "finished"}
-    endings = _execute(study, plans, executor) if plans else {}
+    add_test_sets(workspace, study, corpora, source_folder)
+    planned = find_trials(workspace, study, corpora)
+    trained = {
+        trial.plan.run.name for trial in planned if trial.plan and trial.status == "finished"
+    }
+    record_looks(workspace, study, planned)
+    trials: list[Trial] = []
+    endings: dict[str, Ended] = {}
+    while (due := trials_due(study, planned)) != trials:
+        if trials:
+            log.info("%s goes on to its next look, for the arms that are undecided.", study.name)
+        trials = due
+        _warn_of_disk(workspace, study, trials)
+        endings |= _execute(workspace, study, trials, executor, endings)
 
     def result(trial: Trial) -> TrialResult:
         if trial.plan is None:
@@ -114,40 +131,62 @@ def reproduce(
             return TrialResult(trial, Ended("failed", error))
         name = trial.plan.run.name
         ending = endings.get(name, Ended("finished"))
-        if ending.status == "finished" and splits_to_decode(trial.plan):
+        if ending.status == "finished" and missing_outputs(trial.plan):
             ending = Ended("interrupted", "Its job was submitted with another decoding.")
         return TrialResult(trial, ending, reused=name in trained)
 
     datasets = dict.fromkeys(data for data in corpora.values() if isinstance(data, Dataset))
-    return Results(study, list(datasets), list(map(result, trials)), list(faults.values()))
+    why_missing = list(dict.fromkeys(faults.values()))
+    results = Results(study, list(datasets), list(map(result, trials)), why_missing)
+    if results.is_complete:
+        clear_pending(workspace, study.name)
+    return results
 
 
-def _prepared(
-    workspace: Workspace,
-    ref: str,
-    corpus: DatasetOrRecipe,
-    folder: Path | None,
-    faults: dict[str, str],
-) -> DatasetOrRecipe:
-    if not isinstance(corpus, Recipe):
-        return corpus
-    from mlsctl.data.prepare import prepare
+def _prepare_all(
+    workspace: Workspace, corpora: dict[DataChoice, DatasetOrRecipe], folder: Path | None
+) -> dict[str, str]:
+    """Put each recipe's dataset in its place, and say why those that are left are missing."""
+    faults: dict[str, str] = {}
+    # Each is prepared after those that it is made from, so it is looked up again.
+    for choice in sorted(corpora, key=lambda c: (bool(c.changes), is_combination(corpora[c]))):
+        ref, unchanged = choice.ref, corpora[choice.unchanged]
+        if choice.changes and isinstance(unchanged, Recipe):
+            faults[corpus_key(corpora[choice])] = faults[corpus_key(unchanged)]
+            continue
+        title = f"{ref or unchanged.name}" + f" with {choice.description}" * bool(choice.changes)
+        try:
+            if choice.changes:
+                corpora[choice] = find_changed(workspace, choice, unchanged)
+            elif ref and is_combination(unchanged):
+                corpora[choice] = find_corpus(workspace, ref)
+            if isinstance(corpora[choice], Recipe):
+                log.info("Preparing %s.", title)
+                corpora[choice] = _prepare(workspace, choice, unchanged, folder)
+        except StoppedError:
+            raise
+        except (MlsctlError, OSError) as error:
+            fault = f"{title} could not be prepared. {explained(error)}"
+            faults[corpus_key(corpora[choice])] = fault
+            log.warning("%s", fault)
+    return faults
 
-    log.info("Preparing %s.", ref)
-    try:
-        return prepare(workspace, ref, source_folder=folder)
-    except StoppedError:
-        raise
-    except (MlsctlError, OSError) as error:
-        fault = faults[corpus_key(corpus)] = f"{ref} could not be prepared. {explained(error)}"
-        log.warning("%s", fault)
-        return corpus
+
+def _prepare(
+    workspace: Workspace, choice: DataChoice, unchanged: DatasetOrRecipe, folder: Path | None
+) -> Dataset:
+    """An arm's version never becomes the one that the dataset's name stands for."""
+    ref, changes = str(choice.ref), choice.changes
+    if changes and isinstance(unchanged, Dataset) and not is_yaml_file(ref):
+        return prepare_variation(workspace, unchanged, changes, folder)
+    return prepare(workspace, ref, source_folder=folder, overrides=changes, current=not changes)
 
 
-def _tell_versions_apart(corpora: Mapping[str | None, DatasetOrRecipe]) -> None:
+def _tell_versions_apart(corpora: Corpora) -> None:
     """Tables head the datasets that share a name with their versions."""
-    names = Counter(corpus.name for corpus in corpora.values())
-    for ref, corpus in corpora.items():
+    named = {choice.ref: corpus for choice, corpus in corpora.items() if not choice.changes}
+    names = Counter(corpus.name for corpus in named.values())
+    for ref, corpus in named.items():
         if isinstance(corpus, Dataset) and names[corpus.name] > 1 and ref != corpus.ref:
             log.info("%s is %s.", ref, corpus.ref)
 
@@ -160,15 +199,26 @@ def _warn_of_disk(workspace: Workspace, study: Study, trials: Sequence[Trial]) -
             warn_if_it_may_not_fit(workspace, study, to_train)
 
 
-def _execute(study: Study, plans: Sequence[Plan], executor: Executor) -> dict[str, Ended]:
-    left: list[Plan] = []
-    reused: list[Plan] = []
+def _execute(
+    workspace: Workspace,
+    study: Study,
+    trials: Sequence[Trial],
+    executor: Executor,
+    earlier: dict[str, Ended],
+) -> dict[str, Ended]:
+    """A run that failed at an `earlier` look is not tried again by the same call."""
+    plans = [trial.plan for trial in trials if trial.plan]
+    left: list[TrialPlan] = []
+    reused: list[TrialPlan] = []
     for plan in plans:
-        (reused if is_done(plan) else left).append(plan)
+        if earlier.get(plan.run.name, Ended("finished")).status == "finished":
+            (reused if is_done(plan) else left).append(plan)
+    if not left and not reused:
+        return {}
+    if left:
+        note_pending(workspace, study.name, [plan.run.name for plan in plans])
     log.info("%s: %d run(s) to do, and %d done already.", study.name, len(left), len(reused))
-    if again := sum(
-        plan.run.status == "finished" and bool(splits_to_decode(plan)) for plan in left
-    ):
+    if again := sum(plan.run.status == "finished" and bool(missing_outputs(plan)) for plan in left):
         log.info("%d of them are trained already, and are decoded as the study asks.", again)
     with monitoring(study.name, left) as monitor:
         executor.execute(left, reused, monitor)

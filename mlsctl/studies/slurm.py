@@ -31,10 +31,9 @@ from mlsctl import progress
 from mlsctl.errors import DamagedFileError, MlsctlError, StoppedError, require_extra
 from mlsctl.files import locked, read_json, write_json, write_text
 from mlsctl.processes import stop_requests, tune_allocator
-from mlsctl.runs.plan import Plan
 from mlsctl.settings import Settings, listed, load_yaml
 from mlsctl.studies.monitor import Advanced, Ended, Monitor, Relay
-from mlsctl.studies.trials import is_done, run_trial
+from mlsctl.studies.trials import TrialPlan, is_done, run_trial
 from mlsctl.workspace import Workspace, cache_folder
 
 log = logging.getLogger(__name__)
@@ -357,7 +356,7 @@ def _records(workspace: Workspace) -> Path:
     return workspace.root / "slurm"
 
 
-def run_job(plan: Plan, submission: Submission, index: int, max_requeues: int) -> None:
+def run_job(plan: TrialPlan, submission: Submission, index: int, max_requeues: int) -> None:
     from submitit import JobEnvironment
 
     _log_to_stderr()
@@ -402,7 +401,7 @@ def _log_to_stderr() -> None:
 
 @dataclass(frozen=True)
 class ArrayTask:
-    plan: Plan
+    plan: TrialPlan
     submission: Submission
     index: int
 
@@ -486,7 +485,9 @@ class SlurmExecutor:
         # Any question shows whether Slurm answers.
         has_gpus(self.resources.chosen_partition, self._cluster())
 
-    def execute(self, plans: Sequence[Plan], reused: Sequence[Plan], monitor: Monitor) -> None:
+    def execute(
+        self, plans: Sequence[TrialPlan], reused: Sequence[TrialPlan], monitor: Monitor
+    ) -> None:
         workspace = [*plans, *reused][0].run.workspace
         with self._sole_submitter(workspace):
             jobs = self._find_queued(workspace, plans)
@@ -510,7 +511,7 @@ class SlurmExecutor:
     def _sole_submitter(self, workspace: Workspace) -> AbstractContextManager[None]:
         return locked(workspace.lock_file("slurm", "queue"), "This workspace's queue", wait=True)
 
-    def _find_queued(self, workspace: Workspace, plans: Sequence[Plan]) -> list[ArrayTask]:
+    def _find_queued(self, workspace: Workspace, plans: Sequence[TrialPlan]) -> list[ArrayTask]:
         """The jobs that these runs have already. Submissions that are over are cleared away."""
         submissions = recorded_submissions(workspace, self._home, self._cluster())
         queue = queued_jobs({submission.name: submission.cluster for submission in submissions})
@@ -524,7 +525,7 @@ class SlurmExecutor:
                 submission.clear()
         return jobs
 
-    def _submit(self, workspace: Workspace, plans: Sequence[Plan]) -> list[ArrayTask]:
+    def _submit(self, workspace: Workspace, plans: Sequence[TrialPlan]) -> list[ArrayTask]:
         import submitit
         from submitit.core.utils import FailedJobError, FailedSubmissionError
 
@@ -551,7 +552,7 @@ class SlurmExecutor:
         log.info("Submitted %d job(s). Their logs are in %s.", len(plans), submission.folder)
         return [ArrayTask(plan, submission, index) for index, plan in enumerate(plans)]
 
-    def _resources_for(self, plan: Plan) -> Resources:
+    def _resources_for(self, plan: TrialPlan) -> Resources:
         resources = self.resources
         is_open = not resources.names_gpus and plan.runtime.device != "cpu"
         if is_open and has_gpus(resources.chosen_partition, self._cluster()):
@@ -559,9 +560,9 @@ class SlurmExecutor:
         return resources
 
 
-def _arrays(plans: Sequence[Plan]) -> list[list[Plan]]:
+def _arrays(plans: Sequence[TrialPlan]) -> list[list[TrialPlan]]:
     """The jobs of one array ask for the same resources."""
-    alike: dict[tuple[str, int], list[Plan]] = {}
+    alike: dict[tuple[str, int], list[TrialPlan]] = {}
     for plan in plans:
         alike.setdefault((plan.runtime.device, plan.runtime.devices), []).append(plan)
     return [

@@ -1,22 +1,26 @@
 """The distinct runs that a study means, and what is done to each, wherever it runs."""
 
 import traceback
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from itertools import product
 
+from mlsctl.analysis.comparison import check_design
 from mlsctl.data.dataset import Dataset, dataset_names, open_dataset
-from mlsctl.data.prepare import prepared_from
-from mlsctl.data.recipe import Recipe, load_recipe, recipe_names
+from mlsctl.data.prepare import find_variation, prepared_from
+from mlsctl.data.recipe import Processing, Recipe, load_recipe, recipe_names
+from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError, StoppedError, explained, suggest
 from mlsctl.files import fingerprint
 from mlsctl.processes import interruptible
 from mlsctl.runs.diagnosis.settings import DiagnosisSettings
-from mlsctl.runs.identity import run_id
+from mlsctl.runs.identity import format_value, run_id
 from mlsctl.runs.plan import Plan, plan_run
 from mlsctl.runs.store import Run, list_runs
 from mlsctl.settings import is_yaml_file
-from mlsctl.studies.grid import MAX_RUNS, GridPoint
+from mlsctl.studies.grid import MAX_RUNS, DataChoice, GridPoint
 from mlsctl.studies.monitor import Ended
 from mlsctl.studies.study import Study
 from mlsctl.training.settings import Configuration, configure
@@ -26,9 +30,30 @@ DatasetOrRecipe = Dataset | Recipe
 """A recipe stands for a dataset that is still to be prepared."""
 
 
+Corpora = Mapping[DataChoice, DatasetOrRecipe]
+
+
 @dataclass(frozen=True, kw_only=True)
-class DiagnosedPlan(Plan):
-    diagnosis: DiagnosisSettings
+class TrialPlan(Plan):
+    """A run, and what a study wants of it once it is trained."""
+
+    tests: tuple[str, ...] = ()
+    decodings: tuple[DecodingSettings, ...] = ()
+    """Each test set is decoded by each of these."""
+    diagnosis: DiagnosisSettings | None = None
+
+
+@dataclass(frozen=True)
+class StudyArm:
+    """An arm on one of a study's datasets."""
+
+    data: str
+    """The `corpus_key` of that dataset, before the arm changes its preparation."""
+    name: str
+    decoding: DecodingSettings
+    position: int = field(compare=False)
+    changes: Mapping[str, str] = field(compare=False)
+    """Its value of each setting in which the arms on that dataset differ."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +64,19 @@ class Trial:
     corpus: DatasetOrRecipe
     preset: str
     configuration: Configuration
-    plan: Plan | None = None
+    plan: TrialPlan | None = None
     error: str | None = None
+    arms: tuple[StudyArm, ...] = ()
+    """Those that it is a seed of. They differ only in their decoding."""
+
+    @property
+    def seed(self) -> int:
+        return self.configuration.settings.seed
+
+    def serving(self, arms: Iterable[StudyArm]) -> "Trial":
+        arms = tuple(dict.fromkeys(arms))
+        decodings = tuple(arm.decoding for arm in arms)
+        return replace(self, arms=arms, plan=self.plan and replace(self.plan, decodings=decodings))
 
     @property
     def status(self) -> str:
@@ -51,8 +87,8 @@ class Trial:
 
     @property
     def needs_decoding(self) -> bool:
-        """Whether its run is finished, and lacks scores with the study's decoding."""
-        return bool(self.plan and self.status == "finished" and splits_to_decode(self.plan))
+        """Whether its run is finished, and lacks some of the scores that the study asks for."""
+        return bool(self.plan and self.status == "finished" and missing_outputs(self.plan))
 
 
 def corpus_key(corpus: DatasetOrRecipe) -> str:
@@ -66,8 +102,12 @@ def is_combination(corpus: DatasetOrRecipe) -> bool:
     return bool(corpus.combine)
 
 
-def find_corpora(workspace: Workspace, study: Study) -> dict[str | None, DatasetOrRecipe]:
+def find_corpora(workspace: Workspace, study: Study) -> dict[DataChoice, DatasetOrRecipe]:
     """For each way in which the study names data, what that means in this workspace."""
+    if (size := sum(grid.size for grid in study.seeded_grids)) > MAX_RUNS:
+        raise MlsctlError(
+            f"{study.name} has {size:,} cells; the most is {MAX_RUNS:,}.", "Split it."
+        )
     refs = dict.fromkeys(ref for grid in study.grids for ref in grid.data or [None])
     corpora = {ref: find_corpus(workspace, ref) for ref in refs}
     files = {corpus.name: ref for ref, corpus in corpora.items() if ref and is_yaml_file(ref)}
@@ -79,30 +119,111 @@ def find_corpora(workspace: Workspace, study: Study) -> dict[str | None, Dataset
                 "whose dataset would take that name.",
                 "Give the recipe another `name`, or write the other dataset as NAME@VERSION.",
             )
-    return corpora
+    found = {DataChoice(ref): corpus for ref, corpus in corpora.items()}
+    for point in (point for grid in study.grids for point in grid.points()):
+        if point.data not in found:
+            with _naming_arm(study, point):
+                found[point.data] = find_changed(workspace, point.data, corpora[point.data.ref])
+    return found
 
 
-def find_trials(
-    workspace: Workspace, study: Study, corpora: Mapping[str | None, DatasetOrRecipe]
-) -> list[Trial]:
-    """Seed by seed, so that a study that is cut short has whole tables."""
-    if (size := sum(grid.size for grid in study.grids)) > MAX_RUNS:
-        raise MlsctlError(
-            f"{study.name} has {size:,} cells; the most is {MAX_RUNS:,}.", "Split it."
-        )
-    existing = list_runs(workspace)
-    trials: dict[str, Trial] = {}
-    points = [point for grid in study.grids for point in grid.points()]
-    # Of the points that share a run the first counts, so those that ask for more come first.
-    for point in sorted(points, key=lambda point: point.diagnosis is None):
+def find_changed(
+    workspace: Workspace, choice: DataChoice, unchanged: DatasetOrRecipe
+) -> DatasetOrRecipe:
+    """The version that an arm's `prepare` means."""
+    ref, changes = str(choice.ref), choice.changes
+    for key in sorted(changes.keys() - Processing.model_fields.keys()):
+        remedy = suggest(key, Processing.model_fields)
+        raise MlsctlError(f"'{key}' is not a setting of how a corpus is processed.", remedy)
+    if is_yaml_file(ref):
+        return prepared_from(workspace, ref, changes) or load_recipe(ref, changes)
+    if isinstance(unchanged, Recipe):
+        return load_recipe(ref, changes)
+    return find_variation(workspace, unchanged, changes)
+
+
+def find_trials(workspace: Workspace, study: Study, corpora: Corpora) -> list[Trial]:
+    """All that it could train, seed by seed, so that a study that is cut short has whole tables."""
+    existing, cells = list_runs(workspace), []
+    for point in (point for grid in study.seeded_grids for point in grid.points()):
         corpus = corpora[point.data]
         preset = point.preset or corpus.preset
-        chosen = configure(preset, corpus.train_settings(preset), point.overrides)
-        data = corpus.sha256 if isinstance(corpus, Dataset) else corpus_key(corpus)
-        trial = _planned(workspace, Trial(point, corpus, preset, chosen), existing)
-        first = trials.setdefault(run_id(trial.configuration.settings, data), trial)
+        with _naming_arm(study, point):
+            chosen = configure(preset, corpus.train_settings(preset), point.overrides)
+        cells.append(Trial(point, corpus, preset, chosen))
+    cells = _with_arms(cells, corpora)
+    trials: dict[str, Trial] = {}
+    owners: dict[tuple[str, str, str], str] = {}
+    # Of the points that share a run the first counts, so those that ask for more come first.
+    for cell in sorted(cells, key=lambda c: (c.point.is_other_decoding, c.point.diagnosis is None)):
+        trial, [arm] = _planned(workspace, study, cell, existing), cell.arms
+        data = cell.corpus.sha256 if isinstance(cell.corpus, Dataset) else corpus_key(cell.corpus)
+        key = run_id(trial.configuration.settings, data)
+        owner = owners.setdefault((arm.data, key, arm.decoding.label), cell.point.arm)
+        if owner != cell.point.arm:
+            raise MlsctlError(
+                f"The arms '{owner}' and '{cell.point.arm}' are the same on {cell.corpus.name}: "
+                "they have one model, trained and decoded alike.",
+                "Change one of them, or leave it out. `mlsctl train --dry-run` shows the defaults.",
+            )
+        first = trials.setdefault(key, trial)
         _check_one_run_serves_both(study, first, trial)
-    return sorted(trials.values(), key=lambda trial: trial.configuration.settings.seed)
+        trials[key] = first.serving([*first.arms, arm])
+    for arms in arms_by_dataset(trials.values()).values():
+        check_design([arm.name for arm in arms], study.design.baseline, study.design.margin)
+        if study.design.looks and len(arms) < 2:
+            raise MlsctlError("`looks` need an arm to test against the baseline.", "Add one.")
+    return sorted(trials.values(), key=lambda trial: trial.seed)
+
+
+def arms_by_dataset(trials: Iterable[Trial]) -> dict[str, list[StudyArm]]:
+    """In the study's order. Each dataset's arms are one experiment."""
+    found = defaultdict(list)
+    for arm in sorted({arm for trial in trials for arm in trial.arms}, key=lambda a: a.position):
+        found[arm.data].append(arm)
+    return dict(found)
+
+
+def _with_arms(cells: Sequence[Trial], corpora: Corpora) -> list[Trial]:
+    """One name may stand for several settings, as with two values of α. They are added to it."""
+    rows = [_written_settings(cell) for cell in cells]
+    keys = [(corpus_key(corpora[cell.point.data.unchanged]), cell.point.arm) for cell in cells]
+    of_name, of_dataset = defaultdict(list), defaultdict(list)
+    for key, row in zip(keys, rows, strict=True):
+        of_name[key].append(row)
+        of_dataset[key[0]].append(row)
+    in_name = {key: _varying(alike) for key, alike in of_name.items()}
+    in_dataset = {data: _varying(alike) for data, alike in of_dataset.items()}
+    arms: dict[tuple[str, str], StudyArm] = {}
+    served = []
+    for cell, (data, name), row in zip(cells, keys, rows, strict=True):
+        name = " ".join([name, *(f"{key}={row.get(key)}" for key in in_name[data, name])])
+        changes = {key: row[key] for key in in_dataset[data] if key in row}
+        arm = StudyArm(data, name, cell.configuration.decoding, len(arms), changes)
+        served.append(cell.serving([arms.setdefault((data, name), arm)]))
+    return served
+
+
+def _written_settings(cell: Trial) -> dict[str, str]:
+    values = cell.configuration.settings.model_dump(exclude={"seed"})
+    values |= {f"prepare.{key}": value for key, value in cell.point.data.changes.items()}
+    values["decoding"] = cell.configuration.decoding.label
+    return {key: format_value(key, value) for key, value in values.items()}
+
+
+def _varying(rows: Sequence[Mapping[str, str]]) -> list[str]:
+    keys = dict.fromkeys(key for row in rows for key in row)
+    return [key for key in keys if len({row.get(key) for row in rows}) > 1]
+
+
+@contextmanager
+def _naming_arm(study: Study, point: GridPoint) -> Iterator[None]:
+    try:
+        yield
+    except MlsctlError as error:
+        if study.is_of_variants_alone:
+            raise
+        raise MlsctlError(f"The arm '{point.arm}': {error.cause}", error.remedy) from None
 
 
 def find_corpus(workspace: Workspace, ref: str | None) -> DatasetOrRecipe:
@@ -118,7 +239,7 @@ def find_corpus(workspace: Workspace, ref: str | None) -> DatasetOrRecipe:
     return load_recipe(ref)
 
 
-def _planned(workspace: Workspace, trial: Trial, existing: Sequence[Run]) -> Trial:
+def _planned(workspace: Workspace, study: Study, trial: Trial, existing: Sequence[Run]) -> Trial:
     point, corpus = trial.point, trial.corpus
     if isinstance(corpus, Recipe):
         return trial
@@ -127,8 +248,8 @@ def _planned(workspace: Workspace, trial: Trial, existing: Sequence[Run]) -> Tri
         _check_reusable(plan)
     except MlsctlError as error:  # It is this run's failure, not the study's.
         return replace(trial, error=str(error))
-    if point.diagnosis:
-        plan = DiagnosedPlan(**vars(plan), diagnosis=point.diagnosis)
+    tests = tuple(study.design.tests) or ("test",) * ("test" in corpus.splits)
+    plan = TrialPlan(**vars(plan), tests=tests, diagnosis=point.diagnosis)
     planned = Configuration(plan.settings, plan.runtime, plan.decoding)
     return replace(trial, configuration=planned, plan=plan)
 
@@ -149,12 +270,6 @@ def _check_one_run_serves_both(study: Study, first: Trial, second: Trial) -> Non
     """Only the first of the points that share a run is run."""
     ours, theirs = first.configuration, second.configuration
     run = f"one {ours.settings.label} run"
-    if ours.decoding.label != theirs.decoding.label:
-        raise MlsctlError(
-            f"{study.name} decodes {run} both by {ours.decoding.label} and by "
-            f"{theirs.decoding.label}, and a study reports only one decoding of a run.",
-            "Keep one. `mlsctl evaluate` and the study's `diagnose` decode a run in more ways.",
-        )
     if second.point.diagnosis not in (None, first.point.diagnosis):
         raise MlsctlError(f"{study.name} diagnoses {run} in two ways.", "Join them in one.")
     for key in sorted({"precision", *theirs.runtime.model_fields_set}):
@@ -163,32 +278,34 @@ def _check_one_run_serves_both(study: Study, first: Trial, second: Trial) -> Non
             raise MlsctlError(
                 f"{study.name} asks for {run} with '{key}' both {values[0]} and {values[1]}, "
                 "and that setting does not make it another run.",
-                "Give both grids the same.",
+                "Give both the same.",
             )
 
 
-def splits_to_decode(plan: Plan) -> list[str]:
-    """Those on which a finished run has no scores with the plan's decoding."""
+def missing_outputs(plan: TrialPlan) -> list[tuple[str, DecodingSettings]]:
+    """Each split, with a decoding, that the study asks of a finished run and that it lacks."""
 
-    def is_scored(split: str) -> bool:
+    def is_scored(split: str, decoding: DecodingSettings) -> bool:
         with suppress(MlsctlError, OSError):  # Damage is for this run's worker to report.
-            return plan.run.find_evaluation(split, plan.decoding) is not None
+            return plan.run.find_evaluation(split, decoding) is not None
         return False
 
-    return [split for split in plan.run.outcome.reported if not is_scored(split)]
+    own = product(plan.run.outcome.reported, [plan.decoding])
+    wanted = dict.fromkeys([*own, *product(plan.tests, plan.decodings)])
+    return [output for output in wanted if not is_scored(*output)]
 
 
-def is_done(plan: Plan) -> bool:
-    if plan.run.status != "finished" or splits_to_decode(plan):
+def is_done(plan: TrialPlan) -> bool:
+    if plan.run.status != "finished" or missing_outputs(plan):
         return False
-    if (settings := _diagnosis_of(plan)) is None:
+    if (settings := plan.diagnosis) is None:
         return True
     from mlsctl.runs.diagnosis.diagnose import is_diagnosed
 
     return is_diagnosed(plan.run, settings)
 
 
-def run_trial(plan: Plan) -> Ended:
+def run_trial(plan: TrialPlan) -> Ended:
     """Do what is left of a run, in the main thread. A signal stops it, with training saved."""
     try:
         with interruptible():
@@ -205,21 +322,17 @@ def run_trial(plan: Plan) -> Ended:
     return Ended("finished")
 
 
-def _run_stages(plan: Plan) -> None:
+def _run_stages(plan: TrialPlan) -> None:
     from mlsctl.runs.evaluate import evaluate
     from mlsctl.runs.train import train
 
     run = train(plan)
-    if splits := splits_to_decode(plan):
+    if outputs := missing_outputs(plan):
         with run.lock():
             device, threads = plan.runtime.device, plan.runtime.threads
-            for split in splits:
-                evaluate(run, split, plan.decoding, device=device, threads=threads)
-    if settings := _diagnosis_of(plan):
+            for split, decoding in outputs:
+                evaluate(run, split, decoding, device=device, threads=threads)
+    if settings := plan.diagnosis:
         from mlsctl.runs.diagnosis.diagnose import diagnose
 
         diagnose(run, settings, device=plan.runtime.device, threads=plan.runtime.threads)
-
-
-def _diagnosis_of(plan: Plan) -> DiagnosisSettings | None:
-    return plan.diagnosis if isinstance(plan, DiagnosedPlan) else None

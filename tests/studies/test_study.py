@@ -6,7 +6,7 @@ from mlsctl.errors import MlsctlError
 from mlsctl.papers.published import load_paper
 from mlsctl.studies.grid import changes_from
 from mlsctl.studies.study import load_study, study_names
-from mlsctl.studies.trials import find_corpora, find_trials
+from mlsctl.studies.trials import arms_by_dataset, find_corpora, find_trials
 from mlsctl.training.settings import format_betas
 from mlsctl.workspace import Workspace
 
@@ -122,10 +122,73 @@ def test_a_study_moves_those_it_includes_and_finds_files_beside_itself(trials, w
     assert study.report.tables == (1, 6)
 
 
+def arms_of(trials):
+    return {arm.name: arm for arms in arms_by_dataset(trials).values() for arm in arms}
+
+
+def test_an_arms_own_settings_win_and_another_decoding_is_no_other_run(trials, write):
+    write("width: 16", "sub/model.yaml")
+    text = """
+    data: demo
+    settings: {dropout: 0.1, smoothing: mls}
+    arms:
+      greedy: {decode: {beam: 1}}
+      base:
+      more: {dropout: 0.3}
+      both: {dropout: 0.3, beam: 2}
+      narrow: {preset: model.yaml, prepare: {merges: 50}}
+    """
+    study = load_study(write(text, "sub/mine.yaml")).with_changes(changes_from({"dropout": "0.2"}))
+    base, more, narrow = found = trials(study)
+    assert [[arm.name for arm in trial.arms] for trial in found] == [
+        ["base", "greedy"],
+        ["more", "both"],
+        ["narrow"],
+    ]
+    assert list(arms_of(found)) == ["greedy", "base", "more", "both", "narrow"]
+    assert [trial.configuration.settings.dropout for trial in found] == [0.2, 0.3, 0.2]
+    assert {trial.configuration.settings.label for trial in found} == {"MLS"}
+    assert (base.configuration.decoding.beam, more.arms[1].decoding.beam) == (5, 2)
+    assert (narrow.configuration.settings.width, narrow.corpus.merges) == (16, 50)
+    assert study.report.tables == ()
+
+
+def test_a_name_that_stands_for_several_settings_gains_them(trials, write):
+    study = load_study(write("data: demo\nvariants: [VS, MLS]\nalpha: [0.1, 0.3]"))
+    assert list(arms_of(trials(study))) == ["VS", "MLS alpha=0.1", "MLS alpha=0.3"]
+
+
+def test_a_function_in_a_file_is_found_beside_the_study(write, tmp_path):
+    text = "settings: {a: my.py:f}\narms: {mine: {b: lib/my.py:g, c: package.module:h}}"
+    [grid] = load_study(write(text, "sub/mine.yaml")).grids
+    assert grid.settings == {"a": f"{tmp_path}/sub/my.py:f"}
+    assert grid.arms["mine"] == {"b": f"{tmp_path}/sub/lib/my.py:g", "c": "package.module:h"}
+
+
+TWO_ARMS = "data: demo\narms: {a: {}, b: {dropout: 0.3}}\n"
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("data: demo", "has no variants"),
+        ("data: demo\narms: {a: {dropuot: 0.3}}", "arm 'a': Unknown setting 'dropuot'"),
+        ("data: demo\narms: {a: {prepare: {merge: 9}}}", "arm 'a': 'merge' is not"),
+        ("data: demo\narms: {a: {prepare: {merges: x}}}", "arm 'a': The setting 'merges'"),
+        ("data: demo\narms: {a: {decode: {dropout: 0}}}", "'dropout' is not a setting of decoding"),
+        ("data: demo\narms: {a: {decode: greedy}}", "'decode' should hold settings"),
+        ("data: demo\narms: {a: {seed: 2}}", "arm 'a' sets 'seed'"),
+        ("data: demo\narms: {a: {}, b: {decode: {beam: 5}}}", "'a' and 'b' are the same"),
+        ("data: demo\nvariants: MLS\narms: {b: {smoothing: mls}}", "'MLS' and 'b' are the same"),
+        ("data: multi30k-deen\narms: {a: {}, b: {prepare: {merges: 4000}}}", "are the same"),
+        ("variants: MLS\nsettings: {vocab: separate}", "variants choose 'vocab'"),
+        (TWO_ARMS + "baseline: c", "baseline 'c' is not one of the arms"),
+        (TWO_ARMS + "margin: -1", "margin"),
+        (TWO_ARMS + "tests: [test, test]", "'test' is there twice"),
+        (TWO_ARMS + "looks: [4, 8]\nseeds: 4", "both `looks` and seeds"),
+        (TWO_ARMS + "looks: [8, 4]", "must be increasing"),
+        (TWO_ARMS + "looks: [1, 4]", "at one seed"),
+        ("data: demo\nvariants: MLS\nlooks: [2, 4]", "need an arm to test"),
         ("variant: MLS", "Did you mean 'variants'"),
         ("variants: [MSL]", "one of Transformer, VS, LS, LS\\+VS, WLS, MLS"),
         ("variants: MLS\nalpha: [0.1, 1]", "alpha.1"),
@@ -140,7 +203,6 @@ def test_a_study_moves_those_it_includes_and_finds_files_beside_itself(trials, w
         ("variants: MLS\ndata: dmeo", "Did you mean 'demo'"),
         ("variants: MLS\ndata: demo\nsettings: {epoch: 1}", "Did you mean 'epochs'"),
         ("variants: [MLS, VS]\ndata: demo\nseeds: 9000", "18,000 cells"),
-        ("variants: MLS\ndata: demo\ngrids: [{}, {settings: {beam: 1}}]", "only one decoding"),
         ("variants: MLS\ndata: demo\ngrids: [{}, {settings: {precision: bf16}}]", "'precision'"),
         ("variants: MLS\ndata: demo\ngrids: [{}, {settings: {snapshots: 2}}]", "'snapshots'"),
         (

@@ -1,15 +1,20 @@
 """Runs and their evaluations on the terminal."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from rich.filesize import decimal
 
 from mlsctl.cli.output import print_fields, print_line, print_table, print_wrapped
+from mlsctl.errors import MlsctlError
 from mlsctl.progress import duration
 from mlsctl.runs.evaluation import Evaluation
 from mlsctl.runs.identity import format_value
 from mlsctl.runs.store import Run
+from mlsctl.studies.pending import pending_studies
+from mlsctl.workspace import Workspace
 
 if TYPE_CHECKING:
     from mlsctl.training.settings import TrainingSettings
@@ -59,6 +64,25 @@ def _differences(summaries: Sequence[dict[str, Any]]) -> list[dict[str, str]]:
         }
         for run, dataset in zip(summaries, datasets, strict=True)
     ]
+
+
+def print_pending(workspace: Workspace) -> None:
+    """How far each unfinished study is, and the runs that it has yet to start."""
+    for study in pending_studies(workspace):
+        counts = Counter(study.statuses.values())
+        parts = [f"{counts.pop('finished', 0)} of {len(study.statuses)} runs finished"]
+        parts += [f"{count} {status}" for status, count in counts.items()]
+        print_line(f"\nStudy {study.name}: {', '.join(parts)}", "bold")
+        for name, status in study.statuses.items():
+            if status != "finished":
+                print_line(f"  {name}  {status}{_epochs_done(Run(workspace, name))}")
+
+
+def _epochs_done(run: Run) -> str:
+    with suppress(MlsctlError, OSError):
+        if run.exists:
+            return f", {len(run.history.validations())} of {run.settings.epochs} epochs done"
+    return ""
 
 
 def print_run(run: Run) -> None:

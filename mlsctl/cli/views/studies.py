@@ -1,5 +1,6 @@
 """What `reproduce` and `demo` print: a study's outline, its report, and what to try next."""
 
+import json
 import os
 import shlex
 import shutil
@@ -12,16 +13,27 @@ from typing import Any
 from rich.filesize import decimal
 
 from mlsctl.api import Reproduction
-from mlsctl.cli.output import print_fields, print_line, print_table, print_tables
+from mlsctl.cli.output import (
+    output_file,
+    print_fields,
+    print_json,
+    print_line,
+    print_note,
+    print_table,
+    print_tables,
+)
+from mlsctl.cli.views.report import deliver
 from mlsctl.data.dataset import Dataset
+from mlsctl.files import write_text
+from mlsctl.metrics.significance import look_levels
 from mlsctl.progress import duration
 from mlsctl.reports.report import Report
 from mlsctl.runs.plan import Plan
 from mlsctl.runs.store import summarize
 from mlsctl.studies.cost import Outline, TrialCost, training_pairs
+from mlsctl.studies.looks import baseline_of
 from mlsctl.studies.reproduce import Results, TrialResult
-from mlsctl.studies.trials import Trial
-from mlsctl.training.settings import format_betas
+from mlsctl.studies.trials import StudyArm, Trial, arms_by_dataset, corpus_key
 
 
 def _trial_json(trial: Trial) -> dict[str, Any]:
@@ -32,24 +44,47 @@ def _trial_json(trial: Trial) -> dict[str, Any]:
         "label": settings.label,
         "data": trial.corpus.name,
         "preset": trial.preset,
+        "arms": [arm.name for arm in trial.arms],
         **settings.model_dump(include={"smoothing", "alpha", "betas", "vocab", "seed"}),
     }
 
 
 def study_json(done: Reproduction) -> dict[str, Any]:
+    report = (done.report or Report()).to_json()
     return {
         "study": done.results.study.name,
         "runs": list(map(_result_json, done.results.trials)),
         "data_errors": done.results.faults,
-        **(done.report or Report([], [])).to_json(),
+        "comparisons": [
+            {"data": experiment["data"]} | comparison
+            for experiment in report["experiments"]
+            for comparison in experiment["comparisons"]
+        ],
+        **report,
         "page": str(done.page) if done.page else None,
+        "latex": str(done.latex) if done.latex else None,
     }
 
 
-def print_study(done: Reproduction) -> None:
+def show_study(done: Reproduction, form: str, output: Path | None, caption: str) -> None:
+    if form == "json" and output:
+        text = json.dumps(study_json(done), indent=2, ensure_ascii=False, allow_nan=False)
+        write_text(output_file(output), text + "\n")
+        print_note(f"Wrote {output}")
+    elif form == "json":
+        print_json(study_json(done))
+    elif form == "text" and not output:
+        print_study(done, caption)
+    elif done.report:
+        deliver(done.report, form, output, [], caption)
+        print_note(f"All of it as one page: {done.page}")
+
+
+def print_study(done: Reproduction, caption: str = "") -> None:
     if done.report:
-        print_tables(done.report.parts())
+        print_tables(done.report.parts(caption))
         print_line()
+        print_line(f"As LaTeX: {done.latex}")
         print_line(f"All of it as one page: {done.page}")
 
 
@@ -79,7 +114,14 @@ def outline_json(outline: Outline) -> dict[str, Any]:
             }
             for corpus in outline.corpora
         ],
+        "arms": [
+            {"name": arm.name, "data": name, "settings": dict(arm.changes)}
+            for name, arms in _arms(outline)
+            for arm in arms
+        ],
+        "looks": [{"seeds": seeds, "level": level} for seeds, level in _looks(outline)],
         "runs": [_run_json(run) for run in outline.runs],
+        "most_runs": outline.most_runs,
         "estimated_seconds": outline.seconds,
         "estimated_disk_bytes": outline.disk_bytes,
     }
@@ -91,10 +133,49 @@ def print_outline(outline: Outline) -> None:
         print_line(outline.study.description)
     if outline.runs:
         print_line()
-        header = ["Data", "Variant", "Status", "α", "Seed", "Time", "Disk"]
+        header = ["Data", "Arm", "Status", "Seed", "Time", "Disk"]
         print_table(header, map(_row, outline.runs), left=3)
+    _print_arms(outline)
     print_line()
-    print_fields(_totals(outline).items())
+    print_fields((_design(outline) | _totals(outline)).items())
+
+
+def _arms(outline: Outline) -> list[tuple[str, list[StudyArm]]]:
+    names = {corpus_key(corpus): corpus.name for corpus in outline.corpora}
+    found = arms_by_dataset(run.trial for run in outline.runs)
+    return [(names[data], arms) for data, arms in found.items()]
+
+
+def _looks(outline: Outline) -> list[tuple[int, float]]:
+    looks = outline.study.design.looks
+    return list(zip(looks, look_levels(looks), strict=True)) if looks else []
+
+
+def _print_arms(outline: Outline) -> None:
+    """The baseline's value of each setting that varies, and where each other arm departs."""
+    rows: dict[tuple[str, str], None] = {}
+    for _, arms in _arms(outline):
+        baseline = baseline_of(outline.study, arms)
+        for arm in arms if len(arms) > 1 else ():
+            theirs = {} if arm == baseline else baseline.changes
+            own = [f"{k}={value}" for k, value in arm.changes.items() if theirs.get(k) != value]
+            own += [f"{key} as in the dataset" for key in theirs if key not in arm.changes]
+            rows[arm.name + " (baseline)" * (arm == baseline), " ".join(own)] = None
+    if rows:
+        print_line()
+        print_table(["Arm", "Settings that differ"], rows, left=2)
+
+
+def _design(outline: Outline) -> dict[str, str]:
+    design, fields = outline.study.design, {}
+    if design.tests:
+        fields["Test sets"] = ", ".join(design.tests)
+    if design.margin:
+        fields["Margin"] = f"{design.margin:g}"
+    if looks := _looks(outline):
+        fields["Looks"] = ", ".join(f"{seeds} seeds at p < {level:.3g}" for seeds, level in looks)
+        fields["At most"] = f"{outline.most_runs} runs. Those above are the ones asked for so far"
+    return fields
 
 
 def _run_json(run: TrialCost) -> dict[str, Any]:
@@ -110,12 +191,10 @@ def _run_json(run: TrialCost) -> dict[str, Any]:
 
 def _row(run: TrialCost) -> list[str]:
     settings, estimate = run.trial.configuration.settings, run.estimate
-    betas = f" {format_betas(settings.betas)}" if settings.betas else ""
     return [
         run.trial.corpus.name,
-        settings.label + betas,
+        ", ".join(arm.name for arm in run.trial.arms),
         run.status,
-        f"{settings.alpha:g}" if settings.alpha else "-",
         str(settings.seed),
         duration(estimate.seconds) if estimate else "-",
         decimal(estimate.disk_bytes) if estimate else "-",
@@ -127,12 +206,15 @@ def _totals(outline: Outline) -> dict[str, str]:
     counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
     totals = {"Runs": f"{len(outline.runs)} ({counts})" if counts else "none"}
     if again := sum(run.trial.needs_decoding for run in outline.runs):
-        totals["To decode"] = f"{again} finished run(s), which have another decoding"
+        totals["To decode"] = f"{again} finished run(s), for another decoding or test set"
     if presets := dict.fromkeys(run.trial.preset for run in outline.runs):
         totals["Preset"] = ", ".join(presets)
     for title, is_prepared in (("Prepared", True), ("To prepare", False)):
         if names := [c.name for c in outline.corpora if isinstance(c, Dataset) == is_prepared]:
-            totals[title] = ", ".join(names)
+            totals[title] = ", ".join(
+                name + f" ({count} versions)" * (count > 1)
+                for name, count in Counter(names).items()
+            )
     if outline.seconds:
         totals["Time"] = f"about {duration(outline.seconds)} of training here, one run at a time"
         totals["Disk"] = f"up to {decimal(outline.disk_bytes)}, beside the datasets"

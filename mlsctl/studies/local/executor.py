@@ -19,9 +19,8 @@ from mlsctl.processes import (
     total_memory,
     tune_allocator,
 )
-from mlsctl.runs.plan import Plan
 from mlsctl.studies.monitor import Advanced, Ended, Event, Monitor, Relay, Warned
-from mlsctl.studies.trials import run_trial
+from mlsctl.studies.trials import TrialPlan, run_trial
 from mlsctl.training.settings import Runtime
 
 log = logging.getLogger(__name__)
@@ -87,7 +86,7 @@ class Sharing:
         return [threads | cards[job % len(cards)] for job in range(self.jobs)]
 
 
-def share_machine(plans: Sequence[Plan], jobs: int | None) -> Sharing:
+def share_machine(plans: Sequence[TrialPlan], jobs: int | None) -> Sharing:
     machine = Machine.here({plan.runtime.device for plan in plans})
     memory = max(map(_memory_needed, plans))
     return share(machine, [plan.runtime for plan in plans], memory, jobs)
@@ -108,7 +107,7 @@ def share(machine: Machine, runs: Sequence[Runtime], memory: int, jobs: int | No
     return Sharing(machine.device, jobs, threads, tuple(groups[:jobs]))
 
 
-def _memory_needed(plan: Plan) -> int:
+def _memory_needed(plan: TrialPlan) -> int:
     """Roughly the peak of one training process on a CPU."""
     settings = plan.settings
     layers = settings.encoder_layers + settings.decoder_layers
@@ -136,7 +135,9 @@ class LocalExecutor:
         if devices:
             Machine.here(set(devices))
 
-    def execute(self, plans: Sequence[Plan], reused: Sequence[Plan], monitor: Monitor) -> None:
+    def execute(
+        self, plans: Sequence[TrialPlan], reused: Sequence[TrialPlan], monitor: Monitor
+    ) -> None:
         if not plans:
             return
         # Reused runs count too, or a study's threads, and so its weights, would change on resuming.
@@ -165,7 +166,7 @@ class _Worker:
         with theirs:
             self.process = spawn(_serve, theirs, environment=environment)
 
-    def send(self, plan: Plan) -> None:
+    def send(self, plan: TrialPlan) -> None:
         with suppress(ConnectionError):  # `receive` will tell that it died.
             self.connection.send(plan)
 
@@ -185,9 +186,9 @@ class _Worker:
 class _Pool:
     """Unlike a `ProcessPoolExecutor`'s, each worker has its own GPU and fails only its own run."""
 
-    def __init__(self, plans: Sequence[Plan], monitor: Monitor, stop: threading.Event) -> None:
+    def __init__(self, plans: Sequence[TrialPlan], monitor: Monitor, stop: threading.Event) -> None:
         self._waiting, self._monitor, self._stop = deque(plans), monitor, stop
-        self._busy: dict[_Worker, Plan] = {}
+        self._busy: dict[_Worker, TrialPlan] = {}
         self._is_stopping = False
 
     @property
@@ -236,7 +237,7 @@ class _Pool:
         worker.close()
         self.add_worker(worker.environment)
 
-    def _death(self, plan: Plan, code: int) -> Ended:
+    def _death(self, plan: TrialPlan, code: int) -> Ended:
         if self._is_stopping and -code in STOP_SIGNALS:  # It had yet to begin.
             return Ended("interrupted")
         how = f"by signal {-code}" if code < 0 else f"with exit code {code}"
