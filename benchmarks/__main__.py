@@ -15,7 +15,7 @@ from benchmarks.bench import Bench
 from benchmarks.command import Parser, exit_with
 from benchmarks.machine import describe_machine
 from benchmarks.results import Result, results_markdown, write_report
-from benchmarks.rows import decoding, loss, preparing, study, training
+from benchmarks.rows import decoding, loss, preparing, scoring, study, training
 from mlsctl.models.devices import default_threads, set_threads
 from mlsctl.training.fairseq.install import find_python
 
@@ -26,6 +26,7 @@ ROWS: dict[str, Callable[[Bench], list[Result]]] = {
     "loss": loss.measure,
     "decoding": decoding.measure,
     "prepare": preparing.measure,
+    "score": scoring.measure,
     "study": study.measure,
 }
 
@@ -38,6 +39,7 @@ def parse_arguments() -> argparse.Namespace:
     add_count("--rounds", "turns for each side; by default 5, or fewer for long rows")
     add_count("--updates", "training updates in a round; by default a few seconds' worth")
     add_count("--sentences", "test sentences to decode", 1000)
+    add_count("--score-lines", "lines of each system to score", 30_000)
     add_count("--study-updates", "updates in each run of the study", 40)
     arguments = parser.parse_args()
     if unknown := [row for row in arguments.rows if row not in ROWS]:
@@ -55,6 +57,7 @@ def main() -> None:
         rounds=arguments.rounds,
         updates=arguments.updates,
         sentences=arguments.sentences,
+        score_lines=arguments.score_lines,
         study_updates=arguments.study_updates,
     )
     set_threads(bench.threads)

@@ -28,6 +28,7 @@ class Bench:
     updates: int | None
     sentences: int
     study_updates: int
+    score_lines: int
 
     @property
     def workspace(self) -> Workspace:

@@ -17,7 +17,8 @@ from mlsctl.data.readers.parallel import read_pairs
 from mlsctl.data.readers.source import ReadOptions, Source
 from mlsctl.data.recipe import Recipe, load_recipe
 from mlsctl.errors import MlsctlError
-from mlsctl.metrics.systems.files import parse_generate_log, read_text_file
+from mlsctl.metrics.systems.files import read_text_file
+from mlsctl.metrics.systems.logs import parse_generate_log
 from mlsctl.runs.plan import plan_run
 from mlsctl.settings import parse_assignments
 from mlsctl.studies.grid import Grid, changes_from
@@ -61,7 +62,7 @@ def test_generate_logs(tmp_path_factory, lines):
     path = tmp_path_factory.getbasetemp() / "fuzzed-log"
     path.write_text("\n".join(["H-0\t-1\ta", *lines]), encoding="utf-8")
     with suppress(MlsctlError):
-        assert read_text_file(path).lines[0] == "a"
+        assert read_text_file(Source.of_file(path), "systems").lines[0] == "a"
 
 
 @given(

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -109,6 +110,9 @@ def score(
     source: StrPath | None = None,
     confidences: Sequence[StrPath] = (),
     lang: str | None = None,
+    src_lang: str | None = None,
+    num_refs: int | None = None,
+    bleu_tokenizer: str | None = None,
     tokenized: bool = False,
     remove_bpe: bool = False,
     lowercase: bool = False,
@@ -135,9 +139,7 @@ def score(
     groups = groups_of(_list("hypotheses", hypotheses), find_files)
     if not groups or not _list("references", references):
         raise MlsctlError("Scoring needs a file of translations and a file of references.")
-    names = _short_names(groups, os.sep)
-    baseline = _baseline(baseline, names)
-    check_design(list(names), baseline, margin, _list("metrics", metrics or ()))
+    check_design([group.name for group in groups], None, margin, _list("metrics", metrics or ()))
     sizes = {group.name: len(group.members) for group in groups}
     if paired and (len(set(sizes.values())) > 1 or min(sizes.values()) < 2):
         raise MlsctlError(
@@ -154,16 +156,22 @@ def score(
         source=Path(source) if source else None,
         confidences=list(map(Path, _list("confidences", confidences))),
         lang=lang,
+        src_lang=src_lang,
+        num_refs=num_refs,
+        bleu_tokenizer=bleu_tokenizer,
         tokenized=tokenized,
         remove_bpe=remove_bpe,
         lowercase=lowercase,
         encoding=encoding,
         diversity=options if wants_panel else None,
     )
-    systems = iter(files.systems)
+    scored = _scored_groups(groups, files)
+    names = _short_names(scored, os.sep)
+    baseline = _baseline(baseline, names)
+    check_design(list(names), baseline, margin, metrics or ())
     arms = [
-        files.arm(group.name, [next(systems) for _ in group.members], paired=paired)
-        for group in groups
+        files.arm(group.name, [files.systems[at] for at in group.members], paired=paired)
+        for group in scored
     ]
     is_plain = max(sizes.values()) == 1
     experiment = _experiment(arms, files.references[:1], metrics, is_plain, baseline, margin, test)
@@ -179,6 +187,27 @@ def score(
         extra_json=_files_json(experiment, files),
         files=files,
     )
+
+
+def _scored_groups(groups: Sequence[Group[Path]], files: "ScoredFiles") -> list[Group[int]]:
+    """Each arm's places in `files.systems`. The systems of one file are arms of their own."""
+    by_file = (
+        list(places)
+        for _, places in groupby(range(len(files.systems)), lambda at: files.systems[at].file)
+    )
+    scored = []
+    for group in groups:
+        found = [next(by_file) for _ in group.members]
+        if all(len(places) == 1 for places in found):
+            scored.append(Group(group.name, [at for [at] in found], group.is_named))
+        elif group.is_named:
+            raise MlsctlError(
+                f"A file of the arm '{group.name}' holds several systems, which are not seeds.",
+                "Give it without NAME=.",
+            )
+        else:
+            scored += [Group(files.systems[at].name, [at], is_named=False) for at in found[0]]
+    return scored
 
 
 def _select(

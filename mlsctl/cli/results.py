@@ -143,15 +143,20 @@ def compare(
 def score(
     references: Annotated[
         list[Path],
-        typer.Option("--ref", metavar="FILE", help="A reference: text or .sgm. Repeatable."),
+        typer.Option(
+            "--ref",
+            metavar="FILE",
+            help="References: text, .sgm, WMT's XML, or a corpus as zip or Parquet. Repeatable.",
+        ),
     ],
     hypotheses: Annotated[
         list[str],
         typer.Option(
             "--hyp",
             metavar="[NAME=]FILE",
-            help="A system's output: text, .sgm or a fairseq-generate log. Repeatable: later ones "
-            "are tested against the first. NAME=PATTERN makes one arm, with a file for each seed.",
+            help="A system's output: text, .sgm, WMT's XML, a fairseq-generate log or an n-best "
+            "list. Repeatable: later ones are tested against the first. NAME=PATTERN makes one "
+            "arm, with a file for each seed.",
         ),
     ],
     source: Annotated[
@@ -162,14 +167,26 @@ def score(
         str | None,
         typer.Option(
             metavar="CODE",
-            help="The target language. By default told from the reference, or else en.",
+            help="The target language. By default told from the reference's name or script.",
         ),
     ] = None,
+    src_lang: Annotated[
+        str | None,
+        typer.Option(metavar="CODE", help="The source language, if --ref holds both languages."),
+    ] = None,
+    num_refs: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Each line of --ref has N references, between tabs."),
+    ] = None,
+    bleu_tokenizer: options.BleuTokenizerOption = None,
     tokenized: Annotated[
         bool, typer.Option("--tokenized", help="References and outputs are tokenised already.")
     ] = False,
     remove_bpe: Annotated[
-        bool, typer.Option("--remove-bpe", help="Join subwords (@@) for every score but ECE.")
+        bool,
+        typer.Option(
+            "--remove-bpe", help="Join @@ subwords, but for ECE. SentencePiece's always are."
+        ),
     ] = False,
     lowercase: Annotated[bool, typer.Option("--lowercase", help="Ignore case.")] = False,
     confidences: Annotated[
@@ -210,6 +227,9 @@ def score(
         source=source,
         confidences=confidences or (),
         lang=lang,
+        src_lang=src_lang,
+        num_refs=num_refs,
+        bleu_tokenizer=bleu_tokenizer,
         tokenized=tokenized,
         remove_bpe=remove_bpe,
         lowercase=lowercase,
@@ -225,7 +245,7 @@ def score(
         examples=examples,
         caption=caption or "",
     )
-    read = [*references, *(Path(each.name) for each in table.files.systems), *(confidences or ())]
+    read = [*references, *table.files.hypotheses, *(confidences or ())]
     show_table(table, chosen, output, inputs=filter(None, [*read, source, pronouns]))
 
 

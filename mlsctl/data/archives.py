@@ -36,8 +36,8 @@ def member(archive: Path, name: str) -> Source:
     return _member(Source.of_file(archive), name, name)
 
 
-def corpus_in_zip(archive: Source, wanted: ColumnMatcher) -> list[Source]:
-    """The two members whose names end in the languages, as OPUS has it, or else the only one."""
+def text_members(archive: Source) -> list[Source]:
+    """A zip's files, but for those that are packed beside the text."""
     with (
         archive.open() as file,
         reporting_damage(archive.name),
@@ -45,11 +45,18 @@ def corpus_in_zip(archive: Source, wanted: ColumnMatcher) -> list[Source]:
     ):
         names = [name.replace("\\", "/") for name in opened.namelist()]
     names = [name for name in names if name.isprintable() and not _NOT_TEXT.search(name)]
-    endings = [_ending(name) for name in names]
+    return [_member(archive, name, f"{archive.name}/{name}") for name in names]
+
+
+def corpus_in_zip(archive: Source, wanted: ColumnMatcher) -> list[Source]:
+    """The two members whose names end in the languages, as OPUS has it, or else the only one."""
+    members = text_members(archive)
+    names = [each.name.removeprefix(f"{archive.name}/") for each in members]
+    endings = [ending(name) for name in names]
     sides = [wanted.candidates(endings, side) for side in (0, 1)]
     if len(sides[0]) == len(sides[1]) == 1:
-        names = [names[side[0]] for side in sides]
-    elif len(names) != 1:
+        return [members[side[0]] for side in sides]
+    if len(names) != 1:
         listing = ", ".join(map(repr, names[:_MEMBERS_SHOWN])) + ", ..." * (
             len(names) > _MEMBERS_SHOWN
         )
@@ -58,7 +65,7 @@ def corpus_in_zip(archive: Source, wanted: ColumnMatcher) -> list[Source]:
             f"there are: {listing or 'none'}.",
             "Check --src and --tgt, or unpack it and name the files.",
         )
-    return [_member(archive, name, f"{archive.name}/{name}") for name in names]
+    return members
 
 
 def check_whole(path: Path, name: str) -> None:
@@ -81,7 +88,7 @@ def _member(archive: Source, name: str, shown: str) -> Source:
     return Source(shown, partial(_open_member, archive, path))
 
 
-def _ending(name: str) -> str:
+def ending(name: str) -> str:
     """`de`, of corpus.de or corpus.de.txt.gz."""
     suffixes = [
         each for each in PurePosixPath(name).suffixes if each not in (*SUFFIXES, ".txt", ".sgm")

@@ -26,6 +26,7 @@ _MOSES_CODES = (
     "ar bg bn ca cs da de el en es et fa fi fr he hi hr hu id is it ja ko lt lv nl no pl pt ro ru "
     "sk sl sv sw ta th tr uk vi zh"
 )
+_NOT_LANGUAGES = ("gz", "xz", "tc", "lc", "sp", "md", "src", "bak", "run", "ori")
 _LEAST_IDENTIFIED_CHARACTERS = 40
 
 _HAN = re.compile("[\u3400-\u9fff]")
@@ -60,6 +61,20 @@ def base_language(lang: str) -> str:
     name = _first_subtag(lang)
     found = parse_language(name)
     return (found and found.prefer_macrolanguage().language) or name
+
+
+def language_of_suffix(suffix: str) -> str | None:
+    """The language of `de`, `deu`, `fra_Latn` or `pt-BR` at the end of a file's name.
+
+    Nearly any three letters are some language's code, so those alone count only for a language
+    that has a two-letter one. `en-de` is a pair of languages, not English in Germany.
+    """
+    if re.fullmatch("[a-z]{2,3}[-_]([A-Za-z]{4}|[A-Z]{2})", suffix):
+        found = parse_language(suffix)
+        return suffix if found and found.is_valid() else None
+    if not re.fullmatch("[a-z]{2,3}", code := suffix.lower()):
+        return None
+    return code if code not in _NOT_LANGUAGES and len(base_language(code)) == 2 else None
 
 
 def moses_language(lang: str) -> str:

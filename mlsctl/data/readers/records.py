@@ -40,6 +40,17 @@ def read_json_lines(
         yield pair
 
 
+def parquet_keys(source: Source) -> list[str]:
+    """The names among which `read_parquet` looks for the two languages."""
+    require_extra("parquet", f"Reading {source.name}")
+    from pyarrow import parquet
+
+    with source.open() as stream, reporting_damage(source.name):
+        fields = [leaf for field in parquet.read_schema(stream) for leaf in field.flatten()]
+    nested = [field.name.partition("translation.")[2] for field in fields]
+    return list(filter(None, nested)) or [field.name for field in fields]
+
+
 def read_parquet(source: Source, wanted: ColumnMatcher) -> Iterator[tuple[str, str]]:
     require_extra("parquet", f"Reading {source.name}")
     from pyarrow import parquet, types

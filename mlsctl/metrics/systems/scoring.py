@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,12 @@ from mlsctl import progress
 from mlsctl.analysis.arms import Arm
 from mlsctl.analysis.comparison import Experiment
 from mlsctl.analysis.observations import FileObservation, Sentence
-from mlsctl.data.languages import base_language, is_unannounced_chinese, language_codes
+from mlsctl.data.languages import (
+    base_language,
+    choose_bleu_tokenizer,
+    is_unannounced_chinese,
+    language_codes,
+)
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.metrics.base import METRICS, Score
 from mlsctl.metrics.calibration import calibration_score
@@ -23,15 +29,18 @@ from mlsctl.metrics.diversity.pronouns import load_pronouns
 from mlsctl.metrics.scores import Texts
 from mlsctl.metrics.significance import Comparison, OneSeedTest
 from mlsctl.metrics.systems.files import (
-    Preparation,
+    Reading,
     TextFile,
-    cased_differently,
-    escaped_differently,
-    guess_language,
-    has_subwords,
     read_text_files,
     require_alignable,
     with_confidences,
+)
+from mlsctl.metrics.systems.preparation import (
+    Preparation,
+    cased_differently,
+    escaped_differently,
+    stated_language,
+    without_language,
 )
 
 log = logging.getLogger(__name__)
@@ -93,6 +102,8 @@ def _copy_rates(texts: Sequence[Lines], source: Lines, lowercase: bool) -> list[
 @dataclass(frozen=True)
 class ScoredSystem:
     name: str
+    file: int
+    """The place of its file among those given. WMT's XML can hold several systems."""
     scores: dict[str, Score]
     diversity: dict[str, Any]
     lines: list[Sentence] = field(repr=False)
@@ -110,6 +121,8 @@ class ScoredFiles:
     systems: list[ScoredSystem]
     human: dict[str, Any]
     """The diversity measures of the first reference."""
+    hypotheses: Sequence[Path] = ()
+    """The files that the systems came from."""
 
     def arm(self, name: str, systems: Sequence[ScoredSystem], *, paired: bool = False) -> Arm:
         """Several files are the seeds of a way of training. One is a fixed system."""
@@ -155,6 +168,9 @@ def score_systems(
     source: Path | None = None,
     confidences: Sequence[Path] = (),
     lang: str | None = None,
+    src_lang: str | None = None,
+    num_refs: int | None = None,
+    bleu_tokenizer: str | None = None,
     tokenized: bool = False,
     remove_bpe: bool = False,
     lowercase: bool = False,
@@ -162,19 +178,28 @@ def score_systems(
     diversity: DiversityOptions | None = None,
 ) -> ScoredFiles:
     """The arguments are the command's options. A source alone gives just the copy rate."""
-    truths = [
-        _human(file)
-        for path in references
-        for file in read_text_files(path, "references", encoding)
-    ]
-    systems = _read_systems(hypotheses, confidences, encoding)
-    sources = list(map(_human, read_text_files(source, "source", encoding))) if source else []
+    if num_refs is not None and num_refs < 1:
+        raise MlsctlError(f"The number of references cannot be {num_refs}.")
+    _check_language(lang)
+    reading = Reading(encoding, num_refs, lang, src_lang)
+    truths = [file for path in references for file in read_text_files(path, "references", reading)]
+    by_file = [read_text_files(path, "systems", reading) for path in hypotheses]
+    places = [place for place, files in enumerate(by_file) for _ in files]
+    systems = _with_confidences(list(chain.from_iterable(by_file)), confidences, encoding)
+    sources = read_text_files(source, "source", reading) if source else []
     truths, systems, sources = (
         [file.in_order_of(truths[0]) for file in files] for files in (truths, systems, sources)
     )
     for file in (*truths[1:], *systems, *sources):
         file.require_aligned(truths[0])
-    preparation = Preparation(_language(lang, truths[0]), tokenized, remove_bpe)
+    if lang and is_unannounced_chinese(truths[0].lines, lang):
+        log.warning("%s looks Chinese. Give --lang zh to score it as Chinese.", truths[0].name)
+    lang = lang or stated_language(truths[0])
+    preparation = Preparation(lang or "en", tokenized, remove_bpe, bleu_tokenizer)
+    if not lang:
+        files = [*truths, *systems, *sources]
+        preparation = without_language(preparation, files, needs_pronouns=bool(diversity))
+    choose_bleu_tokenizer(preparation.lang, bleu_tokenizer)  # To refuse before the work.
     if preparation.missing_tokenizer and (diversity or source):
         raise preparation.missing_tokenizer
 
@@ -190,32 +215,22 @@ def score_systems(
         lowercase=one_case,
     )
     scorer = preparation.scorer(truths, expected, systems, lowercase)
-    originals = sources[0].lines if sources else [None] * len(truths[0].lines)
+    originals = sources[0].joined if sources else [None] * len(truths[0].lines)
     scored: list[ScoredSystem] = []
     with progress.task("Scoring", len(systems)) as task:
-        for file, texts, panel in zip(systems, produced, panels, strict=True):
+        for file, place, texts, panel in zip(systems, places, produced, panels, strict=True):
             calibration = _calibration(file, truths[0], expected[0], lowercase)
             scores = scorer(texts) | calibration
             lines = list(map(Sentence, originals, expected[0].plain, texts.plain))
-            scored.append(ScoredSystem(file.name, scores, panel, lines))
+            scored.append(ScoredSystem(file.name, place, scores, panel, lines))
             task.advance()
     names = [file.name for file in truths]
-    return ScoredFiles(preparation.lang, len(truths[0].lines), names, scored, human)
+    return ScoredFiles(preparation.lang, len(truths[0].lines), names, scored, human, hypotheses)
 
 
-def _human(file: TextFile) -> TextFile:
-    if file.log:
-        raise MlsctlError(
-            f"{file.name} is a fairseq-generate log, which only --hyp takes.",
-            "Give the original text: the log's copy of it has <unk> in place of rare words.",
-        )
-    return file
-
-
-def _read_systems(
-    hypotheses: Sequence[Path], confidences: Sequence[Path], encoding: str | None
+def _with_confidences(
+    systems: list[TextFile], confidences: Sequence[Path], encoding: str | None
 ) -> list[TextFile]:
-    systems = [file for path in hypotheses for file in read_text_files(path, "systems", encoding)]
     plain = [index for index, system in enumerate(systems) if not system.log]
     if confidences and len(confidences) != len(plain):
         raise MlsctlError(
@@ -230,15 +245,10 @@ def _read_systems(
     return systems
 
 
-def _language(given: str | None, reference: TextFile) -> str:
-    if not given:
-        return guess_language(reference)
-    if len(base_language(given)) > _LONGEST_LANGUAGE_CODE:
+def _check_language(given: str | None) -> None:
+    if given and len(base_language(given)) > _LONGEST_LANGUAGE_CODE:
         remedy = suggest(given.lower(), language_codes(), otherwise="Give its code, such as de.")
         raise MlsctlError(f"--lang {given}: unknown language.", remedy)
-    if is_unannounced_chinese(reference.lines, given):
-        log.warning("%s looks Chinese. Without --lang zh, BLEU means little.", reference.name)
-    return given
 
 
 def _calibration(
@@ -253,15 +263,15 @@ def _calibration(
                 system.name,
             )
         return {}
-    in_subwords, truth = has_subwords(system.lines), reference.lines
-    if system.log and not has_subwords(truth):
+    in_subwords, truth = system.is_split, reference.lines
+    if system.log and not reference.is_split:
         truth = (
             system.log.targets
             if in_subwords and system.log.targets
             else list(reference_texts.tokenized)
         )
     require_alignable(f"The reference of {system.name}", truth)
-    if in_subwords != has_subwords(truth):
+    if in_subwords != TextFile("", truth).is_split:
         log.warning(
             "Only one of %s and %s is split into subwords, which distorts ECE. "
             "Segment both with the same codes, and give --remove-bpe.",
