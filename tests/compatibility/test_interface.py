@@ -33,7 +33,15 @@ def test_commands_and_flags_stay(promised):
     def is_required(command, item):
         return item.endswith("!") if item.startswith("-") else not item.endswith("=")
 
-    current = interface.commands()
+    def as_promised(command, item):
+        """What has come to take several values still takes one."""
+        single = item.replace("VALUES", "VALUE")
+        return single if single in promised["commands"].get(command, ()) else item
+
+    current = {
+        command: [as_promised(command, item) for item in items]
+        for command, items in interface.commands().items()
+    }
     assert lost(promised["commands"], current) == {}
     assert newly_required(promised["commands"], current, is_required) == []
 

@@ -35,7 +35,7 @@ def references(split):
 @cache
 def _scorer(split):
     text = list(references(split))
-    options = {"lang": "en", "lowercase": False, "tokenizer": "none", "cache": {}}
+    options = {"lang": "en", "lowercase": False, "tokenizer": "none"}
     return partial(score_corpus, references=[Texts(text, text)], **options)
 
 

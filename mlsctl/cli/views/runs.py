@@ -115,9 +115,9 @@ def print_evaluations_of_runs(evaluations: Sequence[Evaluation]) -> None:
     """One table. What all its rows have in common stands in the title."""
     facts = {
         "Run": [each.run.name for each in evaluations],
-        "Test set": [each.record["split"] for each in evaluations],
         "Checkpoint": [each.record["checkpoint"] for each in evaluations],
         "Decoding": [each.record["decoding_label"] for each in evaluations],
+        "Test set": [each.record["split"] for each in evaluations],
     }
     varied = {heading: values for heading, values in facts.items() if len(set(values)) > 1}
     title = ", ".join(values[0] for heading, values in facts.items() if heading not in varied)
