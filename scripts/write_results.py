@@ -19,8 +19,8 @@ from mlsctl.files import atomic_write
 from mlsctl.metrics.diversity.measures import MEASURES
 from mlsctl.metrics.significance import format_interval
 from mlsctl.papers.diagnosed import diagnosed_in
+from mlsctl.papers.figures.registry import write_figure
 from mlsctl.papers.variants import groups_of
-from mlsctl.reports.figures.registry import write_figure
 from mlsctl.reports.formats import to_markdown
 from mlsctl.reports.report import build_report
 from mlsctl.reports.selection import Selection, select

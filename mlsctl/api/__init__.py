@@ -457,14 +457,15 @@ def report(
     splits: Sequence[str] = (),
     published: bool = False,
     html: StrPath | None = None,
+    figures: Mapping[str, StrPath] | None = None,
     workspace: Workspace | StrPath | None = None,
 ) -> Report:
     """The paper's `tables`, by number, and its `claims`. By default, your runs compared.
 
     They come from `runs`, or from all the workspace's, narrowed by `data` and by `where`, a list
-    of `KEY=VALUE`. `published` adds the paper's numbers. `html` names a file for the whole page.
+    of `KEY=VALUE`. `published` adds the paper's numbers. `html` names a file for the whole page,
+    and `figures` one for each figure that is wanted.
     """
-    from mlsctl.reports.page.html import write_html
     from mlsctl.reports.report import build_report, report_of_results
     from mlsctl.reports.selection import select
 
@@ -484,6 +485,12 @@ def report(
         built = build_report(selection, tables, claims=claims)
     else:
         built = report_of_results(selection)
+    for name, path in (figures or {}).items():
+        from mlsctl.papers.figures.registry import write_figure  # It loads matplotlib.
+
+        write_figure(selection, name, as_path(path))
     if html:
-        write_html(selection, as_path(html), claims=claims)
+        from mlsctl.reports.page.html import write_html
+
+        write_html(selection, as_path(html), tables=tables, claims=claims)
     return built

@@ -26,9 +26,8 @@ from mlsctl.cli.options import (
     OutputOption,
     PronounsOption,
 )
-from mlsctl.cli.output import print_json, print_line
+from mlsctl.cli.output import output_file, print_json, print_line, print_note
 from mlsctl.errors import MlsctlError
-from mlsctl.workspace import Workspace
 
 BaselineOption = Annotated[
     str | None, typer.Option(metavar="ARM", help="The arm to test against. By default the first.")
@@ -311,9 +310,9 @@ def report(
     as_json: JsonFlag = False,
 ) -> None:
     """Tables, figures and claims from the runs that exist. By default, your runs compared."""
-    from mlsctl.cli.views.report import check_outputs, deliver, write_files
-    from mlsctl.reports.report import build_report, report_of_results
-    from mlsctl.reports.selection import select
+    from mlsctl import api
+    from mlsctl.cli.views.report import check_outputs, deliver
+    from mlsctl.reports.report import Report
 
     if as_json and form:
         raise MlsctlError("--json and --format each choose the output's form.", "Keep one.")
@@ -328,20 +327,25 @@ def report(
     figure_file = (output or Path(f"{figure}.png")) if figure else None
     text_file = None if figure else output
     check_outputs({"--figure": figure_file, "--html": html, "--output": text_file})
-    selection = select(
-        Workspace.default(),
+    if text_file and text_file.suffix.lower() == ".html" and not (form or as_json or html):
+        html, text_file, is_printed = text_file, None, False
+    result = api.report(
+        tables=tables or [],
+        claims=claims,
         data=data or [],
         where=where or [],
         metric=metric,
-        split=split,
+        splits=split or [],
         published=published,
+        html=html and output_file(html),
+        figures={figure: output_file(figure_file)} if figure and figure_file else None,
     )
-    if is_printed and not (tables or claims):
-        result = report_of_results(selection)
-    else:
-        result = build_report(selection, tables or [], claims=claims)
-    files = write_files(selection, figure, figure_file, html, claims=claims)
+    files = [output_file(path) for path in (figure_file, html) if path]
+    for path in files:
+        print_note(f"Wrote {path}")
     if is_printed or as_json:
+        if not is_printed:
+            result = Report()
         deliver(result, "json" if as_json else form, text_file, files, caption)
 
 

@@ -61,8 +61,15 @@ class ArmsTable:
         """As text, markdown, latex, csv, json or html."""
         if form == "json":
             return json.dumps(self.to_json(), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+        if form == "html":
+            from mlsctl.reports.page.html import TITLE, render_html  # It loads matplotlib.
+            from mlsctl.reports.report import Report
+
+            return render_html(None, self.caption or TITLE, Report(experiments=[self])) + "\n"
         if form not in FORMATS:
-            raise MlsctlError(f"There is no format '{form}'.", suggest(form, [*FORMATS, "json"]))
+            raise MlsctlError(
+                f"There is no format '{form}'.", suggest(form, [*FORMATS, "json", "html"])
+            )
         return FORMATS[form]([self.table(for_paper=form == "latex")])
 
     @cached_property
@@ -77,9 +84,9 @@ class ArmsTable:
         lead = self.experiment.metrics[: self.leading]
         shown = lead if for_paper else self.experiment.metrics
         grids = self._paper_grids(lead) if for_paper else self._grids(lead)
-        title = f"{_listed(METRICS[metric].label for metric in lead)} on {self._subject}"
+        title = f"{_listed(METRICS[metric].label for metric in lead)} on {self.subject_or_default}"
         if len(self.experiment.arms) == 1 and len(shown) > len(lead):
-            title = f"Scores on {self._subject}"
+            title = f"Scores on {self.subject_or_default}"
         caption = self.caption
         if self._is_lowercased:
             title += ", lower-cased"
@@ -122,7 +129,7 @@ class ArmsTable:
     def _others(self) -> list[Arm]:
         return [arm for arm in self.experiment.arms if arm is not self.experiment.baseline_arm]
 
-    def _name(self, arm: Arm | str) -> str:
+    def name_of(self, arm: Arm | str) -> str:
         name = arm if isinstance(arm, str) else arm.name
         return self.short_names.get(name, name)
 
@@ -152,7 +159,7 @@ class ArmsTable:
         rows = [
             [
                 Entry("" if at else _label(metric)),
-                Entry(self._name(arm)),
+                Entry(self.name_of(arm)),
                 self._score(arm, metric, last),
                 *self._test(arm, metric)[:3],
             ]
@@ -193,7 +200,9 @@ class ArmsTable:
         arms: Iterable[Arm],
         *parts: Callable[[Arm], Iterable[Entry]],
     ) -> Grid:
-        rows = [[Entry(self._name(arm)), *(e for part in parts for e in part(arm))] for arm in arms]
+        rows = [
+            [Entry(self.name_of(arm)), *(e for part in parts for e in part(arm))] for arm in arms
+        ]
         return Grid(title, [[name] for name in (self.heading, *header)], rows)
 
     def _scores(self, arm: Arm, metrics: Sequence[str], with_seeds: bool = True) -> list[Entry]:
@@ -225,7 +234,7 @@ class ArmsTable:
 
     def _settings_grid(self) -> Iterator[Grid]:
         rows = [
-            [Entry("" if at else self._name(arm)), Entry(key)]
+            [Entry("" if at else self.name_of(arm)), Entry(key)]
             + [Entry(format_value(key, value)) for value in values]
             for arm in self._others
             for at, (key, values) in enumerate(self._changes(arm).items())
@@ -246,7 +255,7 @@ class ArmsTable:
         return changes
 
     def _quotation(self, example: Example) -> Quotation:
-        arm, baseline = self._name(example.arm), self._name(example.baseline)
+        arm, baseline = self.name_of(example.arm), self.name_of(example.baseline)
         place = f"{example.test_set}, line" if len(self.experiment.test_sets) > 1 else "Line"
         lines = [("Source", [Span(example.source)])] if example.source else []
         lines += [
@@ -284,7 +293,7 @@ class ArmsTable:
         return any(signature_fields(score.signature).get("case") == "lc" for score in scores)
 
     @property
-    def _subject(self) -> str:
+    def subject_or_default(self) -> str:
         if self.subject:
             return self.subject
         runs = [each for arm in self.experiment.arms for each in _runs(arm)]
@@ -295,7 +304,7 @@ class ArmsTable:
 
     def _reading_notes(self, metrics: Sequence[str], for_paper: bool) -> Iterator[str]:
         experiment = self.experiment
-        baseline = self._name(experiment.baseline_arm)
+        baseline = self.name_of(experiment.baseline_arm)
         if self._seeds != 1:
             seeds = self._seeds if for_paper and self._seeds else "(n)"
             yield f"Mean ± standard deviation over {seeds} seeds."
@@ -305,7 +314,7 @@ class ArmsTable:
             yield f"Lower is better for {_listed(lower)}."
         effects = [each for each in experiment.effects() if each.comparison.metric in metrics]
         tests = _grouped(
-            ((each.rests_on_one_seed, each.comparison.test), self._name(each.arm))
+            ((each.rests_on_one_seed, each.comparison.test), self.name_of(each.arm))
             for each in effects
         )
         stars = (
@@ -326,7 +335,7 @@ class ArmsTable:
             if effect := experiment.main_effect(arm):
                 look, level = experiment.look(arm), effect.comparison.level
                 yield (
-                    f"{self._name(arm)} is tested on its first {look.seeds} seeds, of looks "
+                    f"{self.name_of(arm)} is tested on its first {look.seeds} seeds, of looks "
                     f"planned at {_listed(map(str, experiment.looks))}: the level is {level:.3g}, "
                     f"and the interval {100 * (1 - level):.2f}%."
                 )
@@ -339,8 +348,8 @@ class ArmsTable:
                 f"±{experiment.margin:g}, by two one-sided tests."
             )
         advice = _grouped(
-            (size.text, self._name(effect.arm))
-            for effect in self._main_effects
+            (size.text, self.name_of(effect.arm))
+            for effect in self.main_effects
             if (size := effect.sample_size)
         )
         for text, arms in advice.items():
@@ -348,29 +357,29 @@ class ArmsTable:
         if self._commands and not self.study_command:
             yield "To test over seeds, give `mlsctl compare` arms as NAME=PATTERN, or --by KEY."
         lost = [
-            f"{self._name(effect.arm)} (p = {format_p(self._holm[effect.arm])})"
-            for effect in self._main_effects
+            f"{self.name_of(effect.arm)} (p = {format_p(self._holm[effect.arm])})"
+            for effect in self.main_effects
             if effect.stars and self._holm[effect.arm] >= LEVEL
         ]
         if lost:
             yield f"Not significant after Holm's correction for several arms: {_listed(lost)}."
         for arm in experiment.arms:
             for metric, obstacle in experiment.untested(arm).items():
-                yield f"{self._name(arm)} is not tested on {metric}: {obstacle}"
+                yield f"{self.name_of(arm)} is not tested on {metric}: {obstacle}"
             for name in dict.fromkeys(each.name for each in arm.repeats):
                 yield f"{name} is left out: an older run has the same settings and seed."
         if same := [
-            self._name(arm) for arm in self._others if _runs(arm) and not self._changes(arm)
+            self.name_of(arm) for arm in self._others if _runs(arm) and not self._changes(arm)
         ]:
             yield f"{_listed(same)}: the settings and data are the baseline's."
 
     @cached_property
-    def _main_effects(self) -> list[Effect]:
+    def main_effects(self) -> list[Effect]:
         return list(filter(None, map(self.experiment.main_effect, self._others)))
 
     @cached_property
     def _holm(self) -> dict[str, float]:
-        p_values = {each.arm: each.comparison.p_value for each in self._main_effects}
+        p_values = {each.arm: each.comparison.p_value for each in self.main_effects}
         return dict(zip(p_values, holm(list(p_values.values())), strict=True))
 
     def _counted(self, arm: Arm) -> dict[str, tuple[int | None, int]]:
@@ -403,7 +412,7 @@ class ArmsTable:
                 for arm, counts in counted.items()
                 for count, total in [counts[key]]
             }
-            some = [f"{self._name(arm)} {text}" for arm, text in texts.items() if text != "0"]
+            some = [f"{self.name_of(arm)} {text}" for arm, text in texts.items() if text != "0"]
             some += ["otherwise 0"] * (len(some) < len(texts))
             listed = (
                 next(iter(texts.values())) if len(set(texts.values())) == 1 else "; ".join(some)
@@ -425,7 +434,7 @@ class ArmsTable:
         arms, test_sets = self.experiment.arms, self.experiment.test_sets
         if self.study_command:
             return self._study_commands()
-        if not any(effect.rests_on_one_seed for effect in self._main_effects):
+        if not any(effect.rests_on_one_seed for effect in self.main_effects):
             return []
         seeds = {seed for arm in arms for seed in arm.seeds(test_sets)}
         unused = [seed for seed in range(1, _SEEDS_FOR_A_VERDICT + 1) if seed not in seeds]
@@ -443,7 +452,7 @@ class ArmsTable:
         """For the fewest seeds that are likely to decide an arm. Planned looks allow no more."""
         wanted = [
             _SEEDS_FOR_A_VERDICT if effect.rests_on_one_seed else size.seeds
-            for effect in self._main_effects
+            for effect in self.main_effects
             if (size := effect.sample_size) and not size.needs_both
         ]
         seeds = None if self.experiment.looks else min(filter(None, wanted), default=None)
@@ -478,7 +487,7 @@ class ArmsTable:
         }
 
     def _effect_json(self, effect: Effect) -> dict[str, Any]:
-        is_main = any(effect is each for each in self._main_effects)
+        is_main = any(effect is each for each in self.main_effects)
         return effect.to_json() | {"p_holm": self._holm[effect.arm] if is_main else None}
 
     def _records(self) -> list[dict[str, Any]]:

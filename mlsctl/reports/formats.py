@@ -55,17 +55,6 @@ _LATEX_ACCENTS = dict(
 )
 _LATEX_MARKS = {"†": r"\dagger", "‡": r"\ddagger", "§": r"\mathsection"}
 
-_STYLE = """
-:root { color-scheme: light dark; }
-body { font: 16px/1.5 system-ui, sans-serif; max-width: 64rem; margin: 2rem auto; padding: 0 1rem; }
-h2 { font-size: 1.2rem; } h3 { font-size: 1rem; margin: 2rem 0 .5rem; }
-table { border-collapse: collapse; margin: 1rem 0; font-variant-numeric: tabular-nums; }
-th, td { padding: .25rem .75rem; } thead { border-bottom: 1px solid; vertical-align: bottom; }
-ul { font-size: .875rem; } div, pre { overflow-x: auto; } li { overflow-wrap: anywhere; }
-dl { display: grid; grid-template-columns: max-content 1fr; gap: 0 1rem; margin: 0 0 1rem; }
-dt { opacity: .7; } dd { margin: 0; } p { margin: .5rem 0 0; }
-"""
-
 
 def _marked(spans: Iterable[Span], escape: Callable[[str], str], start: str, end: str) -> str:
     return " ".join(start + escape(text) + end if mark else escape(text) for text, mark in spans)
@@ -345,18 +334,8 @@ def _csv_cell(value: Any) -> Any:
 # HTML
 
 
-def to_html(tables: Sequence[Table]) -> str:
-    """One page, with no script and nothing to fetch."""
-    return (
-        '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<title>{html.escape(tables[0].heading if tables else 'Results')}</title>\n"
-        f"<style>{_STYLE}</style>\n{''.join(map(html_fragment, tables))}</html>\n"
-    )
-
-
 def html_fragment(table: Table) -> str:
-    """For a page or a notebook: it needs no style sheet."""
+    """For a notebook: it needs no style sheet."""
     escape = html.escape
     parts = [f"<h2>{escape(table.heading)}</h2>", *map(_html_grid, table.grids)]
     if table.all_notes:
@@ -397,7 +376,6 @@ FORMATS: dict[str, Callable[[Sequence[Table]], str]] = {
     "markdown": to_markdown,
     "latex": to_latex,
     "csv": to_csv,
-    "html": to_html,
 }
 FORMATS_BY_ENDING = {
     ".md": "markdown",

@@ -69,6 +69,11 @@ def report_of_results(selection: Selection, *, claims: bool = False) -> Report:
     return Report(tables, [paper for paper in papers if paper.claims], own)
 
 
+def own_tables(selection: Selection) -> list[ArmsTable]:
+    """All the runs as arms, named by the settings in which they differ."""
+    return list(_own_tables(selection, []))
+
+
 def _own_tables(selection: Selection, compared: Sequence[Container[str]]) -> Iterator[ArmsTable]:
     """One for each test set, unless a paper's tables already set all its runs side by side."""
     splits = selection.splits or scored_splits(selection.runs)[:1]

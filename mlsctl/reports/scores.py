@@ -29,8 +29,10 @@ class ScoresTable(ArmsTable):
         arms = (arm for arm in self.experiment.arms for _ in arm.on(self.experiment.test_sets[0]))
         for arm, system in zip(arms, self.files.systems, strict=True):
             if panel := system.diversity:
-                title = f"{system.name if arm.is_trained else self._name(arm)} beside the reference"
-                yield _panel(panel, self.files.human, title)
+                title = (
+                    f"{system.name if arm.is_trained else self.name_of(arm)} beside the reference"
+                )
+                yield _panel(panel, self.files.human, f"{name} beside the reference")
             if "pronouns" in panel:
                 yield _pronouns(panel["pronouns"])
             if "buckets" in panel:

@@ -251,7 +251,7 @@ def test_an_unfinished_run_is_refused_before_the_others_start(copy_of_trained, d
 
 def test_reports_need_only_the_folder_of_the_run(diagnosed, tmp_path, blank_figures):
     shutil.rmtree(diagnosed.workspace.datasets)
-    diagnosed("report", "--where", "name=early", "--html", tmp_path / "page.html")
+    diagnosed("report", "--where", "name=early", "--claims", "--html", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
     for name in ("diversity", "pronouns", "matched-bleu"):
         assert f"--figure {name}<" in page

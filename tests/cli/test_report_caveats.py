@@ -53,7 +53,7 @@ def test_leaked_pairs_and_cut_outputs_are_counted_with_the_scores(leaky, what, f
 
 
 def test_they_are_numbers_in_json_and_csv_and_on_the_page(leaky, tmp_path, monkeypatch):
-    monkeypatch.setattr("mlsctl.reports.page.results.FIGURES", {})
+    monkeypatch.setattr("mlsctl.papers.page.FIGURES", {})
     ls, mls = cut_outputs(leaky, "ls"), cut_outputs(leaky, "mls")
     command = ["report", "--table", 3, "--claims"]
 

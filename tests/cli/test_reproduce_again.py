@@ -21,7 +21,7 @@ def _without_workers_and_figures(monkeypatch):
             monitor.on_event(plan.run.name, run_trial(plan))
 
     monkeypatch.setattr(LocalExecutor, "execute", execute)
-    monkeypatch.setattr("mlsctl.reports.page.results.FIGURES", {})
+    monkeypatch.setattr("mlsctl.papers.page.FIGURES", {})
 
 
 def write_corpus(folder, merges, name="corpus"):

@@ -5,7 +5,7 @@ from scipy import stats
 
 from mlsctl.analysis.diversity import Effect, combine, over_seeds
 from mlsctl.metrics.diversity.estimates import Estimate, estimates_json, rate
-from mlsctl.reports.figures.registry import FIGURES
+from mlsctl.papers.figures.registry import FIGURES
 from mlsctl.reports.selection import select
 from mlsctl.runs.diagnosis.records import Diagnostics, Gap, Match, Matched, Sweep
 from mlsctl.runs.diagnosis.settings import GREEDY, SAMPLED, Point

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from mlsctl.papers.figures import smoothing, venn
+from mlsctl.papers.figures.registry import FIGURES
 from mlsctl.papers.variants import LS_VS as LS_VS_ROW
 from mlsctl.papers.variants import MLS as MLS_ROW
 from mlsctl.papers.variants import WLS as WLS_ROW
-from mlsctl.reports.figures.registry import FIGURES
 from mlsctl.reports.selection import select
 from mlsctl.smoothing import masked_prior, uniform_prior, weighted_prior
 from tests.reports.fabrication import LS_VS, MLS

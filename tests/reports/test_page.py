@@ -8,7 +8,7 @@ import pytest
 
 from mlsctl.reports.page.html import write_html
 from mlsctl.reports.selection import select
-from tests.reports.fabrication import LS_VS, MLS, VS, cells, only_column, references, table
+from tests.reports.fabrication import LS_VS, MLS, VS, cells, only_column, table
 
 NAME = "<b>news & more"
 SENTENCE = "<script>alert(1)</script> [red] &amp;"
@@ -37,7 +37,7 @@ def page_file(cli, lab, tmp_path):
         (damaged.reported().folder / name).write_text("{")
     for name in ("environment.json", "metrics.jsonl"):
         (damaged.folder / name).write_text("{")
-    cli("report", "--html", tmp_path / "report.html", "--data", NAME, "--claims")
+    cli("report", "--html", tmp_path / "report.html", "--data", NAME, "--claims", "--table", 3)
     return tmp_path / "report.html"
 
 
@@ -45,19 +45,26 @@ def test_the_page_is_whole_self_contained_and_keeps_text_as_text(cli, page_file)
     page, cell = Page(page_file), cells(only_column(table(cli, 3)))["MLS"]
 
     sections = [attributes["id"] for tag, attributes in page.tags if tag == "section"]
-    assert sections == ["tables", "claims", "figures", "translations", "provenance"]
+    assert sections == [
+        "results",
+        "learning-curves",
+        "sentences",
+        "tables",
+        "claims",
+        "figures",
+        "provenance",
+    ]
     addresses = [each[key] for _, each in page.tags for key in ("src", "href") if key in each]
     assert all(address.startswith(("#", "data:")) for address in addresses)
-    assert sum(tag == "img" for tag, _ in page.tags) == 5
+    assert sum(tag == "img" for tag, _ in page.tags) == 7
     assert not {"script", "b"} & {tag for tag, _ in page.tags}
-    for text in (NAME, SENTENCE, references("test")[0], f"{cell['bleu_compound']:.2f}"):
+    for text in (NAME, SENTENCE, f"{cell['bleu_compound']:.2f}"):
         assert text in page.text
     assert str(cli.home) not in page.text
 
 
 def test_a_page_from_python_holds_only_the_runs_that_it_is_given(lab, tmp_path, monkeypatch):
     monkeypatch.setenv("MLSCTL_CACHE", str(tmp_path))
-    monkeypatch.setattr("mlsctl.reports.page.results.FIGURES", {})
     chosen, other = lab.run(LS_VS), lab.run(MLS)
 
     page = Page(write_html(select(lab.workspace, [chosen]), tmp_path / "page.html", "My study"))
@@ -66,6 +73,31 @@ def test_a_page_from_python_holds_only_the_runs_that_it_is_given(lab, tmp_path, 
     assert chosen.name in page.text
     assert other.name not in page.text
     assert "In the paper" not in page.text
+
+
+def test_compare_writes_the_same_page_with_effects_curves_and_sentences(cli, lab, tmp_path):
+    lab.seeds(LS_VS, 0.4, count=2)
+    for run in lab.seeds(LS_VS, 0.2, count=2, dropout=0.25):
+        with run.history.path.open("a") as log:
+            log.write('{"split": "train", "update": 41, "<kl>": 0.5}\n')
+    file = tmp_path / "page.html"
+    arguments = ("compare", "--by", "dropout", "--margin", 0.3)
+    cli(*arguments, "--output", file)
+    page, found = Page(file), cli(*arguments, "--json").json["comparisons"][0]
+
+    sections = [attributes["id"] for tag, attributes in page.tags if tag == "section"]
+    assert sections == ["results", "learning-curves", "sentences"]
+    panels = [attributes["alt"] for tag, attributes in page.tags if tag == "img"]
+    assert panels == ["Validation perplexity", "Training perplexity", "Training <kl>"]
+    assert "mark" in {tag for tag, _ in page.tags}
+    left = {
+        each["class"]: float(re.match(r"left: ([\d.]+)%", each["style"])[1])
+        for _, each in page.tags
+        if each.get("class") in ("band", "zero", "interval", "point")
+    }
+    scale = found["difference"] / (left["point"] - left["zero"])
+    ends = [scale * (left[name] - left["zero"]) for name in ("band", "interval")]
+    assert ends == pytest.approx([-0.3, found["interval"][0]], abs=0.02)
 
 
 @pytest.mark.slow
@@ -95,4 +127,4 @@ def test_in_a_browser_the_figures_load_and_nothing_overflows(page_file, tmp_path
 
     done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
 
-    assert re.findall("<title>(.*)</title>", done.stdout) == ["5 0"]
+    assert re.findall("<title>(.*)</title>", done.stdout) == ["7 0"]

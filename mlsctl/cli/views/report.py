@@ -11,7 +11,6 @@ from mlsctl.errors import MlsctlError
 from mlsctl.files import write_text
 from mlsctl.reports.formats import FORMATS, FORMATS_BY_ENDING
 from mlsctl.reports.report import Report
-from mlsctl.reports.selection import Selection
 
 _NOTHING = "There is nothing to report yet. Start with `mlsctl demo` or `mlsctl prepare`."
 
@@ -27,29 +26,6 @@ def check_outputs(outputs: Mapping[str, Path | None]) -> None:
             )
 
 
-def write_files(
-    selection: Selection,
-    figure: str | None,
-    figure_file: Path | None,
-    page: Path | None,
-    *,
-    claims: bool,
-) -> list[Path]:
-    """Write the figure and the page, if they are asked for, and return their paths."""
-    written = []
-    if figure and figure_file:
-        from mlsctl.reports.figures.registry import write_figure
-
-        written.append(write_figure(selection, figure, output_file(figure_file)))
-    if page:
-        from mlsctl.reports.page.html import write_html
-
-        written.append(write_html(selection, output_file(page), claims=claims))
-    for path in written:
-        print_note(f"Wrote {path}")
-    return written
-
-
 def deliver(
     report: Report,
     form: str | None,
@@ -58,6 +34,8 @@ def deliver(
     caption: str | None,
 ) -> None:
     form = form or FORMATS_BY_ENDING.get(output.suffix.lower() if output else "", "text")
+    if form == "html":
+        raise MlsctlError("--html and --output would each write a page.", "Keep one.")
     tables = report.parts(caption or "", for_paper=form == "latex")
     if form == "json":
         result = report.to_json() | {"files": [str(path) for path in files]}

@@ -1,8 +1,10 @@
 """Figure 3 of Decoding and Diversity: each measure against BLEU, from sampling to beam search."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from statistics import fmean
+from string import ascii_lowercase
 from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
@@ -31,11 +33,7 @@ _PANELS = {
     "bert_accuracy": "BERT discriminator, % right",
     "leakage_sentences": "Sentences with a source token, %",
 }
-_WHY_EMPTY = {
-    "female_share": "too few pronouns,\nor no list of them",
-    "bert_accuracy": "not measured:\nmlsctl diagnose --bert",
-    "leakage_sentences": "needs a joint vocabulary",
-}
+_ACROSS = 3
 _REFERENCES: dict[str, Any] = {"color": BLACK, "linestyle": ":", "linewidth": 1.1}
 _TRAINING: dict[str, Any] = {"color": GREY, "linestyle": (0, (6, 3)), "linewidth": 0.9}
 
@@ -51,19 +49,25 @@ class Spot(NamedTuple):
 
 
 def _draw(selection: Selection) -> Figure | None:
-    if not (blocks := list(_blocks(selection))):
+    blocks = [
+        (models, keys)
+        for models in _blocks(selection)
+        if (keys := [key for key in _PANELS if any(_spots(model, key) for model in models)])
+    ]
+    if not blocks:
         return None
-    figure, rows = rows_of(blocks, size=(10, 8.6), most=4)
-    for models, row in rows:
+    depth = math.ceil(max(len(keys) for _, keys in blocks) / _ACROSS)
+    figure, rows = rows_of(blocks, size=(10, 0.8 + 2.6 * depth), most=4)
+    for (models, keys), row in rows:
         group, sweep = models[0].group, models[0].runs[0].sweep
         where = f"{group.corpus.marked_title}, {sweep.split}"
         row.suptitle("; ".join(filter(None, [where, group.setup])))
-        grid = row.subplots(3, 3, sharex=True)
-        for letter, key, axes in zip("abcdefghi", _PANELS, grid.flat, strict=True):
-            axes.set_title(f"({letter}) {_PANELS[key]}", loc="left")
+        for at, key in enumerate(keys):
+            axes = row.add_subplot(depth, _ACROSS, at + 1, sharex=row.axes[0] if at else None)
+            axes.set_title(f"({ascii_lowercase[at]}) {_PANELS[key]}", loc="left")
             _draw_panel(axes, models, key)
-        for axes in grid[-1]:
-            axes.set_xlabel("sacreBLEU")
+            if at + _ACROSS >= len(keys):
+                axes.set_xlabel("sacreBLEU")
         _add_legend(row, models)
     return figure
 
@@ -81,11 +85,6 @@ def _blocks(selection: Selection) -> Iterator[list[Diagnosed]]:
 
 def _draw_panel(axes: Axes, models: Sequence[Diagnosed], key: str) -> None:
     lines = [(model, spots) for model in models if (spots := _spots(model, key))]
-    if not lines:
-        why = _WHY_EMPTY.get(key, "too few sentences")
-        axes.text(0.5, 0.5, why, color=GREY, ha="center", va="center", transform=axes.transAxes)
-        axes.set_yticks([])
-        return
     for model, spots in lines:
         _draw_model(axes, spots, look_of(model.system)["color"])
     _draw_levels(axes, lines[0][0].runs[0].sweep, key)

@@ -1,12 +1,15 @@
 """What all figures share: style, colours that the colour-blind can tell apart, and panels."""
 
+import io
 import logging
 import math
 import textwrap
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
@@ -40,6 +43,13 @@ STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # A `$` in a name is text.
 }
 
+# Each with its metadata. Without dates, the same runs give the same bytes.
+FILE_KINDS: dict[str, dict[str, Any]] = {
+    "png": {},
+    "svg": {"Date": None, "Creator": None, "Format": None, "Type": None},
+    "pdf": {"CreationDate": None},
+}
+
 _MOST_PANELS = 12
 _TITLE_WIDTH = 42
 
@@ -53,6 +63,18 @@ class Chart:
     needs: str
     """Completes "The figure needs ...", for when `draw` finds nothing and returns None."""
     draw: Callable[[Selection], Figure | None]
+
+
+def render(draw: Callable[[], Figure | None], kind: str) -> bytes | None:
+    """As png, svg or pdf, or None if there is nothing to draw."""
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        # A name in a script that the font lacks is drawn as boxes; nothing can be done about it.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        if (figure := draw()) is None:
+            return None
+        image = io.BytesIO()
+        figure.savefig(image, format=kind, metadata=FILE_KINDS[kind])
+    return image.getvalue()
 
 
 def panels(

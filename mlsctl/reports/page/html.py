@@ -1,50 +1,61 @@
 """The page: one file, with no script and nothing to fetch."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
 from mlsctl import __version__
 from mlsctl.files import write_text
+from mlsctl.papers.page import paper_sections
 from mlsctl.reports.corpora import data_notes
-from mlsctl.reports.page import diversity, provenance, results, samples
+from mlsctl.reports.page import results
+from mlsctl.reports.page.curves import learning_curves
+from mlsctl.reports.page.provenance import provenance
 from mlsctl.reports.page.section import Section, fill
-from mlsctl.reports.report import Report, report_of_results
+from mlsctl.reports.report import Report, build_report, own_tables
 from mlsctl.reports.selection import Selection
 
-# They follow the tables and claims. One that has nothing to show returns None.
-SECTIONS: tuple[Callable[[Selection], Section | None], ...] = (
-    results.figures,
-    diversity.diversity,
-    samples.samples,
-    provenance.provenance,
-)
+TITLE = "Experiment report"
 
 
-def render_html(selection: Selection, title: str, report: Report) -> str:
-    sections = [
-        results.tables(report),
-        results.claims(report),
-        *(each(selection) for each in SECTIONS),
+def render_html(selection: Selection | None, title: str, report: Report) -> str:
+    """The report's arms, then what it has of the papers. A selection adds where it came from."""
+    # A paper's tables have no curves or sentences, so those are of the runs as arms.
+    arms = report.experiments or (own_tables(selection) if selection and report.tables else [])
+    own = [results.results(report.experiments), learning_curves(arms), results.sentences(arms)]
+    papers = [
+        results.tables("Tables", [table.table() for table in report.tables]),
+        results.claims(report.claims),
     ]
+    sections: Iterable[Section | None] = own + papers if report.experiments else papers + own
+    if selection:
+        sections = [*sections, *paper_sections(selection, report), provenance(selection)]
+    runs, corpora = (selection.runs, selection.corpora) if selection else ((), ())
     return fill(
         "page.html",
         title=title,
         sections=list(filter(None, sections)),
-        corpora=selection.corpora,
-        statuses=Counter(run.status for run in selection.runs),
-        caveats=data_notes(selection.corpora),
+        has_selection=selection is not None,
+        corpora=corpora,
+        statuses=Counter(run.status for run in runs),
+        caveats=data_notes(corpora),
         today=date.today().isoformat(),
         version=__version__,
     )
 
 
 def write_html(
-    selection: Selection, path: Path, title: str = "Experiment report", *, claims: bool = False
+    selection: Selection,
+    path: Path,
+    title: str = TITLE,
+    *,
+    tables: Sequence[int] = (),
+    claims: bool = False,
 ) -> Path:
-    """Every table that has results, the figures and, if they are asked for, the papers' claims."""
-    write_text(
-        path, render_html(selection, title, report_of_results(selection, claims=claims)) + "\n"
-    )
+    """The selection's runs compared, and the papers' tables and claims that are asked for."""
+    asked = build_report(selection, tables, claims=claims)
+    report = replace(asked, experiments=own_tables(selection))
+    write_text(path, render_html(selection, title, report) + "\n")
     return path

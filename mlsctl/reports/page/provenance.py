@@ -1,16 +1,15 @@
 """What the numbers came from: data, settings, runs, versions and hardware."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from mlsctl.data.layout import SPLITS
 from mlsctl.errors import MlsctlError
-from mlsctl.papers.variants import Group, System, describe_setup, groups_of
 from mlsctl.reports.page.section import Section, fill
 from mlsctl.reports.selection import Selection
 from mlsctl.reports.tables import Entry, Grid
-from mlsctl.runs.identity import format_value
+from mlsctl.runs.identity import VARIED_IN_A_GROUP, format_value, group_id
 from mlsctl.runs.store import Run
 
 log = logging.getLogger(__name__)
@@ -21,11 +20,10 @@ _HASH_SHOWN = 12
 def provenance(selection: Selection) -> Section | None:
     if not selection.corpora:
         return None
-    groups = [
-        (f"{group.corpus.marked_title}; {describe_setup([group])}", _settings(group), _runs(group))
-        for group in groups_of(selection)
-        if group.runs
-    ]
+    alike = defaultdict(list)
+    for run in selection.runs:
+        alike[group_id(run.settings, run.record.data.sha256)].append(run)
+    groups = [(_title(selection, runs), _settings(runs[0]), _runs(runs)) for runs in alike.values()]
     machines = Counter(line for run in selection.runs for line in _machines(run))
     body = fill("provenance.html", data=_data(selection), groups=groups, machines=machines)
     return Section("Provenance", body)
@@ -46,21 +44,30 @@ def _data(selection: Selection) -> Grid:
     return _grid(header, rows, left=4)
 
 
-def _settings(group: Group) -> list[tuple[str, str]]:
-    shown = group.shared_settings.keys() - set(group.settings.unused_keys)
-    return [(key, format_value(key, group.shared_settings[key])) for key in sorted(shown)]
+def _title(selection: Selection, runs: Sequence[Run]) -> str:
+    more = f" and {len(runs) - 1} more" if runs[1:] else ""
+    return f"{runs[0].name}{more}, on {selection.corpus_of(runs[0]).marked_title}"
 
 
-def _runs(group: Group) -> Grid:
+def _settings(run: Run) -> list[tuple[str, str]]:
+    values = run.settings.model_dump(exclude={*VARIED_IN_A_GROUP, *run.settings.unused_keys})
+    return [(key, format_value(key, values[key])) for key in sorted(values)]
+
+
+def _variant(run: Run) -> str:
+    settings = run.settings
+    betas = f" {format_value('betas', settings.betas)}" if settings.betas else ""
+    return settings.label + betas + f", α={settings.alpha:g}" * bool(settings.alpha)
+
+
+def _runs(runs: Sequence[Run]) -> Grid:
     rows = []
-    for run in sorted(
-        group.runs, key=lambda run: (System.of(run.settings).full_label, run.settings.seed)
-    ):
+    for run in sorted(runs, key=lambda run: (_variant(run), run.settings.seed)):
         outcome = run.outcome
         rows.append(
             [
                 run.name,
-                System.of(run.settings).full_label,
+                _variant(run),
                 run.status,
                 (outcome.weights_sha256 or "-")[:_HASH_SHOWN],
                 str(run.settings.seed),

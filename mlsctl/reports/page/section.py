@@ -1,5 +1,6 @@
 """A section of the page, and the templates that sections are written with."""
 
+from base64 import b64encode
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -21,6 +22,11 @@ class Section:
 def fill(template: str, **values: Any) -> Markup:
     """A file of `templates/`, with every value escaped."""
     return Markup(_environment().get_template(template).render(values))
+
+
+def as_image(svg: bytes) -> str:
+    """An image's address. Each is an image of its own, so that the ids inside cannot clash."""
+    return f"data:image/svg+xml;base64,{b64encode(svg).decode()}"
 
 
 @cache

@@ -1,11 +1,7 @@
 """The figures, by name, and saving one."""
 
-import io
-import warnings
+from functools import partial
 from pathlib import Path
-from typing import Any
-
-import matplotlib
 
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.files import atomic_write
@@ -18,7 +14,7 @@ from mlsctl.papers.figures import (
     smoothing,
     venn,
 )
-from mlsctl.reports.figures.canvas import STYLE, Chart
+from mlsctl.reports.figures.canvas import FILE_KINDS, Chart, render
 from mlsctl.reports.selection import Selection
 
 FIGURES: dict[str, Chart] = {
@@ -32,33 +28,18 @@ FIGURES: dict[str, Chart] = {
     "matched-bleu": matched.BUCKETS_CHART,
 }
 
-# Without dates, the same runs give the same bytes.
-_METADATA: dict[str, dict[str, Any]] = {
-    "png": {},
-    "svg": {"Date": None, "Creator": None, "Format": None, "Type": None},
-    "pdf": {"CreationDate": None},
-}
-
 
 def render_figure(selection: Selection, name: str, kind: str) -> bytes | None:
     """The figure as png, svg or pdf, or None if no run gives it anything to show."""
     if name not in FIGURES:
         raise MlsctlError(f"There is no figure '{name}'.", suggest(name, FIGURES))
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-        # A name in a script that the font lacks is drawn as boxes; nothing can be done about it.
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = FIGURES[name].draw(selection)
-        if figure is None:
-            return None
-        image = io.BytesIO()
-        figure.savefig(image, format=kind, metadata=_METADATA[kind])
-    return image.getvalue()
+    return render(partial(FIGURES[name].draw, selection), kind)
 
 
 def write_figure(selection: Selection, name: str, path: Path) -> Path:
     """The ending of `path` chooses the format."""
     kind = path.suffix.lower().removeprefix(".")
-    if kind not in _METADATA:
+    if kind not in FILE_KINDS:
         raise MlsctlError(f"A figure cannot be written as {path}.", "End it in .png, .svg or .pdf.")
     image = render_figure(selection, name, kind)
     if image is None:
