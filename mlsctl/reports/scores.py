@@ -32,7 +32,7 @@ class ScoresTable(ArmsTable):
                 title = (
                     f"{system.name if arm.is_trained else self.name_of(arm)} beside the reference"
                 )
-                yield _panel(panel, self.files.human, f"{name} beside the reference")
+                yield _panel(panel, self.files.human, title)
             if "pronouns" in panel:
                 yield _pronouns(panel["pronouns"])
             if "buckets" in panel:
