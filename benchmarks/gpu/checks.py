@@ -100,7 +100,9 @@ class Checker:
         test, _ = self.dataset.binarized("test", settings.vocab)
         sources = [test[line].tolist() for line in range(len(test))]
         expected, found = (
-            decode(model.to(device), sources, decoding, max_positions=settings.max_positions)
+            decode(
+                [Member(model.to(device))], sources, decoding, max_positions=settings.max_positions
+            )
             for device in ("cpu", self.device)
         )
         pairs = [(ours[0], theirs[0]) for ours, theirs in zip(found, expected, strict=True)]

@@ -9,7 +9,7 @@ from benchmarks.bench import Bench
 from benchmarks.processes import started, worker_command
 from benchmarks.results import Result
 from benchmarks.timing import alternate, seconds_for
-from mlsctl.decoding.decode import decode
+from mlsctl.decoding.decode import Member, decode
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.models.devices import set_threads
 from mlsctl.models.weights import load_model
@@ -109,7 +109,7 @@ def _mlsctl(run: Run, threads: int) -> Translate:
 
     def translate(sources: Sentences) -> Sentences:
         set_threads(threads)  # CTranslate2 changes this process's number of OpenMP threads.
-        found = decode(model, sources, settings, max_positions=run.settings.max_positions)
+        found = decode([Member(model)], sources, settings, max_positions=run.settings.max_positions)
         return [list(best.tokens[:-1]) for best, *_ in found]
 
     return translate

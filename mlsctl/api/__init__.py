@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from mlsctl.runs.plan import Plan
     from mlsctl.runs.repetition import Repetition
     from mlsctl.runs.store import Run
-    from mlsctl.runs.translator import Translator
+    from mlsctl.runs.translator import ScoredTranslation, Translator
     from mlsctl.runs.verification import Verification
     from mlsctl.studies.reproduce import Executor, Results
     from mlsctl.studies.study import Study
@@ -130,7 +130,7 @@ def plan(
 
 @dataclass(frozen=True)
 class Model:
-    """One checkpoint of a run, with its tokeniser and subwords.
+    """One checkpoint of a run, or of each run of an ensemble, with its tokeniser and subwords.
 
     The keywords of its methods are decoding settings, such as `beam=5` or `temperature=0.7`.
     """
@@ -139,20 +139,32 @@ class Model:
     checkpoint: str = "final"
     device: str | None = None
     batch_size: int | None = None
+    others: tuple[Run, ...] = ()
+    """The ensemble's other members."""
 
     def __repr__(self) -> str:
-        return f"<Model {self.run.name}, checkpoint {self.checkpoint}>"
+        names = " + ".join(run.name for run in self.runs)
+        return f"<Model {names}, checkpoint {self.checkpoint}>"
+
+    @property
+    def runs(self) -> list[Run]:
+        return [self.run, *self.others]
 
     @cached_property
     def translator(self) -> Translator:
         from mlsctl.runs.translator import Translator
 
-        return Translator(self.run, self.checkpoint, device=self.device, batch_size=self.batch_size)
+        return Translator(
+            self.runs, self.checkpoint, device=self.device, batch_size=self.batch_size
+        )
 
     def decoding(self, settings: Mapping[str, Any]) -> DecodingSettings:
         """The run's decoding with these changes."""
         check_one_search(settings)
-        return self.run.decoding(**settings)
+        decoding = self.run.decoding(**settings)
+        for other in self.others:
+            other.settings.check_decoding(decoding, other.name)
+        return decoding
 
     def translate(
         self,
@@ -178,13 +190,21 @@ class Model:
         **settings: Any,
     ) -> list[list[Translation]]:
         """The `nbest` translations of each sentence, each with its `.text` and `.score`."""
-        require_list(sentences, "sentences")
-        lines = list(sentences)
-        for number, line in enumerate(lines, start=1):
-            if not isinstance(line, str):
-                raise MlsctlError(f"Sentence {number} is {line!r}.", "Give a list of strings.")
-        decoding = self.decoding(settings)
+        lines, decoding = _as_lines(sentences, "sentences"), self.decoding(settings)
         return list(self.translator.translate(lines, decoding, lang=lang, tokenized=tokenized))
+
+    @showing_progress_if_interactive()
+    def score(
+        self,
+        sources: Iterable[str],
+        translations: Iterable[str],
+        *,
+        lang: str | None = None,
+        tokenized: bool = False,
+    ) -> list[ScoredTranslation]:
+        """Each translation's log-probability: `.total`, and `.log_probs` for its `.subwords`."""
+        pairs = _as_lines(sources, "sources"), _as_lines(translations, "translations")
+        return self.translator.score(*pairs, lang=lang, tokenized=tokenized)
 
     @showing_progress_if_interactive()
     def evaluate(
@@ -202,8 +222,22 @@ class Model:
         `split`; `tokenized` and `read` say how to read it. `source_folder` holds the downloads of
         a recipe's test set.
         """
+        if self.others:
+            raise MlsctlError(
+                "An evaluation is stored in its run, and an ensemble has several.",
+                "Translate the sources, and give the result to `mlsctl score`.",
+            )
         given = as_settings(config, settings)
         return evaluate_each([self], {split: test}, given, source_folder)[0]
+
+
+def _as_lines(sentences: Iterable[str], name: str) -> list[str]:
+    require_lists(**{name: sentences})
+    lines = list(sentences)
+    for number, line in enumerate(lines, start=1):
+        if not isinstance(line, str):
+            raise MlsctlError(f"Sentence {number} is {line!r}.", "Give a list of strings.")
+    return lines
 
 
 def evaluate_each(
@@ -247,7 +281,7 @@ def evaluate_each(
 
 
 def load(
-    run: Run | str,
+    run: Run | str | Sequence[Run | str],
     checkpoint: str = "final",
     *,
     device: str | None = None,
@@ -256,11 +290,15 @@ def load(
 ) -> Model:
     """Load a run's model, to `.translate()` a list of sentences or `.evaluate()` a split.
 
+    A list of runs is an ensemble, which predicts the mean of their probabilities.
     `checkpoint` is `final` (the averaged model), `best`, `last`, `epoch-N` or `update-N`.
     """
     if batch_size is not None and batch_size < 1:
         raise MlsctlError(f"`batch_size` cannot be {batch_size}.", "Give 1 or more.")
-    model = Model(as_run(run, workspace), str(checkpoint), device, batch_size)
+    runs = as_runs(run, workspace) if isinstance(run, list | tuple) else [as_run(run, workspace)]
+    if not runs:
+        raise MlsctlError("The list of runs is empty.", "Give at least one.")
+    model = Model(runs[0], str(checkpoint), device, batch_size, tuple(runs[1:]))
     _ = model.translator  # Missing or damaged weights are refused here, not at the first use.
     return model
 

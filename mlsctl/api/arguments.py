@@ -28,8 +28,10 @@ def require_lists(**values: object) -> None:
 
 def check_one_search(decoding: Mapping[str, Any]) -> None:
     """A beam would be ignored by sampling."""
-    if "beam" in decoding and decoding.get("temperature") is not None:
-        raise MlsctlError("`beam` searches and `temperature` samples.", "Give one of them.")
+    from mlsctl.decoding.settings import asks_for_sampling
+
+    if "beam" in decoding and (setting := asks_for_sampling(decoding)):
+        raise MlsctlError(f"`beam` searches and `{setting}` samples.", "Give one of them.")
 
 
 def as_path(path: StrPath) -> Path:

@@ -80,6 +80,20 @@ TopPOption = Annotated[
     float | None,
     _decoding_option(help="Sample among the likeliest tokens that hold this probability."),
 ]
+EpsilonOption = Annotated[
+    float | None,
+    _decoding_option(help="Sample among the tokens with at least this probability, such as 0.02."),
+]
+MbrOption = Annotated[
+    int | None,
+    _decoding_option(metavar="N", help="Draw N samples, and choose by mean chrF against them all."),
+]
+UnsmoothOption = Annotated[
+    float | None,
+    _decoding_option(
+        metavar="K", help="Take K times the run's label smoothing out of its predictions."
+    ),
+]
 SamplingSeedOption = Annotated[
     int | None, _decoding_option("--seed", help="For sampling. By default 1.")
 ]

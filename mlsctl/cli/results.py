@@ -84,6 +84,9 @@ def compare(
     temperature: options.TemperatureOption = None,
     top_k: options.TopKOption = None,
     top_p: options.TopPOption = None,
+    epsilon: options.EpsilonOption = None,
+    mbr: options.MbrOption = None,
+    unsmooth: options.UnsmoothOption = None,
     seed: options.SamplingSeedOption = None,
     assignments: Annotated[
         list[str] | None,
@@ -118,6 +121,9 @@ def compare(
         temperature=temperature,
         top_k=top_k,
         top_p=top_p,
+        epsilon=epsilon,
+        mbr=mbr,
+        unsmooth=unsmooth,
         sampling_seed=seed,
     )
     table = comparison.compare(

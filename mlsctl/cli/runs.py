@@ -18,7 +18,6 @@ from mlsctl.cli.app import (
     EncodingOption,
     HelpPanel,
     JsonFlag,
-    RunArgument,
     RunsArgument,
     SetOption,
     app,
@@ -26,7 +25,6 @@ from mlsctl.cli.app import (
 from mlsctl.cli.output import STANDARD_OUTPUT, print_json
 from mlsctl.files import writing_to
 from mlsctl.processes import tune_allocator
-from mlsctl.workspace import Workspace
 
 if TYPE_CHECKING:
     from mlsctl.runs.evaluation import Translation
@@ -106,7 +104,7 @@ def train(
 
 @app.command(rich_help_panel=HelpPanel.RUNS)
 def translate(
-    name: RunArgument,
+    names: RunsArgument,
     checkpoint: options.CheckpointOption = "final",
     lang: Annotated[
         str | None, typer.Option(help="The input's language, if the model reads several.")
@@ -120,6 +118,9 @@ def translate(
     temperature: options.TemperatureOption = None,
     top_k: options.TopKOption = None,
     top_p: options.TopPOption = None,
+    epsilon: options.EpsilonOption = None,
+    mbr: options.MbrOption = None,
+    unsmooth: options.UnsmoothOption = None,
     seed: options.SamplingSeedOption = None,
     nbest: options.NbestOption = None,
     batch_size: options.BatchSizeOption = None,
@@ -129,16 +130,17 @@ def translate(
         bool, typer.Option("--json", help="Print a JSON object a line, with token probabilities.")
     ] = False,
 ) -> None:
-    """Translate standard input, line for line.
+    """Translate standard input, line for line. Several runs translate as an ensemble.
 
     With --nbest above 1, each translation is a row of: line number, score, text.
     """
     from mlsctl.api import Model
+    from mlsctl.api.arguments import as_runs
     from mlsctl.data.readers.lines import arriving_lines
-    from mlsctl.runs.store import find_run
     from mlsctl.settings import command_line_overrides
 
-    model = Model(find_run(Workspace.default(), name), checkpoint, device, batch_size)
+    run, *others = as_runs(names, None)
+    model = Model(run, checkpoint, device, batch_size, tuple(others))
     settings = command_line_overrides(
         None,
         assignments or [],
@@ -147,6 +149,9 @@ def translate(
         temperature=temperature,
         top_k=top_k,
         top_p=top_p,
+        epsilon=epsilon,
+        mbr=mbr,
+        unsmooth=unsmooth,
         sampling_seed=seed,
         nbest=nbest,
     )
@@ -209,6 +214,9 @@ def evaluate(
     temperature: options.TemperatureOption = None,
     top_k: options.TopKOption = None,
     top_p: options.TopPOption = None,
+    epsilon: options.EpsilonOption = None,
+    mbr: options.MbrOption = None,
+    unsmooth: options.UnsmoothOption = None,
     seed: options.SamplingSeedOption = None,
     nbest: options.NbestOption = None,
     batch_size: options.BatchSizeOption = None,
@@ -232,6 +240,9 @@ def evaluate(
         temperature=temperature,
         top_k=top_k,
         top_p=top_p,
+        epsilon=epsilon,
+        mbr=mbr,
+        unsmooth=unsmooth,
         sampling_seed=seed,
         nbest=nbest,
         tokenized=tokenized or None,

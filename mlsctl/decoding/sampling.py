@@ -1,60 +1,123 @@
 """Sampling, with a random stream for each translation so that batching cannot change it."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from mlsctl.data.dictionary import EOS
-from mlsctl.decoding.search import Hypothesis, SearchState
+from mlsctl.decoding.predictors import in_chunks, largest
+from mlsctl.decoding.search import Hypothesis, SearchState, read_choices
 from mlsctl.decoding.settings import DecodingSettings
+from mlsctl.models.base import to_device
+
+_LEVELS = 3  # A token is drawn as a part of the vocabulary, a part of that, and one entry of that.
+_NUCLEUS_GUESS = 64  # Tokens that usually hold `top_p`.
+_NEGLIGIBLE = 200.0  # In nats below the best token. It keeps a cut finite.
 
 
 def sample(
-    state: SearchState, settings: DecodingSettings, streams: Sequence[np.random.Generator]
-) -> list[Hypothesis]:
-    """One translation for each row of `state`, whose width is 1."""
+    state: SearchState, settings: DecodingSettings, lines: Sequence[int]
+) -> list[list[Hypothesis]]:
+    """`settings.width` translations of each sentence. `lines` are their numbers in the file."""
+    count, steps = settings.width, state.limits.max() + 1
+    uniforms = np.empty((len(lines), count, steps, _LEVELS), dtype=np.float32)
+    for line, samples in zip(lines, uniforms, strict=True):
+        for index, numbers in enumerate(samples):
+            stream = np.random.default_rng([settings.sampling_seed, line, index])
+            stream.random(dtype=np.float32, out=numbers)
+    ahead = to_device(uniforms, state.device).flatten(0, 1)
+
     finished: dict[int, Hypothesis] = {}
-    while state.sentences:
-        log_probs = state.next_log_probs()
-        live_streams = [streams[sentence] for sentence in state.sentences]
-        tokens = _draw(_restrict(log_probs, settings), live_streams)  # (rows, 1)
-        drawn = log_probs.gather(1, tokens)
-        ended = (tokens[:, 0] == EOS).nonzero()[:, 0]
-        hypotheses = state.finish(ended, drawn[ended, 0], settings.length_penalty)
-        for row, hypothesis in zip(ended.tolist(), hypotheses, strict=True):
-            finished[state.sentences[row]] = hypothesis
-        live = [row for row, sentence in enumerate(state.sentences) if sentence not in finished]
-        rows = torch.arange(len(tokens), device=tokens.device)[:, None]
-        state.extend(rows, tokens, drawn, live)
-    return [finished[sentence] for sentence in range(len(streams))]
+    live = np.arange(len(ahead))
+    rows = live // count  # A sentence's samples start out alike, so one row serves them all.
+    while len(live):
+        log_probs, own = state.next_log_probs(), to_device(rows, state.device)
+        numbers = ahead[to_device(live, state.device), state.length]
+        drawn = _draw(_weights(log_probs, settings), own, numbers)
+        tokens, chosen = read_choices(drawn, log_probs[own, drawn])
+        ends = (tokens == EOS) | (state.limits[live // count] <= state.length)
+        hypotheses = state.finish(rows[ends], chosen[ends], settings.length_penalty)
+        finished.update(zip(live[ends].tolist(), hypotheses, strict=True))
+        state.extend(rows[~ends], tokens[~ends], chosen[~ends])
+        live = live[~ends]
+        rows = np.arange(len(live))
+    return [[finished[row * count + index] for index in range(count)] for row in range(len(lines))]
 
 
-def _restrict(log_probs: Tensor, settings: DecodingSettings) -> Tensor:
-    """The logits to draw from: tempered, then cut to the top k, then to the top p."""
-    # The best is shifted to 0 first, so that it stays finite at any temperature.
-    logits = log_probs - log_probs.amax(1, keepdim=True)
-    limits = torch.finfo(logits.dtype)
-    logits /= min(max(settings.temperature or 0, limits.tiny), limits.max)
-    if settings.top_k:
-        lowest = logits.topk(min(settings.top_k, logits.size(1))).values[:, -1:]
-        logits.masked_fill_(logits < lowest, -torch.inf)
+def _weights(log_probs: Tensor, settings: DecodingSettings) -> Tensor:
+    """The probabilities to draw by, not renormalised after the last cut.
+
+    They are cut at epsilon, tempered, cut to the top k, and cut to the top p.
+    """
+    if settings.epsilon or settings.top_k or settings.temperature != 1:
+        weights = torch.empty_like(log_probs)
+        for chunk, out in zip(in_chunks(log_probs), in_chunks(weights), strict=True):
+            torch.softmax(_logits(chunk, settings, out), 1, out=out)
+    else:
+        weights = log_probs.softmax(1)
     if settings.top_p and settings.top_p < 1:
-        ranked, order = logits.softmax(1).sort(dim=1, descending=True, stable=True)
-        is_beyond = ranked.cumsum(1) - ranked >= settings.top_p
-        logits.masked_fill_(is_beyond.scatter(1, order, is_beyond), -torch.inf)
+        weights.masked_fill_(weights < _least_in_nucleus(weights, settings.top_p), 0)
+    return weights
+
+
+def _logits(log_probs: Tensor, settings: DecodingSettings, out: Tensor) -> Tensor:
+    limits = torch.finfo(log_probs.dtype)
+    best = log_probs.amax(1, keepdim=True)
+    lowest = best.clamp(max=math.log(settings.epsilon)) if settings.epsilon else None
+    if settings.top_k:
+        kth = largest(log_probs, settings.top_k)[0][:, -1:].maximum(best - _NEGLIGIBLE)
+        lowest = kth if lowest is None else lowest.maximum(kth)
+    # A cut at 0 is the same for every row, which is several times faster than a mask.
+    logits = torch.sub(log_probs, best if lowest is None else lowest, out=out)
+    if lowest is not None:
+        functional.threshold_(logits, -limits.tiny, -torch.inf)
+    if settings.temperature != 1:
+        if lowest is not None:  # With the best at 0, it stays finite at any temperature.
+            logits -= logits.amax(1, keepdim=True)
+        logits /= min(max(settings.temperature or 0, limits.tiny), limits.max)
     return logits
 
 
-def _draw(logits: Tensor, streams: Sequence[np.random.Generator]) -> Tensor:
-    """The Gumbel-max trick.
+def _least_in_nucleus(probs: Tensor, top_p: float) -> Tensor:
+    """(rows, 1). A CPU sorts only the rows that need it, but a GPU would have to wait to know."""
 
-    Inverting the cumulative distribution would take fewer random numbers, but the rounding that
-    differs between batches would then shift every boundary in the tail, and change the draws.
+    def last_needed(ranked: Tensor) -> Tensor:
+        count = (ranked.cumsum(1) < top_p).sum(1, keepdim=True)
+        return ranked.gather(1, count.clamp(max=ranked.size(1) - 1))
+
+    if not probs.is_cpu:
+        return last_needed(probs.sort(dim=1, descending=True).values)
+    likeliest, _ = largest(probs, _NUCLEUS_GUESS)
+    least, is_wider = last_needed(likeliest), likeliest.sum(1) < top_p
+    ascending = np.sort(probs[is_wider].numpy())  # Many times faster than torch's sort.
+    least[is_wider] = last_needed(torch.from_numpy(ascending).flip(1))
+    return least
+
+
+def _draw(weights: Tensor, rows: Tensor, uniforms: Tensor) -> Tensor:
+    """A token from each of these rows, by inverting the cumulative distribution level by level.
+
+    Rounding differs between batches, and moves every boundary a little. One inversion over the
+    whole vocabulary would have thousands of them to cross, where this has some sixty.
     """
-    waits = np.empty(logits.shape, dtype=np.float32)
-    for stream, row in zip(streams, waits, strict=True):
-        stream.standard_exponential(dtype=np.float32, out=row)
-    noise = torch.from_numpy(waits).to(logits.device).clamp_(min=1e-30).log_()
-    return logits.sub_(noise).argmax(1, keepdim=True)
+    parts = math.ceil(weights.size(1) ** (1 / _LEVELS))
+    tokens = torch.zeros_like(rows)
+    for level, uniform in enumerate(uniforms.T):
+        size, entries = parts ** (_LEVELS - 1 - level), weights.size(1)
+        whole = entries - entries % size
+        sums = weights[:, :whole].unflatten(1, (whole // size, size)).sum(2)
+        sums = torch.cat([sums, weights[:, whole:].sum(1, keepdim=True)], dim=1)[rows]
+        # A GPU's running sum may rise by rounding at a part that has no weight.
+        bounds = sums.cumsum(1) * (sums > 0)
+        part = (bounds > (uniform * bounds.amax(1))[:, None]).byte().argmax(1)
+        tokens += part * size
+        columns = part[:, None] * size + torch.arange(size, device=part.device)
+        places = rows[:, None] * entries + columns.clamp(max=entries - 1)
+        weights = weights.flatten().index_select(0, places.flatten()).view_as(places)
+        weights *= columns < entries
+        rows = torch.arange(len(rows), device=rows.device)
+    return tokens

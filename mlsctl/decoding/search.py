@@ -1,16 +1,20 @@
-"""The state of a search, which beam search and sampling share."""
+"""The state of a search, which beam search and sampling share.
 
-from collections.abc import Callable
+It is kept in NumPy, whose small operations are cheaper, so a step waits for a GPU only once.
+"""
+
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from mlsctl.data.dictionary import BOS, EOS, PAD
-from mlsctl.models.base import DecoderState
+from mlsctl.data.dictionary import BOS, EOS
+from mlsctl.decoding.predictors import Predictor
+from mlsctl.models.base import Indices, to_device
 
-Projection = Callable[[Tensor], Tensor]
-"""From hidden states (rows, width) to logits (rows, vocabulary)."""
+Floats = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -18,7 +22,7 @@ class Hypothesis:
     tokens: list[int]
     """Ends with EOS."""
     log_probs: list[float]
-    """The model's own, for each token: neither tempered nor renormalised."""
+    """The predictor's own, for each token: neither tempered nor cut to the likeliest."""
     score: float
     reached_limit: bool = False
     """The length limit ended it, so it may be cut short."""
@@ -31,68 +35,48 @@ class Hypothesis:
 
 
 class SearchState:
-    """The unfinished hypotheses of a batch: `width` consecutive rows for each live sentence."""
+    """The unfinished hypotheses of a batch, a row each. It starts with one for each sentence."""
 
-    def __init__(
-        self, decoder: DecoderState, project: Projection, limits: Tensor, width: int
-    ) -> None:
+    def __init__(self, predictor: Predictor, limits: Indices, device: torch.device) -> None:
         """`limits` (sentences,) is how many tokens each may have before EOS."""
-        self._decoder, self._project = decoder, project
-        self.width = width
-        self.limits = limits
-        self.sentences = list(range(len(limits)))
-        """Where each live sentence is in the batch."""
-        self.tokens = limits.new_full((len(limits) * width, 1), EOS)  # The decoder's start symbol.
-        self.log_probs = torch.zeros(len(self.tokens), 0, device=limits.device)
+        self._predictor, self.limits, self.device = predictor, limits, device
+        self.sentences = np.arange(len(limits))
+        """Each row's sentence, as its place in the batch."""
+        self._tokens = np.full((len(limits), 1), EOS)  # The decoder's start symbol.
+        self._log_probs = np.zeros((len(limits), 0), dtype=np.float32)
 
     @property
     def length(self) -> int:
-        return self.log_probs.size(1)
+        return self._log_probs.shape[1]
 
     def next_log_probs(self) -> Tensor:
         """(rows, vocabulary), with -inf for what may not come next."""
-        log_probs = self._predict(self.tokens[:, -1]) if self.length else self._predict_first()
-        if (at_limit := self.limits <= self.length).any():
-            rows = at_limit.repeat_interleave(self.width)
-            log_probs[rows, :EOS] = log_probs[rows, EOS + 1 :] = -torch.inf
-        return log_probs
-
-    def _predict(self, tokens: Tensor) -> Tensor:
-        logits = self._project(self._decoder.step(tokens)).float()
-        log_probs = torch.log_softmax(logits, 1, out=logits)
-        log_probs[:, PAD] = -torch.inf
-        return log_probs
-
-    def _predict_first(self) -> Tensor:
-        """A sentence's rows start out alike, so one is computed for all."""
-        log_probs = self._predict(self.tokens[:: self.width, -1])
-        log_probs[:, EOS] = -torch.inf
-        rows = torch.arange(len(self.tokens), device=log_probs.device) // self.width
-        self._decoder.reorder(rows)
-        return log_probs.index_select(0, rows)
+        return self._predictor.step(to_device(self._tokens[:, -1].copy(), self.device))
 
     def finish(
-        self, rows: Tensor, eos_log_probs: Tensor, length_penalty: float
+        self, rows: Indices, eos_log_probs: Floats, length_penalty: float
     ) -> list[Hypothesis]:
         """These rows, with EOS as their next token."""
-        log_probs = torch.cat([self.log_probs[rows], eos_log_probs[:, None]], dim=1)
-        scores = log_probs.sum(1) / log_probs.size(1) ** length_penalty
-        at_limit = self.limits[rows // self.width] <= self.length
-        columns = self.tokens[rows, 1:], log_probs, scores, at_limit
+        log_probs = np.column_stack([self._log_probs[rows], eos_log_probs])
+        scores = log_probs.sum(1) / log_probs.shape[1] ** length_penalty
+        at_limit = self.limits[self.sentences[rows]] <= self.length
+        columns = self._tokens[rows, 1:], log_probs, scores, at_limit
         return [
             Hypothesis([*tokens, EOS], *rest)
             for tokens, *rest in zip(*(column.tolist() for column in columns), strict=True)
         ]
 
-    def extend(self, rows: Tensor, tokens: Tensor, log_probs: Tensor, live: list[int]) -> None:
-        """Continue `rows` with `tokens`, all (sentences, width), for the `live` sentences only."""
-        remaining = None
-        if len(live) < len(self.sentences):
-            remaining = torch.tensor(live, dtype=torch.long, device=rows.device)
-            rows, tokens, log_probs = rows[remaining], tokens[remaining], log_probs[remaining]
-            self.limits = self.limits[remaining]
-            self.sentences = [self.sentences[index] for index in live]
-        rows = rows.flatten()
-        self.tokens = torch.cat([self.tokens[rows], tokens.reshape(-1, 1)], dim=1)
-        self.log_probs = torch.cat([self.log_probs[rows], log_probs.reshape(-1, 1)], dim=1)
-        self._decoder.reorder(rows, remaining)
+    def extend(self, rows: Indices, tokens: Indices, log_probs: Floats) -> None:
+        """Continue only these rows, in the order of their sentences, each with its token."""
+        before, self.sentences = self.sentences, self.sentences[rows]
+        self._tokens = np.column_stack([self._tokens[rows], tokens])
+        self._log_probs = np.column_stack([self._log_probs[rows], log_probs])
+        if len(rows):
+            changed = None if np.array_equal(before, self.sentences) else self.sentences
+            self._predictor.reorder(to_device(rows, self.device), changed)
+
+
+def read_choices(tokens: Tensor, log_probs: Tensor) -> tuple[Indices, Floats]:
+    """Both in one copy from the device. The floats travel as their bits."""
+    both = torch.stack([tokens.int(), log_probs.view(torch.int32)]).numpy(force=True)
+    return both[0].astype(np.int64), both[1].view(np.float32)

@@ -1,6 +1,6 @@
 """How a model's predictions become a translation."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
@@ -9,6 +9,11 @@ from mlsctl.settings import Settings
 
 # The length limit where the user sets none: this many subwords, or this many per source subword.
 SHORTEST_LIMIT, LIMIT_PER_SUBWORD = 200, 3
+
+
+def asks_for_sampling(values: Mapping[str, Any]) -> str | None:
+    """The first of these settings that does."""
+    return next((k for k in ("temperature", "mbr", "epsilon") if values.get(k) is not None), None)
 
 
 class DecodingSettings(Settings):
@@ -31,6 +36,20 @@ class DecodingSettings(Settings):
     it has at most 200 or 3 x source length, whichever is more."""
     max_len_b: PositiveInt | None = None
     """See max_len_a. If only one of the two is set, max_len_a is 0 or max_len_b is 200."""
+    unsmooth: Annotated[float, Field(ge=0, le=1e6)] | None = None
+    """Take this many times the run's label smoothing out of its predictions. 1 undoes it."""
+    epsilon: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Sample among tokens with at least this probability, by default at temperature 1."""
+    mbr: Annotated[int, Field(ge=1, le=1000)] | None = None
+    """Draw this many samples, by default at temperature 1, and choose the one with the highest
+    mean chrF against them all."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _sampling_is_implied(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if values.get("temperature") is None and asks_for_sampling(values):
+            return {**values, "temperature": 1.0}
+        return values
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -38,6 +57,8 @@ class DecodingSettings(Settings):
             raise ValueError("'top_k' and 'top_p' restrict sampling, so they need a 'temperature'")
         if not self.samples and self.nbest > self.width:
             raise ValueError(f"'nbest' ({self.nbest}) cannot exceed the beam width ({self.width})")
+        if self.mbr and self.nbest > self.mbr:
+            raise ValueError(f"'nbest' ({self.nbest}) cannot exceed 'mbr' ({self.mbr})")
         return self
 
     @property
@@ -49,7 +70,7 @@ class DecodingSettings(Settings):
         """Hypotheses that are alive at once for each sentence."""
         if self.temperature is None:
             return self.beam
-        return self.nbest if self.samples else 1
+        return (self.mbr or self.nbest) if self.samples else 1
 
     @property
     def label(self) -> str:
@@ -59,7 +80,8 @@ class DecodingSettings(Settings):
             method, unused = f"sample{self.temperature}".removesuffix(".0"), {"beam", "temperature"}
         else:
             method = f"beam{self.width}"
-            unused = {"beam", "temperature", "top_k", "top_p", "sampling_seed"}
+            unused = {"beam", "temperature", "top_k", "top_p", "sampling_seed", "epsilon", "mbr"}
+        unused |= {key for key in ("unsmooth", "epsilon") if not values.get(key)}
         changed = (
             f"{key}{0.0 if value == 0 and isinstance(value, float) else value}"  # -0.0 is 0.0.
             for key in type(self).model_fields

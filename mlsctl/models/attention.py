@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from mlsctl.models.base import RowGroups
 from mlsctl.models.dropout import Dropout
 
 # Below this many keys, plain matrix products beat the CPU's fused kernel.
@@ -71,15 +72,17 @@ def _stacked(layers: Sequence[nn.Linear]) -> tuple[Tensor, Tensor]:
 class SourceCache:
     """A sentence's hypotheses are its queries, so they share one copy of its keys and values."""
 
-    def __init__(self, attention: Attention, keys: Tensor, values: Tensor, mask: Tensor) -> None:
-        self._attention = attention
+    def __init__(
+        self, attention: Attention, groups: RowGroups, keys: Tensor, values: Tensor, mask: Tensor
+    ) -> None:
+        self._attention, self._groups = attention, groups
         self._source = [keys, values, mask]
 
     def attend(self, x: Tensor) -> Tensor:
-        """`x` is (rows, width), with as many consecutive rows for each sentence."""
-        sentences, heads, _, head_width = self._source[0].shape
-        queries = self._attention.q_proj(x).view(sentences, -1, heads, head_width).transpose(1, 2)
-        return self._attention(queries, *self._source).transpose(1, 2).reshape(x.shape)
+        """`x` is (rows, width)."""
+        grid = self._groups.spread(self._attention.q_proj(x))
+        queries = grid.unflatten(2, (self._attention.heads, -1)).transpose(1, 2)
+        return self._groups.collect(self._attention(queries, *self._source).transpose(1, 2))
 
     def reorder(self, sentences: Tensor) -> None:
         self._source = [part.index_select(0, sentences) for part in self._source]

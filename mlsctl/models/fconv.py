@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mlsctl.data.dictionary import PAD
-from mlsctl.models.base import DecoderState, TranslationModel
+from mlsctl.models.base import DecoderState, Indices, RowGroups, TranslationModel
 from mlsctl.models.dropout import Dropout
 from mlsctl.models.settings import ModelSettings, parse_convolutions
 
@@ -75,6 +75,7 @@ class EncoderOutput(NamedTuple):
     keys: Tensor  # (sentences, length, width)
     values: Tensor  # (sentences, length, width), times the root of the sentence's length.
     is_padding: Tensor  # (sentences, 1, length)
+    groups: RowGroups
 
 
 class SourceAttention(nn.Module):
@@ -88,9 +89,10 @@ class SourceAttention(nn.Module):
     ) -> Tensor:
         queries = (self.in_projection(x, fixed) + embedded) * SQRT_HALF
         # In a search, a sentence's hypotheses become its queries, and share its keys.
-        scores = queries.reshape(len(source.keys), -1, queries.size(2)) @ source.keys.mT
+        scores = source.groups.spread(queries) @ source.keys.mT
         context = scores.masked_fill(source.is_padding, -torch.inf).softmax(2) @ source.values
-        return (self.out_projection(context.view_as(queries), fixed) + x) * SQRT_HALF
+        context = source.groups.collect(context).view_as(queries)
+        return (self.out_projection(context, fixed) + x) * SQRT_HALF
 
 
 class FConv(TranslationModel):
@@ -160,7 +162,8 @@ class FConvEncoder(_FConvStack):
         if keys.requires_grad:
             keys.register_hook(lambda gradient: gradient * self._gradient_scale)
         lengths = (~is_padding).sum(1, keepdim=True, dtype=embedded.dtype)
-        return EncoderOutput(keys, (keys + embedded) * (SQRT_HALF * lengths.sqrt()), is_padding.mT)
+        values = (keys + embedded) * (SQRT_HALF * lengths.sqrt())
+        return EncoderOutput(keys, values, is_padding.mT, RowGroups(len(source)))
 
 
 @dataclass
@@ -220,10 +223,12 @@ class _FConvState(DecoderState):
     def step(self, tokens: Tensor) -> Tensor:
         return self._decoder(tokens[:, None], self._source, self._buffer)[:, 0]
 
-    def reorder(self, rows: Tensor, sentences: Tensor | None = None) -> None:
+    def reorder(self, rows: Tensor, sentences: Indices | None = None) -> None:
         self._buffer.inputs = {layer: x[rows] for layer, x in self._buffer.inputs.items()}
-        if sentences is not None:
-            self._source = EncoderOutput(*(part[sentences] for part in self._source))
+        keys, values, is_padding, groups = self._source
+        kept = None if sentences is None else groups.update(sentences, rows.device)
+        if kept is not None:
+            self._source = EncoderOutput(keys[kept], values[kept], is_padding[kept], groups)
 
 
 def _embedding(rows: int, width: int) -> nn.Embedding:

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from mlsctl.data.dictionary import PAD
 from mlsctl.models.attention import Attention, Backpointers, SourceCache, TargetCache
-from mlsctl.models.base import DecoderState, TranslationModel
+from mlsctl.models.base import DecoderState, Indices, RowGroups, TranslationModel
 from mlsctl.models.dropout import Dropout
 from mlsctl.models.packing import AttentionLayout, Packed
 from mlsctl.models.settings import ModelSettings
@@ -204,12 +204,12 @@ class _TransformerState(DecoderState):
     ) -> None:
         mask = source.mask(source, encoded.dtype)[:, :, :1]
         self._decoder, self._position = decoder, 0
-        self._backpointers = Backpointers(decoder.heads)
+        self._backpointers, self._groups = Backpointers(decoder.heads), RowGroups(len(mask))
         self._layers = [
             (
                 layer,
                 TargetCache(layer.self_attn, self._backpointers),
-                SourceCache(layer.encoder_attn, keys, values, mask),
+                SourceCache(layer.encoder_attn, self._groups, keys, values, mask),
             )
             for layer, keys, values in decoder.layers_with_source(encoded, layout)
         ]
@@ -222,8 +222,9 @@ class _TransformerState(DecoderState):
         self._position += 1
         return self._decoder.layer_norm(x)
 
-    def reorder(self, rows: Tensor, sentences: Tensor | None = None) -> None:
+    def reorder(self, rows: Tensor, sentences: Indices | None = None) -> None:
         self._backpointers.reorder(rows)
-        if sentences is not None:
+        kept = None if sentences is None else self._groups.update(sentences, rows.device)
+        if kept is not None:
             for _, _, source in self._layers:
-                source.reorder(sentences)
+                source.reorder(kept)

@@ -95,8 +95,11 @@ def evaluate(
             description["overlap"] = dataset.overlap() if known is None else known
         lines = [Line(*line) for line in zip(sources, references.plain, found, strict=True)]
         scores = score_translations(dataset, split, [best for best, *_ in found])
-        if evaluation.exists:
-            Diagnostics(run).invalidate(evaluation.key, split)
+        # A deleted sample may have been drawn by another release, and then differs from this one.
+        diagnostics = Diagnostics(run)
+        was_measured = decoding.samples and evaluation.key in diagnostics.evaluation_keys()
+        if evaluation.exists or was_measured:
+            diagnostics.invalidate(evaluation.key, split)
         evaluation.write(description, lines, scores)
         return run.evaluation(evaluation.key)
 

@@ -75,6 +75,7 @@ def plan_run(
         same.sort(key=lambda run: run.status != "finished")
         name = same[0].name if same else derive_name(dataset.name, preset, settings, identity)
     run = Run(workspace, check_name(name, "run"))
+    settings.check_decoding(chosen.decoding)
     plan = Plan(settings, chosen.runtime, chosen.decoding, run=run, dataset=dataset, preset=preset)
     check_name_is_free(plan)
     if run.status != "finished":

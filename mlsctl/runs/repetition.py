@@ -120,6 +120,12 @@ def _runtime(attempts: list[Attempt], overrides: Mapping[str, Any]) -> Runtime:
 def _decoding(run: Run) -> DecodingSettings:
     try:
         reported = run.any_reported()
+        if reported and reported.has_first_layout and reported.decoding.samples:
+            log.warning(
+                "The scores of %s are of samples that an earlier release drew. The repeat draws "
+                "others, so its scores differ even if its weights do not.",
+                run.name,
+            )
         return DecodingSettings.parse(reported.record["decoding"] if reported else {})
     except DamagedFileError as error:
         log.warning("%s The repeat is decoded with the default settings.", error)

@@ -187,7 +187,10 @@ class Run:
         # A key names only a limit that the user set. Release 0.2.0 recorded its default too.
         earlier = settings_in_key(next(iter(self.outcome.reported.values()), ""))
         limits = {key: earlier[key] for key in ("max_len_a", "max_len_b") if key in earlier}
-        return DecodingSettings.parse(limits | changes)
+        decoding = DecodingSettings.parse(limits | changes)
+        if decoding.unsmooth:
+            self.settings.check_decoding(decoding, self.name)
+        return decoding
 
     @contextmanager
     def lock(self, *, wait: bool = False) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from mlsctl.data.dataset import Dataset
 from mlsctl.data.dictionary import Dictionary
 from mlsctl.data.subwords import SubwordModel
 from mlsctl.data.text import looks_tokenized
-from mlsctl.decoding.decode import decode
+from mlsctl.decoding.decode import Member, decode, force_decode
 from mlsctl.decoding.search import Hypothesis
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import DamagedFileError, MlsctlError, require_list
@@ -20,6 +21,7 @@ from mlsctl.runs.evaluation import FINAL, Translation
 from mlsctl.runs.identity import imported_run_id, run_id
 from mlsctl.runs.store import OUTCOME_FILE, RECORD_FILE, Run
 from mlsctl.training.checkpoints import Checkpoints, ranked_epochs, saved_state
+from mlsctl.training.priors import smoothing_prior
 
 log = logging.getLogger(__name__)
 
@@ -75,22 +77,59 @@ def check_record(run: Run) -> None:
         )
 
 
+def _check_can_join(first: Run, other: Run) -> None:
+    """Two directions of a language pair may have one joint dictionary."""
+
+    def languages(run: Run) -> str:
+        return f"{'+'.join(sorted(run.dataset().src_languages))} to {run.dataset().tgt}"
+
+    def symbols(run: Run) -> list[list[str]]:
+        return [each.symbols for each in run.dataset().dictionaries(run.settings.vocab)]
+
+    if languages(first) != languages(other):
+        why = f"one translates {languages(first)}, and the other {languages(other)}"
+    elif symbols(first) != symbols(other):
+        why = "they have different dictionaries"
+    else:
+        return
+    raise MlsctlError(
+        f"{first.name} and {other.name} cannot be ensembled: {why}.",
+        "Give runs that were trained on one version of a dataset, with the same --vocab.",
+    )
+
+
+@dataclass(frozen=True)
+class ScoredTranslation:
+    subwords: list[str]
+    """As the model reads them, so an unknown one is `<unk>`."""
+    log_probs: list[float]
+    """The natural log-probability of each subword, and last of EOS."""
+    total: float
+
+
 class Translator:
+    """One run's model, or an ensemble of several with the first run's text processing."""
+
     def __init__(
         self,
-        run: Run,
+        run: Run | Sequence[Run],
         checkpoint: str = FINAL,
         *,
         device: str | None = None,
         threads: int | None = None,
         batch_size: int | None = None,
     ) -> None:
-        self._dataset, self._batch_size = run.dataset(), batch_size
-        self._max_positions, self._decoding = run.settings.max_positions, run.decoding()
+        self._runs = first, *others = [run] if isinstance(run, Run) else list(run)
+        for other in others:
+            _check_can_join(first, other)
+        self._dataset, self._batch_size = first.dataset(), batch_size
+        self._max_positions = min(each.settings.max_positions for each in self._runs)
+        self._decoding = first.decoding()
         self._target_subwords = self._dataset.subword_model("target")
         set_threads(threads)
-        self._model, self._source, self._target = load_checkpoint(run, self._dataset, checkpoint)
-        self._model.to(choose_device(device))
+        loaded = [load_checkpoint(each, each.dataset(), checkpoint) for each in self._runs]
+        _, self._source, self._target = loaded[0]
+        self._models = [model.to(choose_device(device)) for model, _, _ in loaded]
 
     def translate(
         self,
@@ -144,15 +183,55 @@ class Translator:
         description: str = "Translating",
     ) -> list[list[Translation]]:
         found = decode(
-            self._model,
+            self._members(decoding),
             sources,
             decoding,
             max_positions=self._max_positions,
+            join=lambda tokens: self._target_subwords.join(self._target.decode(tokens)),
             first_line=first_line,
             batch_size=self._batch_size,
             description=description,
         )
         return [[self._as_text(hypothesis) for hypothesis in best] for best in found]
+
+    def score(
+        self,
+        sources: Sequence[str],
+        translations: Sequence[str],
+        *,
+        lang: str | None = None,
+        tokenized: bool = False,
+    ) -> list[ScoredTranslation]:
+        """How likely each translation is, given its source."""
+        if len(sources) != len(translations):
+            raise MlsctlError(
+                f"There are {len(sources)} source(s) and {len(translations)} translation(s).",
+                "Give one translation for each source.",
+            )
+        reader = self._source_subwords(lang, tokenized)
+        writer = self._dataset.subword_model("target", tokenized=tokenized)
+        targets = [self._target.encode(writer.split(writer.tokenize(t))) for t in translations]
+        found = force_decode(
+            [Member(model) for model in self._models],
+            [self._source.encode(reader.split(reader.tokenize(line))) for line in sources],
+            targets,
+            max_positions=self._max_positions,
+            batch_size=self._batch_size,
+        )
+        return [
+            ScoredTranslation(self._target.decode(target[:-1]), log_probs, sum(log_probs))
+            for target, log_probs in zip(targets, found, strict=True)
+        ]
+
+    def _members(self, decoding: DecodingSettings) -> list[Member]:
+        if not decoding.unsmooth:
+            return [Member(model) for model in self._models]
+        members = []
+        for run, model in zip(self._runs, self._models, strict=True):
+            run.settings.check_decoding(decoding, run.name)
+            prior = smoothing_prior(run.dataset(), run.settings)
+            members.append(Member(model, run.settings.alpha * prior))
+        return members
 
     def _source_subwords(self, lang: str | None, tokenized: bool) -> SubwordModel:
         languages = self._dataset.src_languages

@@ -94,10 +94,10 @@ def validation_bleu(
     model: "TranslationModel", dataset: Dataset, settings: "TrainingSettings"
 ) -> float:
     """sacreBLEU, as it is reported for a test set. `model` must be in evaluation mode."""
-    from mlsctl.decoding.decode import decode
+    from mlsctl.decoding.decode import Member, decode
 
     found = decode(
-        model,
+        [Member(model)],
         dataset.ids("valid", "source", settings.vocab),
         _VALIDATION_DECODING,
         max_positions=settings.max_positions,

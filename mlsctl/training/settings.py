@@ -108,6 +108,13 @@ class Variant(Settings):
             raise ValueError("'betas' are the weights of WLS. Add --smoothing wls, or drop them")
         return self
 
+    def check_decoding(self, decoding: DecodingSettings, name: str = "This run") -> None:
+        if decoding.unsmooth and not self.alpha:
+            raise MlsctlError(
+                f"{name} has no label smoothing, so `unsmooth` has nothing to take out.",
+                "Leave it out for this run.",
+            )
+
     @property
     def label(self) -> str:
         """The name of its row in the paper."""

@@ -90,16 +90,16 @@ def test_a_published_record_without_its_other_files_is_still_read(released):
 def endless(monkeypatch):
     """A model that writes until it reaches its limit."""
     from mlsctl.data.dictionary import BOS, EOS
-    from mlsctl.decoding.search import SearchState
+    from mlsctl.decoding.predictors import ModelPredictor
 
-    predict = SearchState._predict
+    predict = ModelPredictor.step
 
     def never_ending(self, tokens):
         log_probs = predict(self, tokens)
         log_probs[:, [BOS, EOS]] = -1e4
         return log_probs
 
-    monkeypatch.setattr(SearchState, "_predict", never_ending)
+    monkeypatch.setattr(ModelPredictor, "step", never_ending)
 
 
 def test_the_count_stands_beside_every_score(cli, run, endless):

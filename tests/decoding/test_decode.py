@@ -8,7 +8,7 @@ import torch
 from scipy.stats import chisquare
 
 from mlsctl.data.dictionary import EOS, PAD
-from mlsctl.decoding.decode import decode
+from mlsctl.decoding.decode import Member, decode
 from mlsctl.decoding.search import SearchState
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError
@@ -30,7 +30,7 @@ def model():
 def run(model, sources=SOURCES, batch_size=None, first_line=0, max_positions=64, **settings):
     settings = DecodingSettings(**{"max_len_b": 8} | settings)
     return decode(
-        model,
+        [Member(model)],
         sources,
         settings,
         max_positions=max_positions,

@@ -1,5 +1,6 @@
 """fconv by itself. tests/training/fairseq compares it with fairseq's."""
 
+import numpy as np
 import pytest
 import torch
 
@@ -25,10 +26,11 @@ def test_a_search_that_reorders_and_drops_rows_equals_all_at_once():
     source, previous = torch.randint(4, 30, (2, 7)), torch.randint(4, 30, (4, 9))
     source[1, 4:] = PAD
     state = model.start_decoding(source)
+    state.reorder(torch.tensor([0, 0, 1, 1]), sentences=np.array([0, 0, 1, 1]))
     for tokens in previous.T[:5]:
         state.step(tokens)
     rows = torch.tensor([3, 2])
-    state.reorder(rows, sentences=torch.tensor([1]))
+    state.reorder(rows, sentences=np.array([1, 1]))
     steps = torch.stack([state.step(tokens) for tokens in previous[rows].T[5:]], dim=1)
     torch.testing.assert_close(steps, model(source[[1, 1]], previous[rows])[:, 5:])
 

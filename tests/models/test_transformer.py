@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from mlsctl.data.dictionary import EOS, PAD, Dictionary
-from mlsctl.decoding.decode import decode
+from mlsctl.decoding.decode import Member, decode
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.models.settings import ModelSettings
 from mlsctl.models.transformer import Transformer
@@ -27,7 +27,7 @@ def test_fairseq_weights_give_fairseq_beam_output(corpora):
     lines = (folder / "test.bpe.de").read_text().splitlines()[::4]
     sources = [dictionary.encode(line.split()) for line in lines]
 
-    found = decode(model, sources, DecodingSettings(), max_positions=1024)
+    found = decode([Member(model)], sources, DecodingSettings(), max_positions=1024)
 
     ours = [" ".join(dictionary.decode(best.tokens[:-1])) for best, *_ in found]
     theirs = (folder / "test.beam5.bpe.en").read_text().splitlines()[::4]
