@@ -99,6 +99,12 @@ def remove_folder(folder: Path) -> None:
     _delete(doomed)
 
 
+def move_folder(folder: Path, destination: Path) -> None:
+    """Give a finished folder its place on the same disk, once all of it is safely written."""
+    with atomic_write(destination) as scratch:
+        folder.replace(scratch)
+
+
 def finish_removals(parent: Path) -> None:
     """Delete the rest of the folders in `parent` whose removal was killed. It needs no lock."""
     for doomed in list(parent.glob(f".*{_REMOVED}")):

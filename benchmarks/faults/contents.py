@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 _TIMINGS = {"created", "started", "seconds", "training_seconds", "tokens_per_second"}
+_TIMINGS |= {"history_sha256"}  # The log has the seconds of each row.
 _DATE = re.compile(rb"\d{4}-\d\d-\d\d")
 # The first pattern that a path matches gives its kind.
 _KINDS = {
@@ -53,6 +54,8 @@ def kind_of(path: str) -> str:
 def _content(path: Path) -> object:
     if path.is_dir():
         return "a folder"
+    if path.name == "run.json":  # Its own hash covers its date.
+        return _parsed(re.sub(r',\n  "sha256": "\w+"', "", path.read_text()))
     if path.suffix == ".json":
         return _parsed(path.read_text())
     if path.name == "metrics.jsonl":

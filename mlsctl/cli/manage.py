@@ -138,8 +138,16 @@ def rerun(
 def remove(
     names: Annotated[
         list[str],
-        typer.Argument(metavar="NAME", help="Runs, datasets, or versions as DATASET@VERSION."),
+        typer.Argument(
+            metavar="NAME", help="Runs, patterns of runs, datasets, or DATASET@VERSION."
+        ),
     ],
+    checkpoints: Annotated[
+        bool,
+        typer.Option(
+            "--checkpoints", help="Delete only finished runs' checkpoints and training states."
+        ),
+    ] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -149,6 +157,9 @@ def remove(
 
     workspace = Workspace.default()
     removal.finish_killed_removals(workspace)
+    if checkpoints:
+        _remove_checkpoints(workspace, names, yes, as_json)
+        return
     things = removal.find_removable(workspace, names)
     described = [
         ("run", thing.name) if isinstance(thing, Run) else ("dataset", thing.ref)
@@ -162,6 +173,30 @@ def remove(
             print_line(f"Removed the {kind} {name}.")
     if as_json:
         print_json({"removed": [{"kind": kind, "name": name} for kind, name in described]})
+
+
+def _remove_checkpoints(workspace: Workspace, names: list[str], yes: bool, as_json: bool) -> None:
+    from rich.filesize import decimal
+
+    from mlsctl.runs import removal
+
+    found = removal.find_finished(workspace, names)
+    found = [run for run in found if run.checkpoints_folder.exists()]
+    if found and not yes:
+        sizes = (f"{run.name} ({decimal(removal.checkpoint_bytes(run))})" for run in found)
+        _confirm(f"the checkpoints of {', '.join(sizes)}")
+    freed = {}
+    for run in found:
+        freed[run.name] = removal.remove_checkpoints(run)
+        if not as_json:
+            print_line(f"Removed the checkpoints of {run.name}: {decimal(freed[run.name])}.")
+    if as_json:
+        removed = [{"kind": "checkpoints", "name": name} for name in freed]
+        print_json({"removed": removed, "freed_bytes": sum(freed.values())})
+    elif len(freed) != 1:
+        print_line(
+            f"Freed {decimal(sum(freed.values()))}." if freed else "No checkpoints to remove."
+        )
 
 
 def _confirm(what: str) -> None:

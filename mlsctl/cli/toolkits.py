@@ -14,7 +14,7 @@ from mlsctl.cli.app import (
     DeviceOption,
     HelpPanel,
     JsonFlag,
-    RunArgument,
+    RunsArgument,
     app,
 )
 from mlsctl.cli.options import CheckpointOption, name_and_prefix, named_tests
@@ -34,8 +34,10 @@ def _of_variant(metavar: str, help: str) -> Any:
 
 @app.command("import", rich_help_panel=HelpPanel.FAIRSEQ)
 def import_(
+    context: typer.Context,
     checkpoint: Annotated[
-        Path, typer.Argument(metavar="CHECKPOINT", help="A Transformer or fconv of fairseq's.")
+        Path,
+        typer.Argument(metavar="FILE", help="A bundle, or a Transformer or fconv of fairseq's."),
     ],
     data_bin: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The folder with its dictionaries.")
@@ -78,10 +80,22 @@ def import_(
     device: DeviceOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Make a run of a fairseq checkpoint. It needs no fairseq, and runs no code from the file.
+    """Add the runs of a bundle, or make a run of a fairseq checkpoint.
 
-    The run translates. It is scored where --valid or --test gives the true text.
+    It runs no code from the file, and needs no fairseq. A checkpoint's run translates, and is
+    scored where --valid or --test gives the true text.
     """
+    from mlsctl.runs.bundle import import_bundle, is_bundle
+
+    if is_bundle(checkpoint):
+        from mlsctl.cli.views.manage import show_unbundled
+
+        given = {key for key, value in context.params.items() if value}
+        if given - {"checkpoint", "as_json"}:
+            raise MlsctlError(f"{checkpoint} is a bundle.", "It takes no option but --json.")
+        show_unbundled(*import_bundle(Workspace.default(), checkpoint), as_json)
+        return
+
     from mlsctl.cli.views.toolkits import show_imported
     from mlsctl.data.data_bin import DataBin
     from mlsctl.data.dataset import open_dataset
@@ -119,26 +133,44 @@ def import_(
     show_imported(run, as_json)
 
 
-class Toolkit(StrEnum):
+class Destination(StrEnum):
+    BUNDLE = "bundle"
     FAIRSEQ = "fairseq"
     CTRANSLATE2 = "ctranslate2"
 
 
 @app.command(rich_help_panel=HelpPanel.FAIRSEQ)
 def export(
-    name: RunArgument,
-    to: Annotated[Toolkit, typer.Option(help="The toolkit that is to load it.")],
+    names: RunsArgument,
+    to: Annotated[Destination, typer.Option(help="A bundle, or the toolkit that is to load it.")],
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="DIR", help="A new folder. By default RUN-TOOLKIT."),
+        typer.Option(
+            "--output", "-o", help="A new file or folder. By default RUN.bundle or RUN-TOOLKIT."
+        ),
     ] = None,
     checkpoint: CheckpointOption = "final",
     as_json: JsonFlag = False,
 ) -> None:
-    """Write a run's model for another toolkit, with its BPE codes and dictionaries."""
-    from mlsctl.runs.store import find_run
+    """Write runs as one file for `mlsctl import`, or a run's model for another toolkit.
 
-    run = find_run(Workspace.default(), name)
+    A bundle has the runs' datasets, test sets, evaluations and final weights. A toolkit gets the
+    model with its BPE codes and dictionaries.
+    """
+    from mlsctl.runs.store import find_all_runs
+
+    run, *others = find_all_runs(Workspace.default(), names)
+    if to == Destination.BUNDLE:
+        if checkpoint != "final":
+            raise MlsctlError("A bundle holds the final model.", "Leave out --checkpoint.")
+        from mlsctl.cli.views.manage import show_bundled
+        from mlsctl.runs.bundle import SUFFIX, export_bundle
+
+        path = output or Path(("runs" if others else run.name) + SUFFIX)
+        show_bundled(path, export_bundle([run, *others], path), as_json)
+        return
+    if others:
+        raise MlsctlError(f"{to} takes one run, not {len(others) + 1}.", "Export each by itself.")
 
     from mlsctl.cli.views.toolkits import show_exported
     from mlsctl.runs.exporting import export_run

@@ -41,7 +41,7 @@ def text_members(archive: Source) -> list[Source]:
     with (
         archive.open() as file,
         reporting_damage(archive.name),
-        _open_zip(file, archive.name) as opened,
+        open_zip(file, archive.name) as opened,
     ):
         names = [name.replace("\\", "/") for name in opened.namelist()]
     names = [name for name in names if name.isprintable() and not _NOT_TEXT.search(name)]
@@ -72,7 +72,7 @@ def check_whole(path: Path, name: str) -> None:
     """Refuse a zip or compressed file that was cut short. Other files cannot be judged."""
     with open_file(path) as file, reporting_damage(name):
         if _is_zip(file):
-            _open_zip(file, name).close()
+            open_zip(file, name).close()
         else:
             for _ in read_blocks(file, name):
                 pass
@@ -112,7 +112,7 @@ def _is_zip(file: BinaryIO) -> bool:
     return signature in (b"PK\x03\x04", b"PK\x05\x06")
 
 
-def _open_zip(file: BinaryIO, archive: str) -> zipfile.ZipFile:
+def open_zip(file: BinaryIO, archive: str) -> zipfile.ZipFile:
     with _reporting_unreadable_zip(archive):
         opened = zipfile.ZipFile(file)
     _check_count(archive, len(opened.infolist()))
@@ -126,7 +126,7 @@ def _check_count(archive: str, members: int) -> None:
 
 def _open_in_zip(stack: ExitStack, file: BinaryIO, archive: str, name: PurePosixPath) -> IO[bytes]:
     packed_bytes = file.seek(0, io.SEEK_END)
-    opened = stack.enter_context(_open_zip(file, archive))
+    opened = stack.enter_context(open_zip(file, archive))
     with _reporting_unreadable_zip(archive):
         for entry in opened.infolist():
             if PurePosixPath(entry.filename.replace("\\", "/")) == name:

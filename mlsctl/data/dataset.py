@@ -17,6 +17,7 @@ from mlsctl.files import (
     fingerprint,
     link_or_copy,
     locked,
+    move_folder,
     read_json,
     remove_folder,
     remove_partials,
@@ -221,6 +222,10 @@ class Dataset(Description):
             texts.append(list(stored_lines(self._checked(path))))
         return texts
 
+    def paths(self) -> list[Path]:
+        """Its record and its files."""
+        return [self.folder / name for name in (_RECORD, *self.files)]
+
     def damaged_files(self) -> list[str]:
         """The files that are missing, or no longer have their recorded hash."""
         return changed_files(self.folder, self.files)
@@ -346,6 +351,17 @@ def publish(
         if current:
             _make_current(dataset)
     return dataset
+
+
+def adopt_dataset(workspace: Workspace, dataset: Dataset) -> None:
+    """Move a version here from another workspace on this disk. The current version stays so."""
+    home, name = workspace.datasets / dataset.name, dataset.name
+    with locked(workspace.lock_file("dataset", name), f"The dataset '{name}'", wait=True):
+        if dataset.version not in (versions := versions_in(home)):
+            # Unless it is written down, the newest version would count as the current one.
+            current = _current(home, versions) if versions else dataset.version
+            write_json(home / _CURRENT, {"version": current})
+            move_folder(dataset.folder, home / dataset.version)
 
 
 def version_of(description: Description) -> str:

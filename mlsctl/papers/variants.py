@@ -1,5 +1,6 @@
 """The paper's variants as arms: which runs are set against each other, and under what heading."""
 
+import logging
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 from mlsctl.analysis.arms import Arm
 from mlsctl.analysis.comparison import Experiment
 from mlsctl.analysis.observations import Observation, RunObservation, unify_decodings
+from mlsctl.errors import DamagedFileError
 from mlsctl.reports.corpora import Corpus
 from mlsctl.reports.selection import Selection
 from mlsctl.runs.identity import VARIED_IN_A_GROUP, format_value, group_id
@@ -26,6 +28,8 @@ from mlsctl.training.settings import (
     Variant,
     format_betas,
 )
+
+log = logging.getLogger(__name__)
 
 DEFAULT_ALPHA: float = Variant.model_fields["alpha"].default
 PAPER_METRIC = "bleu_compound"
@@ -204,12 +208,20 @@ class Condition:
         return {
             each: [
                 row
-                for row in each.run.history.rows()
+                for row in _intact_rows(each)
                 if isinstance(row.nll, int | float) and math.isfinite(row.nll)
             ]
             for each in self.arm(system).on(self.splits[0])
             if isinstance(each, RunObservation)
         }
+
+
+def _intact_rows(observation: RunObservation) -> list[Row]:
+    try:
+        return observation.run.history.rows()
+    except DamagedFileError as error:
+        log.warning("%s Its learning curve is left out.", error.cause)
+        return []
 
 
 @lru_cache(maxsize=1)  # Every table, claim and figure of a report asks.

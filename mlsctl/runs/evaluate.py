@@ -67,7 +67,9 @@ def evaluate(
         is_added = isinstance(dataset, ExtendedDataset)
         decoding = decoding or (run.own_decoding() if is_added else run.decoding())
         # `best` and `last` move as training goes on, so the key names the epoch that they mean.
-        checkpoint = FINAL if checkpoint == FINAL else find_checkpoint(run, checkpoint).stem
+        # A stored evaluation outlives its checkpoint.
+        if checkpoint != FINAL and not run.find_evaluation(split, decoding, checkpoint):
+            checkpoint = find_checkpoint(run, checkpoint).stem
         stored = run.find_evaluation(split, decoding, checkpoint)
         evaluation = stored or _unused(run, evaluation_key(split, checkpoint, decoding))
         if _is_intact(evaluation):

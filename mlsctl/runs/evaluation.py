@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
 from mlsctl.files import atomic_write, file_sha256, fingerprint, remove_folder, write_json
 from mlsctl.runs import legacy
-from mlsctl.runs.records import EvaluationRecord, read_record
+from mlsctl.runs.records import EvaluationRecord, read_record, record_sha256
 
 if TYPE_CHECKING:
     from mlsctl.data.dataset import Dataset
@@ -79,6 +79,15 @@ class Line:
 
 
 @dataclass(frozen=True)
+class RecordedScore:
+    """A score without its statistics, which a published run may lack."""
+
+    metric: str
+    value: float
+    signature: str
+
+
+@dataclass(frozen=True)
 class Evaluation:
     run: "Run"
     key: str
@@ -107,7 +116,7 @@ class Evaluation:
         """Refused if it is not what was written."""
         record = self._unchecked_record
         if "sha256" in record:
-            is_intact = record["sha256"] == _record_sha256(record)
+            is_intact = record["sha256"] == record_sha256(record)
         else:
             is_intact = legacy.is_intact(self, record)
         if not is_intact:
@@ -206,6 +215,9 @@ class Evaluation:
         whole = Score(metric, self.record["scores"][metric]["signature"], statistics)
         return whole.part(self.parts[part]) if part else whole
 
+    def recorded_scores(self) -> dict[str, RecordedScore]:
+        return {name: RecordedScore(name, **each) for name, each in self.record["scores"].items()}
+
     def statistics(self) -> dict[str, "Array"]:
         """Each metric's per-sentence statistics."""
         from safetensors.numpy import load
@@ -262,7 +274,7 @@ class Evaluation:
             record = {**description, "scores": summary, "reached_limit": reached, "files": hashes}
             record["run_id"] = self.run.record.id
             record["weights_sha256"] = self.run.outcome.weights_sha256
-            write_json(folder / _RECORD_FILE, record | {"sha256": _record_sha256(record)})
+            write_json(folder / _RECORD_FILE, record | {"sha256": record_sha256(record)})
             if self.exists:
                 remove_folder(self.folder)
 
@@ -332,10 +344,6 @@ class Evaluation:
             if (dataset := self.run.dataset()).sha256 == self.run.record.data.sha256:
                 return split_sha256(dataset, record["split"]) != record["test_set"]
         return False
-
-
-def _record_sha256(record: Mapping[str, Any]) -> str:
-    return fingerprint({key: value for key, value in record.items() if key != "sha256"})
 
 
 def _line(source: str, reference: str, translations: list[dict[str, Any]]) -> Line:

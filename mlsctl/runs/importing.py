@@ -320,7 +320,7 @@ def _create(run: Run, record: RunRecord, weights: Weights, updates: int | None) 
         updates=updates or None,
     )
     with atomic_write(run.folder) as folder:
-        write_json(folder / RECORD_FILE, asdict(record))
+        record.write(folder / RECORD_FILE)
         write_json(folder / OUTCOME_FILE, asdict(outcome))
         save_weights(folder / run.model_file.name, weights)
 

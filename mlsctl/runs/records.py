@@ -1,7 +1,8 @@
 """What a run's JSON files hold, and reading them with their types checked."""
 
 import json
-from dataclasses import dataclass, field, is_dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, is_dataclass
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired, TypeVar, cast
@@ -10,7 +11,7 @@ from pydantic import AfterValidator, ConfigDict, FiniteFloat, TypeAdapter, with_
 from typing_extensions import TypedDict  # pydantic takes typing's only from Python 3.12.
 
 from mlsctl.errors import DamagedFileError
-from mlsctl.files import read_json
+from mlsctl.files import fingerprint, read_json, write_json
 
 if TYPE_CHECKING:
     from mlsctl.data.dataset import Dataset
@@ -24,7 +25,14 @@ NO_OTHER_KEYS = ConfigDict(extra="forbid")
 
 def read_record(path: Path, schema: type[T]) -> T:
     """A dataclass is built. A dictionary is returned as it is stored, since it may be hashed."""
-    stored = read_json(path)
+    return _as_record(path, read_json(path), schema)
+
+
+def record_sha256(record: Mapping[str, Any]) -> str:
+    return fingerprint({key: value for key, value in record.items() if key != "sha256"})
+
+
+def _as_record(path: Path, stored: dict[str, Any], schema: type[T]) -> T:
     try:
         record = validate(stored, schema)
     except ValueError:
@@ -112,6 +120,11 @@ class DataRecord:
             },
         )
 
+    def differences(self, other: "DataRecord") -> list[str]:
+        """A record of release 0.1.0 has no `overlap`."""
+        theirs = vars(other) | ({} if self.overlap else {"overlap": {}})
+        return [key for key, value in vars(self).items() if value != theirs[key]]
+
     @property
     def ref(self) -> str:
         return f"{self.name}@{self.version}"
@@ -135,6 +148,24 @@ class RunRecord:
     imported_from: str | None = None
     """The file name of the fairseq checkpoint that this run was made of."""
 
+    @classmethod
+    def read(cls, path: Path) -> "RunRecord":
+        """Refused unless it has the hash that it was written with. Release 0.2.0 wrote none."""
+        stored = read_json(path)
+        if "sha256" in stored and stored.pop("sha256") != record_sha256(stored):
+            raise not_as_made(path)
+        return _as_record(path, stored, cls)
+
+    def write(self, path: Path) -> None:
+        write_json(path, asdict(self) | {"sha256": record_sha256(asdict(self))})
+
+
+def not_as_made(files: Path | str) -> DamagedFileError:
+    return DamagedFileError(
+        f"{files} does not describe the run that was made.",
+        "Undo the change, or restore the file from a copy.",
+    )
+
 
 @with_config(NO_OTHER_KEYS)
 @dataclass(frozen=True)
@@ -152,6 +183,21 @@ class Outcome:
     tokens_per_second: FiniteFloat | None = None
     reported: dict[str, str] = field(default_factory=dict)
     """For each split, the key of the evaluation that reports use."""
+    history_sha256: str | None = None
+    """The hash of `metrics.jsonl`, once training is over. Release 0.2.0 wrote none."""
+
+
+class BundleManifest(TypedDict):
+    files: dict[str, str]
+    """The SHA-256 of every other member of the bundle."""
+
+
+class BundleOrigin(TypedDict):
+    """`bundle.json`: the file that a run was imported from."""
+
+    file: str
+    sha256: str
+    imported: str
 
 
 class _DecidedRuntime(TypedDict):

@@ -12,7 +12,6 @@ from mlsctl.runs.plan import Plan, check_can_score, check_name_is_free
 from mlsctl.runs.records import Attempt
 from mlsctl.runs.store import Run, summarize
 from mlsctl.runs.train import train
-from mlsctl.runs.translator import check_record
 from mlsctl.runs.verification import data_problems
 from mlsctl.training.checkpoints import Checkpoints, final_micro_batch_tokens
 from mlsctl.training.settings import Runtime, TrainingSettings
@@ -102,7 +101,6 @@ def _check_can_repeat(run: Run) -> None:
         )
     if problem := next(data_problems(run), None):
         raise DamagedFileError(problem, "Prepare the dataset again.")
-    check_record(run)
     check_can_score(run.dataset())
 
 

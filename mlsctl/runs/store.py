@@ -13,29 +13,32 @@ from typing import TYPE_CHECKING, Any
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
 from mlsctl.files import disk_bytes, is_locked, locked, remove_folder, remove_partials, write_json
 from mlsctl.runs.evaluation import FINAL, Evaluation, evaluation_key, is_final_on, settings_in_key
-from mlsctl.runs.identity import varying_settings
+from mlsctl.runs.identity import imported_run_id, run_id, varying_settings
 from mlsctl.runs.records import (
     Attempt,
+    BundleOrigin,
     DataRecord,
     Environment,
     Outcome,
     RunRecord,
     Status,
+    not_as_made,
     read_record,
 )
+from mlsctl.training.settings import TrainingSettings
 from mlsctl.workspace import Workspace
 
 if TYPE_CHECKING:
     from mlsctl.data.dataset import Dataset
     from mlsctl.decoding.settings import DecodingSettings
     from mlsctl.training.history import History
-    from mlsctl.training.settings import TrainingSettings
 
 log = logging.getLogger(__name__)
 
 RECORD_FILE = "run.json"
 OUTCOME_FILE = "outcome.json"
 ENVIRONMENT_FILE = "environment.json"
+BUNDLE_FILE = "bundle.json"
 
 
 @dataclass(frozen=True)
@@ -63,15 +66,47 @@ class Run:
     def exists(self) -> bool:
         return self.folder.is_dir()
 
-    @cached_property
+    @property
     def record(self) -> RunRecord:
-        return read_record(self.folder / RECORD_FILE, RunRecord)
+        return self._checked[0]
+
+    @property
+    def settings(self) -> TrainingSettings:
+        return self._checked[1]
 
     @cached_property
-    def settings(self) -> "TrainingSettings":
-        from mlsctl.training.settings import TrainingSettings
+    def _checked(self) -> tuple[RunRecord, TrainingSettings]:
+        """Refuse settings that no longer give the run's id: the weights may fit all the same."""
+        path = self.folder / RECORD_FILE
+        record, files = RunRecord.read(path), str(path)
+        settings = TrainingSettings.parse(record.settings, files)
+        identity = run_id(settings, record.data.sha256)
+        if record.imported_from is not None:
+            weights = self.outcome.weights_sha256 or ""
+            identity = imported_run_id(settings, record.data.sha256, weights)
+            files += f" or {OUTCOME_FILE}"
+        if (identity, settings.label) != (record.id, record.label):
+            raise not_as_made(files)
+        return record, settings
 
-        return TrainingSettings.parse(self.record.settings, str(self.folder / RECORD_FILE))
+    @property
+    def from_bundle(self) -> BundleOrigin | None:
+        """Set if someone else may have made the run. `import` writes it, and no bundle holds it."""
+        path = self.folder / BUNDLE_FILE
+        return read_record(path, BundleOrigin) if path.exists() else None
+
+    @property
+    def checkpoints_folder(self) -> Path:
+        return self.folder / "checkpoints"
+
+    @property
+    def why_no_checkpoints(self) -> str | None:
+        """A sentence, if training left checkpoints that are no longer here."""
+        was_trained = self.outcome.weights_sha256 and self.record.imported_from is None
+        if not was_trained or self.checkpoints_folder.exists():
+            return None
+        how = "did not come with its bundle" if self.from_bundle else "were removed"
+        return f"The checkpoints of {self.name} {how}."
 
     @property
     def outcome(self) -> Outcome:
@@ -89,7 +124,7 @@ class Run:
     def history(self) -> "History":
         from mlsctl.training.history import History
 
-        return History(self.folder)
+        return History(self.folder, sha256=self.outcome.history_sha256)
 
     def dataset(self) -> "Dataset":
         from mlsctl.data.dataset import open_dataset
@@ -227,7 +262,7 @@ def list_runs(workspace: Workspace, patterns: Sequence[str] = ()) -> list[Run]:
     runs = []
     for run in named:
         try:
-            _ = run.record, run.settings, run.outcome
+            _ = run.record, run.outcome
         except (MlsctlError, OSError) as error:
             log.warning("Leaving out the run %s: %s", run.name, error)
         else:
@@ -248,13 +283,18 @@ def find_run(workspace: Workspace, name: str) -> Run:
     return Run(workspace, matches[0])
 
 
+def is_pattern(name: str) -> bool:
+    """No name can hold these characters."""
+    return "*" in name or "?" in name
+
+
 def find_runs(workspace: Workspace, pattern: str) -> list[Run]:
     """The runs whose names match a shell pattern, by name. Otherwise the one of `find_run`."""
     names = run_names(workspace)
     if pattern not in names:
         if matches := [name for name in names if fnmatchcase(name, pattern)]:
             return [Run(workspace, name) for name in matches]
-        if "*" in pattern or "?" in pattern:
+        if is_pattern(pattern):
             cause = f"No run matches '{pattern}' in {workspace.root}."
             raise MlsctlError(cause, "`mlsctl runs` lists them. A pattern must fit a whole name.")
     return [find_run(workspace, pattern)]
@@ -268,7 +308,7 @@ def find_all_runs(workspace: Workspace, patterns: Iterable[str]) -> list[Run]:
 def summarize(run: Run) -> dict[str, Any]:
     """A run as JSON: what it is and how it went. The scores are its reported test scores."""
     record, outcome = run.record, dict(vars(run.outcome))
-    del outcome["reported"]
+    del outcome["reported"], outcome["history_sha256"]
     variant = {
         key: record.settings[key] for key in ("smoothing", "alpha", "betas", "vocab", "seed")
     }
@@ -304,6 +344,7 @@ def describe(run: Run) -> dict[str, Any]:
         "id": run.record.id,
         "continues": run.record.continues,
         "imported_from": run.record.imported_from,
+        "from_bundle": run.from_bundle,
         "settings": run.record.settings,
         "validation": [asdict(row) for row in run.history.validations()],
         "evaluations": [

@@ -4,13 +4,12 @@ import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 from mlsctl.errors import NO_ROOM, NOT_ALLOWED, DamagedFileError, StoppedError, explained
-from mlsctl.files import atomic_write, link_or_copy, write_json
+from mlsctl.files import atomic_write, file_sha256, link_or_copy
 from mlsctl.models.weights import average_weights, save_weights
 from mlsctl.progress import duration
 from mlsctl.runs.cost import (
@@ -28,7 +27,6 @@ from mlsctl.runs.plan import Plan, check_name_is_free
 from mlsctl.runs.records import DataRecord, RunRecord
 from mlsctl.runs.removal import keeping_dataset
 from mlsctl.runs.store import ENVIRONMENT_FILE, RECORD_FILE, Run, list_runs
-from mlsctl.runs.translator import check_record
 from mlsctl.training import native
 from mlsctl.training.checkpoints import Checkpoints, chosen_epochs, saved_state
 from mlsctl.training.distributed import is_torchrun_worker
@@ -53,7 +51,7 @@ def create_run(plan: Plan) -> None:
         continues=shorter.name if shorter else None,
     )
     with atomic_write(plan.run.folder) as folder:
-        write_json(folder / RECORD_FILE, asdict(record))
+        record.write(folder / RECORD_FILE)
         if shorter:
             log.info("Starting from the last state of %s.", shorter.name)
             _inherit(shorter, folder)
@@ -77,9 +75,12 @@ def find_shorter_run(plan: Plan) -> Run | None:
 
 def _can_continue(shorter: Run, plan: Plan) -> bool:
     """The new run may average the shorter one's epochs, and could not make them again."""
+    if why := shorter.why_no_checkpoints:
+        log.warning("%s Training from the start, not from that run.", why)
+        return False
     state, checkpoints = saved_state(shorter.folder), Checkpoints(shorter.folder)
     try:
-        if len(state.validations) != shorter.outcome.epochs:
+        if len(shorter.history.validations()) != shorter.outcome.epochs:
             raise DamagedFileError(f"{shorter.history.path} is missing or damaged.")
         for epoch in chosen_epochs(state.validations, plan.settings):
             state.load_checkpoint(checkpoints.epoch(epoch))
@@ -114,7 +115,6 @@ def train(plan: Plan) -> Run:
                 fairseq.check(plan)
             warn_of_cost(plan, estimate_run(plan.settings, plan.runtime, plan.dataset))
         else:
-            check_record(run)
             size = CorpusSize.of(plan.dataset, plan.settings.vocab)
             _warn_of_disk(run, disk_for_size(plan.settings, plan.runtime, size))
         with keeping_dataset(run.workspace, plan.dataset):
@@ -198,6 +198,7 @@ def _average(plan: Plan) -> None:
     run.update_outcome(
         weights_sha256=save_weights(run.model_file, weights),
         parameters=sum(tensor.numel() for tensor in weights.values()),
+        history_sha256=file_sha256(run.history.path),
         averaged_epochs=list(checkpoints),
         epochs=validations[-1].epoch,
         updates=validations[-1].update,

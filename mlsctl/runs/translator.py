@@ -1,6 +1,7 @@
 """A run's model with its text processing around it."""
 
 import logging
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -18,8 +19,7 @@ from mlsctl.models.base import TranslationModel
 from mlsctl.models.devices import choose_device, set_threads
 from mlsctl.models.weights import load_model
 from mlsctl.runs.evaluation import FINAL, Translation
-from mlsctl.runs.identity import imported_run_id, run_id
-from mlsctl.runs.store import OUTCOME_FILE, RECORD_FILE, Run
+from mlsctl.runs.store import RECORD_FILE, Run
 from mlsctl.training.checkpoints import Checkpoints, ranked_epochs, saved_state
 from mlsctl.training.priors import smoothing_prior
 
@@ -39,6 +39,9 @@ def find_checkpoint(run: Run, name: str = FINAL) -> Path:
         kept[FINAL] = run.model_file
     if path := kept.get(f"epoch-{name}" if name.isdecimal() else name):
         return path
+    if name != FINAL and (why := run.why_no_checkpoints):
+        remedy = f"`mlsctl rerun {shlex.quote(run.name)}` trains it again, with checkpoints."
+        raise MlsctlError(f"{why} It has only its final model, and no '{name}'.", remedy)
     remedy = f"It has: {', '.join(kept)}." if kept else "Let it train for an epoch first."
     raise MlsctlError(f"{run.name} ({run.status}) has no checkpoint '{name}'.", remedy)
 
@@ -47,7 +50,6 @@ def load_checkpoint(
     run: Run, dataset: Dataset, name: str = FINAL
 ) -> tuple[TranslationModel, Dictionary, Dictionary]:
     """The model and its dictionaries, if the settings, data and weights are the run's own."""
-    check_record(run)
     if dataset.sha256 != run.record.data.sha256:
         raise DamagedFileError(
             f"{run.folder / RECORD_FILE} records other data than {dataset.ref} holds.",
@@ -60,21 +62,6 @@ def load_checkpoint(
         sha256 = saved_state(run.folder).hashes.get(path.stem)
     source, target = dataset.dictionaries(run.settings.vocab)
     return load_model(run.settings, source, target, path, sha256), source, target
-
-
-def check_record(run: Run) -> None:
-    """Refuse settings that no longer give the run's id: the weights may fit them all the same."""
-    record, files = run.record, str(run.folder / RECORD_FILE)
-    identity = run_id(run.settings, record.data.sha256)
-    if record.imported_from is not None:
-        weights = run.outcome.weights_sha256 or ""
-        identity = imported_run_id(run.settings, record.data.sha256, weights)
-        files += f" or {OUTCOME_FILE}"
-    if (identity, run.settings.label) != (record.id, record.label):
-        raise DamagedFileError(
-            f"{files} does not describe the run that was made.",
-            "Undo the change, or restore the file from a copy.",
-        )
 
 
 def _check_can_join(first: Run, other: Run) -> None:

@@ -14,7 +14,7 @@ from mlsctl.errors import MlsctlError
 from mlsctl.metrics.base import Score
 from mlsctl.models.weights import load_weights, weights_sha256
 from mlsctl.runs.evaluation import Evaluation, split_sha256
-from mlsctl.runs.identity import imported_run_id, run_id
+from mlsctl.runs.records import DataRecord
 from mlsctl.runs.store import ENVIRONMENT_FILE, OUTCOME_FILE, RECORD_FILE, Run
 from mlsctl.training.checkpoints import Checkpoints, saved_state
 from mlsctl.training.scoring import scores_as_stored
@@ -58,21 +58,24 @@ class Verification:
         return {"name": self.run.name, "passed": self.passed, "checks": checks}
 
 
-def verify(run: Run) -> Verification:
-    """Check all that the run has so far. Nothing is written, and damage is returned, not raised."""
+def verify(run: Run, *, rescore: bool = True) -> Verification:
+    """Check all that the run has so far. Nothing is written, and damage is returned, not raised.
+
+    Without `rescore`, evaluations are checked only by their hashes.
+    """
     readable = _check(run, "records", _unreadable_records)
     if not readable.passed:  # The other checks would have nothing to compare with.
         return Verification(run, [readable])
     data = _check(run, "data", data_problems)
     checks = [_check(run, "records", _record_problems), data]
     if run.outcome.weights_sha256:
-        checks.append(_check(run, "weights", _weight_problems))
+        checks.append(_check(run, "weights", weight_problems))
     if Checkpoints(run.folder).folder.exists():
         checks.append(_check(run, "checkpoints", _checkpoint_problems))
     keys = sorted({each.key for each in run.evaluations()} | set(run.outcome.reported.values()))
     with progress.task("Scoring again", total=len(keys)) as task:
         for key in keys:
-            find = partial(_evaluation_problems, key=key, has_data=data.passed)
+            find = partial(_evaluation_problems, key=key, has_data=data.passed, rescore=rescore)
             checks.append(_check(run, key, find))
             task.advance()
     return Verification(run, checks)
@@ -83,6 +86,8 @@ def data_problems(run: Run) -> Problems:
     dataset = run.dataset()
     if data_sha256(dataset) != run.record.data.sha256:
         yield f"The dataset {dataset.ref} does not have the hash that the run recorded."
+    elif changed := run.record.data.differences(DataRecord.of(dataset)):
+        yield f"{run.folder / RECORD_FILE} and the dataset disagree on: {', '.join(changed)}."
     for name in dataset.damaged_files():
         yield f"{dataset.folder / name} is missing or damaged."
 
@@ -102,27 +107,30 @@ def _unreadable_records(run: Run) -> Problems:
         yield f"{run.folder / OUTCOME_FILE} is missing."
 
 
+def history_problems(run: Run) -> Problems:
+    """Beyond its hash, which release 0.2.0 did not record."""
+    validations = run.history.validations()
+    if len(validations) != run.outcome.epochs:
+        yield f"{run.history.path} does not have one validation for each epoch."
+    elif validations != saved_state(run.folder).validations:
+        yield f"{run.history.path} does not have the validation results that training found."
+
+
 def _record_problems(run: Run) -> Problems:
     record, outcome = run.record, run.outcome
-    identity = run_id(run.settings, record.data.sha256)
-    if record.imported_from is not None:
-        identity = imported_run_id(run.settings, record.data.sha256, outcome.weights_sha256 or "")
-    if (identity, run.settings.label) != (record.id, record.label):
-        yield f"{run.folder / RECORD_FILE} does not describe the run that was made."
     if outcome.status == "finished" and not outcome.weights_sha256:
         yield f"{run.folder / OUTCOME_FILE} lacks the hash of the weights."
+    _ = run.from_bundle
     was_trained = outcome.weights_sha256 and record.imported_from is None
-    if was_trained and len(run.history.validations()) != outcome.epochs:
-        yield f"{run.history.path} does not have one validation for each epoch."
-    elif was_trained and run.history.validations() != saved_state(run.folder).validations:
-        yield f"{run.history.path} does not have the validation results that training found."
+    if was_trained:
+        yield from history_problems(run)
     if not run.attempts() and was_trained:
         yield f"{run.folder / ENVIRONMENT_FILE} is missing."
     for split in outcome.reported:
         run.reported(split)  # It refuses the evaluation of another split.
 
 
-def _weight_problems(run: Run) -> Problems:
+def weight_problems(run: Run) -> Problems:
     if weights_sha256(load_weights(run.model_file)) != run.outcome.weights_sha256:
         yield f"{run.model_file} does not hold the weights that were recorded."
 
@@ -137,8 +145,11 @@ def _checkpoint_problems(run: Run) -> Problems:
                 yield str(error)
 
 
-def _evaluation_problems(run: Run, key: str, has_data: bool) -> Problems:
+def _evaluation_problems(run: Run, key: str, has_data: bool, rescore: bool) -> Problems:
     evaluation = run.evaluation(key)
+    if not rescore:
+        evaluation.check_files()
+        return
     translations = [line.translations[0] for line in evaluation.lines()]
     if evaluation.texts() != [translation.text for translation in translations]:
         yield f"{evaluation.text_file} is not the text that was scored."

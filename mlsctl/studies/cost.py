@@ -90,7 +90,8 @@ def _trial_cost(trial: Trial) -> TrialCost:
     if (size := _size_to_train_on(trial)) is None:
         return TrialCost(trial, status, None)
     whole = _estimate(settings.model_copy(update=_COSTS_NOTHING), trial.configuration.runtime, size)
-    epochs_done = len(trial.plan.run.history.validations()) if trial.plan else 0
+    run = trial.plan.run if trial.plan else None
+    epochs_done = run.outcome.epochs or len(run.history.validations()) if run else 0
     seconds = whole.seconds * (1 - epochs_done / settings.epochs)
     return TrialCost(trial, status, Cost(whole.parameters, seconds, whole.disk_bytes))
 

@@ -1,5 +1,6 @@
 """A run's metrics log: one JSON object a line. Losses are in nats a target token."""
 
+import hashlib
 import json
 import math
 import os
@@ -8,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from mlsctl.errors import require_extra
+from mlsctl.errors import DamagedFileError, require_extra
 from mlsctl.files import write_text, writing_to
 
 
@@ -74,13 +75,22 @@ def describe_loss(loss: float, nll: float) -> str:
 
 
 class History:
-    def __init__(self, run_folder: Path, *, tensorboard: bool = False) -> None:
+    def __init__(
+        self, run_folder: Path, *, tensorboard: bool = False, sha256: str | None = None
+    ) -> None:
+        """With `sha256`, the log is complete, and is refused if it has changed."""
+        self._sha256 = sha256
         self.path = run_folder / "metrics.jsonl"
         self._events = EventFile(run_folder / "tensorboard") if tensorboard else None
 
     def rows(self) -> list[Row]:
-        lines = self.path.read_bytes().splitlines() if self.path.exists() else []
-        return [row for row in map(_parse, lines) if row]
+        content = self.path.read_bytes() if self.path.exists() else b""
+        if self._sha256 and self._sha256 != hashlib.sha256(content).hexdigest():
+            raise DamagedFileError(
+                f"{self.path} is not the log that training wrote.",
+                "Undo the change, or restore the file from a copy.",
+            )
+        return [row for row in map(_parse, content.splitlines()) if row]
 
     def training(self) -> list[TrainRow]:
         return [row for row in self.rows() if isinstance(row, TrainRow)]

@@ -1,14 +1,17 @@
 """`runs`, `show` and `remove`."""
 
 import json
+import re
 import subprocess
 import sys
+import tarfile
+from pathlib import Path
 
 import pytest
 
 from mlsctl.runs.store import Run
 from tests.conftest import sets
-from tests.reports.fabrication import MLS, Lab
+from tests.reports.fabrication import MLS, Lab, rewrite, rewrite_record
 
 
 def names(cli):
@@ -120,3 +123,75 @@ def test_show_folds_the_evaluations_of_a_diagnosis(copy_of_trained):
         "valid-final-beam5",
     ]
     assert "And 2 more from `mlsctl diagnose`" in shown
+
+
+def test_a_pattern_shows_what_it_would_remove(copy_of_trained):
+    cli = copy_of_trained
+    assert "Delete the run ls, the run mls?" in cli.refuses("remove", "*", stdin=b"n\n")
+    assert "No run matches" in cli.refuses("remove", "dem*", "--yes")
+    cli("remove", "m*", stdin=b"y\n")
+    assert names(cli) == ["ls"]
+
+
+def test_a_run_works_without_its_checkpoints(copy_of_trained):
+    cli, run = copy_of_trained, Run(copy_of_trained.workspace, "ls")
+    early = ["evaluate", "ls", "--checkpoint", "epoch-4", "--beam", 1, "--json"]
+    stored, text = cli(*early).json, cli("translate", "ls", stdin=b"Sentence 7.\n").out
+    size = sum(path.stat().st_size for path in run.checkpoints_folder.iterdir())
+    Run(cli.workspace, "mls").update_outcome(status="interrupted")
+    assert "not finished" in cli.refuses("remove", "--checkpoints", "mls", "--yes")
+    assert "the checkpoints of ls (" in cli.refuses("remove", "--checkpoints", "*")
+
+    assert cli("remove", "--checkpoints", "*", "--yes", "--json").json["freed_bytes"] == size
+
+    assert [path.parent.name for path in cli.workspace.runs.glob("*/checkpoints")] == ["mls"]
+    assert cli(*early).json == stored
+    assert cli("translate", "ls", stdin=b"Sentence 7.\n").out == text
+    cli("verify", "ls")
+    assert "checkpoints of ls were removed" in cli.refuses("translate", "ls", "--checkpoint", 4)
+
+
+def test_checkpoints_stay_if_the_final_model_is_damaged(copy_of_trained):
+    run = Run(copy_of_trained.workspace, "ls")
+    run.model_file.write_bytes(b"")
+    assert "model.safetensors" in copy_of_trained.refuses("remove", "--checkpoints", "ls", "--yes")
+    assert run.checkpoints_folder.exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "is_old"),
+    [
+        (lambda record: record["settings"].update(alpha=0.3), True),
+        (lambda record: record.update(label="WLS"), True),
+        (lambda record: record["data"]["overlap"].update(test=7), False),
+    ],
+)
+def test_an_edited_record_is_not_believed(copy_of_trained, change, is_old):
+    cli, run = copy_of_trained, Run(copy_of_trained.workspace, "mls")
+    rewrite_record(run, change) if is_old else rewrite(run.folder / "run.json", change)
+    for command in (["show", "mls"], ["compare", "ls", "mls"]):
+        assert "run.json does not describe the run" in cli.refuses(*command)
+    assert "Leaving out the run mls" in cli.run("report", "--table", 4).err
+
+
+def test_verify_compares_an_old_record_with_its_dataset(copy_of_trained):
+    run = Run(copy_of_trained.workspace, "ls")
+    rewrite_record(run, lambda record: record["data"]["overlap"].update(test=7))
+    assert "disagree on: overlap" in copy_of_trained.run("verify", "ls").out
+
+
+def test_an_edited_log_is_not_believed(copy_of_trained):
+    history = Run(copy_of_trained.workspace, "ls").history
+    history.path.write_text(history.path.read_text().replace(str(history.rows()[-1].nll), "0.1"))
+    assert "metrics.jsonl is not the log" in copy_of_trained.refuses("show", "ls")
+    assert "metrics.jsonl is not the log" in copy_of_trained("report", "--claims").err
+
+
+def test_show_takes_a_published_record(cli):
+    record = min((Path(__file__).parents[2] / "docs" / "records").glob("*.tar.xz"))
+    with tarfile.open(record) as archive:
+        archive.extractall(cli.workspace.root, filter="data")
+    [name] = names(cli)
+    shown = cli("show", name).out
+    for evaluation in cli("show", name, "--json").json["evaluations"]:
+        assert re.search(rf"{evaluation['key']} .* {evaluation['bleu']:.2f} ", shown)

@@ -14,7 +14,7 @@ from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.runs.diagnosis.records import Diagnostics
 from mlsctl.runs.store import Run
 from tests.conftest import QUICK, sets
-from tests.reports.fabrication import rewrite
+from tests.reports.fabrication import rewrite, rewrite_record
 
 RELEASED = Path(__file__).parents[1] / "compatibility" / "release-0.2.0" / "workspace"
 
@@ -197,12 +197,12 @@ def test_the_overlap_with_training_stands_beside_the_score(cli, run):
     path = run.dataset().folder / "dataset.json"
     overlap = json.loads(path.read_text())["summary"]["overlap"]
     assert run.record.data.overlap == {split: each["pairs"] for split, each in overlap.items()}
-    rewrite(run.folder / "run.json", lambda record: record["data"]["overlap"].update(test=7))
+    rewrite_record(run, lambda record: record["data"]["overlap"].update(test=7))
     assert cli("show", "ls", "--json").json["overlap"] == 7
     for command in (["show", "ls"], ["evaluate", "ls"], ["compare", "ls", "mls"]):
         assert re.search(r"training text: (test|ls) 7 of 30", cli(*command).out)
 
-    rewrite(run.folder / "run.json", lambda record: record["data"].pop("overlap"))
+    rewrite_record(run, lambda record: record["data"].pop("overlap"))
     assert Run(cli.workspace, "ls").overlap("test") == overlap["test"]["pairs"]
     shutil.rmtree(cli.workspace.datasets)
     assert Run(cli.workspace, "ls").overlap("test") is None

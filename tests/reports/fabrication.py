@@ -10,7 +10,9 @@ from mlsctl.files import fingerprint, read_json, write_json
 from mlsctl.metrics.calibration import calibration_score
 from mlsctl.metrics.scores import Texts, score_corpus
 from mlsctl.runs.evaluation import Line, Translation
+from mlsctl.runs.identity import imported_run_id
 from mlsctl.runs.plan import plan_run
+from mlsctl.runs.store import Run
 from mlsctl.runs.train import create_run
 from mlsctl.training.history import TrainRow, ValidRow
 from mlsctl.workspace import Workspace
@@ -76,6 +78,7 @@ class Lab:
         source="source",
         cut=0,
         more=(),
+        imported_from=None,
         **settings,
     ):
         """Runs with equal `errors` and seed have the same translations.
@@ -87,6 +90,12 @@ class Lab:
             self.workspace, dataset, variant | settings, preset=preset, name=name, existing=[]
         )
         create_run(replace(plan, from_scratch=True))
+        if imported_from:
+            identity = imported_run_id(plan.settings, dataset.sha256, "0" * 64)
+            record = replace(plan.run.record, id=identity, preset=None, imported_from=imported_from)
+            record.write(plan.run.folder / "run.json")
+            plan = replace(plan, run=Run(self.workspace, plan.run.name))
+            plan.run.update_outcome(weights_sha256="0" * 64)
         run = plan.run
         if status != "finished":
             run.update_outcome(
@@ -163,6 +172,11 @@ def only_column(found):
     [block] = found["blocks"]
     [column] = block["columns"]
     return column
+
+
+def rewrite_record(run, change):
+    """As release 0.2.0 wrote a run's record: without a hash of its own."""
+    rewrite(run.folder / "run.json", lambda record: (record.pop("sha256", None), change(record)))
 
 
 def rewrite(path, change):

@@ -18,7 +18,6 @@ from tests.reports.fabrication import (
     cells,
     only_column,
     references,
-    rewrite,
     table,
 )
 
@@ -230,8 +229,7 @@ def test_failed_and_unfinished_runs_are_shown_as_such(cli, lab):
 
 def test_an_imported_run_is_kept_apart_and_marked(cli, lab):
     lab.run(LS_VS)
-    imported = lab.run(MLS)
-    rewrite(imported.folder / "run.json", lambda run: run.update(imported_from="a.pt", preset=None))
+    lab.run(MLS, imported_from="a.pt")
 
     ours, theirs = table(cli, 3)["blocks"]
 

@@ -1,13 +1,16 @@
-"""What `doctor`, `verify` and `rerun` print."""
+"""What `doctor`, `verify`, `rerun` and the commands for bundles print."""
 
 import shlex
 from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from rich.filesize import decimal
 
-from mlsctl.cli.output import print_fields, print_line, print_table, print_wrapped
+from mlsctl.cli.output import print_fields, print_json, print_line, print_table, print_wrapped
 from mlsctl.errors import install_command
+from mlsctl.runs.bundle import Contents
 from mlsctl.runs.repetition import Repetition
 from mlsctl.runs.store import summarize
 from mlsctl.runs.verification import Verification
@@ -117,3 +120,27 @@ def _verdict(repetition: Repetition) -> str:
     if runtime["device"] != "cpu" and not runtime.get("deterministic"):
         return f"{verdict} A GPU repeats only runs trained with --set deterministic=true."
     return f"{verdict} Two processors of one kind can still round differently."
+
+
+def show_bundled(path: Path, contents: Contents, as_json: bool) -> None:
+    size = path.stat().st_size
+    if as_json:
+        print_json({"file": str(path), "bytes": size, **asdict(contents)})
+        return
+    print_fields(_listed(contents), title=f"Wrote {path} ({decimal(size)})")
+    print_line("\nIt holds the corpora's text: check that you may pass that on.", "dim")
+    print_line(f"To open it elsewhere: {shlex.join(['mlsctl', 'import', path.name])}")
+
+
+def show_unbundled(added: Contents, present: Contents, as_json: bool) -> None:
+    if as_json:
+        print_json({"imported": asdict(added), "already_here": asdict(present)})
+        return
+    for title, contents in (("Imported", added), ("Already here", present)):
+        if fields := _listed(contents):
+            print_fields(fields, title=title)
+
+
+def _listed(contents: Contents) -> list[tuple[str, str]]:
+    kinds = {"Runs": contents.runs, "Datasets": contents.datasets, "Test sets": contents.test_sets}
+    return [(kind, ", ".join(names)) for kind, names in kinds.items() if names]

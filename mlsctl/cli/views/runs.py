@@ -133,13 +133,16 @@ def print_evaluations(
     evaluations: dict[str, Evaluation], heading: str, title: str = "", notes: Sequence[str] = ()
 ) -> None:
     """A row for each, and for each direction of a multilingual one; then the signatures."""
-    from mlsctl.cli.views.scores import print_scores, print_signatures
+    from mlsctl.cli.views.scores import Scores, print_scores, print_signatures
 
-    rows = {
-        f"{name} {part or ''}".strip(): {m: evaluation.score(m, part) for m in evaluation.values}
-        for name, evaluation in evaluations.items()
-        for part in (None, *evaluation.parts)
-    }
+    rows: dict[str, Scores] = {}
+    for name, evaluation in evaluations.items():
+        if not evaluation.has_statistics:
+            rows[name] = evaluation.recorded_scores()
+            continue
+        for part in (None, *evaluation.parts):
+            scores = {metric: evaluation.score(metric, part) for metric in evaluation.values}
+            rows[f"{name} {part or ''}".strip()] = scores
     print_scores(rows, heading=heading, title=title)
     print_counts(evaluations)
     for note in notes:
@@ -195,6 +198,7 @@ def _facts(run: Run) -> Iterator[tuple[str, str]]:
         "Preset": record.preset,
         "Continues": record.continues,
         "Imported from": record.imported_from,
+        "From the bundle": run.from_bundle and run.from_bundle["file"],
     }
     yield from ((name, value) for name, value in origins.items() if value)
     if outcome.weights_sha256:

@@ -5,8 +5,9 @@ from typing import Any
 
 from mlsctl.cli.output import print_line, print_table
 from mlsctl.metrics.base import METRICS, Score
+from mlsctl.runs.evaluation import RecordedScore
 
-Scores = Mapping[str, Score]
+Scores = Mapping[str, Score | RecordedScore]
 """One system's scores, by metric."""
 
 

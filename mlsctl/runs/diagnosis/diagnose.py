@@ -137,6 +137,15 @@ def _matched_split(dataset: Dataset, settings: DiagnosisSettings) -> str:
 
 def compare_at_matched_bleu(measurer: Measurer, search: Point) -> Matched:
     """The match is chosen on the validation set, and compared on the measurer's split."""
+    run = measurer.decodings.run
+    stored = Diagnostics(run).matched() if run.why_no_checkpoints else None
+    if stored and stored.match:  # It could not be found again, so nothing may replace it.
+        if (stored.split, point_of(stored.searched)) == (measurer.split, search):
+            return stored
+        raise MlsctlError(
+            f"{run.why_no_checkpoints} Another match in BLEU would need them.",
+            "Add --no-match, or make them again with `mlsctl rerun`.",
+        )
     sampled, searched = measurer.with_buckets(SAMPLED), measurer.with_buckets(search)
     match = _find_match(replace(measurer, split=_CHOSEN_ON), search)
     return Matched(
@@ -196,6 +205,9 @@ def _candidates(run: Run) -> dict[str, float]:
 def _warn_of_no_snapshots(run: Run) -> None:
     if run.record.imported_from:
         log.info("%s was imported, so it has no early checkpoint to match in BLEU.", run.name)
+        return
+    if why := run.why_no_checkpoints:
+        log.warning("%s BLEU cannot be matched; only its final model is compared.", why)
         return
     log.warning(
         "%s kept no snapshots, so BLEU cannot be matched; only its final model is compared. "
