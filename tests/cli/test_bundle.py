@@ -120,7 +120,6 @@ def link(name):
         ({}, [("runs/LS/run.json", "{}")], "twice"),
         ({"runs/ls/run.json/x": b""}, [], "twice"),
         ({}, [("runs/ls/unlisted", "")], "do not both have"),
-        ({"runs/ls/zeros": 10**8}, [], "limit of 200 times"),
         (
             {"runs/ls/bundle.json": b'{"format": 1, "file": "", "sha256": "", "imported": ""}'},
             [],
@@ -133,7 +132,6 @@ def link(name):
     ],
 )
 def test_a_bad_bundle_leaves_nothing(cli, bundle, changes, more, cause):
-    changes = {name: bytes(data) if data else data for name, data in changes.items()}
     assert cause in cli.refuses("import", repacked(bundle, cli.home / "bad.zip", changes, *more))
     assert not stored(cli)
     assert {path.name for path in cli.home.iterdir()} == {"bad.zip", "experiments"}
@@ -144,6 +142,8 @@ def test_a_damaged_bundle_or_a_full_disk_is_named(cli, bundle, monkeypatch):
     assert "outcome.json does not have the hash" in cli.refuses("import", path)
     path.write_bytes(bundle.read_bytes()[:-100])
     assert "damaged or cut short" in cli.refuses("import", path)
+    zeros = dict.fromkeys(members(bundle).keys() - {"manifest.json"}) | {"runs/a/b": bytes(2**24)}
+    assert "limit of 200 times" in cli.refuses("import", repacked(bundle, path, zeros))
     assert "no option" in cli.refuses("import", bundle, "--name", "other")
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
     assert "the disk has 1.0 kB free" in cli.refuses("import", bundle)
