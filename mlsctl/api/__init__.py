@@ -263,7 +263,8 @@ def evaluate_each(
     from mlsctl.runs.translator import find_checkpoint
 
     for model in models:
-        find_checkpoint(model.run, model.checkpoint)
+        if not model.run.why_no_checkpoints:  # Its stored evaluations of them are still returned.
+            find_checkpoint(model.run, model.checkpoint)
     for model, (name, prefix) in product(models, splits.items()):
         files = None if prefix is None else os.path.expanduser(prefix)  # noqa: PTH111
         dataset_with(model.run, name, files, source_folder=folder, reading=reading)
