@@ -19,7 +19,7 @@ _CHANGED_WORDS = {"ref.en": 0.0, "a.en": 0.3, "b.en": 0.28}
 
 
 def measure(bench: Bench) -> list[Result]:
-    sentences = list(bench.dataset.sentences("train", "target", "plain"))
+    sentences = list(bench.dataset.sentences("valid", "target", "plain"))
     reports: dict[str, list[dict[str, Any]]] = {"mlsctl": [], "sacrebleu": []}
 
     def seconds(tool: str, files: list[Path]) -> float:
