@@ -13,7 +13,7 @@ from benchmarks.bench import new_plan
 from benchmarks.processes import run_mlsctl
 from benchmarks.results import verdict
 from mlsctl.data.dataset import Dataset
-from mlsctl.decoding.decode import decode
+from mlsctl.decoding.decode import Member, decode
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.models.devices import default_threads
 from mlsctl.models.weights import load_model

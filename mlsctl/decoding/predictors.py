@@ -7,12 +7,14 @@ from typing import Protocol
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from mlsctl.data.dictionary import EOS, PAD
 from mlsctl.models.base import DecoderState, Indices, Projection
 
 _CPU_CHUNK_VALUES = 2**17  # Several passes over this many stay in the cache.
 _GROUP_SIZE = 16  # Or what of it divides the vocabulary, whose size is usually a multiple of 8.
+_TINY = 1e-35
 
 
 class Predictor(Protocol):
@@ -93,13 +95,14 @@ class Unsmoothed:
 
     def step(self, tokens: Tensor) -> Tensor:
         log_probs = self.inner.step(tokens)
-        tiny = torch.finfo(log_probs.dtype).tiny
         for chunk in in_chunks(log_probs):
             best, token = largest(chunk, 1)
             left = chunk.exp_().sub_(self.floor).clamp_(min=0)
             # Next to any other token that is left, this is nothing.
-            left.scatter_(1, token, (best.exp() - self.floor[token]).clamp_(min=tiny))
-            left.div_(left.sum(1, keepdim=True)).log_()
+            left.scatter_(1, token, (best.exp() - self.floor[token]).clamp_(min=_TINY))
+            # The logarithm of 0 is five times as slow as any other.
+            left.div_(left.sum(1, keepdim=True)).clamp_(min=_TINY).log_()
+            functional.threshold_(left, math.log(2 * _TINY), -torch.inf)
         return log_probs
 
     def reorder(self, rows: Tensor, sentences: Indices | None = None) -> None:
