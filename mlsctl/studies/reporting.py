@@ -50,8 +50,7 @@ def report_study(workspace: Workspace, results: Results, caption: str = "") -> S
         diagnoses={plan.run.name: plan.diagnosis for plan in results.plans if plan.diagnosis},
     )
     asked = build_report(selection, study.report.tables, claims=study.report.claims)
-    is_tabled = study.is_of_variants_alone and study.report.tables
-    own = [] if is_tabled else list(_arms_tables(workspace, results, caption))
+    own = list(_arms_tables(workspace, results, caption)) if study.tests_its_arms else []
     report = Report(asked.tables, [paper for paper in asked.claims if paper.tested().claims], own)
 
     folder = workspace.studies / study.name

@@ -119,6 +119,11 @@ class Study:
         return self.design == Design() and not any(grid.arms for grid in self.grids)
 
     @property
+    def tests_its_arms(self) -> bool:
+        """Otherwise the paper's tables set its variants side by side, against their baselines."""
+        return not (self.is_of_variants_alone and self.report.tables)
+
+    @property
     def seeded_grids(self) -> list[Grid]:
         """With looks, each has every seed that they could ask for."""
         seeds = Grid.parse({"seeds": self.design.looks[-1]} if self.design.looks else {})

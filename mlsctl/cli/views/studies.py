@@ -135,7 +135,8 @@ def print_outline(outline: Outline) -> None:
         print_line()
         header = ["Data", "Arm", "Status", "Seed", "Time", "Disk"]
         print_table(header, map(_row, outline.runs), left=3)
-    _print_arms(outline)
+    if outline.study.tests_its_arms:
+        _print_arms(outline)
     print_line()
     print_fields((_design(outline) | _totals(outline)).items())
 
@@ -209,12 +210,14 @@ def _totals(outline: Outline) -> dict[str, str]:
         totals["To decode"] = f"{again} finished run(s), for another decoding or test set"
     if presets := dict.fromkeys(run.trial.preset for run in outline.runs):
         totals["Preset"] = ", ".join(presets)
-    for title, is_prepared in (("Prepared", True), ("To prepare", False)):
-        if names := [c.name for c in outline.corpora if isinstance(c, Dataset) == is_prepared]:
-            totals[title] = ", ".join(
-                name + f" ({count} versions)" * (count > 1)
-                for name, count in Counter(names).items()
-            )
+    prepared = Counter(corpus.name for corpus in outline.corpora if isinstance(corpus, Dataset))
+    missing = Counter(corpus.name for corpus in outline.corpora) - prepared
+    for title, counts_by_name in (("Prepared", prepared), ("To prepare", missing)):
+        if names := [
+            f"{name} ({count} of its versions)" if prepared[name] + missing[name] > 1 else name
+            for name, count in counts_by_name.items()
+        ]:
+            totals[title] = ", ".join(names)
     if outline.seconds:
         totals["Time"] = f"about {duration(outline.seconds)} of training here, one run at a time"
         totals["Disk"] = f"up to {decimal(outline.disk_bytes)}, beside the datasets"
