@@ -159,7 +159,8 @@ class _FusedLoss(torch.autograd.Function):
 
 def _project(hidden: Tensor, weight: Tensor, out: Tensor) -> Tensor:
     """(rows, vocabulary), which may be written in `out`."""
-    if hidden.size(1) <= _ONEDNN_UP_TO_WIDTH and onednn.supports(hidden):
+    is_faster = hidden.size(1) <= _ONEDNN_UP_TO_WIDTH or onednn.outpaces_mkl()
+    if is_faster and onednn.supports(hidden):
         return onednn.linear(hidden, weight.contiguous())
     return torch.mm(hidden, weight.T, out=out)
 
@@ -186,7 +187,7 @@ class _Gradients:
         if self._of_bias is not None:
             self._of_bias += residual.sum(0)
         residual = residual.to(self._hidden.dtype)
-        self._of_hidden[rows] = residual @ self._weight
+        self._of_hidden[rows] = onednn.fastest_linear(residual, self._weight.T)
         if residual.dtype == self._of_weight.dtype:
             self._of_weight.addmm_(residual.T, self._hidden[rows])
         else:

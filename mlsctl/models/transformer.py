@@ -15,6 +15,7 @@ from mlsctl.models.base import DecoderState, Indices, RowGroups, TranslationMode
 from mlsctl.models.dropout import Dropout
 from mlsctl.models.packing import AttentionLayout, Packed
 from mlsctl.models.settings import ModelSettings
+from mlsctl.onednn import Linear, fastest_linear
 
 Attend = Callable[[Tensor], Tensor]
 """One layer's attention up to its output projection, from (tokens, width) to the same."""
@@ -129,8 +130,10 @@ class TransformerDecoder(_TransformerStack):
         self, encoded: Tensor, layout: AttentionLayout
     ) -> Iterator[tuple["TransformerDecoderLayer", Tensor, Tensor]]:
         """Each layer, with its keys and values for the source."""
+        if torch.is_autocast_enabled(device := encoded.device.type):  # Else each layer casts it.
+            encoded = encoded.to(torch.get_autocast_dtype(device))
         for layer in cast(Iterable[TransformerDecoderLayer], self.layers):
-            projected = functional.linear(encoded, *layer.encoder_attn.key_value())
+            projected = fastest_linear(encoded, *layer.encoder_attn.key_value())
             keys, values = layout.spread(projected, parts=2)
             yield layer, keys, values
 
@@ -138,7 +141,7 @@ class TransformerDecoder(_TransformerStack):
 def _attend_to_self(
     attention: Attention, layout: AttentionLayout, mask: Tensor, x: Tensor
 ) -> Tensor:
-    projected = functional.linear(x, *attention.query_key_value())
+    projected = fastest_linear(x, *attention.query_key_value())
     return layout.collect(attention(*layout.spread(projected, parts=3), mask))
 
 
@@ -165,8 +168,8 @@ class _Layer(nn.Module):
         self.activation_dropout = Dropout(settings.activation_dropout)
         self.self_attn = Attention(settings.width, settings.heads, settings.attention_dropout)
         self.self_attn_layer_norm = nn.LayerNorm(settings.width)
-        self.fc1 = nn.Linear(settings.width, settings.ffn_width)
-        self.fc2 = nn.Linear(settings.ffn_width, settings.width)
+        self.fc1 = Linear(settings.width, settings.ffn_width)
+        self.fc2 = Linear(settings.ffn_width, settings.width)
         self.final_layer_norm = nn.LayerNorm(settings.width)
 
     def residual(

@@ -1,12 +1,14 @@
 import pytest
 import torch
 
+from mlsctl import onednn
 from mlsctl.data.dictionary import EOS, PAD, Dictionary
 from mlsctl.decoding.decode import Member, decode
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.models.settings import ModelSettings
 from mlsctl.models.transformer import Transformer
 from mlsctl.models.weights import assign_weights, weights_of
+from mlsctl.smoothing import smoothed_loss, uniform_prior
 
 SMALL = {"encoder_layers": 2, "decoder_layers": 2, "width": 16, "ffn_width": 32, "heads": 2}
 
@@ -56,3 +58,18 @@ def test_padding_changes_nothing():
 def test_tying_shares_matrices(tie, matrices):
     shapes = [tuple(tensor.shape) for tensor in weights_of(small_model(tie=tie)).values()]
     assert shapes.count((30, 16)) == matrices
+
+
+@pytest.mark.skipif(not onednn.supports(torch.zeros(1)), reason="needs an x86 CPU")
+@pytest.mark.parametrize("activation", ["relu", "gelu"])
+def test_onednn_and_mkl_give_the_same_loss_and_gradients(activation, monkeypatch):
+    model = small_model(activation=activation)
+    source, previous, target = torch.randint(4, 30, (3, 4, 6))
+
+    def gradients(by_onednn):
+        monkeypatch.setattr(onednn, "outpaces_mkl", lambda: by_onednn)
+        hidden, weight = model(source, previous), model.output_layer()[0]
+        loss = smoothed_loss(hidden, weight, target, uniform_prior(30), 0.1).smoothed
+        return [loss, *torch.autograd.grad(loss, list(model.parameters()))]
+
+    torch.testing.assert_close(gradients(True), gradients(False), atol=1e-4, rtol=1e-4)
