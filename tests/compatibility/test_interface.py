@@ -34,9 +34,10 @@ def test_commands_and_flags_stay(promised):
         return item.endswith("!") if item.startswith("-") else not item.endswith("=")
 
     def as_promised(command, item):
-        """What has come to take several values still takes one."""
+        """What has come to take several values still takes one, and what is optional is taken."""
         single = item.replace("VALUES", "VALUE")
-        return single if single in promised["commands"].get(command, ()) else item
+        narrower = (item, single, item.removesuffix("="), single.removesuffix("="))
+        return next((n for n in narrower if n in promised["commands"].get(command, ())), item)
 
     current = {
         command: [as_promised(command, item) for item in items]

@@ -15,12 +15,22 @@ def assert_keeps(found, expected, where=""):
     """`found` may have more keys, and its numbers may be rounded otherwise."""
     if isinstance(expected, dict):
         for key, value in expected.items():
-            assert_keeps(found[key], value, f"{where}.{key}")
+            if key == "interval" and "p_value" in expected:
+                assert_follows_from_the_test(found[key], expected, where)
+            else:
+                assert_keeps(found[key], value, f"{where}.{key}")
     elif isinstance(expected, list):
         for index, pair in enumerate(zip(found, expected, strict=True)):
             assert_keeps(*pair, f"{where}[{index}]")
     else:
         assert found == pytest.approx(expected, abs=1e-4), where
+
+
+def assert_follows_from_the_test(interval, released, where):
+    """Up to 0.2.0, one seed had a bootstrap interval, which could disagree with its p-value."""
+    low, high = interval
+    assert (low + high) / 2 == pytest.approx(released["difference"], abs=1e-4), where
+    assert (low > 0 or high < 0) == (released["p_value"] < 0.05), where
 
 
 def test_every_format_has_a_workspace_without_a_machines_paths():
