@@ -47,7 +47,8 @@ def by_sacrebleu(*files: str) -> dict[str, list[float]]:
 
 
 if __name__ == "__main__":
-    values = {"mlsctl": by_mlsctl, "sacrebleu": by_sacrebleu}[sys.argv[1]](*sys.argv[2:])
+    tool, *files = sys.argv[1:]
+    values = by_mlsctl(*files) if tool == "mlsctl" else by_sacrebleu(*files)
     # getrusage's peak would count the parent's memory before the exec.
     [peak] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     report = {"seconds": time.process_time(), "megabytes": int(peak) * 1024 / 1e6}

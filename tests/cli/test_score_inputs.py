@@ -156,16 +156,33 @@ def test_korean_needs_mecab_or_another_tokeniser(cli, write, monkeypatch):
     assert "tok:char" in scored(cli, text, text, "--bleu-tokenizer", "char")["signatures"]["bleu"]
 
 
-def test_a_run_is_refused_without_mecab_before_it_trains(cli, write, monkeypatch):
+@pytest.fixture
+def korean(write):
     for split, count in {"train": 30, "valid": 2, "test": 2}.items():
         write(f"{split}.xx", [f"{split} {at} b c" for at in range(count)])
         write(f"{split}.ko", [f"{KOREAN[at % 2]} {at}" for at in range(count)])
-    files = "--train", "train", "--valid", "valid", "--test", "test", "--src", "xx", "--tgt", "ko"
-    cli("prepare", "mecab", *files)
+    return "--train", "train", "--valid", "valid", "--test", "test", "--src", "xx", "--tgt", "ko"
+
+
+def test_a_run_scored_by_an_older_definition_verifies_and_compares(cli, korean, monkeypatch):
+    cli("prepare", "korean", *korean)
+    with monkeypatch.context() as older:
+        older.setattr("mlsctl.data.languages._BLEU_TOKENIZER_OF", {})
+        cli("train", "--name", "old", "--epochs", 1, *QUICK, *GREEDY)
+    cli("train", "--name", "new", "--epochs", 1, *QUICK, *GREEDY)
+    assert "|tok:13a|" in Run(cli.workspace, "old").reported("test").score("bleu").signature
+    cli("verify", "old"), cli("verify", "new")
+    compared = cli("compare", "old", "new", "--json").json
+    assert "|tok:ko-mecab" in compared["baseline"]["signatures"]["bleu"]
+    assert compared["runs"][0]["comparisons"][0]["metric"] == "bleu"
+
+
+def test_a_run_is_refused_without_mecab_before_it_trains(cli, korean, monkeypatch):
+    cli("prepare", "mecab", *korean)
     monkeypatch.setitem(sys.modules, "mecab_ko", None)
-    assert "sacrebleu[ko]" in cli.refuses("prepare", "again", *files)
+    assert "sacrebleu[ko]" in cli.refuses("prepare", "again", *korean)
     assert "sacrebleu[ko]" in cli.refuses("train", "--data", "mecab")
-    cli("prepare", "char", *files, "--bleu-tokenizer", "char")
+    cli("prepare", "char", *korean, "--bleu-tokenizer", "char")
     cli("train", "--data", "char", "--name", "run", "--epochs", 1, *QUICK, *GREEDY)
     signature = Run(cli.workspace, "run").reported("test").score("bleu").signature
     assert "|tok:char|" in signature
