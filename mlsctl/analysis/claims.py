@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-Verdict = Literal["supported", "contradicted", "inconclusive", "not run"]
+Verdict = Literal["supported", "contradicted", "inconclusive", "cannot be judged", "not run"]
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class Finding:
     """The outputs of both sides that reached the length limit."""
     comparison: dict[str, Any] | None = None
     """The test behind the interval, as `Effect.to_json` gives it."""
+    obstacle: str = ""
+    """Why its measure cannot move at this size, if it cannot. It then has no effect."""
 
     @property
     def excludes_zero(self) -> bool:
@@ -53,8 +55,9 @@ class Claim:
     @property
     def verdict(self) -> Verdict:
         verdicts = set(map(self.verdict_on, self.findings))
-        if verdicts <= {"not run"}:
-            return "not run"
+        if verdicts <= {"not run", "cannot be judged"}:
+            return "cannot be judged" if "cannot be judged" in verdicts else "not run"
+        verdicts.discard("cannot be judged")
         if verdicts == {"supported"}:
             return "supported"
         is_refuted = "contradicted" in verdicts and "supported" not in verdicts
@@ -63,7 +66,7 @@ class Claim:
     def verdict_on(self, finding: Finding) -> Verdict:
         """A claim is about a way of training, of which one seed says nothing."""
         if finding.effect is None:
-            return "not run"
+            return "cannot be judged" if finding.obstacle else "not run"
         if not (finding.excludes_zero and finding.counts_seed_noise):
             return "inconclusive"
         return "supported" if (finding.effect > 0) == (self.expects == "higher") else "contradicted"

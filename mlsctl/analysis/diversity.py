@@ -1,47 +1,51 @@
-"""Differences between measured values, with an interval made from the values' own."""
+"""Effects on the measures of diversity, paired by sentence and by seed, and which can move."""
 
-import math
 from collections.abc import Sequence
-from statistics import fmean, variance
-from typing import NamedTuple
 
-from scipy import special
+import numpy as np
 
-from mlsctl.metrics.diversity.estimates import Estimate
-from mlsctl.metrics.resampling import LEVEL
+from mlsctl.metrics.diversity.estimates import BLOCKS, MIN_CASES, Estimate, Z
+from mlsctl.metrics.diversity.measures import UPPER_BOUNDS
+from mlsctl.metrics.significance import Comparison, Sample, compare_samples
 
+Terms = Sequence[tuple[float, Estimate]]
+"""One seed's effect, as a weighted sum."""
 
-class Effect(NamedTuple):
-    value: float
-    interval: tuple[float, float]
-
-
-def combine(terms: Sequence[tuple[float, Estimate]]) -> Effect | None:
-    """A weighted sum. None if a term is unmeasured, or a rate from too few cases.
-
-    Each end of the interval gathers the terms' reaches toward it, as Newcombe's interval for two
-    proportions does. It takes the terms to be independent; on the same sentences they rise and
-    fall together, so it errs on the wide side.
-    """
-    total, below, above = 0.0, [], []
-    for weight, estimate in terms:
-        if estimate.value is None or estimate.interval is None or estimate.too_few:
-            return None
-        low, high = sorted(weight * (end - estimate.value) for end in estimate.interval)
-        total += weight * estimate.value
-        below.append(low)
-        above.append(high)
-    return Effect(total, (total - math.hypot(*below), total + math.hypot(*above)))
+SATURATED = 0.95
+"""The share of its upper bound from which a distance has no room left."""
 
 
-def over_seeds(effects: Sequence[Effect]) -> Effect:
-    """The mean, whose interval adds the noise between seeds to that of the sentences."""
-    if len(effects) == 1:
-        return effects[0]
-    values, z = [effect.value for effect in effects], special.ndtri(1 - LEVEL / 2)
-    of_seeds = variance(values) / len(values)
-    total = of_seeds + fmean((high - low) / (2 * z) for _, (low, high) in effects) ** 2
-    freedom = (len(values) - 1) * (total / of_seeds) ** 2 if of_seeds else math.inf
-    critical = special.stdtrit(min(freedom, 1e9), 1 - LEVEL / 2)
-    mean, half_width = fmean(values), float(critical * math.sqrt(total))
-    return Effect(mean, (mean - half_width, mean + half_width))
+def compare_terms(seeds: Sequence[Terms], key: str) -> Comparison:
+    """The mean effect over seeds. Every term has a value, and all are of the same sentences."""
+    if all(estimate.influence for terms in seeds for _, estimate in terms):
+        samples = [
+            sum((w * Sample(e.value or 0, np.array(e.influence)) for w, e in terms), Sample(0))
+            for terms in seeds
+        ]
+    else:
+        # Releases up to 0.2.0 stored only each value and its interval.
+        # However the terms are correlated, the standard error of their sum is at most the sum of
+        # theirs. Every seed gets that in full, since all have the same sentences.
+        errors = [sum(abs(w) * _standard_error(e) for w, e in terms) for terms in seeds]
+        influence = np.full(BLOCKS, np.mean(errors) / np.sqrt(BLOCKS))
+        samples = [Sample(sum(w * (e.value or 0) for w, e in terms), influence) for terms in seeds]
+    return compare_samples([Sample(0)] * len(samples), samples, metric=key, paired=True)
+
+
+def why_it_cannot_move(key: str, human: Estimate, seeds: Sequence[Terms]) -> str:
+    """Empty if it can. The rule is blind to the weights, and so to the effect's sign."""
+    bound = UPPER_BOUNDS.get(key)
+    if bound and human.value is not None and human.value >= SATURATED * bound:
+        return f"human text against itself has {human.value:.3g} of at most {bound:g}"
+    estimates = [estimate for terms in seeds for _, estimate in terms]
+    if counts := [each.counts for each in estimates if each.counts]:
+        hits, cases = map(sum, zip(*counts, strict=True))
+        if min(hits, cases - hits) < MIN_CASES:
+            return f"both sides together have {hits:,} of {cases:,} cases"
+    if "bleu" in key and all((each.value or 0) < 1 for each in estimates):
+        return "every score is below 1 BLEU"
+    return ""
+
+
+def _standard_error(estimate: Estimate) -> float:
+    return max(abs(end - (estimate.value or 0)) for end in estimate.interval or (0, 0)) / Z

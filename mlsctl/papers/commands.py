@@ -1,15 +1,12 @@
 """The `mlsctl train` commands that fill a column's gaps, with its own settings."""
 
-import shlex
 from collections.abc import Iterable
-from typing import Any
 
 from mlsctl.errors import MlsctlError
-from mlsctl.papers.variants import Condition, Group, System, departures
-from mlsctl.runs.identity import format_value, run_id
+from mlsctl.papers.variants import Condition, Group, System
+from mlsctl.reports.commands import train_command
+from mlsctl.runs.identity import run_id
 from mlsctl.training.settings import TrainingSettings
-
-_FLAGS = ("smoothing", "alpha", "betas", "vocab", "seed", "epochs", "engine")
 
 
 def can_train(group: Group, system: System) -> bool:
@@ -22,9 +19,10 @@ def train_commands(condition: Condition, system: System, seeds: Iterable[int]) -
     group = condition.group
     if group.is_imported:
         return []
+    evaluation = next((each.evaluation for each in condition.observations), None)
     wanted = filter(None, (_settings(group, system, seed) for seed in seeds))
     return [
-        _command(condition, settings)
+        train_command(group.corpus, group.preset, settings, evaluation)
         for settings in wanted
         if run_id(settings, group.corpus.record.sha256) not in group.selection.done
     ]
@@ -39,28 +37,3 @@ def _settings(group: Group, system: System, seed: int) -> TrainingSettings | Non
         return TrainingSettings.parse(group.shared_settings | system._asdict() | {"seed": seed})
     except MlsctlError:
         return None
-
-
-def _command(condition: Condition, settings: TrainingSettings) -> str:
-    group, defaults = condition.group, condition.group.defaults
-    values: dict[str, Any] = {"smoothing": settings.smoothing, "alpha": settings.alpha}
-    values |= departures(settings.model_dump(), defaults.settings.model_dump())
-    for record in (each.evaluation.record for each in condition.observations[:1]):
-        # Release 0.2.0 also recorded a length limit that nobody set.
-        changed = departures(record["decoding"], defaults.decoding.model_dump()).items()
-        values |= {k: v for k, v in changed if "max_len" not in k or k in record["decoding_label"]}
-    # Without --epochs, the length depends on the other settings.
-    unsaid = group.corpus.resolve(group.preset, settings.model_dump(exclude={"epochs"}))
-    if unsaid.settings.epochs != settings.epochs:
-        values["epochs"] = settings.epochs
-    if settings.smoothing == "none":
-        del values["alpha"]
-    words = ["mlsctl", "train", "--data", group.corpus.title]
-    if not group.corpus.dataset or group.preset != group.corpus.dataset.preset:
-        words += ["--preset", group.preset]
-    for key in _FLAGS:
-        if values.get(key) is not None:
-            words += [f"--{key}", format_value(key, values.pop(key))]
-    for key, value in values.items():
-        words += ["--set", f"{key}={format_value(key, value)}"]
-    return shlex.join(words)

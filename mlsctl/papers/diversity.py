@@ -1,13 +1,14 @@
 """The evidence for each claim of Decoding and Diversity, from the runs that were diagnosed."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import product, starmap
 
 from mlsctl.analysis.claims import Finding
-from mlsctl.analysis.diversity import combine, over_seeds
+from mlsctl.analysis.diversity import compare_terms, why_it_cannot_move
 from mlsctl.metrics.diversity.estimates import estimate_in
-from mlsctl.metrics.diversity.measures import MEASURES
+from mlsctl.metrics.diversity.measures import MEASURES, NGRAM_DISTANCES
 from mlsctl.papers.diagnosed import Diagnosed, DiagnosedRun, diagnosed_in
 from mlsctl.papers.published import load_paper
 from mlsctl.papers.variants import LS, LS_VS, MLS, TRANSFORMER, VS, System
@@ -29,11 +30,15 @@ _SMOOTHING = ((LS_VS, VS), (LS, TRANSFORMER))
 _DISTANCES = ("unigram_l1", "fivegram_l1")
 _DISCRIMINATORS = ("tfidf_accuracy", "bert_accuracy")
 _NOTES = (
-    "Effects on diversity are in sacreBLEU, percentage points, or L1 x 100. Their intervals treat "
-    "two decodings of the same sentences as independent, so they err on the wide side.",
+    "Effects on diversity are in sacreBLEU, percentage points, or L1 x 100. They are paired by "
+    "sentence and by seed. Where 5-grams are too sparse, the highest order that can move is used.",
     "Sampling is set against search for models without smoothing, as in the paper; for BLEU, "
     "gender and matched BLEU, smoothed ones stand in where there are none. Matches that are not "
     "close in BLEU, and rates from too few cases, are left out.",
+)
+_UNPAIRED = (
+    "Some diagnoses are too old to be paired by sentence, so their intervals allow for any "
+    "correlation between decodings, and are wide. `mlsctl diagnose RUN` measures them again."
 )
 _HOW_TO_RUN = "`mlsctl diagnose RUN` measures what these claims need."
 
@@ -46,6 +51,8 @@ def judge(selection: Selection) -> PaperClaims:
         for name, contrasts in _CONTRASTS.items()
     }
     notes = [*_NOTES, *data_notes(each.group.corpus for each in diagnosed)]
+    panels = (panel for each in diagnosed for run in each.runs for panel in run.sweep.points)
+    notes += [_UNPAIRED] * any("influences" not in panel for panel in panels)
     return load_paper(PAPER).judge(findings, notes if diagnosed else [_HOW_TO_RUN])
 
 
@@ -53,26 +60,47 @@ def _finding(
     owner: Diagnosed, split: str, contrast: str, key: str, seeds: list[Terms]
 ) -> Finding | None:
     scale = 100 if key in MEASURES and not MEASURES[key].is_percentage else 1
-    found = (
-        combine([(scale * weight, estimate_in(panel, key)) for weight, panel in terms if panel])
+    weighted = (
+        [(scale * weight, estimate_in(panel, key)) for weight, panel in terms if panel]
         for terms in seeds
         if all(panel for _, panel in terms)
     )
-    if not (effects := [effect for effect in found if effect]):
+    measured = [
+        terms for terms in weighted if all(each.interval and not each.too_few for _, each in terms)
+    ]
+    if not measured:
         return None
-    effect = over_seeds(effects)
     cut = [panel.get("reached_limit") for terms in seeds for _, panel in terms if panel]
-    return Finding(
+    finding = Finding(
         data=owner.group.title_on(split),
         contrast=contrast,
         metric=key,
-        effect=effect.value,
-        interval=effect.interval,
-        counts_seed_noise=len(effects) > 1,
         setup=owner.group.setup,
         overlap=owner.group.overlap(split),
         reached_limit=None if set(cut) == {None} else sum(filter(None, cut)),
     )
+    if obstacle := why_it_cannot_move(key, estimate_in(owner.runs[0].sweep.human, key), measured):
+        return replace(finding, obstacle=obstacle)
+    found = compare_terms(measured, key)
+    return replace(
+        finding,
+        effect=found.difference,
+        interval=found.interval,
+        counts_seed_noise=found.counts_seed_noise,
+    )
+
+
+def _movable(key: str, owner: Diagnosed) -> str:
+    """For the 5-gram distance, the highest order that was measured and is not saturated.
+
+    Unigrams are judged anyway, so they do not stand in.
+    """
+    human = owner.runs[0].sweep.human
+    for each in NGRAM_DISTANCES[:0:-1] if key == NGRAM_DISTANCES[-1] else ():
+        is_measured = all(each in panel for run in owner.runs for panel in run.sweep.points)
+        if is_measured and not why_it_cannot_move(each, estimate_in(human, each), []):
+            return each
+    return key
 
 
 def _search(
@@ -81,7 +109,8 @@ def _search(
     """The widest beam less sampling, for models without smoothing."""
     for each, key in product(diagnosed, keys):
         if not each.system.is_smoothed:
-            yield from _widest_less(each, against, key, _naming(key, keys))
+            used = _movable(key, each)
+            yield from _widest_less(each, against, used, _naming(used, keys))
 
 
 def _bleu_of_search(diagnosed: Sequence[Diagnosed]) -> Iterator[Contrast]:
@@ -138,7 +167,7 @@ def _variants(
         if less_sampled:
             if not (widest := _widest([point for point in ours.points if point in theirs.points])):
                 continue
-            weights, where = {widest: 1, SAMPLED: -1}, f"{widest.label} less {SAMPLED.label}"
+            weights, where = {widest: 1, SAMPLED: -1}, f"{widest.label} minus {SAMPLED.label}"
         seeds: list[Terms] = [
             [
                 (sign * weight, run.sweep.at(point))
@@ -148,7 +177,8 @@ def _variants(
             for first, second in _paired_seeds(ours, theirs)
         ]
         contrast = f"{ours.system.label} - {theirs.system.label}, α={ours.system.alpha:g}, {where}"
-        yield ours, ours.runs[0].sweep.split, contrast + _naming(key, keys), key, seeds
+        used = _movable(key, ours)
+        yield ours, ours.runs[0].sweep.split, contrast + _naming(used, keys), used, seeds
 
 
 def _paired_seeds(ours: Diagnosed, theirs: Diagnosed) -> list[tuple[DiagnosedRun, DiagnosedRun]]:

@@ -11,8 +11,9 @@ from mlsctl.analysis.claims import Claim, Finding
 from mlsctl.data.recipe import load_recipe
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.files import shipped
-from mlsctl.papers.variants import Condition, departures
+from mlsctl.papers.variants import Condition
 from mlsctl.reports.claims import PaperClaims
+from mlsctl.reports.commands import departures
 from mlsctl.reports.corpora import Corpus
 from mlsctl.settings import Settings, load_yaml
 from mlsctl.training.settings import configure

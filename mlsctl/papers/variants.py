@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -13,6 +13,7 @@ from mlsctl.analysis.arms import Arm
 from mlsctl.analysis.comparison import Experiment
 from mlsctl.analysis.observations import Observation, RunObservation, unify_decodings
 from mlsctl.errors import DamagedFileError
+from mlsctl.reports.commands import departures
 from mlsctl.reports.corpora import Corpus
 from mlsctl.reports.selection import Selection
 from mlsctl.runs.identity import VARIED_IN_A_GROUP, format_value, group_id
@@ -274,10 +275,6 @@ def describe_setup(groups: Sequence[Group]) -> str:
 def changes_in(groups: Sequence[Group]) -> dict[str, Any]:
     alike = [group for group in groups if group.preset == groups[0].preset]
     return {key: value for group in alike for key, value in group.changes.items()}
-
-
-def departures(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if value != defaults.get(key)}
 
 
 def _belongs(group: Group, others: Sequence[Group]) -> bool:

@@ -1,7 +1,6 @@
 """The table of an experiment: each arm's scores, its difference from the baseline, and why."""
 
 import json
-import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -16,16 +15,15 @@ from mlsctl.errors import MlsctlError, suggest
 from mlsctl.metrics.base import METRICS, signature_fields
 from mlsctl.metrics.resampling import LEVEL
 from mlsctl.metrics.significance import TEST_LABELS, format_interval, format_p, holm
+from mlsctl.reports.commands import train_command
+from mlsctl.reports.corpora import Corpus
 from mlsctl.reports.formats import FORMATS, html_fragment
 from mlsctl.reports.tables import Entry, Grid, Quotation, Span, Table, signed
-from mlsctl.runs.evaluation import settings_in_key
 from mlsctl.runs.identity import format_value
-from mlsctl.training.settings import configure
 
 LEADING_METRICS = ("bleu", "chrf")
 _SEEDS_FOR_A_VERDICT = 3
 _MISSING = "-"
-_TRAIN_FLAGS = ("smoothing", "alpha", "betas", "vocab", "seed", "epochs", "engine")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -507,24 +505,12 @@ def _train_command(observation: RunObservation, seed: int) -> str | None:
     run = observation.run
     if run.record.imported_from is not None or not (preset := run.record.preset):
         return None
-    reported = run.any_reported()
-    wanted = run.settings.model_dump(exclude={"seed"})
-    changes = {"epochs": wanted["epochs"]}  # Unless it is given, other settings can change it.
     try:
-        recipe = run.dataset().train_settings(preset)
-        defaults = configure(preset, recipe).settings.model_dump()
-        changes |= {key: value for key, value in wanted.items() if value != defaults[key]}
+        corpus = Corpus(run.record.data, run.record.data.ref, run.dataset())
     except MlsctlError:
         return None
-    if reported:
-        changes |= settings_in_key(reported.key)
-        if changes.get("beam") == str(configure(preset, recipe).decoding.beam):
-            del changes["beam"]
-    words = ["mlsctl", "train", "--data", run.record.data.ref, "--preset", preset]
-    for key, value in (changes | {"seed": seed}).items():
-        text = value if isinstance(value, str) else format_value(key, value)
-        words += [f"--{key}", text] if key in _TRAIN_FLAGS else ["--set", f"{key}={text}"]
-    return shlex.join(words)
+    settings = run.settings.model_copy(update={"seed": seed})
+    return train_command(corpus, corpus.preset_for(settings, preset), settings, run.any_reported())
 
 
 def _runs(arm: Arm) -> list[RunObservation]:

@@ -42,6 +42,11 @@ class PaperClaims:
             for each in findings
             if each.reached_limit
         )
+        notes += dict.fromkeys(
+            f"Cannot be judged: {each.contrast} on {each.data}, since {each.obstacle}."
+            for each in findings
+            if each.obstacle
+        )
         grids = [_grid(claim, setups) for claim in self.claims]
         title = f"Claims of {self.title}, {self.citation}"
         return Table(title, grids, [*notes, *self.notes], records=self._records())

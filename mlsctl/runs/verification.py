@@ -13,6 +13,7 @@ from mlsctl.data.dataset import data_sha256
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.base import Score
 from mlsctl.models.weights import load_weights, weights_sha256
+from mlsctl.runs.diagnosis.records import Diagnostics
 from mlsctl.runs.evaluation import Evaluation, split_sha256
 from mlsctl.runs.records import DataRecord
 from mlsctl.runs.store import ENVIRONMENT_FILE, OUTCOME_FILE, RECORD_FILE, Run
@@ -28,7 +29,7 @@ Problems = Iterator[str]
 @dataclass(frozen=True)
 class Check:
     subject: str
-    """`records`, `data`, `weights`, `checkpoints`, or the key of an evaluation."""
+    """`records`, `data`, `weights`, `checkpoints`, `diagnostics`, or the key of an evaluation."""
     problems: list[str]
 
     @property
@@ -72,6 +73,8 @@ def verify(run: Run, *, rescore: bool = True) -> Verification:
         checks.append(_check(run, "weights", weight_problems))
     if Checkpoints(run.folder).folder.exists():
         checks.append(_check(run, "checkpoints", _checkpoint_problems))
+    if Diagnostics(run).folder.exists():
+        checks.append(_check(run, "diagnostics", lambda run: Diagnostics(run).problems()))
     keys = sorted({each.key for each in run.evaluations()} | set(run.outcome.reported.values()))
     with progress.task("Scoring again", total=len(keys)) as task:
         for key in keys:

@@ -161,6 +161,20 @@ def test_damaged_measures_are_made_again(diagnosed, first, decodings):
     assert not decodings
 
 
+@pytest.mark.parametrize("pattern", ["sweep-valid.json", "measures/valid-final-sample1*.json"])
+def test_an_edited_value_fails_verify_and_is_measured_again(diagnosed, first, decodings, pattern):
+    path = next(Diagnostics(Run(diagnosed.workspace, "early")).folder.glob(pattern))
+    record = json.loads(path.read_text())
+    record.get("points", [record])[0]["bleu"] += 1
+    path.write_text(json.dumps(record))
+    refusal = diagnosed.run("verify", "early", "--json")
+    assert refusal.code == 1
+    assert f"{path.name} is damaged" in refusal.out
+    assert diagnosis(diagnosed, "early", *FEW) == first
+    assert not list(Diagnostics(Run(diagnosed.workspace, "early")).problems())
+    assert not decodings
+
+
 def test_extra_pronouns_apply_to_every_point_and_are_remembered(diagnosed, tmp_path, decodings):
     run, path = Run(diagnosed.workspace, "early"), tmp_path / "more.yaml"
     path.write_text("female: [the]")

@@ -60,7 +60,12 @@ def test_its_commands_find_their_work_done(each_release):
     for command in cli.expected["commands"]:
         notes = cli(*command).err
         assert command[0] not in ("train", "import") or "is already" in notes, command
-        assert [contents(folder) for folder in folders] == before, command
+        after = [contents(folder) for folder in folders]
+        for name in before[0] if command[0] == "diagnose" else ():
+            if "diagnostics" in name.parts:  # They gain hashes and influences.
+                assert_keeps(json.loads(after[0][name]), json.loads(before[0][name]), str(name))
+                before[0][name] = after[0][name]
+        assert after == before, command
 
 
 def test_its_interrupted_run_ends_where_an_unbroken_one_did(each_release):

@@ -5,7 +5,6 @@ from sacrebleu import BLEU, corpus_bleu
 
 from mlsctl.metrics.diversity.buckets import (
     bleu_estimate,
-    compare_buckets,
     good_sentences,
     rare_word_f1,
     short_sentence_bleu,
@@ -43,7 +42,6 @@ def test_short_sentences_go_by_the_length_of_the_reference():
 
 
 def test_good_sentences_start_at_thirty():
-    histogram = compare_buckets(["a"], ["a"])["sentence_bleu"]
-    counts = {"[20,30)": 5, "[30,40)": 2, ">=90": 1}
-    filled = [bucket | {"sentences": counts.get(bucket["bucket"], 0)} for bucket in histogram]
-    assert good_sentences(filled).counts == (3, 8)
+    # With one added above unigrams, (2/5 * 2/5 * 1/4 * 1/3) ** 0.25 is 34.0. Apart, it is 28.6.
+    outputs = ["a b x x x"] * 3 + ["a x c x x"] * 5
+    assert good_sentences(outputs, ["a b c d e"] * 8).counts == (3, 8)

@@ -1,15 +1,17 @@
 """The second paper's claims and figures, from diagnoses whose numbers are made up."""
 
+import numpy as np
 import pytest
 from scipy import stats
 
-from mlsctl.analysis.diversity import Effect, combine, over_seeds
+from mlsctl.analysis.diversity import compare_terms
 from mlsctl.metrics.diversity.estimates import Estimate, estimates_json, rate
+from mlsctl.metrics.diversity.measures import ngram_l1
 from mlsctl.papers.figures.registry import FIGURES
 from mlsctl.reports.selection import select
 from mlsctl.runs.diagnosis.records import Diagnostics, Gap, Match, Matched, Sweep
 from mlsctl.runs.diagnosis.settings import GREEDY, SAMPLED, Point
-from tests.reports.fabrication import LS_VS, MLS, VS, Lab, report
+from tests.reports.fabrication import LS_VS, MLS, VS, Lab, report, rewrite
 
 BEAM = Point.search(5, 1.0)
 
@@ -54,22 +56,65 @@ def effects(claim):
     return [finding["effect"] for finding in claim["findings"]]
 
 
-def test_the_difference_of_two_rates_has_newcombes_interval():
-    # The first worked example of Newcombe (1998), method 10.
-    found = combine([(1, share(56, 70)), (-1, share(48, 80))])
-    assert found.interval == pytest.approx((5.24, 33.39), abs=0.01)
+def test_two_decodings_of_the_same_sentences_are_paired():
+    first = np.random.default_rng(0).random(50) < 0.5
+    second = first | (np.arange(50) < 12)
+    found = compare_terms([[(1, rate(second)), (-1, rate(first))]], "copy_rate")
+    expected = stats.ttest_rel(100.0 * second, 100.0 * first).confidence_interval()
+    assert found.interval == pytest.approx(tuple(expected), abs=1e-3)
 
 
 def test_without_noise_from_sentences_seeds_give_students_interval():
     values = [1.0, 2.5, 4.5]
-    found = over_seeds([Effect(value, (value, value)) for value in values])
-    assert found.interval == pytest.approx(
-        tuple(stats.ttest_1samp(values, 0).confidence_interval())
+    found = compare_terms([[(1, Estimate(value, (value, value)))] for value in values], "bleu")
+    expected = stats.ttest_1samp(values, 0).confidence_interval()
+    assert found.interval == pytest.approx(tuple(expected))
+
+
+def test_an_old_diagnosis_allows_for_any_correlation_however_many_seeds_agree():
+    terms = [(1, Estimate(5, (4, 6))), (-1, Estimate(2, (0, 4)))]
+    half_width = 3 * stats.t.ppf(0.975, 49) / stats.norm.ppf(0.975)
+    found = compare_terms([terms] * 3, "bleu")
+    assert found.interval == pytest.approx((3 - half_width, 3 + half_width))
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_the_standard_error_of_a_distance_is_that_of_a_simulation(order):
+    draw, effects, errors = np.random.default_rng(0), [], []
+    for _ in range(40):
+        references, noise, other = draw.zipf(1.5, (3, 100, 8))
+        sides = (np.where(draw.random(noise.shape) < 0.3, n, references) for n in (noise, other))
+        first, second = (ngram_l1(side.tolist(), references.tolist(), order) for side in sides)
+        low, high = compare_terms([[(1, first), (-1, second)]], "unigram_l1").interval
+        effects.append((low + high) / 2)
+        errors.append((high - low) / 4)
+    assert 0.8 < np.mean(errors) / np.std(effects) < 1.6
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_measure_that_cannot_move_bears_on_no_claim_whatever_its_sign(prepared, lab, sign):
+    def exactly(**values):
+        return {key: Estimate(value, (value, value)) for key, value in values.items()}
+
+    human = exactly(bigram_l1=1.3, trigram_l1=1.8, fourgram_l1=1.93, fivegram_l1=1.97)
+    moved = {key: each.value + sign / 100 for key, each in human.items()}
+    searched = exactly(**moved) | {"copy_rate": share(2 + sign, 100)}
+    for run in lab.seeds(VS, 0.3, count=2):
+        diagnose(run, human | {"copy_rate": share(2, 100)}, searched, human=human)
+    found = claims(prepared)
+    assert [each["metric"] for each in found["search-distorts-ngrams"]["findings"]] == [
+        "trigram_l1"
+    ]
+    assert found["search-copies"]["verdict"] == "cannot be judged"
+
+
+def test_an_edited_diagnosis_is_left_out_by_name(prepared, lab):
+    path = (
+        Diagnostics(diagnose(lab.run(VS), {"bleu": 20}, {"bleu": 30})).folder / "sweep-valid.json"
     )
-
-
-def test_seeds_that_agree_do_not_narrow_the_noise_of_sentences():
-    assert over_seeds([Effect(2, (1, 3))] * 3).interval == pytest.approx((1, 3))
+    rewrite(path, lambda sweep: sweep["points"][0].update(bleu=21))
+    assert "sweep-valid.json" in "".join(prepared("report", "--claims").err.split())
+    assert effects(claims(prepared)["search-raises-bleu"]) == []
 
 
 def test_nothing_is_judged_or_drawn_without_a_diagnosis(prepared, lab):

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -10,10 +11,11 @@ import numpy as np
 
 from mlsctl.errors import require_list
 from mlsctl.metrics.base import BLEU_ORDER, Array, Score, value_of
-from mlsctl.metrics.diversity.estimates import MIN_CASES, Estimate, rate
+from mlsctl.metrics.diversity.estimates import MIN_CASES, Estimate, by_block, rate
 from mlsctl.metrics.diversity.measures import Words, ngrams
 from mlsctl.metrics.resampling import bootstrap_totals, central_interval
 from mlsctl.metrics.scores import require_same_length
+from mlsctl.metrics.significance import jackknife
 
 FREQUENCY_EDGES = (1, 2, 3, 4, 5, 10, 100, 1000)
 LENGTH_EDGES = (10, 20, 30, 40, 50, 60)
@@ -38,8 +40,7 @@ def compare_buckets(
     produced, expected = [line.split() for line in outputs], [line.split() for line in references]
     if frequencies is None:
         frequencies = Counter(word for words in expected for word in words)
-    rows = [_bleu_statistics(*pair) for pair in zip(produced, expected, strict=True)]
-    statistics = np.array(rows, dtype=np.int64).reshape(-1, 2 + 2 * BLEU_ORDER)
+    statistics = _statistics_of(outputs, references)
     return {
         "word_f1": _word_f1(produced, expected, frequencies),
         "bleu_by_length": _bleu_by_length(statistics),
@@ -63,7 +64,8 @@ def rare_word_f1(
 
 def bleu_estimate(bleu: Score) -> Estimate:
     resampled = value_of(bleu.metric, bootstrap_totals(bleu.statistics))
-    return Estimate(bleu.value, central_interval(resampled))
+    sample = jackknife(bleu.statistics, partial(value_of, bleu.metric))
+    return Estimate(bleu.value, central_interval(resampled), influence=by_block(sample.influence))
 
 
 def short_sentence_bleu(bleu: Score) -> Estimate:
@@ -74,11 +76,9 @@ def short_sentence_bleu(bleu: Score) -> Estimate:
     return bleu_estimate(Score(bleu.metric, bleu.signature, short))
 
 
-def good_sentences(histogram: Buckets) -> Estimate:
+def good_sentences(outputs: Sequence[str], references: Sequence[str]) -> Estimate:
     """The percentage of sentences with a sentence BLEU of `GOOD_FROM` or more."""
-    lowest = (0, *BLEU_EDGES)
-    pairs = zip(lowest, histogram, strict=True)
-    return rate([low >= GOOD_FROM for low, bucket in pairs for _ in range(bucket["sentences"])])
+    return rate(_sentence_bleu(_statistics_of(outputs, references)) >= GOOD_FROM)
 
 
 def _word_f1(
@@ -115,10 +115,19 @@ def _bleu_by_length(statistics: Array) -> Buckets:
     ]
 
 
-def _sentence_bleu_histogram(statistics: Array) -> Buckets:
+def _statistics_of(outputs: Sequence[str], references: Sequence[str]) -> Array:
+    pairs = zip(outputs, references, strict=True)
+    rows = [_bleu_statistics(output.split(), reference.split()) for output, reference in pairs]
+    return np.array(rows, dtype=np.int64).reshape(-1, 2 + 2 * BLEU_ORDER)
+
+
+def _sentence_bleu(statistics: Array) -> Array:
     add_one = [0] + [1] * (BLEU_ORDER - 1)  # Above and below, but not for unigrams.
-    scores = value_of("bleu_tok", statistics + np.array([0, 0, *add_one, *add_one]))
-    counts = Counter(np.digitize(scores, BLEU_EDGES).tolist())
+    return value_of("bleu_tok", statistics + np.array([0, 0, *add_one, *add_one]))
+
+
+def _sentence_bleu_histogram(statistics: Array) -> Buckets:
+    counts = Counter(np.digitize(_sentence_bleu(statistics), BLEU_EDGES).tolist())
     return [
         {"bucket": label, "sentences": counts[bucket]}
         for bucket, label in enumerate(_labels(BLEU_EDGES))

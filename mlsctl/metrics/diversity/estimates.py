@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mlsctl.metrics.base import Array
 from mlsctl.metrics.resampling import LEVEL
+from mlsctl.metrics.significance import jackknife
 
 MIN_CASES = 20
+BLOCKS = 50
 
 Z = NormalDist().inv_cdf(1 - LEVEL / 2)
 """An interval's half-width, in standard errors."""
@@ -24,6 +27,8 @@ class Estimate:
     value: float | None = None
     interval: tuple[float, float] | None = None
     counts: tuple[int, int] | None = None
+    influence: tuple[float, ...] | None = field(default=None, compare=False, repr=False)
+    """That of each block of sentences, by which two decodings are paired: see `by_block`."""
 
     @property
     def too_few(self) -> bool:
@@ -45,23 +50,49 @@ def rate(hits: ArrayLike, cases: ArrayLike | None = None) -> Estimate:
     share = counts[0] / counts[1]
     variance = float(np.square(found - share * tried).sum()) / counts[1] ** 2
     effective = min(share * (1 - share) / variance, counts[1]) if variance else counts[1]
-    return Estimate(100 * share, _wilson(share, effective), counts)
+    sample = jackknife(np.column_stack([found, tried]), _percentage)
+    return Estimate(100 * share, _wilson(share, effective), counts, by_block(sample.influence))
 
 
-def estimates_json(estimates: Mapping[str, Estimate]) -> dict[str, Any]:
-    """Each value under its own key, with `intervals`, `counts` and `too_few` beside them."""
+def by_block(influence: Array | None) -> tuple[float, ...] | None:
+    """Sentences' influences, summed over consecutive blocks so that a panel stays small.
+
+    Their squares still sum to an estimate of the variance.
+    """
+    if influence is None or len(influence) < 2:
+        return None
+    size, blocks = len(influence), min(len(influence), BLOCKS)
+    sums = np.bincount(np.arange(size) * blocks // size, influence - influence.mean())
+    sums *= math.sqrt((1 - 1 / size) / (1 - 1 / blocks))
+    return tuple(float(f"{each:.6g}") for each in sums)
+
+
+def estimates_json(estimates: Mapping[str, Estimate], *, paired: bool = False) -> dict[str, Any]:
+    """Each value under its own key, with `intervals`, `counts` and `too_few` beside them.
+
+    `paired` adds the `influences`.
+    """
     items = estimates.items()
-    return {key: estimate.value for key, estimate in items} | {
+    record = {key: estimate.value for key, estimate in items} | {
         "intervals": {key: list(each.interval) for key, each in items if each.interval},
         "counts": {key: list(each.counts) for key, each in items if each.counts},
         "too_few": [key for key, each in items if each.too_few],
     }
+    influences = {key: list(each.influence) for key, each in items if each.influence}
+    return record | ({"influences": influences} if paired else {})
 
 
 def estimate_in(record: Mapping[str, Any], key: str) -> Estimate:
     """Read back one measure from such JSON. One that was not taken has no value."""
     interval, counts = record["intervals"].get(key), record["counts"].get(key)
-    return Estimate(record.get(key), interval and tuple(interval), counts and tuple(counts))
+    influence = tuple(record.get("influences", {}).get(key, ())) or None
+    return Estimate(
+        record.get(key), interval and tuple(interval), counts and tuple(counts), influence
+    )
+
+
+def _percentage(totals: Array) -> Array:
+    return 100 * totals[..., 0] / np.maximum(totals[..., 1], 1)
 
 
 def _wilson(share: float, cases: float) -> tuple[float, float]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from mlsctl.data.dictionary import TokenClass
 from mlsctl.metrics.base import Array
-from mlsctl.metrics.diversity.estimates import Estimate, rate
+from mlsctl.metrics.diversity.estimates import Estimate, by_block, rate
 from mlsctl.metrics.resampling import SEED, central_interval
 
 Words = Sequence[str]
@@ -29,6 +29,9 @@ class Measure(NamedTuple):
 
 MEASURES = {
     "unigram_l1": Measure("1-gram L1", False),
+    "bigram_l1": Measure("2-gram L1", False),
+    "trigram_l1": Measure("3-gram L1", False),
+    "fourgram_l1": Measure("4-gram L1", False),
     "fivegram_l1": Measure("5-gram L1", False),
     "length_l1": Measure("Length L1", False),
     "punctuation_rate": Measure("Punctuation", True),
@@ -43,6 +46,12 @@ MEASURES = {
     "leakage_tokens": Measure("Source-only tokens", True),
     "leakage_sentences": Measure("Sentences with one", True),
 }
+NGRAM_DISTANCES = ("unigram_l1", "bigram_l1", "trigram_l1", "fourgram_l1", "fivegram_l1")
+UPPER_BOUNDS = dict.fromkeys([*NGRAM_DISTANCES, "length_l1"], 2.0) | {
+    "tfidf_accuracy": 100.0,
+    "bert_accuracy": 100.0,
+}
+"""Of the measures that say how far a text is from human text."""
 
 
 def words_of(line: str, *, lowercase: bool = False) -> list[str]:
@@ -99,14 +108,19 @@ def _split_half_l1(sentences: Sequence[Iterable[Hashable]]) -> Estimate:
     size = len(rows) // 2
     outputs, references = _Histograms(rows[:size], len(ids)), _Histograms(rows[size:], len(ids))
     generator, distances = np.random.default_rng(SEED), []
+    influence = np.zeros(size)
     for _ in range(SPLIT_HALVES):
         half = generator.permutation(size) < size // 2
         first, second = outputs.of(half), references.of(~half)
         if first.any() and second.any():
-            distances.append(np.abs(first / first.sum() - second / second.sum()).sum())
+            gaps = first / first.sum() - second / second.sum()
+            distances.append(np.abs(gaps).sum())
+            influence += half * outputs.influence(first, gaps)
+            influence += ~half * references.influence(second, -gaps)
     if not distances:
         return Estimate()
-    return Estimate(float(np.mean(distances)), central_interval(np.array(distances)))
+    interval, blocks = central_interval(np.array(distances)), by_block(influence / len(distances))
+    return Estimate(float(np.mean(distances)), interval, influence=blocks)
 
 
 class _Histograms:
@@ -114,6 +128,16 @@ class _Histograms:
         self._kinds = kinds
         self._items = np.array([item for row in rows for item in row], dtype=np.intp)
         self._lengths = np.array([len(row) for row in rows], dtype=np.intp)
+        self._sentences = np.arange(len(rows)).repeat(self._lengths)
 
     def of(self, chosen: Array) -> Array:
         return np.bincount(self._items[chosen.repeat(self._lengths)], minlength=self._kinds)
+
+    def influence(self, counts: Array, gaps: Array) -> Array:
+        """How much the distance would fall without each sentence, if it is among those counted.
+
+        The step for each item is exact, since most are rare. The rescaling is to first order.
+        """
+        step = 1 / counts.sum()
+        falls = np.abs(gaps) - np.abs(gaps - step) - step**2 * (np.sign(gaps) @ counts)
+        return np.bincount(self._sentences, falls[self._items], minlength=len(self._lengths))

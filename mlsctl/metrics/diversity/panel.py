@@ -47,7 +47,11 @@ class DiversityPanel:
             self._classifiers["bert_accuracy"] = bert
 
     def measure(
-        self, outputs: Sequence[str], token_classes: TokenClasses | None = None
+        self,
+        outputs: Sequence[str],
+        token_classes: TokenClasses | None = None,
+        *,
+        paired: bool = False,
     ) -> dict[str, Any]:
         """One decoding's panel, laid out by `estimates_json`; `pronouns` has one for each word."""
         require_list(outputs, "outputs")
@@ -55,7 +59,7 @@ class DiversityPanel:
         sentences = self._words(outputs)
         estimates = self._estimates(sentences, token_classes)
         if not self._pronouns:
-            return estimates_json(estimates)
+            return estimates_json(estimates, paired=paired)
         errors = PronounErrors(sentences, self._references, self._pronouns)
         by_word: dict[str, Any] = {}
         for gender, words in self._pronouns.model_dump().items():
@@ -63,7 +67,7 @@ class DiversityPanel:
             by_word |= {
                 word: {"gender": gender} | estimates_json(errors.of([word])) for word in words
             }
-        return estimates_json(estimates) | {"pronouns": by_word}
+        return estimates_json(estimates, paired=paired) | {"pronouns": by_word}
 
     def human(self, token_classes: TokenClasses | None = None) -> dict[str, Any]:
         """The references' own panel: one half against the other, where two texts are compared."""
@@ -74,8 +78,9 @@ class DiversityPanel:
     ) -> dict[str, Estimate]:
         references = self._references
         estimates = {
-            "unigram_l1": measures.ngram_l1(outputs, references, 1),
-            "fivegram_l1": measures.ngram_l1(outputs, references, 5),
+            key: measures.ngram_l1(outputs, references, order)
+            for order, key in enumerate(measures.NGRAM_DISTANCES, 1)
+        } | {
             "length_l1": measures.length_l1(outputs, references),
             "punctuation_rate": measures.punctuation_rate(outputs),
         }

@@ -38,8 +38,10 @@ class Diagnosis:
     def to_json(self) -> dict[str, Any]:
         named = {"name": self.run.name, "label": self.run.record.label}
         sweep, matched = asdict(self.sweep), asdict(self.matched) if self.matched else {}
+        sweep["human"].pop("influences", None)
         compared = (matched.get(name) for name in ("sampled", "searched", "early"))
         for panel in filter(None, (*sweep["points"], *compared)):
+            panel.pop("influences", None)
             panel["reached_limit"] = self.count_at_limit(panel)
         return named | sweep | {"matched": matched or None}
 
@@ -92,6 +94,8 @@ def is_diagnosed(run: Run, settings: DiagnosisSettings) -> bool:
     return (
         (config.pronoun_lists, config.bert) == (sweep.pronouns, sweep.bert)
         and all(needed in (sweep.at(point) or {}) for point in settings.points)
+        and all("influences" in panel for panel in sweep.points)
+        and not any(diagnostics.problems())
         and (is_matched or not settings.match)
     )
 

@@ -217,8 +217,10 @@ class Measurer:
         evaluation = self.decodings.evaluate(self.split, point, checkpoint)
         outputs = [line.translations[0] for line in evaluation.lines()]
         classes = self.texts.output_classes(output.subwords for output in outputs)
-        panel = self._diversity.measure([output.tokenized for output in outputs], classes)
-        bleu = estimates_json({"bleu": bleu_estimate(evaluation.score("bleu"))})
+        panel = self._diversity.measure(
+            [output.tokenized for output in outputs], classes, paired=True
+        )
+        bleu = estimates_json({"bleu": bleu_estimate(evaluation.score("bleu"))}, paired=True)
         described = {"evaluation": evaluation.key, "checkpoint": checkpoint, **point._asdict()}
         return described | evaluation.values | _joined(bleu, panel)
 
@@ -230,9 +232,9 @@ class Measurer:
         estimates = {
             "rare_word_f1": rare_word_f1(outputs, references, frequencies),
             "short_sentence_bleu": short_sentence_bleu(bleu),
-            "good_sentences": good_sentences(buckets["sentence_bleu"]),
+            "good_sentences": good_sentences(outputs, references),
         }
-        return estimates_json(estimates) | {"buckets": buckets}
+        return estimates_json(estimates, paired=True) | {"buckets": buckets}
 
     def _add_bert(
         self, panel: Panel, name: str, outputs: Callable[[], Sequence[str]], fine_tune: bool
@@ -252,7 +254,7 @@ class Measurer:
         )
         split = discriminators.split_lines(references, sources)
         accuracy = discriminators.accuracy(outputs, references, split, classifier)
-        return estimates_json({"bert_accuracy": accuracy})
+        return estimates_json({"bert_accuracy": accuracy}, paired=True)
 
     def _outputs(self, point: Point, checkpoint: str) -> list[str]:
         evaluation = self.decodings.evaluate(self.split, point, checkpoint)
@@ -280,4 +282,6 @@ class Measurer:
 
 def _joined(first: Panel, second: Panel) -> Panel:
     details = {key: first[key] | second[key] for key in ("intervals", "counts")}
+    if influences := first.get("influences", {}) | second.get("influences", {}):
+        details["influences"] = influences
     return first | second | details | {"too_few": first["too_few"] + second["too_few"]}

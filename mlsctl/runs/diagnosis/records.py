@@ -1,24 +1,28 @@
 """What a diagnosis leaves in a run's `diagnostics` folder. Reports read nothing else of it."""
 
+import json
 import logging
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, NotRequired, TypeVar
+from typing import Annotated, Any, NotRequired, TypeVar, cast
 
 from pydantic import AfterValidator, FiniteFloat, with_config
 from typing_extensions import TypedDict
 
 from mlsctl.errors import DamagedFileError, MlsctlError
-from mlsctl.files import write_json
+from mlsctl.files import fingerprint, read_json, write_json
 from mlsctl.runs.diagnosis.settings import Point
-from mlsctl.runs.records import NO_OTHER_KEYS, checked_as, read_record, validate
+from mlsctl.runs.records import NO_OTHER_KEYS, checked_as, validate
 from mlsctl.runs.store import Run
 
 log = logging.getLogger(__name__)
 
 CLOSE_BLEU = 1.0
+_HASH = "sha256"
+_REMEDY = "`mlsctl diagnose` makes it again."
 
 Record = TypeVar("Record")
 
@@ -29,6 +33,7 @@ class _PanelDetails(TypedDict):
     intervals: dict[str, tuple[FiniteFloat, FiniteFloat]]
     counts: dict[str, tuple[int, int]]
     too_few: list[str]
+    influences: NotRequired[dict[str, list[FiniteFloat]]]
     evaluation: NotRequired[str]
     checkpoint: NotRequired[str]
     pronouns: NotRequired[dict[str, dict[str, Any]]]
@@ -172,15 +177,19 @@ class Diagnostics:
 
     def save(self, record: Sweep | Matched) -> None:
         name = f"sweep-{record.split}" if isinstance(record, Sweep) else "matched"
-        write_json(self.folder / f"{name}.json", asdict(record))
+        _write(self.folder / f"{name}.json", asdict(record))
 
     def stored(self, name: str) -> Panel | None:
         return _read(self._measure_file(name), dict[str, Any])
 
     def get_or_compute(self, name: str, measure: Callable[[], Panel]) -> Panel:
-        """What is stored under this name, measured first if need be."""
-        if (found := self.stored(name)) is None:
-            write_json(self._measure_file(name), found := measure())
+        """What is stored under this name, measured first if need be.
+
+        What has no hash is from a release that stored too little to pair two decodings.
+        """
+        found = self.stored(name)
+        if found is None or _HASH not in read_json(self._measure_file(name)):
+            _write(self._measure_file(name), found := measure())
         return found
 
     def invalidate(self, key: str, split: str) -> None:
@@ -199,6 +208,16 @@ class Diagnostics:
         panels = (_read(path, dict[str, Any]) or {} for path in paths)
         return {panel["evaluation"] for panel in panels if "evaluation" in panel}
 
+    def problems(self) -> Iterator[str]:
+        """The files that are not as they were written."""
+        schemas = {"sweep-*.json": Sweep, "matched.json": Matched, "measures/*.json": dict}
+        for pattern, schema in schemas.items():
+            for path in sorted(self.folder.glob(pattern)):
+                try:
+                    _checked(path, schema)
+                except DamagedFileError:
+                    yield f"{path} is damaged. {_REMEDY}"
+
     def _are_intact(self, panels: Iterable[Panel]) -> bool:
         """Whether the evaluations behind them are, as far as the run still has those."""
         evaluations = (self.run.evaluation(p["evaluation"]) for p in panels if "evaluation" in p)
@@ -212,11 +231,26 @@ class Diagnostics:
         return self.folder / "measures" / f"{name}.json"
 
 
+def _write(path: Path, record: dict[str, Any]) -> None:
+    write_json(path, record | {_HASH: fingerprint(record)})
+
+
+def _checked(path: Path, schema: type[Record]) -> Record:
+    stored = read_json(path)
+    sha256 = stored.pop(_HASH, None)
+    # Releases up to 0.2.0 wrote neither a hash nor influences.
+    is_older = sha256 is None and '"influences"' not in json.dumps(stored)
+    if is_older or sha256 == fingerprint(stored):
+        with suppress(ValueError):
+            return cast(Record, validate(stored, schema))
+    raise DamagedFileError(f"{path} is damaged.")
+
+
 def _read(path: Path, schema: type[Record]) -> Record | None:
     if not path.exists():
         return None
     try:
-        return read_record(path, schema)
+        return _checked(path, schema)
     except DamagedFileError:
-        log.warning("%s is damaged. `mlsctl diagnose` makes it again.", path)
+        log.warning("%s is damaged. %s", path, _REMEDY)
         return None

@@ -1,0 +1,45 @@
+"""The `mlsctl train` command that makes a run with given settings."""
+
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from mlsctl.reports.corpora import Corpus
+from mlsctl.runs.evaluation import Evaluation
+from mlsctl.runs.identity import format_value
+from mlsctl.training.settings import TrainingSettings
+
+_FLAGS = ("smoothing", "alpha", "betas", "vocab", "seed", "epochs", "engine")
+
+
+def train_command(
+    corpus: Corpus, preset: str, settings: TrainingSettings, evaluation: Evaluation | None
+) -> str:
+    """It names what departs from the preset, and decodes as `evaluation` did."""
+    defaults = corpus.defaults(preset)
+    values: dict[str, Any] = {"smoothing": settings.smoothing, "alpha": settings.alpha}
+    values |= departures(settings.model_dump(), defaults.settings.model_dump())
+    if evaluation:
+        record = evaluation.record
+        # Release 0.2.0 also recorded a length limit that nobody set.
+        changed = departures(record["decoding"], defaults.decoding.model_dump()).items()
+        values |= {k: v for k, v in changed if "max_len" not in k or k in record["decoding_label"]}
+    # Without --epochs, the length depends on the other settings.
+    unsaid = corpus.resolve(preset, settings.model_dump(exclude={"epochs"}))
+    if unsaid.settings.epochs != settings.epochs:
+        values["epochs"] = settings.epochs
+    if settings.smoothing == "none":
+        del values["alpha"]
+    words = ["mlsctl", "train", "--data", corpus.title]
+    if not corpus.dataset or preset != corpus.dataset.preset:
+        words += ["--preset", preset]
+    for key in _FLAGS:
+        if values.get(key) is not None:
+            words += [f"--{key}", format_value(key, values.pop(key))]
+    for key, value in values.items():
+        words += ["--set", f"{key}={format_value(key, value)}"]
+    return shlex.join(words)
+
+
+def departures(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value != defaults.get(key)}
