@@ -4,7 +4,7 @@ from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -173,10 +173,10 @@ def export(
         raise MlsctlError(f"{to} takes one run, not {len(others) + 1}.", "Export each by itself.")
 
     from mlsctl.cli.views.toolkits import show_exported
-    from mlsctl.runs.exporting import export_run
+    from mlsctl.runs.exporting import Toolkit, export_run
 
     folder = output or Path(f"{run.name}-{to}")
-    show_exported(folder, export_run(run, to.value, folder, checkpoint), as_json)
+    show_exported(folder, export_run(run, cast("Toolkit", to.value), folder, checkpoint), as_json)
 
 
 @app.command(rich_help_panel=HelpPanel.FAIRSEQ)

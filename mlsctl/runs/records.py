@@ -122,7 +122,7 @@ class DataRecord:
 
     def differences(self, other: "DataRecord") -> list[str]:
         """A record of release 0.1.0 has no `overlap`."""
-        theirs = vars(other) | ({} if self.overlap else {"overlap": {}})
+        theirs = vars(other) | {"overlap": self.overlap and other.overlap}
         return [key for key, value in vars(self).items() if value != theirs[key]]
 
     @property

@@ -1,14 +1,15 @@
 """The Python examples of 0.2.0's manual still run, word for word."""
 
 import ast
-import json
 import re
 from pathlib import Path
 
 import pytest
 
+from mlsctl.runs.store import list_runs
 from mlsctl.studies import grid
 from tests.conftest import QUICK
+from tests.reports.fabrication import rewrite_record
 
 PAGE = Path(__file__).with_name("examples-0.2.0.md").read_text()
 EXAMPLES = dict(re.findall(r"## (\w+)\n\n```python\n(.*?)```", PAGE, re.DOTALL))
@@ -52,8 +53,8 @@ def test_diversity(copy_of_trained, output_of):
 
 
 def test_reports(copy_of_trained, output_of):
-    for record in copy_of_trained.workspace.runs.glob("*/run.json"):
-        record.write_text(json.dumps(json.loads(record.read_text()) | {"preset": "tiny"}))
+    for run in list_runs(copy_of_trained.workspace):
+        rewrite_record(run, lambda record: record.update(preset="tiny"))
     assert "'MLS'" in output_of("reports")
     assert "Multi30k, three seeds" in Path("report.html").read_text()
 

@@ -12,7 +12,7 @@ from mlsctl import files
 from mlsctl.data.dataset import open_dataset
 from mlsctl.data.prepare import prepare
 from mlsctl.errors import BusyError, MlsctlError
-from mlsctl.runs import removal, train
+from mlsctl.runs import records, removal, train
 from mlsctl.runs.plan import plan_run
 from mlsctl.runs.removal import find_removable, remove
 from mlsctl.runs.store import Run
@@ -71,7 +71,7 @@ def test_a_run_that_starts_while_the_user_is_asked_keeps_its_dataset(prepared, t
 
 
 def test_a_run_whose_folder_is_being_made_keeps_its_dataset(prepared, monkeypatch):
-    dataset, write_json, refused = open_dataset(prepared.workspace, "demo"), train.write_json, []
+    dataset, write_json, refused = open_dataset(prepared.workspace, "demo"), records.write_json, []
 
     def removing_first(*arguments):
         with pytest.raises(BusyError, match="The dataset 'demo' is in use") as error:
@@ -80,7 +80,7 @@ def test_a_run_whose_folder_is_being_made_keeps_its_dataset(prepared, monkeypatc
         write_json(*arguments)
 
     monkeypatch.setattr(files, "_GRACE_SECONDS", 0.01)
-    monkeypatch.setattr(train, "write_json", removing_first)
+    monkeypatch.setattr(records, "write_json", removing_first)
     prepared("train", "--epochs", 1, *QUICK, *GREEDY)
     assert refused
 
