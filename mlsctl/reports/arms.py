@@ -23,6 +23,7 @@ from mlsctl.runs.identity import format_value
 
 LEADING_METRICS = ("bleu", "chrf")
 _SEEDS_FOR_A_VERDICT = 3
+_MOST_SEEDS_IN_A_COMMAND = 20
 _MISSING = "-"
 
 
@@ -454,7 +455,8 @@ class ArmsTable:
             if (size := effect.sample_size) and not size.needs_both
         ]
         seeds = None if self.experiment.looks else min(filter(None, wanted), default=None)
-        return [f"{self.study_command} --seeds {seeds}"] if seeds else []
+        is_practical = seeds and seeds <= _MOST_SEEDS_IN_A_COMMAND
+        return [f"{self.study_command} --seeds {seeds}"] if is_practical else []
 
     # Numbers
 
