@@ -1,10 +1,10 @@
 """Whether `mlsctl prepare` scales: time in step with the corpus, and memory far behind it.
 
-    python benchmarks/prepare_scale.py [--pairs SMALL LARGE] [--scratch DIR]
+    python benchmarks/prepare_scale.py [--pairs SMALL LARGE] [--subwords KIND] [--scratch DIR]
 
 The text is generated, with Zipf's law over a large lexicon, so that the vocabulary grows with the
-corpus as a real one's does. It is processed as WMT text is: normalised, tokenised, cleaned, and
-split by 16,000 merges a language. The default sizes need about 3 GB of scratch space.
+corpus as a real one's does. It is processed as WMT text is: normalised, cleaned, and split by
+16,000 merges a language. The default sizes need about 3 GB of scratch space.
 """
 
 import argparse
@@ -98,14 +98,14 @@ def children_cpu_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def run(pairs: int, scratch: Path | None) -> tuple[Cost, Cost]:
+def run(pairs: int, subwords: str, scratch: Path | None) -> tuple[Cost, Cost]:
     """The cost of preparing, and of training up to the end of its first update."""
     with TemporaryDirectory(dir=scratch) as name:
         folder = Path(name)
         write_corpus(folder, pairs)
         command = ["-m", "mlsctl", "prepare", "scale", "--src", LANGUAGES[0], "--tgt", LANGUAGES[1]]
         command += [f"--{split}={folder / split}" for split in ("train", "valid", "test")]
-        command += [f"--set={setting}" for setting in SETTINGS]
+        command += [f"--set={setting}" for setting in [*SETTINGS, f"subwords={subwords}"]]
         workspace = folder / "experiments"
         return measure(command, workspace), measure([__file__, "--first-update"], workspace)
 
@@ -125,6 +125,7 @@ def train_one_update() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--pairs", type=int, nargs=2, default=[200_000, 2_000_000], metavar="N")
+    parser.add_argument("--subwords", choices=["sentencepiece", "bpe"], default="sentencepiece")
     parser.add_argument("--scratch", type=Path, help="where to write the corpus and the dataset")
     parser.add_argument("--first-update", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -134,7 +135,7 @@ def main() -> None:
     print("|--:|--:|--:|--:|--:|--:|", flush=True)
     costs = []
     for pairs in arguments.pairs:
-        preparing, training = run(pairs, arguments.scratch)
+        preparing, training = run(pairs, arguments.subwords, arguments.scratch)
         costs.append((preparing, training))
         print(
             f"| {pairs:,} | {preparing.seconds:.1f} | {preparing.cpu_seconds:.1f} "

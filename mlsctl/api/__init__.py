@@ -58,7 +58,7 @@ def prepare(
     workspace: Workspace | StrPath | None = None,
     **settings: Any,
 ) -> Dataset:
-    """Make a dataset: download, tokenise, learn BPE and binarise. Finished work is reused.
+    """Make a dataset: download, clean, learn subwords and binarise. Finished work is reused.
 
     `recipe` is a recipe's name, a YAML file, or a new name for your own text, which takes `src`,
     `tgt` and `train`. `source_folder` holds the recipe's downloads. Other keywords are settings

@@ -1,5 +1,6 @@
 """The commands on data: `prepare`, `recipes` and `vocab`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +9,7 @@ import typer
 from mlsctl.cli.app import ConfigOption, EncodingOption, HelpPanel, JsonFlag, SetOption, app
 from mlsctl.cli.options import BleuTokenizerOption, name_and_prefix, named_tests
 from mlsctl.cli.output import print_json, print_note
+from mlsctl.errors import MlsctlError
 from mlsctl.workspace import Workspace
 
 
@@ -44,7 +46,7 @@ def prepare(
         bool, typer.Option("--tokenized", help="The text is tokenised already.")
     ] = False,
     merges: Annotated[
-        int | None, typer.Option(metavar="N", help="BPE merges for each language.")
+        int | None, typer.Option(metavar="N", help="Subwords to learn for each language.")
     ] = None,
     bleu_tokenizer: BleuTokenizerOption = None,
     encoding: EncodingOption = None,
@@ -56,13 +58,14 @@ def prepare(
     config: ConfigOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Make a dataset: download, tokenise, learn BPE and binarise.
+    """Make a dataset: download, clean, learn subwords and binarise.
 
     `mlsctl recipes` lists the recipes, and `mlsctl recipes NAME` shows one's settings.
     """
     from mlsctl import api
     from mlsctl.cli.views.data import dataset_json, print_dataset
     from mlsctl.settings import command_line_overrides
+    from mlsctl.training.scoring import round_trip_bleu
 
     tests = test or []
     overrides = command_line_overrides(
@@ -80,10 +83,13 @@ def prepare(
         combine=combine or None,
     )
     dataset = api.prepare(recipe, source_folder=source_folder, encoding=encoding, config=overrides)
+    best = None
+    with suppress(MlsctlError):  # A BLEU that needs a missing extra is for `train` to refuse.
+        best = round_trip_bleu(dataset)
     if as_json:
-        print_json(dataset_json(dataset))
+        print_json(dataset_json(dataset) | {"round_trip_bleu": best})
     else:
-        print_dataset(dataset)
+        print_dataset(dataset, best)
 
 
 def _main_test(test: str) -> list[str]:

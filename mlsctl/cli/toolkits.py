@@ -52,7 +52,7 @@ def import_(
     codes: Annotated[
         list[Path] | None,
         _of_data_bin(
-            metavar="FILE", help="subword-nmt or fastBPE codes. Twice for source and target."
+            metavar="FILE", help="BPE codes or a SentencePiece model. Twice for source and target."
         ),
     ] = None,
     src: Annotated[str | None, _of_data_bin(metavar="LANG", help="The source language.")] = None,
@@ -155,7 +155,7 @@ def export(
     """Write runs as one file for `mlsctl import`, or a run's model for another toolkit.
 
     A bundle has the runs' datasets, test sets, evaluations and final weights. A toolkit gets the
-    model with its BPE codes and dictionaries.
+    model with its subword models and dictionaries.
     """
     from mlsctl.runs.store import find_all_runs
 

@@ -14,10 +14,12 @@ from numpy.typing import NDArray
 from mlsctl import progress
 from mlsctl.data.cache import Stage, run_stage
 from mlsctl.data.dictionary import (
+    BYTE_PIECES,
     EOS,
     SPECIALS,
     UNK,
     Dictionary,
+    TokenClass,
     classify,
     describe_classes,
     save_classes,
@@ -33,6 +35,7 @@ from mlsctl.workspace import Workspace
 
 _NUMBER = np.dtype("<u4")
 _BLOCK_SENTENCES = 50_000
+_MOST_REMEMBERED_BYTES = 20_000_000
 
 
 def given_models(recipe: Recipe, languages: Sequence[str]) -> list[bytes]:
@@ -55,7 +58,7 @@ def learn_subwords(
     given = given_models(recipe, languages)
 
     def build(folder: Path) -> dict[str, Any]:
-        contents = given or (_learn(layout, recipe) if recipe.merges else [])
+        contents = given or ([] if recipe.keeps_words else _learn(layout, recipe))
         for lang, content in zip(languages, contents, strict=False):
             (folder / kind.file_name(lang)).write_bytes(content)
         sizes = list(map(kind.size, contents)) or [0, 0]
@@ -118,6 +121,8 @@ class _Segmented:
     files: dict[str, Path]
     lengths: dict[str, Integers]
     """Of each sentence, with its EOS."""
+    vocabulary: list[str]
+    """As `SubwordModel.vocabulary`."""
 
     def blocks(self, split: str, keep: NDArray[np.bool_]) -> Iterator[Integers]:
         """The numbers of the sentences to `keep`."""
@@ -153,7 +158,7 @@ def _segment_side(job: tuple[dict[str, Path], SubwordModel, Path]) -> _Segmented
     words = _WordNumbers(model)
     files = {split: folder / text.name for split, text in texts.items()}
     lengths = {split: _segment_file(texts[split], files[split], words) for split in texts}
-    return _Segmented(list(words.numbers), files, lengths)
+    return _Segmented(list(words.numbers), files, lengths, model.vocabulary)
 
 
 class _WordNumbers(dict[bytes, bytes]):
@@ -162,9 +167,17 @@ class _WordNumbers(dict[bytes, bytes]):
     def __init__(self, model: SubwordModel) -> None:
         self._model = model
         self.numbers = {special: number for number, special in enumerate(SPECIALS)}
-        super().__init__({b"": b"", b"\n": self._packed([SPECIALS[EOS]])})
+        self._forget()
+
+    def _forget(self) -> None:
+        self.clear()
+        self.update({b"": b"", b"\n": self._packed([SPECIALS[EOS]])})
+        self._room = _MOST_REMEMBERED_BYTES
 
     def __missing__(self, word: bytes) -> bytes:
+        if self._room < 0:  # In a script without spaces, nearly every word is new.
+            self._forget()
+        self._room -= len(word)
         self[word] = packed = self._packed(self._model.split_word(word.decode()))
         return packed
 
@@ -213,11 +226,15 @@ class _Binarizer:
 
     def run(self) -> dict[str, Any]:
         counts = {side: self._training_counts(side) for side in SIDES}
-        least = self._settings.min_count
-        joint = Dictionary.from_counts(counts["source"] + counts["target"], least)
-        separate = {side: Dictionary.from_counts(counts[side], least) for side in SIDES}
+        least, both = self._settings.min_count, counts["source"] + counts["target"]
+        always = {side: self._always_listed(side) for side in SIDES}
+        joint = Dictionary.from_counts(both, least, always["source"] | always["target"])
+        separate = {
+            side: Dictionary.from_counts(counts[side], least, always[side]) for side in SIDES
+        }
         self._check_not_empty(separate)
-        classes = classify(joint, separate["source"], separate["target"])
+        unseen = (always["source"] | always["target"]) - both.keys()
+        classes = self._classes(joint, counts, always, unseen)
         save_classes(self._layout.classes, classes)
         dictionaries = {"shared": dict.fromkeys(SIDES, joint), "separate": separate}
         with progress.task("Binarising"):
@@ -232,8 +249,29 @@ class _Binarizer:
             "tokens": {side: counts[side].total() for side in SIDES},
             "dictionaries": {"joint": len(joint), **{side: len(separate[side]) for side in SIDES}},
             "unknown_rate": unknown,
-            "vocabulary": describe_classes(joint, classes, occurrences),
+            "vocabulary": describe_classes(joint, classes, occurrences, unseen),
         }
+
+    def _always_listed(self, side: Side) -> set[str]:
+        """A count threshold asks for rare pieces to be unknown, but it spares the bytes."""
+        pieces = set(self._sides[side].vocabulary)
+        return pieces if self._settings.min_count == 1 else pieces.intersection(BYTE_PIECES)
+
+    def _classes(
+        self,
+        joint: Dictionary,
+        counts: dict[Side, Counter[str]],
+        always: dict[Side, set[str]],
+        unseen: set[str],
+    ) -> list[TokenClass]:
+        """By the training text. An unseen piece is masked only if no target text can have it."""
+        least = self._settings.min_count
+        source, target = (
+            {each for each, n in counts[side].items() if n >= least} for side in SIDES
+        )
+        # Bytes stand where <unk> would, so they are common tokens, as it is.
+        common = always["target"].intersection(BYTE_PIECES)
+        return classify(joint, source | common | (unseen - always["target"]), target | common)
 
     def _training_counts(self, side: Side) -> Counter[str]:
         segmented = self._sides[side]

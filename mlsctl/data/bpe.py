@@ -26,7 +26,6 @@ _FAST_BPE_MERGE = re.compile(r"([^ ]+ [^ ]+) [0-9]+")
 _MOST_REMEMBERED = 50_000
 _MOST_FOREIGN, _FEW_TAGS = 0.02, 10
 """With the right codes, only tags and placeholders are made by no merge."""
-_SENTENCEPIECE_SPACE = "\u2581"
 
 _END_OF_WORD = "</w>"
 _LEAST_COUNT = 2
@@ -112,14 +111,6 @@ class MosesBpe(SubwordModel):
                     f"The {side} dictionary has BPE subwords (ending in {MARKER}), and there are "
                     "no codes to split text into them.",
                     "Give --data-bin with --codes FILE, twice if each language has its own.",
-                )
-            elif (
-                sum(token.startswith(_SENTENCEPIECE_SPACE) for token in tokens) > len(tokens) / 100
-            ):
-                raise MlsctlError(
-                    f"The {side} dictionary has SentencePiece's subwords, and mlsctl cannot split "
-                    "text into them.",
-                    "Decode with fairseq, and give the text to `mlsctl score --hyp`.",
                 )
 
 

@@ -22,6 +22,7 @@ from mlsctl.data.recipe import (
     stored,
 )
 from mlsctl.data.splits import HeldOut, SplitWriter, corpus_stats, nothing_unseen
+from mlsctl.data.text import TextProcessor, TextSettings
 from mlsctl.errors import MlsctlError
 from mlsctl.workspace import Workspace
 
@@ -60,7 +61,8 @@ class Combination:
         recipe = self._recipe
         choice = [self._lowercase, recipe.balance, recipe.seed, stored(recipe.limit)]
         members = [member.sha256 for member in self._members]
-        return [self.src, members, choice, *added_settings(recipe, PairSelection)]
+        kind = [] if recipe.subwords == "bpe" else [recipe.subwords]
+        return [self.src, members, choice, *added_settings(recipe, PairSelection), *kind]
 
     def join(self, workspace: Workspace) -> Stage:
         return run_stage(workspace, "text", self.key, self._build)
@@ -101,9 +103,22 @@ class Combination:
             pairs = compress(pairs, self._unseen[member])
         if split == "train" and self._recipe.balance:
             pairs = compress(pairs, self._balanced(member))
-        if form == "tokenized" and self._lowercase:
-            pairs = ((source.lower(), target.lower()) for source, target in pairs)
+        first, second = (self._processor(member, lang) for lang in (member.src, member.tgt))
+        if form == "tokenized" and member.subword_class is not self._recipe.subword_class:
+            pairs = ((first.tokenize(source), second.tokenize(target)) for source, target in pairs)
+        elif form == "tokenized" and self._lowercase:
+            pairs = ((first.lower(source), second.lower(target)) for source, target in pairs)
+        elif form == "plain":
+            pairs = (
+                (first.corpus_plain(source), second.corpus_plain(target))
+                for source, target in pairs
+            )
         return pairs
+
+    def _processor(self, member: Dataset, lang: str) -> TextProcessor:
+        """Moses', for the text of a SentencePiece dataset that joins others, and for its case."""
+        values = member.text[lang] | {"lowercase": self._lowercase, "tokenized": False}
+        return TextProcessor(lang, TextSettings.parse(values))
 
     @cached_property
     def _unseen(self) -> dict[Dataset, bytes]:
@@ -163,10 +178,15 @@ def _check_members(recipe: Recipe, members: Sequence[Dataset]) -> None:
                 f"'{member.name}' translates into {member.tgt}, not {tgt}.",
                 "Only datasets with the same target language can be combined.",
             )
-        if len(member.src_languages) > 1 or not member.settings:
+        if len(member.src_languages) > 1 or not member.summary:
             raise MlsctlError(
                 f"'{member.name}' is multilingual or imported, and cannot be combined.",
                 "Name datasets that `mlsctl prepare` made from one language pair.",
+            )
+        if recipe.subwords != "bpe" and member.subword_class is not recipe.subword_class:
+            raise MlsctlError(
+                f"'{member.name}' is tokenised, so SentencePiece cannot give its text back.",
+                "Prepare it with --set subwords=sentencepiece, or leave that out here.",
             )
         if member.text[tgt]["escape"] != members[0].text[tgt]["escape"]:
             raise MlsctlError(

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from mlsctl.data.bpe import MosesBpe
 from mlsctl.data.cache import run_stage
 from mlsctl.data.corpora import Corpus, find_inputs
 from mlsctl.data.dataset import Dataset, Description, publish, stored_lines
@@ -19,6 +20,7 @@ from mlsctl.data.dictionary import UNK, Dictionary, classify, describe_classes, 
 from mlsctl.data.indexed import IndexedFile, write_indexed
 from mlsctl.data.layout import SIDES, SPLITS, DatasetPaths, Side, Vocab
 from mlsctl.data.recipe import Recipe, stored
+from mlsctl.data.sentencepiece import SentencePiece, has_pieces
 from mlsctl.data.splits import SplitWriter
 from mlsctl.data.subwords import SubwordModel, content_keys, subword_class
 from mlsctl.data.text import TextSettings, check_tokenization
@@ -92,7 +94,14 @@ class DataBin:
 
     @property
     def subword_class(self) -> type[SubwordModel]:
-        return subword_class({})
+        return subword_class(self._settings)
+
+    @cached_property
+    def _settings(self) -> dict[str, str]:
+        """Its dictionaries tell the kind of subwords."""
+        if not any(map(has_pieces, self.dictionaries())):
+            return {}
+        return {"subwords": "sentencepiece" if self.subword_files() else "pieces"}
 
     def adopt(
         self, workspace: Workspace, check: Callable[[DatasetPaths], None] | None = None
@@ -125,6 +134,7 @@ class DataBin:
             text={src: stored(copier.text("source")), tgt: stored(copier.text("target"))},
             files=stage.files,
             preset="base",
+            settings=self._settings,
             stages=[stage.name],
             **stage.facts,
         )
@@ -145,8 +155,15 @@ class DataBin:
         if self.codes:
             return self.codes[0], self.codes[-1]
         # As our export names them, and as fairseq's published models do.
-        exported = tuple(map(self.subword_class.file_name, (self.src, self.tgt)))
-        for names in (exported, ("bpecodes",) * 2, ("code",) * 2):
+        kind: type[SubwordModel] = MosesBpe
+        joint = ["bpecodes", "code"]
+        if any(map(has_pieces, self.dictionaries())):
+            kind, joint = (
+                SentencePiece,
+                ["sentencepiece.bpe.model", "sentence.bpe.model", "spm.model"],
+            )
+        exported = tuple(map(kind.file_name, (self.src, self.tgt)))
+        for names in (exported, *((name, name) for name in joint)):
             source, target = (self.folder / name for name in names)
             if source.is_file() and target.is_file():
                 return source, target
@@ -205,7 +222,8 @@ class _Copier:
         files = [[path.name, file_sha256(path)] for path in paths]
         source, target = (stored(self.text(side)) for side in SIDES)
         text = source if source == target else [source, target]
-        return [files, content_keys(self.models), text, references]
+        kind = [] if self.kind is MosesBpe else [self.kind.name]
+        return [files, content_keys(self.models), text, references, *kind]
 
     def build(self, folder: Path) -> dict[str, Any]:
         layout, dictionaries = replace(self.origin, folder=folder), self.dictionaries
@@ -241,7 +259,8 @@ class _Copier:
             for split, corpus in self.references.items():
                 name = corpus.names[SIDES.index(side)]
                 lines = islice(stored_lines(layout.text(split, side)), _SAMPLED_SENTENCES)
-                self._check_whole_words(model, " ".join(lines).split(), name, side)
+                if self.kind is MosesBpe:  # A piece that is spelt as a word need not start one.
+                    self._check_whole_words(model, " ".join(lines).split(), name, side)
                 if (share := _unknown_share(ids[split])) > most:
                     raise MlsctlError(
                         f"{share:.0%} of the tokens of {name} are not in {self._dictionary(side)}.",
@@ -342,7 +361,8 @@ class _Copier:
             processor = self._model(layout, side).processor
             for warning in check_tokenization(lines, name, processor.lang, processor.settings):
                 log.warning("%s", warning)
-            if processor.settings.tokenized and any(map(self.kind.is_split, lines)):
+            may_be_split = processor.settings.tokenized or self.kind is SentencePiece
+            if may_be_split and any(map(self.kind.is_split, lines)):
                 lines = tuple(self.kind.join(line.split()) for line in lines)
             tokenized.append(map(processor.corpus_tokens, lines))
             plain.append(map(processor.corpus_plain, lines))

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_RECORD, _CURRENT = "dataset.json", "current.json"
+_RECORD, _CURRENT, _OVERLAP = "dataset.json", "current.json", "overlap.json"
 _VERSION_DIGITS = 8
 
 
@@ -124,6 +124,23 @@ class Dataset(Description):
     def layout(self) -> DatasetPaths:
         return DatasetPaths(self.folder, self.src, self.tgt)
 
+    @property
+    def overlap_counts(self) -> dict[str, dict[str, int]]:
+        """For each split, how many of its `pairs` and of its `sources` training has too."""
+        return self.recounted_overlap() or self.summary.get("overlap", {})
+
+    def recounted_overlap(self) -> dict[str, dict[str, int]] | None:
+        """The counts that lie beside the record, outside the version, if they are intact."""
+        with suppress(DamagedFileError, KeyError, TypeError):
+            stored = read_json(self.folder / _OVERLAP)
+            if stored["sha256"] == fingerprint([self.sha256, stored["overlap"]]):
+                return stored["overlap"]
+        return None
+
+    def record_overlap(self, counts: dict[str, dict[str, int]]) -> None:
+        record = {"overlap": counts, "sha256": fingerprint([self.sha256, counts])}
+        write_json(self.folder / _OVERLAP, record)
+
     def train_settings(self, preset: str) -> dict[str, Any]:
         return dict(self.training.get(preset, {}))
 
@@ -198,7 +215,7 @@ class Dataset(Description):
         self, side: Side, lang: str | None = None, *, split: str = "train"
     ) -> "TextProcessor":
         """`lang` picks one of several source languages; by default, the first."""
-        from mlsctl.data.text import TextProcessor, TextSettings
+        from mlsctl.data.text import TextSettings
 
         languages = self.src_languages if side == "source" else (self.tgt,)
         lang = lang or languages[0]
@@ -206,7 +223,9 @@ class Dataset(Description):
             cause = f"'{lang}' is not a {side} language of the dataset '{self.name}'."
             raise MlsctlError(cause, suggest(lang, languages))
         of_tests = {} if split in ("train", "valid") else self.settings.get("test_text", {})
-        return TextProcessor(lang, TextSettings.parse(self.text[lang] | of_tests))
+        return self.subword_class(
+            None, lang, TextSettings.parse(self.text[lang] | of_tests)
+        ).processor
 
     def sentences(self, split: str, side: Side, form: Form) -> Iterator[str]:
         self._check_split(split)

@@ -12,6 +12,8 @@ from mlsctl.files import write_text
 
 BOS, PAD, EOS, UNK = 0, 1, 2, 3
 SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")
+BYTE_PIECES = tuple(f"<0x{byte:02X}>" for byte in range(256))
+"""With these, SentencePiece spells a character that it has no piece for."""
 
 _SIZE_MULTIPLE = 8
 _FILLER = re.compile(r"madeupword[0-9]{4}")
@@ -39,9 +41,12 @@ class Dictionary:
         self._ids = {symbol: index for index, symbol in enumerate(self.symbols)}
 
     @classmethod
-    def from_counts(cls, counts: Mapping[str, int], min_count: int = 1) -> Self:
+    def from_counts(
+        cls, counts: Mapping[str, int], min_count: int = 1, always: Iterable[str] = ()
+    ) -> Self:
         """The most frequent symbol first, ties by code point, and fillers last."""
-        entries = [entry for entry in counts.items() if entry[1] >= min_count]
+        kept = {symbol for symbol, count in counts.items() if count >= min_count}.union(always)
+        entries = [(symbol, counts.get(symbol, 0)) for symbol in kept]
         entries.sort(key=lambda entry: (-entry[1], entry[0]))
         fillers = -(len(SPECIALS) + len(entries)) % _SIZE_MULTIPLE
         return cls([*entries, *((f"madeupword{index:04d}", 0) for index in range(fillers))])
@@ -130,16 +135,17 @@ def classify(joint: Dictionary, source: Container[str], target: Container[str]) 
 
 
 def describe_classes(
-    joint: Dictionary, classes: Sequence[TokenClass], occurrences: Mapping[Side, Sequence[int]]
+    joint: Dictionary,
+    classes: Sequence[TokenClass],
+    occurrences: Mapping[Side, Sequence[int]],
+    uncounted: Container[str] = (),
 ) -> dict[str, Any]:
     """Table 2, which counts neither special tokens nor fillers. Shares are percentages.
 
     `occurrences` has, for each side, how often each entry of `joint` occurs in its training text.
     """
-    members = {
-        kind.label: [at for at in range(len(SPECIALS), len(joint)) if classes[at] is kind]
-        for kind in TEXT_CLASSES
-    }
+    counted = [at for at in range(len(SPECIALS), len(joint)) if joint.symbols[at] not in uncounted]
+    members = {kind.label: [at for at in counted if classes[at] is kind] for kind in TEXT_CLASSES}
     sizes = {label: len(ids) for label, ids in members.items()}
     return {
         **sizes,

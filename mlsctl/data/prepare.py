@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from mlsctl import progress
 from mlsctl.data.binarize import binarize, given_models, learn_subwords
 from mlsctl.data.cache import Stage, cached_stage, run_stage
 from mlsctl.data.combine import Combination, check_settings
@@ -27,7 +28,7 @@ from mlsctl.data.layout import DatasetPaths, Pair
 from mlsctl.data.recipe import Recipe, SubwordSettings, load_recipe, recipe_names, stored
 from mlsctl.data.splits import count_overlap, normalized, stored_pairs
 from mlsctl.data.testsets import store_optional_tests
-from mlsctl.data.text import check_unknown_rates
+from mlsctl.data.text import TextProcessor, check_unknown_rates
 from mlsctl.data.tokenize import tokenize_corpus
 from mlsctl.data.versions import (
     VersionMatcher,
@@ -62,7 +63,7 @@ def prepare(
     stands in for the whole corpus: nothing is downloaded, and missing splits are drawn.
     A dataset that exists keeps the defaults that it was made with, until its recipe changes.
     """
-    load = partial(_load, name_or_path, overrides or {}, source_folder)
+    load = partial(_load, workspace, name_or_path, overrides or {}, source_folder)
     recipe = load(None)
     load_preset(recipe.preset)  # Or else only `train` would refuse it.
     versions, unreadable = _versions(workspace, recipe.name)
@@ -75,8 +76,8 @@ def prepare(
         for base in {fingerprint(b): b for b in [{}, *(v.base or {} for v in older)]}.values():
             description, files = _build(workspace, load(base), source_folder)
             if version_of(description) in unreadable:
-                return publish(workspace, description, files, current)
-    return publish(workspace, *_build(workspace, recipe, source_folder), current)
+                return _publish(workspace, description, files, current)
+    return _publish(workspace, *_build(workspace, recipe, source_folder), current)
 
 
 def prepared_from(
@@ -86,7 +87,7 @@ def prepared_from(
 
     Local files are hashed as they are now. A download is taken to be the copy that was used.
     """
-    load = partial(_load, name_or_path, overrides or {}, None)
+    load = partial(_load, workspace, name_or_path, overrides or {}, None)
     recipe = load(None)
     versions, _ = _versions(workspace, recipe.name)
     older_first = sorted(versions, key=lambda each: (each.base or {}) == recipe.base)
@@ -120,7 +121,7 @@ def prepare_variation(
         made = replace(made, **{key: getattr(dataset, key) for key in kept})
         if original := _original(recipe):
             made = replace(made, changed_settings=changed_settings(recipe, original, made.summary))
-        return publish(workspace, made, files, current=False)
+        return _publish(workspace, made, files, current=False)
     name, overrides = _shipped_recipe_of(workspace, dataset), merge(_as_prepared(dataset), changes)
     return prepare(workspace, name, source_folder=source_folder, overrides=overrides, current=False)
 
@@ -138,7 +139,7 @@ def _changed_recipe(dataset: Dataset, changes: Overrides) -> Recipe:
 
 def _changes_only_subwords(changes: Overrides) -> bool:
     """Then the tokenised text, which the workspace keeps, is all that it takes."""
-    return changes.keys() <= SubwordSettings.model_fields.keys()
+    return changes.keys() <= SubwordSettings.model_fields.keys() - {"subwords"}
 
 
 def _shipped_recipe_of(workspace: Workspace, dataset: Dataset) -> str:
@@ -153,11 +154,22 @@ def _shipped_recipe_of(workspace: Workspace, dataset: Dataset) -> str:
 
 
 def _load(
-    name_or_path: str, overrides: Overrides, folder: Path | None, base: Overrides | None
+    workspace: Workspace,
+    name_or_path: str,
+    overrides: Overrides,
+    folder: Path | None,
+    base: Overrides | None,
 ) -> Recipe:
     recipe = load_recipe(name_or_path, overrides, base)
     if "train" in overrides and folder is None:
         return _without_downloads(recipe, keep=overrides.keys())
+    if recipe.combine and "subwords" not in recipe.model_fields_set:
+        with suppress(MlsctlError):  # A dataset that is missing is a shipped one, or is refused.
+            kinds = {
+                open_dataset(workspace, ref).settings.get("subwords") for ref in recipe.combine
+            }
+            if kinds == {"sentencepiece"}:
+                return recipe.model_copy(update={"subwords": "sentencepiece"})
     return recipe
 
 
@@ -246,6 +258,14 @@ def _check_early(recipe: Recipe) -> None:
     if others := sorted(recipe.languages.keys() - languages):
         cause = f"The setting 'languages' names '{others[0]}', which the corpus does not have."
         raise MlsctlError(cause, suggest(others[0], languages))
+    if recipe.subwords != "bpe":
+        if recipe.moses_settings:
+            raise MlsctlError(
+                f"The setting '{recipe.moses_settings[0]}' is for Moses' tokeniser, which "
+                "SentencePiece does without.",
+                "Leave it out, or add --set subwords=bpe.",
+            )
+        TextProcessor(languages[1]).tokenize("")  # Scoring will need it, and it may need an extra.
     given_models(recipe, languages)
     choose_bleu_tokenizer(languages[1], recipe.text_settings(languages[1]).bleu_tokenizer)
 
@@ -293,7 +313,7 @@ def _finish(
     ids = binarize(workspace, text, layout, models, recipe)
     contents = [(text, text.hashes("text/")), (models, models.files), (ids, ids.files)]
     overlap = text.facts["overlap"]
-    if recipe.base or recipe.drop_overlap:  # For other datasets, the first count is in the version.
+    if recipe.base or recipe.drop_overlap:  # For other datasets, see `_publish`.
         counted = _count_overlap(workspace, text, ids, layout)
         overlap = counted.facts
         contents.append((counted, {}))
@@ -341,6 +361,22 @@ def _count_overlap(workspace: Workspace, text: Stage, ids: Stage, layout: Datase
         return count_overlap(pairs("train"), held_out, normalized)
 
     return run_stage(workspace, "overlap", text.hashes("text/") | ids.hashes("text/"), count)
+
+
+def _publish(
+    workspace: Workspace, description: Description, files: Files, current: bool
+) -> Dataset:
+    """A published corpus's version holds a count of identical tokens. The full one lies beside."""
+    dataset = publish(workspace, description, files, current)
+    if (
+        not any(stage.startswith("overlap-") for stage in dataset.stages)
+        and not dataset.recounted_overlap()
+    ):
+        held_out = {split: list(stored_pairs(dataset.layout, split)) for split in dataset.splits}
+        with progress.task("Looking for held-out pairs in training"):
+            counts = count_overlap(stored_pairs(dataset.layout, "train"), held_out, normalized)
+        dataset.record_overlap(counts)
+    return dataset
 
 
 def _warn(warnings: list[str]) -> None:

@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -105,19 +105,23 @@ class PairSelection(Settings):
 class SubwordSettings(Settings):
     """How words are split, and which of the pieces enter the dictionaries."""
 
+    subwords: Literal["bpe", "sentencepiece"] = "bpe"
+    """`bpe` is Moses' tokeniser and subword-nmt. `sentencepiece` gives text back as it was
+    written, and is the default for your own raw text."""
     merges: Annotated[NonNegativeInt, Field(le=500_000)] = 8000
-    """BPE merges to learn for each language. With 0, words stay whole."""
+    """For each language, BPE merges, or the most pieces beyond characters and bytes. With 0, words
+    stay whole, or under `subwords=sentencepiece` become characters."""
     joint_bpe: bool = False
-    """Learn one set of merges on both languages together."""
+    """Learn one subword model on both languages together."""
     codes: Path | dict[str, Path] | None = None
-    """Use these subword-nmt codes and learn none: one file, a pattern with {lang}, or a file for
-    each language."""
+    """Use these subword-nmt codes, or this SentencePiece `.model`, and learn none: one file, a
+    pattern with {lang}, or a file for each language."""
     min_count: PositiveInt = 1
     """Subwords that occur less often in training are unknown."""
     max_subwords: PositiveInt | None = None
-    """Like `max_words`, counted after BPE."""
+    """Like `max_words`, counted in subwords."""
     max_subword_ratio: Ratio | None = None
-    """Like `max_ratio`, counted after BPE."""
+    """Like `max_ratio`, counted in subwords."""
 
 
 class Processing(SubwordSettings, PairSelection, TextSettings):
@@ -131,6 +135,22 @@ class Processing(SubwordSettings, PairSelection, TextSettings):
     @property
     def subword_class(self) -> type[SubwordModel]:
         return subword_class(stored(self, SubwordSettings))
+
+    @property
+    def keeps_words(self) -> bool:
+        return self.subwords == "bpe" and not self.merges
+
+    @property
+    def moses_settings(self) -> list[str]:
+        """Those given that mean nothing without Moses' tokeniser."""
+        layers = [self, self.test_text, *self.languages.values()]
+        keys = ("aggressive_hyphens", "split_final_stop", "escape")
+        default = TextSettings()
+        return [
+            key
+            for key in keys
+            if any(getattr(each, key) != getattr(default, key) for each in layers)
+        ]
 
     def text_settings(self, lang: str, split: str = "train") -> TextSettings:
         layers = [self.languages.get(lang), None if split in ("train", "valid") else self.test_text]
@@ -349,10 +369,27 @@ def load_recipe(
     if not is_as_shipped and _has_own_text(recipe):
         if base is None:
             base = load_yaml(shipped("data") / "common" / "base.yaml")
-            base = {key: base[key] for key in _SAFEGUARDS} if based_on else base
+            base = (
+                {key: base[key] for key in _SAFEGUARDS} if based_on or not _is_raw(recipe) else base
+            )
         recipe = Recipe.parse_layers([base, *given], origin)
         recipe._base = base
     return recipe
+
+
+def _is_raw(recipe: Recipe) -> bool:
+    """Whether it reads text that neither is tokenised nor has settings made for subword-nmt."""
+    if recipe.combine:
+        return False
+    if recipe.subwords == "sentencepiece":
+        return True
+    codes = recipe.codes.values() if isinstance(recipe.codes, dict) else [recipe.codes]
+    return not (
+        any(each.tokenized for each in [recipe, recipe.test_text, *recipe.languages.values()])
+        or any(path and path.suffix != ".model" for path in codes)
+        or recipe.moses_settings
+        or recipe.keeps_words
+    )
 
 
 def _has_own_text(recipe: Recipe) -> bool:

@@ -34,6 +34,11 @@ class SubwordModel(ABC):
     def detokenize(self, tokenized: str) -> str:
         return self.processor.detokenize(tokenized)
 
+    @property
+    def vocabulary(self) -> list[str]:
+        """What a dictionary needs to spell any text, whether or not training has it."""
+        return []
+
     @cached_property
     def processor(self) -> TextProcessor:
         """What is done to text before it is split, and undone after it is joined."""
@@ -87,10 +92,16 @@ class SubwordModel(ABC):
 def subword_class(settings: Mapping[str, Any]) -> type[SubwordModel]:
     """The kind of model that a dataset's recorded settings ask for."""
     from mlsctl.data.bpe import MosesBpe
+    from mlsctl.data.sentencepiece import GivenPieces, SentencePiece
 
-    return {"bpe": MosesBpe}[settings.get("subwords", "bpe")]
+    kinds: dict[str, type[SubwordModel]] = {
+        "bpe": MosesBpe,
+        "sentencepiece": SentencePiece,
+        "pieces": GivenPieces,
+    }
+    return kinds[settings.get("subwords", "bpe")]
 
 
 def content_keys(contents: Sequence[bytes]) -> list[str]:
     """Models' files as JSON values, for the name of a stage that depends on them."""
-    return [content.decode(errors="surrogateescape") for content in contents]
+    return [content.decode(errors="backslashreplace") for content in contents]

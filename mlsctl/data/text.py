@@ -16,6 +16,10 @@ from mlsctl.settings import Settings
 Step = Callable[[str], str]
 
 CEDILLA_LETTERS, COMMA_LETTERS = "ŞşŢţ", "ȘșȚț"
+SOFT_HYPHEN = "\xad"
+
+_DOTLESS_LANGUAGES = ("tr", "az")
+_DOTLESS_LOWER = str.maketrans("Iİ", "ıi")
 
 _MOSES_ESCAPE = re.compile(r"(?:^| )&(?:apos|quot|amp|lt|gt|#91|#93|#124);")
 _FINAL_STOP = re.compile(r"(?<=[^ .])\.$")
@@ -34,6 +38,10 @@ class TextSettings(Settings):
     """Lower-case the text; scores then ignore case."""
     lowercase_first: bool = False
     """Lower-case before tokenising, not after. It changes which full stops are split off."""
+    lowercase_by_language: bool = False
+    """In Turkish and Azeri, lower-case I as ı and İ as i. It is on for your own raw text."""
+    drop_soft_hyphens: bool = False
+    """Remove U+00AD, which only marks where a word may break. It is on for your own raw text."""
     normalize_punctuation: bool = False
     """Apply Moses' punctuation normaliser."""
     remove_non_printing: bool = False
@@ -75,11 +83,24 @@ class TextProcessor:
         if not self.settings.tokenized:
             return self.tokenize(line)
         line = _fold_cedillas(line) if self._folds_cedillas else line
-        return " ".join((line.lower() if self.settings.lowercase else line).split())
+        return " ".join((self.lower(line) if self.settings.lowercase else line).split())
+
+    def lower(self, text: str) -> str:
+        return (text.translate(_DOTLESS_LOWER) if self._has_dotless_i else text).lower()
+
+    def words(self, tokenized: str) -> str:
+        """The Moses tokens that the tokenised metrics and the diversity measures count."""
+        return tokenized
+
+    def reference_words(self, plain: Sequence[str], tokenized: Sequence[str]) -> Sequence[str]:
+        """As `words`, given both forms of a stored text."""
+        return tokenized
 
     def corpus_plain(self, line: str) -> str:
         """A line of the corpus as its writer left it, or as near as can be told."""
-        return self.detokenize(line) if self.settings.tokenized else line
+        line = self.detokenize(line) if self.settings.tokenized else line
+        # Scores ignore case by Unicode's default rules, under which Işık is not ışık.
+        return self.lower(line) if self.settings.lowercase and self._has_dotless_i else line
 
     @property
     def tokenizer_signature(self) -> str:
@@ -109,32 +130,88 @@ class TextProcessor:
         return self.settings.fold_cedillas and self._language == "ro"
 
     @cached_property
+    def _has_dotless_i(self) -> bool:
+        return (
+            self.settings.lowercase_by_language and base_language(self.lang) in _DOTLESS_LANGUAGES
+        )
+
+    @cached_property
     def _steps(self) -> list[Step]:
-        from mlsctl.data.moses import Normalizer, Tokenizer
+        settings = self.settings
+        steps: list[Step | None] = [
+            drop_soft_hyphens if settings.drop_soft_hyphens else None,
+            _composed,
+            self.lower if settings.lowercase and settings.lowercase_first else None,
+            _straighten_apostrophes if settings.straighten_apostrophes else None,
+            _normalizer(self._language) if settings.normalize_punctuation else None,
+            _remove_non_printing if settings.remove_non_printing else None,
+            _fold_cedillas if self._folds_cedillas else None,
+            *self._splitting_steps(),
+            self.lower if settings.lowercase and not settings.lowercase_first else None,
+        ]
+        return [step for step in steps if step is not None]
+
+    def _splitting_steps(self) -> list[Step | None]:
+        from mlsctl.data.moses import Tokenizer
 
         settings, language = self.settings, self._language
         tokenizer = Tokenizer(
             language, aggressive_hyphens=settings.aggressive_hyphens, escape=settings.escape
         )
-        steps: list[Step | None] = [
-            _composed,
-            str.lower if settings.lowercase and settings.lowercase_first else None,
-            _straighten_apostrophes if settings.straighten_apostrophes else None,
-            Normalizer(language) if settings.normalize_punctuation else None,
-            _remove_non_printing if settings.remove_non_printing else None,
-            _fold_cedillas if self._folds_cedillas else None,
+        return [
             languages.word_splitter() if language == "zh" else None,
             tokenizer,
             _split_final_stop if settings.split_final_stop else None,
-            str.lower if settings.lowercase and not settings.lowercase_first else None,
         ]
-        return [step for step in steps if step is not None]
 
     @cached_property
     def _detokenizer(self) -> Any:
         from sacremoses import MosesDetokenizer
 
         return MosesDetokenizer(self._language)
+
+
+class PlainProcessor(TextProcessor):
+    """Leaves words as they are written. Moses serves only to count words, as `score` does."""
+
+    def detokenize(self, tokenized: str) -> str:
+        return tokenized
+
+    def corpus_tokens(self, line: str) -> str:
+        return self.tokenize(self.corpus_plain(line))
+
+    def corpus_plain(self, line: str) -> str:
+        return super().corpus_plain(
+            self._moses.detokenize(line) if self.settings.tokenized else line
+        )
+
+    def words(self, tokenized: str) -> str:
+        return self._moses.tokenize(self.detokenize(tokenized))
+
+    def reference_words(self, plain: Sequence[str], tokenized: Sequence[str]) -> Sequence[str]:
+        return list(map(self._moses.tokenize, plain))
+
+    @property
+    def tokenizer_signature(self) -> str:
+        """All that decides what `words` returns."""
+        return self._moses.tokenizer_signature
+
+    @cached_property
+    def _moses(self) -> TextProcessor:
+        return TextProcessor(self.lang)
+
+    def _splitting_steps(self) -> list[Step | None]:
+        return [lambda text: " ".join(text.split())]
+
+
+def drop_soft_hyphens(text: str) -> str:
+    return text.replace(SOFT_HYPHEN, "")
+
+
+def _normalizer(language: str) -> Step:
+    from mlsctl.data.moses import Normalizer
+
+    return Normalizer(language)
 
 
 def looks_tokenized(lines: Sequence[str]) -> bool:

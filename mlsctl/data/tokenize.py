@@ -2,6 +2,7 @@
 
 import hashlib
 import heapq
+import re
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -15,7 +16,7 @@ from mlsctl import progress
 from mlsctl.data.cache import Stage, run_stage
 from mlsctl.data.corpora import Corpus
 from mlsctl.data.layout import FORMS, SIDES, DatasetPaths, Pair
-from mlsctl.data.recipe import PairSelection, Recipe, stored
+from mlsctl.data.recipe import PairSelection, Processing, Recipe, stored
 from mlsctl.data.splits import (
     HeldOut,
     SplitWriter,
@@ -38,6 +39,14 @@ _CHUNK_PAIRS = 2500
 _CHUNK_CHARACTERS = 2_000_000
 _PAIRS_CHECKED = 1000
 _LONGEST_WORD = 1000  # characters, as in Moses' clean-corpus-n.perl
+# Scripts without spaces, and about how many characters stand for an English word in them.
+_UNSPACED = [
+    (re.compile("[\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]+"), 1.7),  # Han
+    (re.compile("[\u3040-\u30ff]+"), 3.5),  # kana
+    (re.compile("[\u0e00-\u109f\u1780-\u17ff]+"), 5.5),  # Thai, Lao, Tibetan, Burmese, Khmer
+]
+_WORD = re.compile(r"\w\S*")
+_MAY_BE_UNSPACED = re.compile("[\u0e00-\u17ff\u3040-\U0003ffff]")
 
 
 class Drawn(NamedTuple):
@@ -103,24 +112,44 @@ def text_key(recipe: Recipe, identities: Mapping[str, object]) -> dict[str, Any]
         ],
         "selection": stored(recipe, PairSelection),
         "sacremoses": version("sacremoses"),
-    }
+    } | ({} if recipe.subwords == "bpe" else {"subwords": recipe.subwords})
 
 
-def drop_reason(pair: Pair, selection: PairSelection) -> str | None:
+def drop_reason(pair: Pair, selection: Processing) -> str | None:
     """Why a tokenised pair is not trained on, if it is not."""
     source, target = pair
     if not source or not target:
         return "empty"
+    is_raw = selection.subwords != "bpe"
     if selection.max_words or selection.max_ratio:
-        shorter, longer = sorted((source.count(" ") + 1, target.count(" ") + 1))
+        shorter, longer = sorted(map(_raw_length if is_raw else _length, pair))
         if selection.max_words and longer > selection.max_words:
             return "too_long"
         if selection.max_ratio and longer / shorter > selection.max_ratio:
             return "ratio"
-    may_have_long_word = len(source) + len(target) > _LONGEST_WORD
-    if may_have_long_word and max(map(len, f"{source} {target}".split())) > _LONGEST_WORD:
-        return "long_word"
+    if len(source) + len(target) > _LONGEST_WORD:
+        words = (_spaced_part(f"{source} {target}") if is_raw else f"{source} {target}").split()
+        if max(map(len, words), default=0) > _LONGEST_WORD:
+            return "long_word"
     return None
+
+
+def _length(tokenized: str) -> int:
+    return tokenized.count(" ") + 1
+
+
+def _raw_length(text: str) -> float:
+    """In words. Those of a script without spaces are estimated from its characters."""
+    if not _MAY_BE_UNSPACED.search(text) or (spaced := _spaced_part(text)) == text:
+        return _length(text)
+    unspaced = sum(sum(map(len, script.findall(text))) / size for script, size in _UNSPACED)
+    return max(1, len(_WORD.findall(spaced)) + unspaced)
+
+
+def _spaced_part(text: str) -> str:
+    for script, _ in _UNSPACED:
+        text = script.sub(" ", text)
+    return text
 
 
 class _Tokenizing:

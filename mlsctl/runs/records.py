@@ -114,10 +114,7 @@ class DataRecord:
             changed_settings=list(dataset.changed_settings),
             pairs=dict(dataset.pairs),
             vocabulary=dict(dataset.vocabulary),
-            overlap={
-                split: shared["pairs"]
-                for split, shared in dataset.summary.get("overlap", {}).items()
-            },
+            overlap={split: shared["pairs"] for split, shared in dataset.overlap_counts.items()},
         )
 
     def differences(self, other: "DataRecord") -> list[str]:

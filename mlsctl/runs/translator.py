@@ -3,14 +3,15 @@
 import logging
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.dictionary import Dictionary
+from mlsctl.data.sentencepiece import GivenPieces
 from mlsctl.data.subwords import SubwordModel
-from mlsctl.data.text import looks_tokenized
+from mlsctl.data.text import drop_soft_hyphens, looks_tokenized
 from mlsctl.decoding.decode import Member, decode, force_decode
 from mlsctl.decoding.search import Hypothesis
 from mlsctl.decoding.settings import DecodingSettings
@@ -142,13 +143,20 @@ class Translator:
     ) -> Iterator[list[Translation]]:
         """As `translate`, but each chunk of lines is answered before the next is asked for."""
         model = self._source_subwords(lang, tokenized)
+        in_pieces = isinstance(model, GivenPieces)
         done = written = reached = 0
         for chunk in chunks:
             require_list(chunk, "each chunk")
-            if not done and not tokenized and looks_tokenized(chunk):
+            if not done and not tokenized and not in_pieces and looks_tokenized(chunk):
                 log.warning("The input looks tokenised already. If it is, add --tokenized.")
-            sources = [self._source.encode(model.split(model.tokenize(line))) for line in chunk]
+            lines = (model.tokenize(drop_soft_hyphens(line)) for line in chunk)
+            sources = [self._source.encode(model.split(line)) for line in lines]
             found = self.translate_ids(sources, decoding or self._decoding, first_line=done)
+            if in_pieces:  # As they came in. Scores are always of joined text.
+                found = [
+                    [replace(each, text=model.join(each.subwords)) for each in best]
+                    for best in found
+                ]
             yield from found
             done += len(chunk)
             written += sum(map(len, found))
@@ -233,7 +241,7 @@ class Translator:
         rounded = [round(log_prob, 6) for log_prob in log_probs]
         return Translation(
             self._target_subwords.detokenize(tokenized),
-            tokenized,
+            self._target_subwords.processor.words(tokenized),
             subwords,
             rounded,
             hypothesis.score,

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 from mlsctl.data.dataset import Dataset
-from mlsctl.data.text import TextProcessor
+from mlsctl.data.text import PlainProcessor, TextProcessor
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics import calibration
@@ -35,31 +36,29 @@ class Translated(Protocol):
 
 
 def reference_texts(dataset: Dataset, split: str) -> Texts:
-    return Texts(
-        list(dataset.sentences(split, "target", "plain")),
-        list(dataset.sentences(split, "target", "tokenized")),
-    )
+    return all_references(dataset, split)[0]
 
 
 def all_references(dataset: Dataset, split: str) -> list[Texts]:
     forms = dataset.references(split, "plain"), dataset.references(split, "tokenized")
-    return list(map(Texts, *forms))
+    words = dataset.processor("target", split=split).reference_words
+    return [Texts(plain, words(plain, tokens)) for plain, tokens in zip(*forms, strict=True)]
 
 
 def score_translations(
     dataset: Dataset, split: str, translations: Sequence[Translated]
 ) -> dict[str, Score]:
     """Every metric, by today's definitions."""
-    references = reference_texts(dataset, split)
+    references = all_references(dataset, split)
     processor = dataset.processor("target", split=split)
     came_tokenized = bool(processor.settings.tokenized)
-    if not came_tokenized and _reproduces(processor, references):
+    if not came_tokenized and _reproduces(processor, references[0]):
         tokenizer = processor.tokenizer_signature
     else:
-        tokenizer = given_tokens(references.tokenized, dataset.lowercase)
+        tokenizer = given_tokens(references[0].tokenized, dataset.lowercase)
     scores = score_corpus(
         _texts(translations),
-        all_references(dataset, split),
+        references,
         lang=dataset.tgt,
         lowercase=dataset.lowercase,
         tokenizer=tokenizer,
@@ -68,7 +67,7 @@ def score_translations(
         detokenizer=processor.detokenizer_signature if came_tokenized else None,
     )
     if dataset.subword_model("target").file:
-        scores["ece"] = _calibration(dataset, translations, references, dataset.lowercase)
+        scores["ece"] = _calibration(dataset, split, translations, dataset.lowercase)
     return scores
 
 
@@ -83,7 +82,7 @@ def scores_as_stored(
             scores[metric] = score_as_signed(metric, signature, hypotheses, every)
         elif f"|unit:subword|{calibration.METHOD}|" in f"{signature}|":
             lowercase = signature_fields(signature).get("case") == "lc"
-            score = _calibration(dataset, translations, every[0], lowercase)
+            score = _calibration(dataset, split, translations, lowercase)
             scores[metric] = replace(score, signature=signature)
         else:
             raise unknown_signature(metric, signature)
@@ -119,6 +118,28 @@ def validation_bleu(
     return scores["bleu"].value
 
 
+def round_trip_bleu(dataset: Dataset) -> float | None:
+    """The test set's BLEU for a model that writes every token right, if Moses costs it a point."""
+    processor = dataset.processor("target")
+    if isinstance(processor, PlainProcessor):
+        return None
+    references = reference_texts(dataset, "test")
+    written = list(map(processor.detokenize, references.tokenized))
+    if written == references.plain:
+        return None
+    score = partial(
+        score_corpus,
+        references=[references],
+        lang=dataset.tgt,
+        lowercase=dataset.lowercase,
+        tokenizer="",
+        metrics=["bleu"],
+        cache={},
+    )
+    best = score(Texts(written, written))["bleu"].value
+    return best if best < 0.99 * score(references)["bleu"].value else None
+
+
 def _texts(translations: Sequence[Translated]) -> Texts:
     return Texts([each.text for each in translations], [each.tokenized for each in translations])
 
@@ -126,18 +147,19 @@ def _texts(translations: Sequence[Translated]) -> Texts:
 def _reproduces(processor: TextProcessor, references: Texts) -> bool:
     """Whether the installed tokeniser gives the stored tokens. An older one may have made them."""
     try:
-        return list(map(processor.tokenize, references.plain)) == references.tokenized
+        tokens = list(map(processor.tokenize, references.plain))
+        return processor.reference_words(references.plain, tokens) == references.tokenized
     except MlsctlError:  # Chinese needs an extra, which scoring can do without.
         return False
 
 
 def _calibration(
-    dataset: Dataset, translations: Sequence[Translated], references: Texts, lowercase: bool
+    dataset: Dataset, split: str, translations: Sequence[Translated], lowercase: bool
 ) -> Score:
     segment = dataset.subword_model("target").split
     return calibration.calibration_score(
         [each.subwords for each in translations],
         [[math.exp(value) for value in each.log_probs[:-1]] for each in translations],
-        [segment(line) for line in references.tokenized],
+        [segment(line) for line in dataset.sentences(split, "target", "tokenized")],
         lowercase=lowercase,
     )

@@ -17,8 +17,8 @@ _REASONS = {
     "too_long": "too long",
     "ratio": "too unequal in length",
     "long_word": "with a word over 1,000 characters",
-    "too_many_subwords": "too long after BPE",
-    "subword_ratio": "too unequal after BPE",
+    "too_many_subwords": "too long in subwords",
+    "subword_ratio": "too unequal in subwords",
     "repeats_drawn": "repeating a drawn sentence",
     "overlap": "also in a validation or test set",
     "balance": "to balance the datasets",
@@ -35,17 +35,25 @@ def dataset_json(dataset: Dataset) -> dict[str, Any]:
             key: getattr(dataset, key) for key in [*keys, "changed_settings", "pairs", "directions"]
         },
         **dataset.summary,
+        "overlap": dataset.overlap_counts,
+        "subwords": dataset.settings.get("subwords", "bpe"),
         **dataset.vocabulary,
     }
 
 
-def print_dataset(dataset: Dataset) -> None:
+def print_dataset(dataset: Dataset, round_trip_bleu: float | None = None) -> None:
     print_line(_title(dataset), "bold")
     print_line()
     header = ["split", "pairs", f"unknown {dataset.src}", f"unknown {dataset.tgt}", "also in train"]
     print_table(header, [_split_row(dataset, split) for split in dataset.pairs])
     print_line()
     print_fields(_fields(dataset))
+    if round_trip_bleu is not None:
+        print_line(
+            f"\nA model that writes every token right would score {round_trip_bleu:.1f} BLEU on "
+            "the test set, as tokenising cannot be undone. --set subwords=sentencepiece keeps raw "
+            "text as it is."
+        )
     print_line(f"\nNext: mlsctl train --data {shlex.quote(dataset.name)} --smoothing mls")
 
 
@@ -77,7 +85,7 @@ def _title(dataset: Dataset) -> str:
 
 
 def _split_row(dataset: Dataset, split: str) -> list[str]:
-    unknown, overlap = dataset.summary["unknown_rate"]["shared"], dataset.summary["overlap"]
+    unknown, overlap = dataset.summary["unknown_rate"]["shared"], dataset.overlap_counts
     return [
         split,
         f"{dataset.pairs[split]:,}",
@@ -93,13 +101,21 @@ def _fields(dataset: Dataset) -> list[tuple[str, str]]:
     drawn = [
         f"{n:,} for {split}" for split, n in dataset.pairs.items() if split not in summary["read"]
     ]
+    sources = [
+        f"{counts['sources'] - counts['pairs']:,} of {split}, with another target"
+        for split, counts in dataset.overlap_counts.items()
+        if counts["sources"] > counts["pairs"]
+    ]
+    size = "BPE merges" if dataset.subword_class.name == "BPE" else "SentencePiece"
+    unit = "" if size == "BPE merges" else " pieces"
     fields = {
         "read": f"{summary['read']['train']:,} training pairs",
         **_sample_pair(dataset),
         "held out": ", ".join(drawn),
         "dropped": ", ".join(dropped) or "none",
+        "source in train": ", ".join(sources),
         "directions": ", ".join(f"{count:,} {name}" for name, count in directions.items()),
-        "BPE merges": ", ".join(f"{summary['merges'][side]:,} {side}" for side in SIDES),
+        size: ", ".join(f"{summary['merges'][side]:,} {side}{unit}" for side in SIDES),
         "dictionaries": ", ".join(f"{n:,} {kind}" for kind, n in summary["dictionaries"].items()),
         "token classes": ", ".join(f"{vocabulary['shares'][c]:.1f}% {c}" for c in _CLASSES),
         "unlike recipe": ", ".join(dataset.changed_settings),

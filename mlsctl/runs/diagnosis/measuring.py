@@ -128,7 +128,11 @@ class DatasetTexts:
     vocab: Vocab
 
     def lines(self, split: str, side: Side) -> list[str]:
-        return list(self.dataset.sentences(split, side, "tokenized"))
+        return list(self._words(split, side))
+
+    def _words(self, split: str, side: Side) -> Iterator[str]:
+        lines = self.dataset.sentences(split, side, "tokenized")
+        return map(self.dataset.processor(side).words, lines)
 
     @cached_property
     def has_training_text(self) -> bool:
@@ -140,7 +144,7 @@ class DatasetTexts:
         return True
 
     def training_pairs(self) -> Iterator[tuple[str, str]]:
-        sources = self.dataset.sentences("train", "source", "tokenized")
+        sources = self._words("train", "source")
         return zip(sources, self._training_targets("Reading the training text"), strict=True)
 
     @cached_property
@@ -168,7 +172,7 @@ class DatasetTexts:
 
     def _training_targets(self, description: str) -> Iterator[str]:
         with progress.task(description, self.dataset.pairs["train"], "pairs") as task:
-            for done, line in enumerate(self.dataset.sentences("train", "target", "tokenized")):
+            for done, line in enumerate(self._words("train", "target")):
                 if done % _PAIRS_A_STEP == 0:
                     task.update(done)
                 yield line
