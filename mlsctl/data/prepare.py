@@ -375,7 +375,8 @@ def _publish(
         held_out = {split: list(stored_pairs(dataset.layout, split)) for split in dataset.splits}
         with progress.task("Looking for held-out pairs in training"):
             counts = count_overlap(stored_pairs(dataset.layout, "train"), held_out, normalized)
-        dataset.record_overlap(counts)
+        if counts != dataset.overlap_counts:
+            dataset.record_overlap(counts)
     return dataset
 
 

@@ -134,7 +134,7 @@ def round_trip_bleu(dataset: Dataset) -> float | None:
         lowercase=dataset.lowercase,
         tokenizer="",
         metrics=["bleu"],
-        cache={},
+        bleu_tokenizer=processor.settings.bleu_tokenizer,
     )
     best = score(Texts(written, written))["bleu"].value
     return best if best < 0.99 * score(references)["bleu"].value else None

@@ -21,6 +21,7 @@ from tests.conftest import Cli
 PAIRS = [*generate_pairs({"train": 79}, seed=1)["train"], ('[4] Café, "A&B"', "It's <b> A&B.")]
 LANGUAGES = ("--src", "de", "--tgt", "en")
 KEEP = ("--set", "drop_overlap=false")
+BPE = ("--set", "subwords=bpe")
 
 
 @pytest.fixture(autouse=True)
@@ -200,12 +201,12 @@ def test_several_test_sets_have_names(cli):
 
 
 def test_joint_and_existing_codes(cli):
-    separate = prepare(cli, *given(), "--merges", 40)
-    joint = prepare(cli, *given(), "--merges", 40, "--set", "joint_bpe=true")
+    separate = prepare(cli, *given(), *BPE, "--merges", 40)
+    joint = prepare(cli, *given(), *BPE, "--merges", 40, "--set", "joint_bpe=true")
     assert joint.files["codes.de"] == joint.files["codes.en"] != separate.files["codes.en"]
     for dataset, codes in [(joint, "codes.de"), (separate, "codes.{lang}")]:
         again = prepare(cli, *given(), "--set", f"codes={dataset.folder / codes}")
-        assert again.sha256 == dataset.sha256
+        assert again.files == dataset.files
 
 
 def test_a_recipe_file_finds_its_text_beside_it_and_stores_no_paths(cli, tmp_path):
@@ -236,7 +237,7 @@ def test_own_text_with_a_recipes_processing_is_a_sample(cli, tmp_path):
         (["--train", "latin"], "--encoding"),
         (["--train", "nowhere"], "nowhere.de or nowhere.en or nowhere: no such file"),
         (["--train", "french"], "There is french.en, french.fr"),
-        (["--train", "abc", "--valid", "abc", "--test", "abc", *KEEP], "--merges 0"),
+        (["--train", "abc", "--valid", "abc", "--test", "abc", *KEEP, *BPE], "--merges 0"),
         (["--train", "ok", "--test", "ok"], "Every training pair is also in a"),
         (["--train", "abc"], "too small to spare"),
         (["--train", "empty"], "No training pairs are left"),
@@ -291,7 +292,7 @@ class TestCombining:
     def members(self, cli):
         prepare(cli, *given(), "--set", "lowercase=true", name="german")
         french = write("fr", [(f"Ж {fr}", en) for fr, en in PAIRS[:20]], languages=("fr", "en"))
-        files = "--train", french, "--test", french, *KEEP
+        files = "--train", french, "--test", french, *KEEP, *BPE
         cli("prepare", "french", "--src", "fr", "--tgt", "en", *files)
 
     def test_directions_keep_their_lines_and_share_one_target_side(self, cli):
@@ -382,7 +383,7 @@ def test_tokenized_text_without_entities_is_noticed(cli):
 
 def test_chinese_that_would_stay_unsplit_is_noticed(cli):
     pairs = [("我们今天在这里开会。", "We meet here today .")] * 20
-    assert "looks Chinese" in refusal(cli, *given(pairs))  # Single characters leave no merge.
+    assert "looks Chinese" in refusal(cli, *given(pairs), *BPE)  # It leaves no merge.
     files = [word for split in ("train", "valid", "test") for word in (f"--{split}", "c")]
     write("c", pairs, ("zho", "en"))
     result = cli("prepare", "mine", "--src", "zho", "--tgt", "en", *files, "--tokenized", *KEEP)

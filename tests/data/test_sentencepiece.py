@@ -10,11 +10,14 @@ import sentencepiece
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from mlsctl.data import prepare as preparing
 from mlsctl.data import sentencepiece as pieces
 from mlsctl.data.dataset import open_dataset
 from mlsctl.data.dictionary import UNK, TokenClass
 from mlsctl.data.recipe import Processing, load_recipe
 from mlsctl.data.tokenize import drop_reason
+from mlsctl.runs.store import Run
+from mlsctl.runs.translator import Translator
 from tests.conftest import GREEDY, QUICK, Cli, sets
 
 PAIRS = [
@@ -54,9 +57,18 @@ def learned(tmp_path_factory):
     """With the run `heart`, which has learned the pairs by heart."""
     cli = Cli(tmp_path_factory.mktemp("pieces"))
     prepare(cli, write(cli.home, PAIRS))
-    settings = sets("dropout=0", "lr=0.01", "max_len_b=40", "max_positions=128")
+    settings = sets("dropout=0", "lr=0.01", "max_len_b=40")
     cli(
-        "train", "--smoothing", "mls", "--name", "heart", "--epochs", 60, *QUICK, *GREEDY, *settings
+        "train",
+        "--smoothing",
+        "mls",
+        "--name",
+        "heart",
+        "--epochs",
+        60,
+        *QUICK[:-2],
+        *GREEDY,
+        *settings,
     )
     return cli
 
@@ -107,7 +119,6 @@ def test_scores_equal_those_of_score_on_the_hypotheses(learned):
     theirs = learned(
         "score", "--ref", f"{prefix}.fr", "--hyp", folder / "hypotheses.txt", "--json"
     ).json
-    print(theirs, ours)
     for metric, score in theirs["systems"][0]["scores"].items():
         assert 0 < score["value"] == pytest.approx(ours[metric]["value"])
         assert score["signature"] == ours[metric]["signature"]
@@ -186,7 +197,7 @@ def test_a_users_own_model_splits_as_sentencepiece_does(cli):
 )
 def test_what_was_made_for_moses_keeps_the_old_defaults(setting):
     recipe = load_recipe("own", {"train": "text", **setting})
-    assert (recipe.subwords, recipe.base) == ("bpe", {"drop_overlap": True})
+    assert (recipe.subwords, list(recipe.base)) == ("bpe", ["drop_overlap"])
 
 
 @pytest.mark.parametrize("subwords", ["sentencepiece", "bpe"])
@@ -203,9 +214,6 @@ def test_turkish_is_lower_cased_by_its_rules_and_soft_hyphens_go(cli, subwords):
 
 def test_translate_drops_soft_hyphens_for_a_bpe_model(trained):
     line = next(open_dataset(trained.workspace, None).sentences("test", "source", "plain"))
-    from mlsctl.runs.store import Run
-    from mlsctl.runs.translator import Translator
-
     whole, broken = Translator(Run(trained.workspace, "ls")).translate([line, "\xad".join(line)])
     assert broken[0].log_probs == pytest.approx(whole[0].log_probs, abs=1e-4)
 
@@ -262,8 +270,6 @@ def test_overlap_has_one_definition_and_shared_sources_are_shown(cli):
     recipe.write_text(
         f"{{src: de, tgt: en, train: {prefixes[0]}, valid: {prefixes[1]}, test: {prefixes[1]}}}"
     )
-    from mlsctl.data import prepare as preparing
-
     with pytest.MonkeyPatch.context() as patch:  # As a shipped recipe, it takes no base recipe.
         patch.setattr(preparing, "load_recipe", lambda name, given, _: load_recipe(name, given, {}))
         assert "1 of test, with another target" in cli("prepare", recipe).out

@@ -59,7 +59,8 @@ def test_two_files_of_one_name_find_their_own_versions(cli, tmp_path):
 
 
 def test_edited_codes_need_preparing(cli, tmp_path):
-    shutil.copyfile(prepare(cli.workspace, "mine.yaml").subword_model("source").file, "codes")
+    learned = prepare(cli.workspace, "mine.yaml", overrides={"subwords": "bpe"})
+    shutil.copyfile(learned.subword_model("source").file, "codes")
     given = prepare(cli.workspace, "mine.yaml", overrides={"codes": "codes"})
     assert prepared_from(cli.workspace, "mine.yaml", {"codes": "codes"}) == given
     (tmp_path / "codes").write_text("#version: 0.2\na b\n")
@@ -160,6 +161,6 @@ def test_own_text_that_0_2_0_prepared_stays_as_it_is(tmp_path, monkeypatch, dama
     result = cli(*command)
     assert open_dataset(cli.workspace, "own") == old
     assert not old.damaged_files()
-    assert damaged or "add --set drop_overlap=true" in result.err
+    assert damaged or "--set drop_overlap=true" in result.err
     cli(*command, "--set", "drop_overlap=true")
     assert open_dataset(cli.workspace, "own").settings["drop_overlap"]
