@@ -20,7 +20,7 @@ from mlsctl.data.dictionary import UNK, Dictionary, classify, describe_classes, 
 from mlsctl.data.indexed import IndexedFile, write_indexed
 from mlsctl.data.layout import SIDES, SPLITS, DatasetPaths, Side, Vocab
 from mlsctl.data.recipe import Recipe, stored
-from mlsctl.data.sentencepiece import SentencePiece, has_pieces
+from mlsctl.data.sentencepiece import SPACE, SentencePiece, has_pieces
 from mlsctl.data.splits import SplitWriter
 from mlsctl.data.subwords import SubwordModel, content_keys, subword_class
 from mlsctl.data.text import TextSettings, check_tokenization
@@ -146,7 +146,8 @@ class DataBin:
             raise MlsctlError(
                 "--codes is given more than twice.", "Give the source's, then the target's."
             )
-        if [path.suffix for path in self.codes] == [f".{self.tgt}", f".{self.src}"]:
+        suffixes = [Path(path.name.removesuffix(".model")).suffix for path in self.codes]
+        if suffixes == [f".{self.tgt}", f".{self.src}"]:
             raise MlsctlError(
                 f"By their names, the codes are for {self.tgt} to {self.src}, and the data is "
                 f"{self.src} to {self.tgt}.",
@@ -259,8 +260,7 @@ class _Copier:
             for split, corpus in self.references.items():
                 name = corpus.names[SIDES.index(side)]
                 lines = islice(stored_lines(layout.text(split, side)), _SAMPLED_SENTENCES)
-                if self.kind is MosesBpe:  # A piece that is spelt as a word need not start one.
-                    self._check_whole_words(model, " ".join(lines).split(), name, side)
+                self._check_whole_words(model, " ".join(lines).split(), name, side)
                 if (share := _unknown_share(ids[split])) > most:
                     raise MlsctlError(
                         f"{share:.0%} of the tokens of {name} are not in {self._dictionary(side)}.",
@@ -272,7 +272,8 @@ class _Copier:
         self, model: SubwordModel, words: Sequence[str], name: str, side: Side
     ) -> None:
         """The other side's model makes tokens that a joint dictionary has, but too short ones."""
-        whole = [word for word in words if word in self.dictionaries[side]]
+        start = SPACE if self.kind is SentencePiece else ""
+        whole = [word for word in words if start + word in self.dictionaries[side]]
         count = sum(len(model.split_word(word)) > 1 for word in whole)
         if count > max(_MOST_CUT_WORDS * len(words), _FEW_WORDS):
             raise MlsctlError(

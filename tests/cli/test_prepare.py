@@ -290,7 +290,7 @@ class TestCombining:
 
     @pytest.fixture(autouse=True)
     def members(self, cli):
-        prepare(cli, *given(), "--set", "lowercase=true", name="german")
+        prepare(cli, *given(), *BPE, "--set", "lowercase=true", name="german")
         french = write("fr", [(f"Ж {fr}", en) for fr, en in PAIRS[:20]], languages=("fr", "en"))
         files = "--train", french, "--test", french, *KEEP, *BPE
         cli("prepare", "french", "--src", "fr", "--tgt", "en", *files)

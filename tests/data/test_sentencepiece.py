@@ -142,7 +142,10 @@ def test_an_export_is_imported_with_or_without_its_model(learned, cli):
     assert cli("translate", "with", stdin=PAIRS[0][0].encode()).out == PAIRS[0][1] + "\n"
 
     files = [folder / f"sentencepiece.{lang}.model" for lang in ("en", "fr")]
-    assert "no pieces of" in cli.refuses(*command, "--codes", files[1], "--codes", files[0])
+    assert "source's --codes first" in cli.refuses(
+        *command, "--codes", files[1], "--codes", files[0]
+    )
+    assert "no pieces of" in cli.refuses(*command, "--codes", files[0])
     models = [sentencepiece.SentencePieceProcessor(model_file=str(file)) for file in files]
     split = [
         [" ".join(m.encode(s, out_type=str)) for m, s in zip(models, pair, strict=True)]
