@@ -97,9 +97,14 @@ class DataBin:
         return subword_class(self._settings)
 
     @cached_property
+    def _has_pieces(self) -> bool:
+        paths = (self.folder / f"dict.{lang}.txt" for lang in (self.src, self.tgt))
+        return any(has_pieces(Dictionary.load(path)) for path in paths if path.is_file())
+
+    @cached_property
     def _settings(self) -> dict[str, str]:
         """Its dictionaries tell the kind of subwords."""
-        if not any(map(has_pieces, self.dictionaries())):
+        if not self._has_pieces:
             return {}
         return {"subwords": "sentencepiece" if self.subword_files() else "pieces"}
 
@@ -158,7 +163,7 @@ class DataBin:
         # As our export names them, and as fairseq's published models do.
         kind: type[SubwordModel] = MosesBpe
         joint = ["bpecodes", "code"]
-        if any(map(has_pieces, self.dictionaries())):
+        if self._has_pieces:
             kind, joint = (
                 SentencePiece,
                 ["sentencepiece.bpe.model", "sentence.bpe.model", "spm.model"],

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.dictionary import Dictionary
-from mlsctl.data.sentencepiece import GivenPieces
+from mlsctl.data.sentencepiece import GivenPieces, SentencePiece
 from mlsctl.data.subwords import SubwordModel
 from mlsctl.data.text import drop_soft_hyphens, looks_tokenized
 from mlsctl.decoding.decode import Member, decode, force_decode
@@ -95,6 +95,10 @@ class ScoredTranslation:
     total: float
 
 
+def _split(model: SubwordModel, line: str) -> list[str]:
+    return model.split(model.tokenize(drop_soft_hyphens(line)))
+
+
 class Translator:
     """One run's model, or an ensemble of several with the first run's text processing."""
 
@@ -149,8 +153,7 @@ class Translator:
             require_list(chunk, "each chunk")
             if not done and not tokenized and not in_pieces and looks_tokenized(chunk):
                 log.warning("The input looks tokenised already. If it is, add --tokenized.")
-            lines = (model.tokenize(drop_soft_hyphens(line)) for line in chunk)
-            sources = [self._source.encode(model.split(line)) for line in lines]
+            sources = [self._source.encode(_split(model, line)) for line in chunk]
             found = self.translate_ids(sources, decoding or self._decoding, first_line=done)
             if in_pieces:  # As they came in. Scores are always of joined text.
                 found = [
@@ -182,7 +185,7 @@ class Translator:
             sources,
             decoding,
             max_positions=self._max_positions,
-            join=lambda tokens: self._target_subwords.join(self._target.decode(tokens)),
+            join=self._joined,
             first_line=first_line,
             batch_size=self._batch_size,
             description=description,
@@ -205,10 +208,10 @@ class Translator:
             )
         reader = self._source_subwords(lang, tokenized)
         writer = self._dataset.subword_model("target", tokenized=tokenized)
-        targets = [self._target.encode(writer.split(writer.tokenize(t))) for t in translations]
+        targets = [self._target.encode(_split(writer, t)) for t in translations]
         found = force_decode(
             [Member(model) for model in self._models],
-            [self._source.encode(reader.split(reader.tokenize(line))) for line in sources],
+            [self._source.encode(_split(reader, line)) for line in sources],
             targets,
             max_positions=self._max_positions,
             batch_size=self._batch_size,
@@ -233,6 +236,10 @@ class Translator:
         if lang is None and len(languages) > 1:
             log.warning("Reading the input as '%s'. --lang names another language.", languages[0])
         return self._dataset.subword_model("source", lang, tokenized=tokenized)
+
+    def _joined(self, tokens: Sequence[int]) -> str:
+        subwords, model = self._target.decode(tokens), self._target_subwords
+        return (SentencePiece if isinstance(model, GivenPieces) else model).join(subwords)
 
     def _as_text(self, hypothesis: Hypothesis) -> Translation:
         tokens, log_probs = hypothesis.written()

@@ -119,9 +119,11 @@ def test_scores_equal_those_of_score_on_the_hypotheses(learned):
     theirs = learned(
         "score", "--ref", f"{prefix}.fr", "--hyp", folder / "hypotheses.txt", "--json"
     ).json
-    for metric, score in theirs["systems"][0]["scores"].items():
-        assert 0 < score["value"] == pytest.approx(ours[metric]["value"])
-        assert score["signature"] == ours[metric]["signature"]
+    (system,) = theirs["systems"]
+    assert "bleu_tok" in system["signatures"]
+    for metric, signature in system["signatures"].items():
+        assert 0 < system[metric] == pytest.approx(ours[metric]["value"])
+        assert signature == ours[metric]["signature"]
     assert "unit:subword" in ours["ece"]["signature"]
 
 

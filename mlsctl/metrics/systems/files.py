@@ -3,7 +3,6 @@
 import logging
 import math
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,6 +19,7 @@ from mlsctl.data.readers.records import parquet_keys
 from mlsctl.data.readers.sgml import Segment, check_same_place, read_segments, read_talks
 from mlsctl.data.readers.source import PAIR_FORMATS, ReadOptions, Source, detect_format
 from mlsctl.data.readers.wmt_xml import matched_by_id, read_wmt_xml
+from mlsctl.data.sentencepiece import SPACE, SentencePiece
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.systems.logs import (
     GenerateLog,
@@ -40,8 +40,6 @@ MAX_ECE_TOKENS = 2000
 _SUBWORD = re.compile(rf"\S{MARKER}(?: |$)")
 _SEGMENT_TAG = re.compile(r"<seg[\s/>]", re.IGNORECASE)
 _DECODED = ReadOptions(encoding="utf-8")
-_WORD_START = "\u2581"
-_BYTE_PIECES = re.compile(r"(?:<0x[0-9A-F]{2}>)+")
 
 Role = Literal["source", "references", "systems"]
 
@@ -74,7 +72,7 @@ class TextFile:
     @cached_property
     def is_in_pieces(self) -> bool:
         """SentencePiece starts every line with its mark, which running text hardly ever has."""
-        marked = sum(_WORD_START in line for line in self.lines)
+        marked = sum(SPACE in line for line in self.lines)
         return 2 * marked > sum(1 for line in self.lines if line.strip())
 
     @cached_property
@@ -85,7 +83,7 @@ class TextFile:
     def joined(self) -> list[str]:
         if not self.is_split:
             return self.lines
-        join = _join_pieces if self.is_in_pieces else MosesBpe.join
+        join = SentencePiece.join if self.is_in_pieces else MosesBpe.join
         return [join(line.split()) for line in self.lines]
 
     def in_order_of(self, other: "TextFile") -> "TextFile":
@@ -104,14 +102,6 @@ class TextFile:
 
 def has_subwords(lines: Sequence[str]) -> bool:
     return any(map(_SUBWORD.search, lines))
-
-
-def _join_pieces(pieces: Sequence[str]) -> str:
-    def decoded(found: re.Match[str]) -> str:
-        return bytes.fromhex(found[0].replace("<0x", "").replace(">", "")).decode(errors="replace")
-
-    text = _BYTE_PIECES.sub(decoded, "".join(pieces).replace(_WORD_START, " "))
-    return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
 def read_text_files(path: Path, role: Role, reading: Reading) -> list[TextFile]:
