@@ -52,7 +52,8 @@ def score_translations(
     references = all_references(dataset, split)
     processor = dataset.processor("target", split=split)
     came_tokenized = bool(processor.settings.tokenized)
-    if not came_tokenized and _reproduces(processor, references[0]):
+    is_raw = isinstance(processor, PlainProcessor)
+    if is_raw or (not came_tokenized and _reproduces(processor, references[0])):
         tokenizer = processor.tokenizer_signature
     else:
         tokenizer = given_tokens(references[0].tokenized, dataset.lowercase)
@@ -63,6 +64,7 @@ def score_translations(
         lowercase=dataset.lowercase,
         tokenizer=tokenizer,
         bleu_tokenizer=processor.settings.bleu_tokenizer,
+        retokenizer=tokenizer if is_raw else None,
         detokenized_references=came_tokenized,
         detokenizer=processor.detokenizer_signature if came_tokenized else None,
     )
@@ -147,8 +149,7 @@ def _texts(translations: Sequence[Translated]) -> Texts:
 def _reproduces(processor: TextProcessor, references: Texts) -> bool:
     """Whether the installed tokeniser gives the stored tokens. An older one may have made them."""
     try:
-        tokens = list(map(processor.tokenize, references.plain))
-        return processor.reference_words(references.plain, tokens) == references.tokenized
+        return list(map(processor.tokenize, references.plain)) == references.tokenized
     except MlsctlError:  # Chinese needs an extra, which scoring can do without.
         return False
 
