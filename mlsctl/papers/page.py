@@ -1,9 +1,11 @@
 """The papers' part of the page: their figures, and the numbers behind those on diversity."""
 
+from mlsctl.papers.cells import NumberedTable
 from mlsctl.papers.diagnosed import Diagnosed, diagnosed_in
 from mlsctl.papers.diversity import PAPER
 from mlsctl.papers.figures.registry import FIGURES, render_figure
 from mlsctl.papers.published import load_paper
+from mlsctl.papers.tables import tables_with_results
 from mlsctl.reports import diagnosis
 from mlsctl.reports.page.section import Section, as_image, fill
 from mlsctl.reports.report import Report
@@ -12,6 +14,13 @@ from mlsctl.reports.tables import Grid
 
 _MOST_VARIANTS = 24
 _OF_DIAGNOSES = ("diversity", "pronouns", "matched-bleu")
+
+
+def filled_tables(selection: Selection, report: Report) -> list[NumberedTable]:
+    """The report's tables without their empty rows. Table 2 needs no runs, and has none."""
+    filled = {each.number: each for each in tables_with_results(selection)} if report.tables else {}
+    shown = (table if table.number == 2 else filled.get(table.number) for table in report.tables)
+    return list(filter(None, shown))
 
 
 def paper_sections(selection: Selection, report: Report) -> list[Section | None]:

@@ -103,7 +103,8 @@ def _draw(lines: Sequence[tuple[Look, Mapping[int, list[float]]]], is_perplexity
     for (style, colour), curve in lines:
         updates, values = zip(*sorted(curve.items()), strict=True)
         marker = "o" if len(updates) <= _MOST_MARKED else ""
-        axes.plot(updates, list(map(fmean, values)), c=colour, ls=style, marker=marker, ms=2.5)
+        means, layer = list(map(fmean, values)), 2 + (style != "solid")  # Dashes stay in sight.
+        axes.plot(updates, means, c=colour, ls=style, marker=marker, ms=2.5, zorder=layer)
         lows, highs = list(map(min, values)), list(map(max, values))
         axes.fill_between(updates, lows, highs, color=colour, alpha=0.14, linewidth=0)
     low, high = axes.dataLim.intervaly

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mlsctl import __version__
 from mlsctl.files import write_text
-from mlsctl.papers.page import paper_sections
+from mlsctl.papers.page import filled_tables, paper_sections
 from mlsctl.reports.corpora import data_notes
 from mlsctl.reports.page import results
 from mlsctl.reports.page.curves import learning_curves
@@ -22,14 +22,20 @@ TITLE = "Experiment report"
 
 def render_html(selection: Selection | None, title: str, report: Report) -> str:
     """The report's arms, then what it has of the papers. A selection adds where it came from."""
+    tables = filled_tables(selection, report) if selection else list(report.tables)
     # A paper's tables have no curves or sentences, so those are of the runs as arms.
     arms = report.experiments or (own_tables(selection) if selection and report.tables else [])
-    own = [results.results(report.experiments), learning_curves(arms), results.sentences(arms)]
+    own_first = bool(report.experiments) or not any(table.compared for table in tables)
+    own = [
+        results.results(arms if own_first else []),
+        learning_curves(arms),
+        results.sentences(arms),
+    ]
     papers = [
-        results.tables("Tables", [table.table() for table in report.tables]),
+        results.tables("Tables", [table.table() for table in tables]),
         results.claims(report.claims),
     ]
-    sections: Iterable[Section | None] = own + papers if report.experiments else papers + own
+    sections: Iterable[Section | None] = own + papers if own_first else papers + own
     if selection:
         sections = [*sections, *paper_sections(selection, report), provenance(selection)]
     runs, corpora = (selection.runs, selection.corpora) if selection else ((), ())
