@@ -96,7 +96,8 @@ def describe_matched(matched: Matched) -> str:
         where += " Without the training text, word frequencies are the references'."
     if (match := matched.match) is None:
         return f"{where} The run has no snapshots, so BLEU is not matched."
-    gap, interval = match.gap, format_interval(match.gap.interval)
+    gap, (low, high) = match.gap, match.gap.interval
+    interval = format_interval((low, high))
     return (
         f"The early model is {match.checkpoint}, after {match.epochs:.2f} epochs. On {gap.split} "
         f"its beam search scores {gap.searched_bleu:.2f} and the final model's samples "

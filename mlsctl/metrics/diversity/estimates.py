@@ -63,8 +63,8 @@ def by_block(influence: Array | None) -> tuple[float, ...] | None:
         return None
     size, blocks = len(influence), min(len(influence), BLOCKS)
     sums = np.bincount(np.arange(size) * blocks // size, influence - influence.mean())
-    sums *= math.sqrt((1 - 1 / size) / (1 - 1 / blocks))
-    return tuple(float(f"{each:.6g}") for each in sums)
+    scale = math.sqrt((1 - 1 / size) / (1 - 1 / blocks))
+    return tuple(float(f"{each:.6g}") for each in sums * scale)
 
 
 def estimates_json(estimates: Mapping[str, Estimate], *, paired: bool = False) -> dict[str, Any]:

@@ -39,7 +39,7 @@ def render_html(selection: Selection | None, title: str, report: Report) -> str:
     if selection:
         sections = [*sections, *paper_sections(selection, report), provenance(selection)]
     runs, corpora = (selection.runs, selection.corpora) if selection else ((), ())
-    return fill(
+    page = fill(
         "page.html",
         title=title,
         sections=list(filter(None, sections)),
@@ -50,6 +50,7 @@ def render_html(selection: Selection | None, title: str, report: Report) -> str:
         today=date.today().isoformat(),
         version=__version__,
     )
+    return str(page)
 
 
 def write_html(
