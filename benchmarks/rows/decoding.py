@@ -1,4 +1,4 @@
-"""Beam search with one set of weights: sentences a second beside fairseq and CTranslate2."""
+"""Decoding with one set of weights: sentences a second beside fairseq and CTranslate2."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -23,8 +23,16 @@ log = logging.getLogger(__name__)
 ROUNDS = 3
 BEAM, LONGEST = 5, 64
 SHARED, SIDE_BY_SIDE = "CTranslate2, one batch at a time", "CTranslate2, a batch a thread"
-TARGETS = {"fairseq": 2.0, SHARED: 1.0, SIDE_BY_SIDE: 1.0}
-BATCH_SIZES = (32, 64, 128)
+SEARCH, SAMPLING, MBR = f"beam {BEAM}", "sampling at T=1", "MBR over 16, epsilon 0.02"
+TARGETS = {
+    (SEARCH, "fairseq"): 2.0,
+    (SEARCH, SHARED): 1.0,
+    (SEARCH, SIDE_BY_SIDE): 1.0,
+    (SAMPLING, "fairseq's sampling"): 3.0,
+    (SAMPLING, SEARCH): 2.0,
+    (MBR, SEARCH): 5.0,
+}
+BATCH_SIZES, SAMPLING_BATCH_SIZES = (32, 64, 128), (64, 128, 256)
 TRIAL_SENTENCES = 256
 # Half an epoch in small batches, after which a model's sentences have about their natural length.
 TRAINING = {"smoothing": "mls", "batch_tokens": 768, "max_updates": 300, "average": 1}
@@ -46,8 +54,11 @@ def measure(bench: Bench) -> list[Result]:
         command = worker_command("generate", checkpoint, BEAM, LONGEST, in_fairseq=True)
         with started(command, bench.threads) as fairseq:
             candidates = {
-                "mlsctl": {"its default batches": _mlsctl(run, bench.threads)},
-                "fairseq": _fairseq(fairseq),
+                SEARCH: _mlsctl(run, bench.threads, beam=BEAM),
+                SAMPLING: _mlsctl(run, bench.threads, temperature=1),
+                MBR: _mlsctl(run, bench.threads, mbr=16, epsilon=0.02),
+                "fairseq": _fairseq(fairseq, BATCH_SIZES, sampling=False),
+                "fairseq's sampling": _fairseq(fairseq, SAMPLING_BATCH_SIZES, sampling=True),
                 SHARED: _ctranslate2(run, folder / "ctranslate2", 1, bench.threads),
                 SIDE_BY_SIDE: _ctranslate2(run, folder / "ctranslate2", bench.threads, 1),
             }
@@ -66,20 +77,32 @@ def _compare(
 
     contenders = {name: partial(sentences_a_second, name) for name in candidates}
     rates = alternate(contenders, rounds, warm_up=False)
-    length = sum(map(len, outputs["mlsctl"])) / len(sources)
 
-    def note(peer: str) -> str:
-        same = sum(a == b for a, b in zip(outputs["mlsctl"], outputs[peer], strict=True))
-        return (
-            f"{peer} with {ways[peer]}, the fastest of {len(candidates[peer])} tried. {same:,} of "
-            f"{len(sources):,} lines are identical; ours have {length:.1f} subwords on average."
+    def note(ours: str, peer: str) -> str:
+        lengths = [sum(map(len, outputs[name])) / len(sources) for name in (ours, peer)]
+        text = f"Ours have {lengths[0]:.1f} subwords on average, and the peer's {lengths[1]:.1f}."
+        if ours == SEARCH:
+            same = sum(a == b for a, b in zip(outputs[ours], outputs[peer], strict=True))
+            text += f" {same:,} of {len(sources):,} lines are identical."
+        if len(candidates[peer]) > 1:
+            text += f" {peer} with {ways[peer]}, the fastest of {len(candidates[peer])} tried."
+        return text
+
+    def row(ours: str, peer: str, target: float) -> Result:
+        is_cost = ours == MBR
+        own, theirs = ([1000 / r if is_cost else r for r in rates[name]] for name in (ours, peer))
+        return Result(
+            title=f"{ours} on `small`",
+            unit="ms a sentence" if is_cost else "sentences/s",
+            kind="cost" if is_cost else "rate",
+            ours=own,
+            peer=f"our {peer}" if peer == SEARCH else peer,
+            theirs=theirs,
+            target=target,
+            note=note(ours, peer),
         )
 
-    row = partial(Result, title=f"beam {BEAM} on `small`", unit="sentences/s", kind="rate")
-    return [
-        row(ours=rates["mlsctl"], peer=peer, theirs=rates[peer], target=target, note=note(peer))
-        for peer, target in TARGETS.items()
-    ]
+    return [row(*pair, target) for pair, target in TARGETS.items()]
 
 
 def _fastest(options: Mapping[str, Translate], sources: Sentences) -> str:
@@ -101,25 +124,33 @@ def _trained_run(bench: Bench) -> Run:
     )
 
 
-def _mlsctl(run: Run, threads: int) -> Translate:
-    model = load_model(
-        run.settings, *run.dataset().dictionaries(run.settings.vocab), run.model_file
-    )
-    settings = DecodingSettings(beam=BEAM, max_len_b=LONGEST)
+def _mlsctl(run: Run, threads: int, **changes: float) -> dict[str, Translate]:
+    source, target = run.dataset().dictionaries(run.settings.vocab)
+    members = [Member(load_model(run.settings, source, target, run.model_file))]
+    settings = DecodingSettings.parse(changes | {"max_len_b": LONGEST})
+    subwords = run.dataset().subword_model("target")
 
     def translate(sources: Sentences) -> Sentences:
         set_threads(threads)  # CTranslate2 changes this process's number of OpenMP threads.
-        found = decode([Member(model)], sources, settings, max_positions=run.settings.max_positions)
+        found = decode(
+            members,
+            sources,
+            settings,
+            max_positions=run.settings.max_positions,
+            join=lambda tokens: subwords.join(target.decode(tokens)),
+        )
         return [list(best.tokens[:-1]) for best, *_ in found]
 
-    return translate
+    return {"its default batches": translate}
 
 
-def _fairseq(call: Callable[..., Sentences]) -> dict[str, Translate]:
+def _fairseq(
+    call: Callable[..., Sentences], sizes: Sequence[int], *, sampling: bool
+) -> dict[str, Translate]:
     def translate(size: int, sources: Sentences) -> Sentences:
-        return call("translate", sources=sources, batch_size=size)
+        return call("translate", sources=sources, batch_size=size, sampling=sampling)
 
-    return {f"batches of {size}": partial(translate, size) for size in BATCH_SIZES}
+    return {f"batches of {size}": partial(translate, size) for size in sizes}
 
 
 def _ctranslate2(run: Run, folder: Path, batches: int, threads: int) -> dict[str, Translate]:

@@ -19,10 +19,17 @@ class Generator:
             [str(checkpoint)], {"data": str(checkpoint.parent)}
         )
         self._models[0].prepare_for_inference_(settings)
-        options = Namespace(beam=beam, max_len_b=longest)
-        self._search = self._task.build_generator(self._models, options)
+        self._generators = {
+            sampling: self._task.build_generator(
+                self._models,
+                Namespace(beam=1 if sampling else beam, sampling=sampling, max_len_b=longest),
+            )
+            for sampling in (False, True)
+        }
 
-    def translate(self, sources: list[list[int]], batch_size: int) -> list[list[int]]:
+    def translate(
+        self, sources: list[list[int]], batch_size: int, sampling: bool
+    ) -> list[list[int]]:
         """The best ids for each source, without EOS."""
         data = self._task.build_dataset_for_inference(
             [torch.tensor(source) for source in sources], [len(source) for source in sources]
@@ -32,7 +39,7 @@ class Generator:
         )
         best = {}
         for batch in batches.next_epoch_itr(shuffle=False):
-            found = self._task.inference_step(self._search, self._models, batch)
+            found = self._task.inference_step(self._generators[sampling], self._models, batch)
             for line, hypotheses in zip(batch["id"].tolist(), found, strict=True):
                 best[line] = hypotheses[0]["tokens"][:-1].tolist()
         return [best[line] for line in range(len(sources))]

@@ -2,17 +2,22 @@ import signal
 import threading
 import time
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 import torch
+from sacrebleu import CHRF
 from scipy.stats import chisquare
+from torch.overrides import TorchFunctionMode
 
 from mlsctl.data.dictionary import EOS, PAD
-from mlsctl.decoding.decode import Member, decode
+from mlsctl.decoding.decode import Member, decode, force_decode
+from mlsctl.decoding.sampling import _draw, _least_in_nucleus
 from mlsctl.decoding.search import SearchState
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError
 from mlsctl.models.attention import TargetCache
+from mlsctl.models.fconv import FConv
 from mlsctl.models.settings import ModelSettings
 from mlsctl.models.transformer import Transformer
 
@@ -30,13 +35,18 @@ def model():
 def run(model, sources=SOURCES, batch_size=None, first_line=0, max_positions=64, **settings):
     settings = DecodingSettings(**{"max_len_b": 8} | settings)
     return decode(
-        [Member(model)],
+        model if isinstance(model, list) else [Member(model)],
         sources,
         settings,
+        join=join,
         max_positions=max_positions,
         batch_size=batch_size,
         first_line=first_line,
     )
+
+
+def join(ids):
+    return " ".join(f"word{each}" for each in ids)
 
 
 def tokens(found):
@@ -46,7 +56,7 @@ def tokens(found):
 @torch.no_grad()
 def log_probs_after(model, source, prefix):
     hidden = model(torch.tensor([source]), torch.tensor([[EOS, *prefix]]))[0]
-    return (hidden @ model.output_layer()[0].T).log_softmax(-1)
+    return torch.nn.functional.linear(hidden, *model.output_layer()).log_softmax(-1)
 
 
 @pytest.mark.parametrize(
@@ -197,3 +207,153 @@ def test_a_hypothesis_knows_whether_it_reached_its_limit(model, method):
     ]
     assert all(marked == is_full for marked, is_full in marks)
     assert any(marked for marked, _ in marks)
+
+
+@pytest.fixture(scope="module")
+def fconv():
+    torch.manual_seed(4)
+    layers = {"encoder_convolutions": "16:3", "decoder_convolutions": "16:3x2"}
+    settings = ModelSettings(arch="fconv", width=16, output_width=16, tie="none", **layers)
+    return FConv(settings, SIZE, SIZE).eval()
+
+
+PRIOR = torch.arange(SIZE) / sum(range(SIZE))
+
+
+def first_probs(model):
+    probs = log_probs_after(model, SOURCES[5], [])[0].double().exp()
+    probs[[PAD, EOS]] = 0
+    return probs
+
+
+@pytest.mark.parametrize(
+    ("settings", "weights"),
+    [
+        ({"unsmooth": 1}, lambda p: (p - 0.2 * PRIOR).clamp(min=0)),
+        ({"unsmooth": 2, "temperature": 3}, lambda p: (p - 0.4 * PRIOR).clamp(min=0) ** (1 / 3)),
+        ({"epsilon": 0.04}, lambda p: p * (p >= 0.04)),
+        ({"epsilon": 0.04, "temperature": 2}, lambda p: (p * (p >= 0.04)).sqrt()),
+    ],
+)
+def test_samples_follow_the_changed_distribution(model, settings, weights):
+    expected = weights(first_probs(model))
+    kept = expected.nonzero()[:, 0].tolist()
+    assert 1 < len(kept) < SIZE - 2
+    settings = {"temperature": 1, "max_len_b": 1, "nbest": 1000} | settings
+    found = run([Member(model, 0.2 * PRIOR)], [SOURCES[5]] * 3, **settings)
+    drawn = Counter(each.tokens[0] for line in found for each in line)
+    assert chisquare([drawn[t] for t in kept], 3000 * expected[kept] / expected.sum()).pvalue > 0.01
+
+
+@pytest.mark.parametrize("size", [5, 27, 100, 1001])
+def test_a_draw_reaches_every_part_of_the_vocabulary(size):
+    torch.manual_seed(size)
+    weights = (torch.rand(2, size) + 0.5) * (torch.arange(size) % 3 != 2)
+    evenly_spread = torch.quasirandom.SobolEngine(3).draw(2**16)
+    drawn = _draw(weights, torch.ones(2**16, dtype=torch.long), evenly_spread)
+    shares, kept = drawn.bincount(minlength=size) / 2**16, weights[1] > 0
+    torch.testing.assert_close(shares, weights[1] / weights[1].sum(), atol=2e-4, rtol=0)
+    assert not shares[~kept].any()
+    extremes = torch.tensor([[0.0] * 3, [1 - 2**-24] * 3])
+    assert _draw(weights, torch.tensor([1, 1]), extremes).tolist() == [0, kept.nonzero().max()]
+
+
+def test_a_wide_nucleus_is_found_too():
+    torch.manual_seed(0)
+    probs = (torch.randn(6, 400) * torch.arange(1, 7)[:, None]).softmax(1)
+    ranked = probs.sort(descending=True).values
+    counts = (ranked.cumsum(1) < 0.9).sum(1, keepdim=True)
+    assert counts.min() < 64 < counts.max()
+    assert torch.equal(_least_in_nucleus(probs, 0.9), ranked.gather(1, counts))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"unsmooth": 1000}, {"unsmooth": 1000, "temperature": 1}, {"epsilon": 1}],
+)
+def test_the_likeliest_token_is_always_kept(model, settings):
+    member = Member(model, torch.full((SIZE,), 0.01))
+    assert tokens(run([member], **settings)) == tokens(run(model, beam=1))
+
+
+@pytest.mark.parametrize("settings", [{"beam": 3, "nbest": 3}, {"temperature": 1, "nbest": 5}])
+def test_an_ensemble_has_the_mean_of_its_members_probabilities(model, fconv, settings):
+    members = [Member(model), Member(fconv)]
+    found = run(members, SOURCES[:8], **settings)
+    pairs = [(source, h) for source, line in zip(SOURCES, found, strict=False) for h in line]
+    sources, targets = [source for source, _ in pairs], [h.tokens for _, h in pairs]
+    forced = force_decode(members, sources, targets, max_positions=64)
+    for (source, each), scored in zip(pairs, forced, strict=True):
+        mean = sum(log_probs_after(m, source, each.tokens[:-1]).exp() for m in (model, fconv)) / 2
+        expected = mean.log()[range(len(each.tokens)), each.tokens].tolist()
+        assert each.log_probs == pytest.approx(expected, abs=1e-4)
+        assert scored == pytest.approx(expected, abs=1e-4)
+
+
+def test_mbr_chooses_the_sample_with_the_highest_mean_chrf(model):
+    chrf = CHRF()
+    samples, chosen = (
+        run(model, SOURCES[:8], temperature=1, nbest=6),
+        run(model, SOURCES[:8], mbr=6),
+    )
+    for drawn, (best,) in zip(samples, chosen, strict=True):
+        texts = [join(each.written()[0]) for each in drawn]
+        means = {a: sum(chrf.sentence_score(a, [b]).score for b in texts) / 6 for a in texts}
+        assert best.score == pytest.approx(max(means.values()), abs=1e-3)
+        assert best.score == pytest.approx(means[join(best.written()[0])], abs=1e-3)
+
+
+def test_more_samples_or_a_longer_limit_leave_a_sample_as_it_was(model):
+    few, many = run(model, temperature=1), run(model, temperature=1, nbest=4, max_len_b=20)
+    whole = [(a[0].tokens, b[0].tokens) for a, b in zip(few, many, strict=True)]
+    assert all(a[:-1] == b[: len(a) - 1] for a, b in whole)
+
+
+class Reads(TorchFunctionMode):
+    """Counts the calls that would wait for a GPU."""
+
+    WAITING = frozenset(
+        [
+            "item",
+            "tolist",
+            "numpy",
+            "cpu",
+            "nonzero",
+            "masked_select",
+            "repeat_interleave",
+            "unique",
+            "equal",
+            "__bool__",
+            "__int__",
+            "__float__",
+            "__index__",
+            "__array__",
+        ]
+    )
+    count = 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        name = function.__name__
+        if name in ("__getitem__", "__setitem__"):
+            index = args[1] if isinstance(args[1], tuple) else [args[1]]
+            self.count += any(getattr(each, "dtype", None) == torch.bool for each in index)
+        self.count += name in self.WAITING
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize(
+    "settings", [{"beam": 4}, {"temperature": 0.7, "top_k": 5}, {"mbr": 3, "epsilon": 0.02}]
+)
+def test_a_step_reads_from_the_device_once(model, fconv, settings, monkeypatch):
+    real, before_each_step = SearchState.next_log_probs, []
+
+    def counted(self):
+        before_each_step.append(reads.count)
+        return real(self)
+
+    monkeypatch.setattr(SearchState, "next_log_probs", counted)
+    members = [Member(model, 0.1 * PRIOR), Member(fconv, 0.1 * PRIOR)]
+    with Reads() as reads:
+        run(members, unsmooth=1, max_len_a=1, max_len_b=2, **settings)
+    assert len(before_each_step) > 5
+    assert {after - before for before, after in pairwise(before_each_step)} == {1}

@@ -39,3 +39,11 @@ def test_equal_decodings_have_one_key():
 )
 def test_only_a_limit_that_nobody_set_grows_by_itself(settings, limits):
     assert DecodingSettings(**settings).length_limits([10, 66, 100, 500], 1024) == limits
+
+
+def test_labels_name_the_steps_around_a_search():
+    assert label(unsmooth=10) == "beam5-unsmooth10.0"
+    assert label(mbr=16, epsilon=0.02) == "sample1-epsilon0.02-mbr16"
+    assert label(mbr=4, temperature=0.5) == "sample0.5-mbr4"
+    assert label(unsmooth=0, epsilon=0) == label(temperature=1) == "sample1"
+    assert label(temperature=0, epsilon=0.1, mbr=4) == "beam1"

@@ -7,6 +7,7 @@ import ctranslate2
 import pytest
 import torch
 
+import mlsctl
 from mlsctl.data.dataset import open_dataset
 from mlsctl.data.prepare import prepare
 from mlsctl.models.weights import assign_weights, weights_of
@@ -153,3 +154,19 @@ def test_a_model_trained_by_hand_decodes_alike_in_and_out(fairseq, larger, tmp_p
     ours = reported_subwords(larger, "in")
     assert agreement(ours, fairseq.generate(data_bin, checkpoint)) >= 0.99
     assert agreement(ours, fairseq.generate(data_bin, tmp_path / "out/model.pt")) >= 0.99
+
+
+def test_an_ensemble_gives_fairseqs_beam_output(fairseq, larger, tmp_path):
+    runs = {"a": [*TRANSFORMER, *sets("batch_tokens=256")], "b": FCONV}
+    for name, flags in runs.items():
+        larger("train", *flags, "--name", name, "--epochs", 4, *sets("max_len_b=40"))
+        larger("export", name, "--to", "fairseq", "-o", tmp_path / name)
+    dataset = open_dataset(larger.workspace, None)
+    sources = dataset.sentences("test", "source", "plain")
+    found = mlsctl.load(list(runs), workspace=larger.workspace).translate_nbest(sources)
+    ours = [" ".join(best.subwords) for best, *_ in found]
+
+    paths = ":".join(str(tmp_path / name / "model.pt") for name in runs)
+    theirs = fairseq.generate(dataset.bin_folder("shared"), paths, "--max-len-b", 40)
+    assert agreement(ours, theirs) >= 0.99
+    assert all(agreement(ours, reported_subwords(larger, name)) < 0.9 for name in runs)
