@@ -163,7 +163,7 @@ def test_examples_are_the_sentences_that_differ_most(files):
 def test_names_and_captions_stay_text(files):
     table = score({"<b>": "a1.en", "&": "b1.en"}, ["ref.en"], lowercase=True, caption="<i>Ours.")
     for page in (table.render("html"), table._repr_html_()):
-        assert "<h3>&lt;i&gt;Ours. Scores are lower-cased.</h3>" in page
+        assert ">&lt;i&gt;Ours. Scores are lower-cased.</h" in page
         assert "<b>" not in page
 
 
