@@ -120,7 +120,11 @@ def test_another_decoding_is_decoded_and_shown_while_the_runs_keep_their_own(cop
     cli = copy_of_trained
     study = "variants: [LS+VS, MLS]\nsettings: {beam: 1}\n"
     study += "report: {tables: 3, claims: true, metric: chrf}"
-    before = cli("runs", "--json").json
+
+    def listed():  # A further evaluation takes room.
+        return [run | {"disk_bytes": None} for run in cli("runs", "--json").json]
+
+    before = listed()
     outline = reproduce(cli, study, "--dry-run", epochs=4).json
     assert [run["needs_decoding"] for run in outline["runs"]] == [True, True]
 
@@ -144,7 +148,7 @@ def test_another_decoding_is_decoded_and_shown_while_the_runs_keep_their_own(cop
     page = (cli.workspace.studies / "study" / "report.html").read_text()
     assert f">{greedy['ls']:.2f}<" in page
     assert f">{own['ls']:.2f}<" not in page
-    assert cli("runs", "--json").json == before
+    assert listed() == before
     back = reproduce(cli, "variants: [LS+VS, MLS]", epochs=4).json
     assert {run["name"]: run["chrf"] for run in back["runs"]} == own
 
