@@ -129,7 +129,7 @@ class Function:
         return Identity(self.name, digest[:12], options and f"({options})")
 
     def load(self) -> Callable[..., Any]:
-        """Run the file, and give the function with its options. Call it in `reporting_errors`."""
+        """Run the file, and give the function with its options."""
         module = ModuleType(f"mlsctl_extension_{self.identity.hash}")
         module.__file__ = path = str(self.path)
         sys.modules[module.__name__] = module  # Dataclasses look their module up.
@@ -160,9 +160,7 @@ class Function:
 
     def _tree(self) -> ast.Module:
         with self.reporting_errors():
-            tree = compile(self.source, str(self.path), "exec", ast.PyCF_ONLY_AST)
-        assert isinstance(tree, ast.Module)
-        return tree
+            return ast.parse(self.source, str(self.path))
 
     def _arguments(self) -> ast.arguments:
         defined = {each.name: each for each in self._tree().body if type(each) is ast.FunctionDef}
@@ -328,7 +326,7 @@ def _drop_own_frames(report: traceback.TracebackException | None) -> None:
             frame
             for frame in report.stack
             if not Path(frame.filename).is_relative_to(_OWN_FOLDER)
-            and Path(frame.filename).name != "contextlib.py"
+            and frame.filename not in (ast.__file__, inspect.getfile(contextmanager))
         ]
         _drop_own_frames(report.__cause__)
         _drop_own_frames(report.__context__)

@@ -89,7 +89,8 @@ def train(
     """Train a model, average its last checkpoints, decode and score.
 
     `data` may be left out when the workspace has one dataset. Keywords are `preset`, `name`, and
-    any setting of training or decoding, such as `smoothing="mls"` or `seed=2`. The same call
+    any setting of training or decoding, such as `smoothing="mls"` or `seed=2`. `smoothing` and
+    `loss` also take a function of your own, and `options` its keyword arguments. The same call
     again resumes the run, or returns it if it is finished.
     """
     planned = plan(data, config=config, workspace=workspace, **settings)
@@ -363,19 +364,21 @@ def rerun(
     run: Run | str,
     *,
     name: str | None = None,
+    trust_code: bool = False,
     config: Config | None = None,
     workspace: Workspace | StrPath | None = None,
     **settings: Any,
 ) -> Repetition:
     """Train a run again from its record, as the run `name`. `.identical` compares the weights.
 
-    Keywords change only how it is carried out, such as `device` or `threads`.
+    Keywords change only how it is carried out, such as `device` or `threads`. `trust_code` agrees
+    to run a prior or loss that came in a bundle.
     """
     original, overrides = as_run(run, workspace), as_settings(config, settings)
 
     from mlsctl.runs.repetition import rerun as repeat_run
 
-    return repeat_run(original, overrides, name=name)
+    return repeat_run(original, overrides, name=name, trust_code=trust_code)
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,11 @@ def as_settings(config: Config | None, keywords: Mapping[str, Any]) -> dict[str,
 
 
 def _with_text_paths(value: Any) -> Any:
-    """Settings hold paths as text, as a YAML file gives them."""
+    """Settings hold paths and functions as text, as a YAML file gives them."""
+    if callable(value):
+        from mlsctl.extensions import reference_to
+
+        return reference_to(value)
     if isinstance(value, Mapping):
         return {key: _with_text_paths(each) for key, each in value.items()}
     if isinstance(value, list | tuple):

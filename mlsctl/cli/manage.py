@@ -110,6 +110,9 @@ def rerun(
             help="Change how it is carried out, such as threads. Repeatable.",
         ),
     ] = None,
+    trust_code: Annotated[
+        bool, typer.Option("--trust-code", help="Run a prior or loss that came in a bundle.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Train a run again from its record, and say whether the weights are identical.
@@ -117,11 +120,17 @@ def rerun(
     The repeat is a run of its own, which tables do not count. The same command again resumes it.
     """
     from mlsctl import api
+    from mlsctl.runs.code import UntrustedCodeError
     from mlsctl.settings import command_line_overrides
 
     overrides = command_line_overrides(None, assignments or [], device=device)
     tune_allocator()
-    repetition = api.rerun(original, name=name, config=overrides)
+    try:
+        repetition = api.rerun(original, name=name, trust_code=trust_code, config=overrides)
+    except UntrustedCodeError as error:
+        if not sys.stdin.isatty() or not _agrees(f"{error.cause} Run it?"):
+            raise
+        repetition = api.rerun(original, name=name, trust_code=True, config=overrides)
 
     from mlsctl.cli.views.manage import print_repetition
     from mlsctl.training.distributed import is_torchrun_worker
@@ -199,13 +208,18 @@ def _remove_checkpoints(workspace: Workspace, names: list[str], yes: bool, as_js
         )
 
 
-def _confirm(what: str) -> None:
-    print(f"Delete {what}? [y/N] ", end="", file=sys.stderr, flush=True)
+def _agrees(question: str) -> bool | None:
+    """None if there is no answer."""
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     answer = sys.stdin.readline()
     if not sys.stdin.isatty():
         print(file=sys.stderr)
-    if answer.strip().lower() not in ("y", "yes"):
-        raise MlsctlError("Nothing was removed.", "" if answer else "In a script, add --yes.")
+    return answer.strip().lower() in ("y", "yes") if answer else None
+
+
+def _confirm(what: str) -> None:
+    if not (answer := _agrees(f"Delete {what}?")):
+        raise MlsctlError("Nothing was removed.", "In a script, add --yes." * (answer is None))
 
 
 @app.command(rich_help_panel=HelpPanel.MANAGE)

@@ -34,7 +34,17 @@ if TYPE_CHECKING:
 def train(
     data: DataOption = None,
     smoothing: Annotated[
-        str | None, typer.Option(metavar="none|ls|wls|mls", help="By default ls.")
+        str | None,
+        typer.Option(
+            metavar="NAME", help="none, ls (the default), wls, mls, unigram, or FILE.py:NAME."
+        ),
+    ] = None,
+    loss: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE.py:NAME",
+            help="Your own loss. --set options.KEY=VALUE gives its arguments.",
+        ),
     ] = None,
     alpha: Annotated[float | None, typer.Option(help="How much to smooth. By default 0.1.")] = None,
     betas: BetasOption = None,
@@ -81,6 +91,7 @@ def train(
         preset=preset,
         name=name,
         smoothing=smoothing,
+        loss=loss,
         alpha=alpha,
         betas=betas,
         vocab=vocab,

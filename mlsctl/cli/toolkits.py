@@ -15,6 +15,7 @@ from mlsctl.cli.app import (
     HelpPanel,
     JsonFlag,
     RunsArgument,
+    SetOption,
     app,
 )
 from mlsctl.cli.options import CheckpointOption, name_and_prefix, named_tests
@@ -189,27 +190,36 @@ def plugin(
     ] = None,
     src: Annotated[str, typer.Option(metavar="LANG", help="Its source language.")] = "",
     tgt: Annotated[str, typer.Option(metavar="LANG", help="Its target language.")] = "",
-    smoothing: Annotated[str, typer.Option(metavar="ls|wls|mls", help="The prior.")] = "mls",
+    smoothing: Annotated[
+        str, typer.Option(metavar="NAME", help="The prior: ls, wls, mls, unigram, or FILE.py:NAME.")
+    ] = "mls",
     betas: BetasOption = None,
+    assignments: SetOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Write the criterion plug-in and a smoothing prior, for your own fairseq-train."""
     from mlsctl.cli.views.toolkits import show_plugin
     from mlsctl.data.data_bin import DataBin
     from mlsctl.data.dataset import open_dataset
+    from mlsctl.settings import command_line_overrides
     from mlsctl.training.fairseq.to_fairseq import write_plugin
-    from mlsctl.training.settings import Variant
+    from mlsctl.training.settings import Variant, resolve_code
 
-    variant = Variant.parse({"smoothing": smoothing, "betas": betas})
+    given = command_line_overrides(None, assignments or [], smoothing=smoothing, betas=betas)
+    code, identities = resolve_code(given)
+    given.pop("options", None)
+    variant, own = Variant.parse(given | identities), code.get("smoothing")
+    if variant.loss:
+        raise MlsctlError("fairseq cannot run your own loss.", "Use `mlsctl train --loss`.")
     if data_bin and data:
         raise MlsctlError("--data and --data-bin both say what the prior is for.", "Keep one.")
     if data_bin:
         with TemporaryDirectory(prefix="mlsctl-") as scratch:
             dataset = DataBin(data_bin, src, tgt).with_languages().adopt(Workspace(Path(scratch)))
-            options = write_plugin(folder, dataset, variant)
+            options = write_plugin(folder, dataset, variant, own)
     else:
         dataset = open_dataset(Workspace.default(), data)
-        options = write_plugin(folder, dataset, variant)
+        options = write_plugin(folder, dataset, variant, own)
     show_plugin(data_bin or dataset.bin_folder(variant.vocab), options, as_json)
 
 

@@ -86,7 +86,7 @@ class ModelSettings(Settings):
     @property
     def unused_keys(self) -> tuple[str, ...]:
         """The settings that only the other family has."""
-        return _ONLY_FOR["fconv" if self.arch == "transformer" else "transformer"]
+        return _ONLY_FOR[{"transformer": "fconv", "fconv": "transformer"}[self.arch]]
 
     @model_validator(mode="after")
     def _settings_suit_the_family(self) -> Self:

@@ -27,6 +27,8 @@ Notes = dict[str, Any]
 _NOTES = "training"
 _REMEDY = "Restore it from a copy, or remove the run and make it again."
 
+_FAMILIES: dict[str, type[Transformer | FConv]] = {"transformer": Transformer, "fconv": FConv}
+
 
 def weights_of(model: nn.Module) -> Weights:
     """A tied matrix appears once, under the first of its names."""
@@ -108,7 +110,7 @@ def weights_sha256(weights: Mapping[str, Tensor]) -> str:
 
 def build_model(settings: ModelSettings, source: Sized, target: Sized) -> TranslationModel:
     """A model on the CPU for these dictionaries, initialised from torch's global generator."""
-    family = FConv if settings.arch == "fconv" else Transformer
+    family = _FAMILIES[settings.arch]
     return family(settings, len(source), len(target))
 
 

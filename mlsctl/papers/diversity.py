@@ -44,8 +44,7 @@ _HOW_TO_RUN = "`mlsctl diagnose RUN` measures what these claims need."
 
 
 def judge(selection: Selection) -> PaperClaims:
-    diagnosed = diagnosed_in(selection)
-
+    diagnosed = [each for each in diagnosed_in(selection) if each.system.is_in_a_paper]
     findings = {
         name: filter(None, starmap(_finding, contrasts(diagnosed)))
         for name, contrasts in _CONTRASTS.items()

@@ -15,6 +15,7 @@ from mlsctl.papers.variants import (
     MLS,
     PAPER_METRIC,
     TRANSFORMER,
+    UNIGRAMS,
     VS,
     WLS,
     Condition,
@@ -39,10 +40,13 @@ def _conflict(selection: Selection) -> Iterator[Layout]:
 def _main_results(selection: Selection) -> Iterator[Layout]:
     multilingual = [group for group in groups_of(selection) if group.corpus.is_multilingual]
     bilingual = [group for group in groups_of(selection) if group not in multilingual]
-    yield from by_dataset(bilingual, MAIN_SYSTEMS, prefix="(a) Bilingual: " * bool(multilingual))
+    rivals = [row for row in UNIGRAMS if any(group.has_runs_of([row]) for group in bilingual)]
+    yield from by_dataset(
+        bilingual, [*MAIN_SYSTEMS, *rivals], prefix="(a) Bilingual: " * bool(multilingual)
+    )
     for setup in side_by_side(multilingual):
         ran = {system.at(0) for group in setup for system in group.by_system}
-        rows = [row for row in MAIN_SYSTEMS if row in (LS_VS, MLS, *ran)]
+        rows = [row for row in (*MAIN_SYSTEMS, *UNIGRAMS) if row in (LS_VS, MLS, *ran)]
         yield from by_dataset(setup, rows, prefix="(b) Multilingual: ", parts=True)
 
 

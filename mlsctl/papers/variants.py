@@ -21,13 +21,13 @@ from mlsctl.runs.store import Run
 from mlsctl.settings import preset_names
 from mlsctl.training.history import Row
 from mlsctl.training.settings import (
-    LABELS,
     RECOMMENDED_BETAS,
     Betas,
     Configuration,
     TrainingSettings,
     Variant,
     format_betas,
+    variant_label,
 )
 
 log = logging.getLogger(__name__)
@@ -43,18 +43,23 @@ class System(NamedTuple):
     vocab: str
     alpha: float = 0.0
     betas: Betas | None = None
+    loss: str | None = None
 
     @classmethod
     def of(cls, variant: Variant) -> "System":
-        return cls(variant.smoothing, variant.vocab, variant.alpha, variant.betas)
+        return cls(variant.smoothing, variant.vocab, variant.alpha, variant.betas, variant.loss)
 
     @property
     def is_smoothed(self) -> bool:
         return self.smoothing != "none"
 
     @property
+    def is_in_a_paper(self) -> bool:
+        return self.smoothing in ("none", "ls", "wls", "mls") and not self.loss
+
+    @property
     def label(self) -> str:
-        label = LABELS[self.smoothing, self.vocab]
+        label = variant_label(self.smoothing, self.vocab, self.loss)
         return f"{label} {format_betas(self.betas)}" if self.betas else label
 
     @property
@@ -72,6 +77,7 @@ LS = System("ls", "separate")
 LS_VS = System("ls", "shared")
 MLS = System("mls", "shared")
 WLS = System("wls", "shared", betas=RECOMMENDED_BETAS)
+UNIGRAMS = (System("unigram", "separate"), System("unigram", "shared"))
 MAIN_SYSTEMS = (TRANSFORMER, VS, LS, LS_VS, MLS)
 
 

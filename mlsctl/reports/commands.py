@@ -9,7 +9,7 @@ from mlsctl.runs.evaluation import Evaluation
 from mlsctl.runs.identity import format_value
 from mlsctl.training.settings import TrainingSettings
 
-_FLAGS = ("smoothing", "alpha", "betas", "vocab", "seed", "epochs", "engine")
+_FLAGS = ("smoothing", "alpha", "betas", "vocab", "loss", "seed", "epochs", "engine")
 
 
 def train_command(

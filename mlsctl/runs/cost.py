@@ -67,7 +67,9 @@ class ModelSize:
 
     @staticmethod
     def of(settings: ModelSettings, size: CorpusSize) -> "ModelSize":
-        return (_fconv_size if settings.arch == "fconv" else _transformer_size)(settings, size)
+        return {"transformer": _transformer_size, "fconv": _fconv_size}[settings.arch](
+            settings, size
+        )
 
 
 def estimate_run(settings: TrainingSettings, runtime: Runtime, dataset: Dataset) -> Cost:

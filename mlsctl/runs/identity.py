@@ -1,11 +1,13 @@
 """What makes two runs the same, what to call one, and how two differ."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from mlsctl.extensions import Identity
 from mlsctl.files import fingerprint
-from mlsctl.training.settings import TrainingSettings, Variant, format_betas
+from mlsctl.training.settings import TrainingSettings, Variant, format_betas, variant_label
 
 # What varies between the runs of one table.
 VARIED_IN_A_GROUP = frozenset({*Variant.model_fields, "seed"})
@@ -31,13 +33,28 @@ def group_id(settings: TrainingSettings, data_sha256: str) -> str:
 
 def derive_name(dataset: str, preset: str, settings: TrainingSettings, identity: str) -> str:
     """Such as `multi30k-deen-tiny-mls0.1-s1-3fa29c`. The last part tells other settings apart."""
-    variant = settings.label.lower() + (f"{settings.alpha:g}" if settings.alpha else "")
-    parts = [dataset[:60], Path(preset).stem[:30], variant]
+    own, alpha = settings.functions, f"{settings.alpha:g}" if settings.alpha else ""
+    parts = (
+        [dataset[:30], Path(preset).stem[:12]] if own else [dataset[:60], Path(preset).stem[:30]]
+    )
+    if "smoothing" in own:
+        parts += [_as_name(own["smoothing"]), alpha or "0"]
+    else:
+        parts.append(variant_label(settings.smoothing, settings.vocab).lower() + alpha)
+    if "loss" in own:
+        parts.append(_as_name(own["loss"]))
     if settings.betas:
         parts.append("_".join(f"{beta:.2g}" for beta in settings.betas))
     if settings.engine != "native":
         parts.append(settings.engine)
     return "-".join([*parts, f"s{settings.seed}", identity[:6]])
+
+
+def _as_name(function: Identity) -> str:
+    """Such as `rdrop.3fa2.weight3.0`."""
+    options = re.sub(r"[^\w.,-]", "", function.options, flags=re.ASCII).replace(",", ".")
+    name = function.name.encode()[:18].decode(errors="ignore")
+    return f"{name}.{function.hash[:4]}.{options}"[:32].rstrip(".")
 
 
 def differences(first: TrainingSettings, second: TrainingSettings) -> dict[str, tuple[Any, Any]]:

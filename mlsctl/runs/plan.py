@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -12,9 +13,11 @@ from mlsctl.data.languages import choose_bleu_tokenizer
 from mlsctl.data.layout import Vocab
 from mlsctl.data.recipe import load_recipe
 from mlsctl.errors import MlsctlError
+from mlsctl.extensions import Function, Identity, MissingCodeError, is_reference
+from mlsctl.runs.code import find_stored, stored_code
 from mlsctl.runs.identity import derive_name, differences, format_value, run_id
 from mlsctl.runs.store import Run, list_runs
-from mlsctl.training.settings import Configuration, TrainingSettings, configure
+from mlsctl.training.settings import CODE_SETTINGS, Configuration, TrainingSettings, configure
 from mlsctl.workspace import Workspace, check_name
 
 log = logging.getLogger(__name__)
@@ -62,7 +65,10 @@ def plan_run(
 ) -> Plan:
     """Resolve the settings and find their run. `existing` spares a caller with many a listing."""
     preset = preset or dataset.preset
-    chosen = _configure(dataset, preset, overrides or {})
+    try:
+        chosen = _configure(dataset, preset, overrides or {}, workspace)
+    except MissingCodeError as error:
+        chosen = _resumed_without_file(workspace, dataset, preset, overrides or {}, name, error)
     _check_fit(chosen.settings, dataset)
     # A named run keeps the length that it was made with.
     named = Run(workspace, check_name(name, "run")) if name is not None else None
@@ -76,7 +82,15 @@ def plan_run(
         name = same[0].name if same else derive_name(dataset.name, preset, settings, identity)
     run = Run(workspace, check_name(name, "run"))
     settings.check_decoding(chosen.decoding)
-    plan = Plan(settings, chosen.runtime, chosen.decoding, run=run, dataset=dataset, preset=preset)
+    plan = Plan(
+        settings,
+        chosen.runtime,
+        chosen.decoding,
+        code=chosen.code,
+        run=run,
+        dataset=dataset,
+        preset=preset,
+    )
     check_name_is_free(plan)
     if run.status != "finished":
         check_can_score(dataset)
@@ -117,15 +131,74 @@ def configure_run(dataset: Dataset, preset: str, overrides: Mapping[str, Any]) -
     return replace(chosen, settings=_fit_length(chosen, dataset, is_made=False)[0])
 
 
-def _configure(dataset: Dataset, preset: str, overrides: Mapping[str, Any]) -> Configuration:
-    """Of the recipe's `training`, only what departs from the shipped recipe is the user's."""
+def _resumed_without_file(
+    workspace: Workspace,
+    dataset: Dataset,
+    preset: str,
+    overrides: Mapping[str, Any],
+    name: str | None,
+    missing: MissingCodeError,
+) -> Configuration:
+    """If one unfinished run has these settings and functions of these names, its copies serve."""
+    wanted = {key: overrides[key] for key in CODE_SETTINGS if is_reference(overrides.get(key))}
+    found = []
+    for run in list_runs(workspace):
+        if run.from_bundle or name not in (None, run.name):
+            continue
+        with suppress(MlsctlError):
+            copies = {
+                key: replace(function, options={})
+                for key, function in stored_code(run).items()
+                if _is_gone(wanted.get(key), function.name)
+            }
+            chosen = _configure(dataset, preset, {**overrides, **copies}, workspace)
+            fitted = chosen.settings, _fit_length(chosen, dataset, is_made=False)[0]
+            if run.record.id in {run_id(each, dataset.sha256) for each in fitted}:
+                found.append((run, chosen))
+    if len(found) == 1 and found[0][0].status != "finished":
+        log.warning("%s Continuing %s with its own copy.", missing.cause, found[0][0].name)
+        return found[0][1]
+    kept = {str(own) for run, _ in found for own in run.settings.functions.values()}
+    remedy = f"To use a run's copy, give {' or '.join(sorted(kept))} in its place."
+    raise MissingCodeError(missing.cause, remedy if kept else missing.remedy)
+
+
+def _is_gone(reference: str | None, name: str) -> bool:
+    if reference and reference.endswith(f":{name}"):
+        try:
+            Function.find(reference)
+        except MissingCodeError:
+            return True
+    return False
+
+
+def _configure(
+    dataset: Dataset, preset: str, overrides: Mapping[str, Any], workspace: Workspace | None = None
+) -> Configuration:
+    """Of the recipe's `training`, only what departs from the shipped recipe is the user's.
+
+    With a `workspace`, a function that is given by its identity is found among the runs' copies.
+    """
     recorded = dataset.train_settings(preset)
+    for key in CODE_SETTINGS:
+        # A dataset may have come in a bundle, and training on it is no agreement to run code.
+        if is_reference(recorded.get(key)):
+            raise MlsctlError(
+                f"The recipe of {dataset.name} names code as '{key}'.", f"Give it with --{key}."
+            )
+        if workspace and (identity := Identity.parse(overrides.get(key))):
+            overrides = {**overrides, key: find_stored(workspace, identity)}
     original = (
         load_recipe(dataset.recipe).train_settings(preset) if recorded and dataset.recipe else {}
     )
     shipped = {key: value for key, value in recorded.items() if original.get(key) == value}
     own = {key: value for key, value in recorded.items() if key not in shipped}
-    return configure(preset, own, overrides, shipped=shipped)
+    chosen = configure(preset, own, overrides, shipped=shipped)
+    for key in sorted(chosen.settings.functions.keys() - chosen.code.keys()) if workspace else ():
+        raise MlsctlError(
+            f"A preset or recipe names a run's copy as '{key}'.", f"Give it with --{key}."
+        )
+    return chosen
 
 
 def _fit_length(

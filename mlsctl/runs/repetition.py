@@ -7,6 +7,7 @@ from typing import Any
 
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import DamagedFileError, MlsctlError
+from mlsctl.runs.code import check_trusted, stored_code
 from mlsctl.runs.environment import Change, changes_between, recorded_runtime
 from mlsctl.runs.plan import Plan, check_can_score, check_name_is_free
 from mlsctl.runs.records import Attempt
@@ -62,7 +63,11 @@ class Repetition:
 
 
 def rerun(
-    run: Run, overrides: Mapping[str, Any] | None = None, *, name: str | None = None
+    run: Run,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    name: str | None = None,
+    trust_code: bool = False,
 ) -> Repetition:
     """Train from the start as the run `name`, or take that up where it stopped.
 
@@ -79,12 +84,15 @@ def rerun(
         settings=run.settings,
         runtime=_runtime(repeat.attempts() or run.attempts(), overrides or {}),
         decoding=_decoding(run),
+        code=stored_code(run),
         from_scratch=True,
     )
     check_name_is_free(plan)
     if repeat.outcome.status == "finished":
         log.warning("%s is already done. To train once more, give another --name.", repeat.name)
         return Repetition(run, repeat)
+    if not trust_code:
+        check_trusted(run)
     return Repetition(run, train(plan))
 
 
@@ -106,7 +114,7 @@ def _check_can_repeat(run: Run) -> None:
 
 def _runtime(attempts: list[Attempt], overrides: Mapping[str, Any]) -> Runtime:
     for key in overrides:
-        if key in TrainingSettings.model_fields or key in DecodingSettings.model_fields:
+        if key in {"options", *TrainingSettings.model_fields, *DecodingSettings.model_fields}:
             raise MlsctlError(
                 f"With another '{key}' it would not be a repeat.", "Use `mlsctl train` for that."
             )

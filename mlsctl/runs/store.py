@@ -320,6 +320,7 @@ def summarize(run: Run) -> dict[str, Any]:
         "preset": record.preset,
         "engine": record.settings["engine"],
         **variant,
+        "loss": run.settings.loss,
         "created": record.created,
         **outcome,
         "status": run.status if outcome["status"] == "running" else outcome["status"],
@@ -347,6 +348,7 @@ def describe(run: Run) -> dict[str, Any]:
         "from_bundle": run.from_bundle,
         "settings": run.record.settings,
         "validation": [asdict(row) for row in run.history.validations()],
+        "logged": run.history.logged_by_epoch(),
         "evaluations": [
             evaluation.to_json() | {"reported": evaluation.key in reported}
             for evaluation in run.evaluations()

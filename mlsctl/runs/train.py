@@ -8,10 +8,14 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
+from torch import Tensor
+
 from mlsctl.errors import NO_ROOM, NOT_ALLOWED, DamagedFileError, StoppedError, explained
+from mlsctl.extensions import UserCodeError
 from mlsctl.files import atomic_write, file_sha256, link_or_copy
 from mlsctl.models.weights import average_weights, save_weights
 from mlsctl.progress import duration
+from mlsctl.runs.code import store_code, stored_code
 from mlsctl.runs.cost import (
     CorpusSize,
     Cost,
@@ -31,6 +35,7 @@ from mlsctl.training import native
 from mlsctl.training.checkpoints import Checkpoints, chosen_epochs, saved_state
 from mlsctl.training.distributed import is_torchrun_worker
 from mlsctl.training.fairseq import engine as fairseq
+from mlsctl.training.priors import own_prior, store_prior, stored_prior
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +46,8 @@ def create_run(plan: Plan) -> None:
     shorter = None if plan.from_scratch else find_shorter_run(plan)
     if shorter and not _can_continue(shorter, plan):
         shorter = None
+    prior = _own_prior(plan, shorter)
+    native.check(plan, plan.dataset, prior)
     record = RunRecord(
         id=plan.id,
         label=plan.settings.label,
@@ -52,9 +59,20 @@ def create_run(plan: Plan) -> None:
     )
     with atomic_write(plan.run.folder) as folder:
         record.write(folder / RECORD_FILE)
+        store_code(folder, plan.code)
+        if prior is not None:
+            store_prior(folder, plan.settings, prior)
         if shorter:
             log.info("Starting from the last state of %s.", shorter.name)
             _inherit(shorter, folder)
+
+
+def _own_prior(plan: Plan, shorter: Run | None) -> Tensor | None:
+    if not (function := plan.code.get("smoothing")):
+        return None
+    if shorter:
+        return stored_prior(shorter.folder, shorter.settings)
+    return own_prior(function, plan.dataset, plan.settings.vocab)
 
 
 def find_shorter_run(plan: Plan) -> Run | None:
@@ -115,6 +133,7 @@ def train(plan: Plan) -> Run:
                 fairseq.check(plan)
             warn_of_cost(plan, estimate_run(plan.settings, plan.runtime, plan.dataset))
         else:
+            stored_code(run)  # It refuses a copy that was changed.
             size = CorpusSize.of(plan.dataset, plan.settings.vocab)
             _warn_of_disk(run, disk_for_size(plan.settings, plan.runtime, size))
         with keeping_dataset(run.workspace, plan.dataset):
@@ -145,7 +164,9 @@ def _record_ending(run: Run, error: Exception | KeyboardInterrupt) -> None:
         run.update_outcome(status="interrupted")
         return
     is_disk = isinstance(error, OSError) and error.errno in (*NO_ROOM, *NOT_ALLOWED)
-    why = run.workspace.without_root(str(explained(error)))
+    # A traceback is full of absolute paths.
+    said = error.cause if isinstance(error, UserCodeError) else str(explained(error))
+    why = run.workspace.without_root(said)
     run.update_outcome(status="interrupted" if is_disk else "failed", error=why)
 
 

@@ -227,7 +227,7 @@ class Translator:
         members = []
         for run, model in zip(self._runs, self._models, strict=True):
             run.settings.check_decoding(decoding, run.name)
-            prior = smoothing_prior(run.dataset(), run.settings)
+            prior = smoothing_prior(run.dataset(), run.settings, run.folder)
             members.append(Member(model, run.settings.alpha * prior))
         return members
 

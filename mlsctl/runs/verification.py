@@ -13,11 +13,13 @@ from mlsctl.data.dataset import data_sha256
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.base import Score
 from mlsctl.models.weights import load_weights, weights_sha256
+from mlsctl.runs.code import code_files, stored_code
 from mlsctl.runs.diagnosis.records import Diagnostics
 from mlsctl.runs.evaluation import Evaluation, split_sha256
 from mlsctl.runs.records import DataRecord
 from mlsctl.runs.store import ENVIRONMENT_FILE, OUTCOME_FILE, RECORD_FILE, Run
 from mlsctl.training.checkpoints import Checkpoints, saved_state
+from mlsctl.training.priors import stored_prior
 from mlsctl.training.scoring import scores_as_stored
 
 # Counts are whole numbers. ECE sums probabilities, whose last digits depend on the machine.
@@ -29,7 +31,7 @@ Problems = Iterator[str]
 @dataclass(frozen=True)
 class Check:
     subject: str
-    """`records`, `data`, `weights`, `checkpoints`, `diagnostics`, or the key of an evaluation."""
+    """`records`, `data`, `code`, `weights`, `checkpoints`, `diagnostics` or an evaluation's key."""
     problems: list[str]
 
     @property
@@ -69,6 +71,8 @@ def verify(run: Run, *, rescore: bool = True) -> Verification:
         return Verification(run, [readable])
     data = _check(run, "data", data_problems)
     checks = [_check(run, "records", _record_problems), data]
+    if code_files(run):
+        checks.append(_check(run, "code", _code_problems))
     if run.outcome.weights_sha256:
         checks.append(_check(run, "weights", weight_problems))
     if Checkpoints(run.folder).folder.exists():
@@ -131,6 +135,12 @@ def _record_problems(run: Run) -> Problems:
         yield f"{run.folder / ENVIRONMENT_FILE} is missing."
     for split in outcome.reported:
         run.reported(split)  # It refuses the evaluation of another split.
+
+
+def _code_problems(run: Run) -> Problems:
+    if "smoothing" in stored_code(run):
+        stored_prior(run.folder, run.settings)
+    yield from ()
 
 
 def weight_problems(run: Run) -> Problems:

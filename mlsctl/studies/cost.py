@@ -26,7 +26,7 @@ _SUBWORDS_PER_SENTENCE = 28
 _JOINT_VOCABULARY_PER_MERGE = 1.8
 
 # Runs that differ only in these share one estimate, which takes a model to make.
-_COSTS_NOTHING = {"seed": 1, "smoothing": "ls", "alpha": 0.0, "betas": None}
+_COSTS_NOTHING = {"seed": 1, "smoothing": "ls", "alpha": 0.0, "betas": None, "loss": None}
 _estimate, _disk = cache(estimate_for_size), cache(disk_for_size)
 
 

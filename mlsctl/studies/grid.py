@@ -120,7 +120,7 @@ class Grid(Settings):
     data: Annotated[tuple[str, ...], _Listed] = ()
     """Datasets, recipes or recipe files."""
     variants: Annotated[tuple[Annotated[str, AfterValidator(_label)], ...], _Listed] = ()
-    """Any of Transformer, VS, LS, LS+VS, WLS and MLS. With none, the data is only prepared."""
+    """Any of Transformer, VS, LS, LS+VS, WLS, MLS and Unigram. None only prepares the data."""
     arms: Annotated[dict[str, _ArmSettings], AfterValidator(_checked_arms)] = Field(
         default_factory=dict
     )

@@ -98,6 +98,8 @@ class TrainState:
     nll: float = 0.0
     tokens: int = 0
     seconds: float = 0.0
+    logged: dict[str, tuple[float, int]] = field(default_factory=dict)
+    """For each name that a user's loss logged: the sum of value x tokens, and those tokens."""
     # These choose the final model, so they are kept here, under a hash, as well as in the log.
     validations: list[ValidRow] = field(default_factory=list)
     hashes: dict[str, str] = field(default_factory=dict)

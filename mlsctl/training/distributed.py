@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from torch import Tensor, distributed
@@ -19,6 +20,8 @@ from mlsctl.training.settings import Runtime
 log = logging.getLogger(__name__)
 
 _SECONDS_FOR_WORKERS_TO_END = 10
+
+Item = TypeVar("Item")
 
 
 class LostProcessError(MlsctlError):
@@ -56,6 +59,14 @@ class ProcessGroup:
         sizes = [each.numel() for each in parameters]
         for parameter, gradient in zip(parameters, total.split(sizes), strict=True):
             parameter.grad = gradient.view_as(parameter)
+
+    def concatenate(self, items: list[Item]) -> list[Item]:
+        """Those of every rank, in order. Their lists may differ in length."""
+        if self.world_size == 1:
+            return items
+        lists: list[list[Item]] = [[] for _ in range(self.world_size)]
+        distributed.all_gather_object(lists, items)
+        return [item for each in lists for item in each]
 
     def any(self, flag: bool) -> bool:
         """Every process must call it, so it also makes them wait for one another.

@@ -6,11 +6,24 @@ import math
 import os
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from statistics import fmean
 
 from mlsctl.errors import DamagedFileError, require_extra
 from mlsctl.files import write_text, writing_to
+
+BUILT_IN_SERIES = (
+    "epoch",
+    "update",
+    "loss",
+    "nll",
+    "perplexity",
+    "bleu",
+    "lr",
+    "tokens",
+    "seconds",
+)
 
 
 class EventFile:
@@ -47,6 +60,8 @@ class TrainRow:
     lr: float
     tokens: int
     seconds: float
+    logged: dict[str, float] = field(default_factory=dict, hash=False)
+    """The mean of each value that a user's loss logged."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +113,17 @@ class History:
     def validations(self) -> list[ValidRow]:
         return [row for row in self.rows() if isinstance(row, ValidRow)]
 
+    def logged_by_epoch(self) -> dict[str, dict[int, float]]:
+        """For each name that a user's loss logged, its mean in each epoch."""
+        found: dict[str, dict[int, list[tuple[float, int]]]] = {}
+        for row in self.training():
+            for name, value in row.logged.items():
+                found.setdefault(name, {}).setdefault(row.epoch, []).append((value, row.tokens))
+        return {
+            name: {epoch: fmean(*zip(*pairs, strict=True)) for epoch, pairs in epochs.items()}
+            for name, epochs in found.items()
+        }
+
     def append(self, row: Row) -> None:
         with writing_to(self.path), self.path.open("a", encoding="utf-8") as file:
             file.write(_line(row))
@@ -118,7 +144,8 @@ class History:
 
     def _mirror(self, row: Row) -> None:
         if self._events:
-            scalars = asdict(row) | {"perplexity": perplexity(row.nll)}
+            scalars = asdict(row)
+            scalars |= scalars.pop("logged", {}) | {"perplexity": perplexity(row.nll)}
             del scalars["update"]
             self._events.append(_kind(row), row.update, scalars)
 
@@ -128,7 +155,8 @@ def _kind(row: Row) -> str:
 
 
 def _line(row: Row) -> str:
-    return json.dumps({"split": _kind(row), **asdict(row)}) + "\n"
+    fields = {key: value for key, value in asdict(row).items() if value != {}}
+    return json.dumps({"split": _kind(row), **fields}) + "\n"
 
 
 def _parse(line: bytes) -> Row | None:

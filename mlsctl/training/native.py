@@ -6,20 +6,19 @@ kernels queued while this one runs.
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import SupportsFloat
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.dictionary import EOS
 from mlsctl.data.indexed import IndexedFile, Integers
 from mlsctl.errors import MlsctlError
 from mlsctl.models.attention import kernels_for_changing_shapes
-from mlsctl.models.base import TranslationModel
 from mlsctl.models.devices import (
     parallel_map,
     repeatable_kernels,
@@ -30,17 +29,18 @@ from mlsctl.models.dropout import seeded_dropout
 from mlsctl.models.packing import NO_SENTENCE, Packed
 from mlsctl.models.weights import assign_weights, build_model
 from mlsctl.processes import stop_requests
-from mlsctl.smoothing import Loss, smoothed_loss
 from mlsctl.training.batching import (
     BatchedSplit,
     Indices,
     MicroBatch,
     Shard,
+    load_split,
     micro_batch_cost,
     shard,
     split,
 )
 from mlsctl.training.distributed import ProcessGroup, launch
+from mlsctl.training.losses import Backward, Batch, Criterion, Logged, OwnLoss, seed_libraries
 from mlsctl.training.optim import Optimizer
 from mlsctl.training.priors import smoothing_prior
 from mlsctl.training.settings import Configuration
@@ -48,13 +48,7 @@ from mlsctl.training.trainer import Totals, Trainer
 
 log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class Batch:
-    source: Packed
-    prev_output_tokens: Packed
-    """EOS, then the target without its last token."""
-    target: Tensor  # (tokens,)
+_PAIRS_TO_CHECK = 16
 
 
 def collate(corpus: BatchedSplit, micro_batch: MicroBatch, device: torch.device) -> Batch:
@@ -106,24 +100,17 @@ def _on_device(arrays: list[Integers], device: torch.device) -> list[Tensor]:
     return [part.view(array.shape) for part, array in zip(parts, arrays, strict=True)]
 
 
-class Criterion(nn.Module):
-    """A model and its loss."""
-
-    def __init__(self, model: TranslationModel, prior: Tensor, alpha: float, bf16: bool) -> None:
-        super().__init__()
-        self.model, self.prior, self.alpha, self.bf16 = model, prior, alpha, bf16
-
-    def forward(self, batch: Batch) -> Loss:
-        with torch.autocast(batch.target.device.type, torch.bfloat16, enabled=self.bf16):
-            hidden = self.model.hidden_states(batch.source, batch.prev_output_tokens)
-            weight, bias = self.model.output_layer()
-            return smoothed_loss(hidden, weight, batch.target, self.prior, self.alpha, bias=bias)
-
-
 class NativeEngine:
     """One rank's model, criterion and optimiser."""
 
-    def __init__(self, config: Configuration, dataset: Dataset, group: ProcessGroup) -> None:
+    def __init__(
+        self,
+        config: Configuration,
+        dataset: Dataset,
+        group: ProcessGroup,
+        prior: Tensor | None = None,
+    ) -> None:
+        """`prior` is needed if it is a user's own."""
         settings = config.settings
         self._seed, self._group, self._device = settings.seed, group, group.device
         self.micro_batch_tokens = config.runtime.micro_batch_tokens
@@ -131,9 +118,14 @@ class NativeEngine:
         self.model = build_model(settings, *dataset.dictionaries(settings.vocab))
         self.model.to(self._device)
         self.optimizer = Optimizer(self.model.parameters(), settings)
-        prior = smoothing_prior(dataset, settings).float().to(self._device)
+        prior = (smoothing_prior(dataset, settings) if prior is None else prior).to(self._device)
         bf16 = config.runtime.precision == "bf16"
         self._criterion = Criterion(self.model, prior, settings.alpha, bf16)
+        self._own_loss = None
+        if settings.loss:
+            seed_libraries(settings.seed)  # Its file may draw numbers as it is imported.
+            self._own_loss = OwnLoss(config.code["loss"], self._criterion)
+        self._logged: Logged = []
         # A CPU is as busy with one batch as with many, and fewer tokens stay in its cache.
         self._merges_freely = self._device.type == "cuda"
         # Two halves of a batch, each with half of the threads, keep more of a CPU busy.
@@ -150,7 +142,17 @@ class NativeEngine:
         self._group.all_reduce_gradients(self.optimizer.parameters)
         norm = self.optimizer.gradient_norm()
         self.optimizer.step(updates_done, norm)
-        return Totals(loss + 0 * norm, nll, tokens)
+        logged: Sequence[tuple[str, SupportsFloat, int]] = self._logged
+        if self._own_loss and self._group.world_size > 1:  # Ranks may log different names.
+            logged = self._group.concatenate([(name, float(x), n) for name, x, n in logged])
+        return Totals(loss + 0 * norm, nll, tokens, logged)
+
+    def check_own_loss(self, corpus: BatchedSplit) -> None:
+        """Try it on a few pairs. Too little memory is for training to deal with."""
+        if self._own_loss:
+            indices = corpus.batches[len(corpus.batches) // 2][:_PAIRS_TO_CHECK]
+            with suppress_out_of_memory(), seeded_dropout(self._seed, self._device):
+                self._own_loss.check(collate(corpus, [indices], self._device))
 
     @torch.no_grad()
     def validate(self, corpus: BatchedSplit) -> Totals:
@@ -197,27 +199,43 @@ class NativeEngine:
     ) -> Tensor:
         """As `_losses`, and leaves this shard's part of the update's gradients in the model."""
         self.optimizer.zero_grad()
+        self._logged = []
         sums = torch.zeros(2, device=self._device)
         for index, micro_batch in micro_batches.items():
             parts = list(enumerate(split(micro_batch, self._workers)))
-            compute = partial(self._backward, corpus, tokens, [self._seed, update, index])
-            with parallel_map(compute, parts, self._device) as results:
-                finished = list(results)
-            for losses, gradients in finished:
+            compute = partial(self._backward, corpus, tokens, update, index)
+            if self._own_loss:  # Threads would race for its state and the global generators.
+                finished = list(map(compute, parts))
+            else:
+                with parallel_map(compute, parts, self._device) as results:
+                    finished = list(results)
+            for losses, gradients, logged in finished:
                 sums += losses
+                self._logged += logged
                 self.optimizer.add_gradients(gradients)
         return sums
 
     def _backward(
-        self, corpus: BatchedSplit, tokens: int, key: list[int], part: tuple[int, MicroBatch]
-    ) -> tuple[Tensor, Sequence[Tensor]]:
+        self,
+        corpus: BatchedSplit,
+        tokens: int,
+        update: int,
+        index: int,
+        part: tuple[int, MicroBatch],
+    ) -> Backward:
         """Dropout's seed comes from the part's place in the run, so no random state is saved."""
         worker, micro_batch = part
-        seed = int(np.random.SeedSequence(key).generate_state(worker + 1)[worker])
+        key = np.random.SeedSequence([self._seed, update, index])
+        seed = int(key.generate_state(worker + 1)[worker])
+        batch = collate(corpus, micro_batch, self._device)
+        if self._own_loss:
+            seed_libraries(seed + 1)
         with seeded_dropout(seed, self._device):
-            loss = self._criterion(collate(corpus, micro_batch, self._device))
+            if self._own_loss:
+                return self._own_loss.backward(batch, update, tokens)
+            loss = self._criterion(batch)
         gradients = torch.autograd.grad(loss.smoothed / tokens, self.optimizer.parameters)
-        return torch.stack(loss).detach(), gradients
+        return Backward(torch.stack(loss).detach(), gradients, [])
 
     def _shards(self, corpus: BatchedSplit, batches: Sequence[Indices]) -> list[Shard]:
         merged = self.micro_batch_tokens or self._update_tokens * self._merges_freely
@@ -237,6 +255,14 @@ class NativeEngine:
         )
 
 
+def check(config: Configuration, dataset: Dataset, prior: Tensor | None) -> None:
+    """Refuse, before anything is written, a user's loss that cannot train."""
+    if config.settings.loss:
+        group = ProcessGroup(torch.device(config.runtime.device))
+        engine = NativeEngine(config, dataset, group, prior)
+        engine.check_own_loss(load_split(dataset, "train", config.settings))
+
+
 def train(config: Configuration, dataset: Dataset, folder: Path) -> None:
     """Train the run in `folder`. The runtime's device, threads and precision must be settled."""
     launch(partial(_train_rank, config, dataset, folder), config.runtime, folder)
@@ -245,4 +271,6 @@ def train(config: Configuration, dataset: Dataset, folder: Path) -> None:
 def _train_rank(config: Configuration, dataset: Dataset, folder: Path, group: ProcessGroup) -> None:
     set_threads(config.runtime.threads)
     with stop_requests() as stop, repeatable_kernels(config.runtime.deterministic):
-        Trainer(config, dataset, folder, NativeEngine(config, dataset, group), group, stop).run()
+        prior = smoothing_prior(dataset, config.settings, folder)
+        engine = NativeEngine(config, dataset, group, prior)
+        Trainer(config, dataset, folder, engine, group, stop).run()

@@ -7,11 +7,12 @@ never change (a preset may), and a new setting's default must be the behaviour b
 import math
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     NonNegativeFloat,
@@ -23,6 +24,7 @@ from pydantic import (
 
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError, suggest
+from mlsctl.extensions import Function, Identity, is_reference, with_options
 from mlsctl.models.settings import MAX_LAYERS, MAX_WIDTH, ModelSettings, Probability
 from mlsctl.settings import Settings, load_preset, merge, preset_names
 
@@ -35,7 +37,12 @@ LABELS = {
     ("ls", "shared"): "LS+VS",
     ("wls", "shared"): "WLS",
     ("mls", "shared"): "MLS",
+    ("unigram", "separate"): "Unigram-separate",
+    ("unigram", "shared"): "Unigram",
 }
+PRIORS = tuple(dict.fromkeys(smoothing for smoothing, _ in LABELS))
+CODE_SETTINGS = ("smoothing", "loss")
+"""Those that can name a user's function."""
 RECOMMENDED_BETAS = (0.5, 0.5, 0.0)
 
 # These bound what is asked for. They are not in the types, since a stored run must always be read.
@@ -78,15 +85,40 @@ def _ratio(text: str) -> float:
     return float(numerator) / float(denominator if slash else 1) + 0.0  # Adding 0 turns -0 into 0.
 
 
+def variant_label(smoothing: str, vocab: str, loss: str | None = None) -> str:
+    """A user's function is named with the start of its hash, so an edit has another label."""
+    if prior := Identity.parse(smoothing):
+        label = prior.label + "-separate" * (vocab == "separate")
+    else:
+        label = LABELS[smoothing, vocab]
+    return f"{label} with {own.label}" if (own := Identity.parse(loss)) else label
+
+
+def _known_prior(name: str) -> str:
+    if name not in PRIORS and not Identity.parse(name):
+        raise ValueError(f"it should be {', '.join(PRIORS)} or, to train, FILE.py:NAME")
+    return name
+
+
+def _known_loss(name: str) -> str:
+    if not Identity.parse(name):
+        raise ValueError("it should name a function, as FILE.py:NAME")
+    return name
+
+
 class Variant(Settings):
-    smoothing: Literal["none", "ls", "wls", "mls"] = "ls"
-    """Where the smoothed probability goes: nowhere, everywhere, by betas, or to non-source."""
+    smoothing: Annotated[str, AfterValidator(_known_prior)] = "ls"
+    """Where the smoothed probability goes: `none`, `ls` (everywhere), `wls` (by betas), `mls` (to
+    non-source), `unigram` (by target counts), or your own prior, as FILE.py:NAME."""
     alpha: Probability = 0.1
     """The probability that smoothing takes from the gold token. Without smoothing it is 0."""
     betas: Annotated[Betas, BeforeValidator(parse_betas)] | None = None
     """WLS's shares for target, common and source tokens. By default 1/2,1/2,0."""
     vocab: Literal["shared", "separate"] = "shared"
     """One joint dictionary, or one for each language."""
+    loss: Annotated[str, AfterValidator(_known_loss)] | None = None
+    """Your own training loss, as FILE.py:NAME. `options.KEY` is a keyword argument of it, or of
+    your prior."""
 
     @model_validator(mode="before")
     @classmethod
@@ -99,7 +131,7 @@ class Variant(Settings):
 
     @model_validator(mode="after")
     def _is_a_variant(self) -> Self:
-        if (self.smoothing, self.vocab) not in LABELS:
+        if self.smoothing in PRIORS and (self.smoothing, self.vocab) not in LABELS:
             raise ValueError(
                 f"{self.smoothing.upper()} moves probability away from source-only tokens, and a "
                 "separate target vocabulary has none. Use --vocab shared, or --smoothing ls"
@@ -117,8 +149,13 @@ class Variant(Settings):
 
     @property
     def label(self) -> str:
-        """The name of its row in the paper."""
-        return LABELS[self.smoothing, self.vocab]
+        """The name of its row in a table."""
+        return variant_label(self.smoothing, self.vocab, self.loss)
+
+    @property
+    def functions(self) -> dict[str, Identity]:
+        """The user's own, by the setting that names each."""
+        return {key: own for key in CODE_SETTINGS if (own := Identity.parse(getattr(self, key)))}
 
 
 def check_limits(settings: Iterable[tuple[str, Any]]) -> None:
@@ -186,6 +223,12 @@ class TrainingSettings(LoopSettings, OptimizerSettings, ModelSettings, Variant):
             raise ValueError("tie=all needs one vocabulary. Use --vocab shared, or tie=decoder")
         return self
 
+    @model_validator(mode="after")
+    def _engine_runs_the_loss(self) -> Self:
+        if self.loss and self.engine != "native":
+            raise ValueError("fairseq cannot run your own loss. Use --engine native")
+        return self
+
     @property
     def longest_sentence(self) -> int:
         """Training leaves out pairs with a side of more subwords than this."""
@@ -234,6 +277,20 @@ class Configuration:
     decoding: DecodingSettings
     given: frozenset[str] = frozenset()
     """The settings that have a value from the user, and not only from a shipped file."""
+    code: Mapping[str, Function] = field(default_factory=dict)
+    """The user's functions, by the setting that names each."""
+
+
+def resolve_code(values: Mapping[str, Any]) -> tuple[dict[str, Function], dict[str, Any]]:
+    """The functions that `values` name, and what replaces those values: their identities."""
+    found = {}
+    for key in CODE_SETTINGS:
+        if isinstance(value := values.get(key), Function):
+            found[key] = value
+        elif is_reference(value):
+            found[key] = Function.find(str(value))
+    code = with_options(found, values.get("options") or {})
+    return code, {key: str(function.identity) for key, function in code.items()}
 
 
 def configure(
@@ -246,9 +303,11 @@ def configure(
     stack = [load_preset(preset), shipped or {}, *layers]
     values = merge(*stack)
     given = merge(*layers) if preset in preset_names() else values
-    known = {key for group in GROUPS for key in group.model_fields}
+    known = {"options", *(key for group in GROUPS for key in group.model_fields)}
     if unknown := sorted(values.keys() - known):
         raise MlsctlError(f"Unknown setting '{unknown[0]}'.", suggest(unknown[0], known))
+    code, identities = resolve_code(values)
+    stack.append(identities)
 
     def parse(group: type[Group]) -> Group:
         own = [{key: each[key] for key in group.model_fields if key in each} for each in stack]
@@ -261,4 +320,5 @@ def configure(
         parse(Runtime),
         parse(DecodingSettings),
         given=frozenset(key for key, value in given.items() if value is not None),
+        code=code,
     )

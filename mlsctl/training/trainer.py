@@ -41,6 +41,8 @@ class Totals(NamedTuple):
     loss: SupportsFloat
     nll: SupportsFloat
     tokens: int
+    logged: Sequence[tuple[str, SupportsFloat, int]] = ()
+    """What a user's loss logged: each name and value, with the tokens of its batch."""
 
 
 class Engine(Protocol):
@@ -171,6 +173,10 @@ class Trainer:
             state.loss += float(totals.loss)
             state.nll += float(totals.nll)
             state.tokens += totals.tokens
+            for name, value, tokens in totals.logged:
+                if math.isfinite(number := float(value)):  # JSON has no NaN.
+                    total, count = state.logged.get(name, (0.0, 0))
+                    state.logged[name] = total + number * tokens, count + tokens
             # Each process reads by its own clock, so only the main rank reports it.
             if self._group.is_main_rank and not math.isfinite(state.loss):
                 raise MlsctlError(
@@ -189,11 +195,13 @@ class Trainer:
         if state.tokens and self._group.is_main_rank:
             lr = learning_rate(self._settings, state.update - 1)
             means = state.loss / state.tokens, state.nll / state.tokens
+            logged = {name: total / count for name, (total, count) in state.logged.items()}
             row = TrainRow(
-                state.epochs_done + 1, state.update, *means, lr, state.tokens, state.seconds
+                state.epochs_done + 1, state.update, *means, lr, state.tokens, state.seconds, logged
             )
             self._history.append(row)
         state.loss, state.nll, state.tokens, state.seconds = 0.0, 0.0, 0, 0.0
+        state.logged = {}
 
     def _end_epoch(self) -> None:
         self._log()

@@ -51,7 +51,7 @@ def _differences(summaries: Sequence[dict[str, Any]]) -> list[dict[str, str]]:
     datasets = [run["data"] for run in summaries]
     if len(set(datasets)) < len(set(refs)):
         datasets = refs
-    named = {"smoothing", "vocab"}
+    named = {"smoothing", "vocab", "loss"}
     if len({run["alpha"] for run in summaries if run["smoothing"] != "none"}) < 2:
         named.add("alpha")
     is_mixed = len(set(datasets)) > 1
@@ -224,6 +224,7 @@ def _print_validations(run: Run) -> None:
 
     averaged, all_rows = run.outcome.averaged_epochs, run.history.validations()
     has_bleu = any(row.bleu is not None for row in all_rows)
+    logged = run.history.logged_by_epoch()
     rows = [
         [
             f"{row.epoch}{' (averaged)' * (row.epoch in averaged)}",
@@ -231,11 +232,16 @@ def _print_validations(run: Run) -> None:
             f"{row.loss:.3f}",
             f"{perplexity(row.nll):.2f}",
             *[_number(row.bleu)] * has_bleu,
+            *(
+                f"{means[row.epoch]:.4g}" if row.epoch in means else "-"
+                for means in logged.values()
+            ),
         ]
         for row in all_rows
         if row.epoch in averaged or row in all_rows[-_EPOCHS_SHOWN:]
     ]
     header = ["Epoch", "Update", "Loss", "Perplexity", *["bleu"] * has_bleu]
+    header += [f"{name} (training)" for name in logged]
     print_table(header, rows, title="Validation")
 
 

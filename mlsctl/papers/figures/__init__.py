@@ -3,7 +3,7 @@
 from typing import Any
 
 from mlsctl.papers.variants import System
-from mlsctl.reports.figures.canvas import BLUE, GREEN, GREY, PURPLE, SKY, VERMILION
+from mlsctl.reports.figures.canvas import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION
 
 # Markers and dashes repeat what the colours say, for print in grey.
 _LOOKS = {
@@ -14,9 +14,10 @@ _LOOKS = {
     "WLS": (PURPLE, "P", "-."),
     "MLS": (VERMILION, "o", "-"),
 }
+_OTHER = (ORANGE, "X", "-")
 
 
 def look_of(system: System, **changes: Any) -> dict[str, Any]:
     """Keywords for `Axes.plot`, the same for a variant in every figure."""
-    colour, marker, dashes = _LOOKS[system._replace(betas=None).label]
+    colour, marker, dashes = _LOOKS.get(system._replace(betas=None).label, _OTHER)
     return {"color": colour, "marker": marker, "linestyle": dashes, "label": system.label} | changes

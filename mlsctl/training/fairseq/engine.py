@@ -34,6 +34,7 @@ from mlsctl.training.fairseq.to_fairseq import (
     train_arguments,
     write_prior,
 )
+from mlsctl.training.priors import smoothing_prior
 from mlsctl.training.settings import Configuration, format_betas
 from mlsctl.training.trainer import Totals, Trainer
 
@@ -226,7 +227,17 @@ def preparation(config: Configuration, dataset: Dataset, name: str) -> list[str]
         return None
     betas = format_betas(settings.betas) if settings.betas else None
     options = {"data": dataset.ref, "smoothing": settings.smoothing, "betas": betas}
-    return ["mlsctl", "plugin", str(_folder_for_hand_use(name)), *as_arguments(options)]
+    assignments = []
+    if settings.vocab != "shared":
+        assignments.append(f"vocab={settings.vocab}")
+    if own := config.code.get("smoothing"):
+        options["smoothing"] = f"{own.path}:{own.name}"
+        for key, value in own.options.items():
+            assignments.append(
+                f"options.{key}={value if isinstance(value, str) else json.dumps(value)}"
+            )
+    sets = [word for assignment in assignments for word in ("--set", assignment)]
+    return ["mlsctl", "plugin", str(_folder_for_hand_use(name)), *as_arguments(options), *sets]
 
 
 def check(config: Configuration) -> None:
@@ -253,7 +264,8 @@ def started(config: Configuration, dataset: Dataset, folder: Path) -> Iterator[F
     Its processes end with the block, and by themselves if mlsctl is killed.
     """
     if needs_prior_file(config.settings):
-        write_prior(folder / PRIOR_FILE, dataset, config.settings)
+        prior = smoothing_prior(dataset, config.settings, folder)
+        write_prior(folder / PRIOR_FILE, dataset, config.settings, prior)
     with temporary_folder(folder) as scratch, ExitStack() as stack:
         yield FairseqEngine(config, dataset, Session(config, dataset, folder, scratch, stack))
 

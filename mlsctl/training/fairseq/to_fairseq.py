@@ -5,14 +5,16 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from mlsctl.data.dataset import Dataset
 from mlsctl.errors import MlsctlError
+from mlsctl.extensions import Function
 from mlsctl.files import write_text
 from mlsctl.models.fconv import FIRST_POSITION
 from mlsctl.models.settings import ModelSettings, parse_convolutions
 from mlsctl.training.fairseq.install import LAUNCHER, PLUGIN
-from mlsctl.training.priors import smoothing_prior
+from mlsctl.training.priors import own_prior, smoothing_prior
 from mlsctl.training.settings import Configuration, OptimizerSettings, TrainingSettings, Variant
 
 Options = dict[str, Any]
@@ -24,12 +26,13 @@ PRIOR_FILE = "prior.txt"
 
 
 def model_options(settings: ModelSettings) -> Options:
-    is_fconv = settings.arch == "fconv"
-    positions = settings.max_positions + (FIRST_POSITION if is_fconv else 0)
+    families = {"transformer": (_transformer_options, 0), "fconv": (_fconv_options, FIRST_POSITION)}
+    own_options, first_position = families[settings.arch]
+    positions = settings.max_positions + first_position
     return {
         "arch": settings.arch,
         **_on_both_sides(embed_dim=settings.width),
-        **(_fconv_options(settings) if is_fconv else _transformer_options(settings)),
+        **own_options(settings),
         "dropout": settings.dropout,
         "max_source_positions": positions,
         "max_target_positions": positions,
@@ -117,20 +120,28 @@ def needs_prior_file(variant: Variant) -> bool:
     return variant.smoothing not in ("none", "ls")
 
 
-def write_prior(path: Path, dataset: Dataset, variant: Variant) -> None:
-    """A line for each entry of the target dictionary. Nine digits give a float32 back exactly."""
+def write_prior(
+    path: Path, dataset: Dataset, variant: Variant, prior: Tensor | None = None
+) -> None:
+    """A line for each entry of the target dictionary. Nine digits give a float32 back exactly.
+
+    `prior` is needed if it is a user's own.
+    """
     _, target = dataset.dictionaries(variant.vocab)
     try:
-        prior = smoothing_prior(dataset, variant)
+        prior = smoothing_prior(dataset, variant) if prior is None else prior
     except ValueError as error:
         raise MlsctlError(f"These betas do not suit the data: {error}.") from None
     entries = zip(target.symbols, prior.tolist(), strict=True)
     write_text(path, "".join(f"{symbol} {probability:.9g}\n" for symbol, probability in entries))
 
 
-def write_plugin(folder: Path, dataset: Dataset, variant: Variant) -> Options:
+def write_plugin(
+    folder: Path, dataset: Dataset, variant: Variant, own: Function | None = None
+) -> Options:
     """Put the plug-in and the prior in `folder`, and return the options that use them."""
-    write_prior(folder / PRIOR_FILE, dataset, variant)
+    prior = own_prior(own, dataset, variant.vocab) if own else None
+    write_prior(folder / PRIOR_FILE, dataset, variant, prior)
     for name in ("__init__.py", "criterion.py", LAUNCHER.name):
         write_text(folder / PLUGIN.name / name, (PLUGIN / name).read_text(encoding="utf-8"))
     return {
