@@ -38,7 +38,9 @@ def show_exported(folder: Path, description: dict[str, Any], as_json: bool) -> N
     print_line(f"Wrote {folder}", "bold")
     print_wrapped(", ".join(files))
     print_line()
-    print_line(f"It reads text that is tokenised and split into subwords ({description['src']}):")
+    is_bpe = description["subwords"] == "bpe"
+    form = "tokenised and split into subwords" if is_bpe else "split into SentencePiece's pieces"
+    print_line(f"It reads text that is {form} ({description['src']}):")
     if description["toolkit"] == "fairseq":
         languages = {"source_lang": description["src"], "target_lang": description["tgt"]}
         options = as_arguments({"path": folder / FAIRSEQ_FILE, **languages})
