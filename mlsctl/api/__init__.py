@@ -297,7 +297,10 @@ def load(
     """
     if batch_size is not None and batch_size < 1:
         raise MlsctlError(f"`batch_size` cannot be {batch_size}.", "Give 1 or more.")
-    runs = as_runs(run, workspace) if isinstance(run, list | tuple) else [as_run(run, workspace)]
+    if isinstance(run, str) or not isinstance(run, Sequence):
+        runs = [as_run(run, workspace)]
+    else:
+        runs = as_runs(run, workspace)
     if not runs:
         raise MlsctlError("The list of runs is empty.", "Give at least one.")
     model = Model(runs[0], str(checkpoint), device, batch_size, tuple(runs[1:]))

@@ -7,7 +7,6 @@ from typing import Protocol
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from mlsctl.data.dictionary import EOS, PAD
 from mlsctl.models.base import DecoderState, Indices, Projection
@@ -102,7 +101,7 @@ class Unsmoothed:
             left.scatter_(1, token, (best.exp() - self.floor[token]).clamp_(min=_TINY))
             # The logarithm of 0 is five times as slow as any other.
             left.div_(left.sum(1, keepdim=True)).clamp_(min=_TINY).log_()
-            functional.threshold_(left, math.log(2 * _TINY), -torch.inf)
+            torch.threshold_(left, math.log(2 * _TINY), -torch.inf)
         return log_probs
 
     def reorder(self, rows: Tensor, sentences: Indices | None = None) -> None:

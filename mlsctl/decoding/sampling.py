@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from mlsctl.data.dictionary import EOS
 from mlsctl.decoding.predictors import in_chunks, largest
@@ -74,7 +73,7 @@ def _logits(log_probs: Tensor, settings: DecodingSettings, out: Tensor) -> Tenso
     # A cut at 0 is the same for every row, which is several times faster than a mask.
     logits = torch.sub(log_probs, best if lowest is None else lowest, out=out)
     if lowest is not None:
-        functional.threshold_(logits, -limits.tiny, -torch.inf)
+        torch.threshold_(logits, -limits.tiny, -torch.inf)
     if settings.temperature != 1:
         if lowest is not None:  # With the best at 0, it stays finite at any temperature.
             logits -= logits.amax(1, keepdim=True)
