@@ -4,7 +4,7 @@ On an x86 CPU they compute the output layer faster than torch's public ones, whi
 CPUs with AVX-512, which MKL leaves unused, they compute the other layers too.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache, partial
 from typing import Any
@@ -26,7 +26,7 @@ def supports(tensor: Tensor) -> bool:
 @cache
 def outpaces_mkl() -> bool:
     """By the CPU's features and never by a timing, so that a run repeats bit for bit."""
-    features = getattr(torch.cpu, "get_capabilities", dict)()
+    features: Mapping[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
     return bool(features.get("avx512_f") and features.get("sse4a"))  # Only AMD has SSE4a.
 
 

@@ -326,10 +326,10 @@ class SampleSize:
 def what_would_decide(
     comparison: Comparison, *, margin: float | None = None, trained: bool = True
 ) -> SampleSize | None:
-    """How to detect the margin, or else the observed difference. None if there is a verdict."""
+    """How to detect the margin or, if larger, the observed difference. None with a verdict."""
     if verdict(comparison, margin=margin, trained=trained) != "inconclusive":
         return None
-    effect = margin or abs(comparison.difference)
+    effect = max(margin or 0, abs(comparison.difference))
     if trained and not comparison.counts_seed_noise:
         return SampleSize(effect, "A verdict needs more seeds: one does not show how seeds vary.")
     noise, seeds, sentences = _Noise.of(comparison), min(comparison.seeds), comparison.sentences
@@ -563,7 +563,8 @@ def _larger_sizes(sentences: int) -> list[int]:
 
 
 def _advice(size: SampleSize, comparison: Comparison, margin: float | None) -> str:
-    effect = f"{size.effect:g}" if margin else f"{size.effect:.{2 if size.effect < 1 else 3}g}"
+    rounded = f"{size.effect:.{2 if size.effect < 1 else 3}g}"
+    effect = f"{margin:g}" if size.effect == margin else rounded
     ways = []
     if size.seeds_range:
         fewest, most = size.seeds_range

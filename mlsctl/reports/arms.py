@@ -343,8 +343,8 @@ class ArmsTable:
         experiment = self.experiment
         if experiment.margin:
             yield (
-                f"Equivalent: the difference in {METRICS[experiment.metrics[0]].label} is within "
-                f"±{experiment.margin:g}, by two one-sided tests."
+                f"An arm is equivalent if two one-sided tests put its difference in "
+                f"{METRICS[experiment.metrics[0]].label} within ±{experiment.margin:g}."
             )
         advice = _grouped(
             (size.text, self.name_of(effect.arm))

@@ -350,6 +350,13 @@ def test_three_seeds_leave_a_wide_range_of_seeds_needed(multi30k):
     assert what_would_decide(result).effect == result.difference
 
 
+def test_a_difference_far_beyond_the_margin_needs_few_seeds():
+    system = [run(*[20 + gain] * 100) for gain in (6, 8)]
+    result = compare([run(*[20] * 100)] * 2, system, paired=True)
+    size = what_would_decide(result, margin=0.3)
+    assert (size.effect, size.seeds) == (result.difference, 3)
+
+
 def test_the_sentences_needed_are_those_of_the_t_test_over_sentences():
     gains = np.tile([-1.0, 1.0], 50) + 0.1  # An effect of 0.1 deviations takes 785 observations.
     one_seed = compare([run(*[20] * 100)], [run(*(20 + gains))])
