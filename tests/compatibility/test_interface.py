@@ -31,7 +31,11 @@ def newly_required(promised, current, is_required):
 
 def test_commands_and_flags_stay(promised):
     def is_required(command, item):
-        return item.endswith("!") if item.startswith("-") else not item.endswith("=")
+        """A further choice for a flag that was required already asks nothing new of a program."""
+        if not item.startswith("-"):
+            return not item.endswith("=")
+        before = {old.partition("=")[0] for old in promised["commands"][command] if old[-1] == "!"}
+        return item.endswith("!") and item.partition("=")[0] not in before
 
     def as_promised(command, item):
         """What has come to take several values still takes one, and what is optional is taken."""
