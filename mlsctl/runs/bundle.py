@@ -5,6 +5,7 @@ is unpacked into a workspace of its own and checked there, before any of it is p
 """
 
 import json
+import logging
 import re
 import shutil
 import stat
@@ -28,6 +29,7 @@ from mlsctl.files import (
     FORMAT_VERSION,
     atomic_write,
     file_sha256,
+    link_or_copy,
     locked,
     move_folder,
     nearest_existing,
@@ -39,6 +41,8 @@ from mlsctl.runs.removal import keeping_dataset
 from mlsctl.runs.store import BUNDLE_FILE, OUTCOME_FILE, Run, run_names
 from mlsctl.runs.verification import verify
 from mlsctl.workspace import Workspace, check_name
+
+log = logging.getLogger(__name__)
 
 SUFFIX = ".bundle"
 MAX_JSON_BYTES = 100 * 10**6
@@ -252,12 +256,12 @@ def _by_folder(hashes: Mapping[str, str]) -> dict[str, dict[str, str]]:
 
 
 def _is_present(workspace: Workspace, folder: str, hashes: Mapping[str, str]) -> bool:
-    """A run may have been evaluated or diagnosed further since. Other content is refused."""
+    """Either copy of a run may have been evaluated or diagnosed further. All else must agree."""
     if not (workspace.root / folder).exists():
         return False
     for name in changed_files(workspace.root / folder, hashes):
-        may_change = name == OUTCOME_FILE or name.startswith("diagnostics/")
-        if not (may_change and (workspace.root / folder / name).exists()):
+        is_outcome = name == OUTCOME_FILE and (workspace.root / folder / name).exists()
+        if not (is_outcome or name.startswith(("evaluations/", "diagnostics/"))):
             raise MlsctlError(
                 f"{workspace.root / folder} exists with other content than the bundle's: {name}.",
                 "It was left as it is. Remove it first, or import the bundle into another "
@@ -279,6 +283,27 @@ def _put_in_place(
         for run in (run for run in runs if run.record.data.ref == ref):
             placed, folder = Run(workspace, run.name), f"runs/{run.name}"
             if _is_present(workspace, folder, folders[folder]):
+                _join(run, placed, folders[folder])
                 continue
             with placed.lock(), keeping_dataset(workspace, open_dataset(workspace, ref)):
                 move_folder(run.folder, placed.folder)
+
+
+def _join(staged: Run, placed: Run, hashes: Mapping[str, str]) -> None:
+    """Add the evaluations and diagnoses that the workspace's copy lacks. Its own all stay."""
+    changed = changed_files(placed.folder, hashes)
+    keys = {name.split("/")[1] for name in changed if name.startswith("evaluations/")}
+    diagnoses = [name for name in changed if name.startswith("diagnostics/")]
+    if not keys and not diagnoses:
+        return
+    with placed.lock():
+        kept = {key for key in keys if placed.evaluation(key).exists}
+        for key in sorted(kept):
+            log.warning("%s keeps its own %s, which differs from the bundle's.", placed.name, key)
+        for key in sorted(keys - kept):
+            move_folder(staged.evaluation(key).folder, placed.evaluation(key).folder)
+            log.info("%s gains the evaluation %s.", placed.name, key)
+        # A diagnosis may rest on translations that were not taken.
+        for name in () if kept else diagnoses:
+            if not (placed.folder / name).exists():
+                link_or_copy(staged.folder / name, placed.folder / name)

@@ -103,6 +103,24 @@ def test_a_name_with_other_content_is_refused(copy_of_trained, bundle):
     assert stored(cli) == before
 
 
+def test_a_newer_bundle_adds_its_evaluations_and_replaces_none(cli, sender, bundle):
+    run = Run(sender.workspace, "ls")
+    [added] = run.added_evaluations("more")
+    later = [name for name in members(bundle) if added.key in name or name.startswith("testsets/")]
+    cli("import", repacked(bundle, cli.home / "older.bundle", dict.fromkeys(later)))
+    own = Run(cli.workspace, "ls").reported()
+    own.write({k: v for k, v in own.record.items() if k != "sha256"}, own.lines()[::-1], {})
+    before = stored(cli)
+
+    result = cli("import", bundle)
+
+    assert result.code == 0, result.err
+    assert f"ls keeps its own {own.key}" in result.err
+    assert before.items() <= stored(cli).items()
+    assert stored(cli).keys() - before.keys() == set(later)
+    assert Run(cli.workspace, "ls").evaluation(added.key).values == added.values
+
+
 def link(name):
     member = ZipInfo(name)
     member.external_attr = (stat.S_IFLNK | 0o777) << 16
