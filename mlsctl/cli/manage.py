@@ -25,6 +25,7 @@ def runs(
     """List the runs, with the settings in which they differ, their test scores and disk use."""
     from mlsctl.cli.views.runs import print_pending, print_runs
     from mlsctl.runs.store import list_runs, summarize_all
+    from mlsctl.studies.pending import waiting_runs
 
     workspace = Workspace.default()
     summaries = summarize_all(
@@ -35,7 +36,7 @@ def runs(
         ]
     )
     if as_json:
-        print_json(summaries)
+        print_json(summaries + waiting_runs(workspace, patterns or (), data))
     elif summaries:
         print_runs(summaries)
     else:

@@ -307,24 +307,28 @@ def find_all_runs(workspace: Workspace, patterns: Iterable[str]) -> list[Run]:
 
 def summarize(run: Run) -> dict[str, Any]:
     """A run as JSON: what it is and how it went. The scores are its reported test scores."""
-    record, outcome = run.record, dict(vars(run.outcome))
-    del outcome["reported"], outcome["history_sha256"]
-    variant = {
-        key: record.settings[key] for key in ("smoothing", "alpha", "betas", "vocab", "seed")
-    }
+    record, outcome = run.record, run.outcome
+    summary = summary_of(run.name, record.data, record.preset, run.settings, outcome)
+    status = run.status if outcome.status == "running" else outcome.status
+    return summary | {"created": record.created, "status": status} | _summary_scores(run)
+
+
+def summary_of(
+    name: str, data: DataRecord, preset: str | None, settings: TrainingSettings, outcome: Outcome
+) -> dict[str, Any]:
+    """The keys that every run has, even one that has yet to start."""
+    shown = ("engine", "smoothing", "alpha", "betas", "vocab", "seed", "loss")
+    values = settings.model_dump(mode="json", include=set(shown))
+    hidden = ("reported", "history_sha256")
     return {
-        "name": run.name,
-        "label": record.label,
-        "data": record.data.name,
-        "data_version": record.data.version,
-        "preset": record.preset,
-        "engine": record.settings["engine"],
-        **variant,
-        "loss": run.settings.loss,
-        "created": record.created,
-        **outcome,
-        "status": run.status if outcome["status"] == "running" else outcome["status"],
-        **_summary_scores(run),
+        "name": name,
+        "label": settings.label,
+        "data": data.name,
+        "data_version": data.version,
+        "preset": preset,
+        **{key: values[key] for key in shown},
+        "created": None,
+        **{key: value for key, value in vars(outcome).items() if key not in hidden},
     }
 
 

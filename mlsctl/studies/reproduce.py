@@ -216,7 +216,7 @@ def _execute(
     if not left and not reused:
         return {}
     if left:
-        note_pending(workspace, study.name, [plan.run.name for plan in plans])
+        note_pending(workspace, study.name, plans)
     log.info("%s: %d run(s) to do, and %d done already.", study.name, len(left), len(reused))
     if again := sum(plan.run.status == "finished" and bool(missing_outputs(plan)) for plan in left):
         log.info("%d of them are trained already, and are decoded as the study asks.", again)

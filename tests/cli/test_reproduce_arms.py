@@ -106,6 +106,10 @@ def test_looks_add_seeds_only_to_undecided_arms_and_hold_to_their_plan(prepared,
     assert seeds_of(cut_short.json) == {"base": [1, 2], "same": [1, 2]}
     assert "other is left out" in cut_short.json["experiments"][0]["caveats"][0]
     assert "study: 3 of 4 runs finished, 1 waiting" in cli("runs").out
+    *started, waiting = cli("runs", "--json").json
+    assert [waiting[key] for key in ("status", "study", "seed")] == ["waiting", "study", 2]
+    assert waiting.keys() - {"study"} <= started[0].keys()
+    assert [run["seed"] for run in cli("runs", "*-s1-*", "--json").json] == [1, 1]
 
     failing.clear()
     found = reproduce(cli, LOOKS).json
