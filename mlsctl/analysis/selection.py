@@ -168,6 +168,8 @@ def _natural(text: str) -> list[Any]:
 
 
 def _condition(key: str, text: str) -> Condition:
+    if key == "data" and "@" in text:
+        return lambda run: fnmatchcase(run.record.data.ref, text)
     if key in _NAMES:
         return lambda run: (name := _NAMES[key](run)) == text or fnmatchcase(name, text)
     if key not in _FIELDS:

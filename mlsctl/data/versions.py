@@ -12,7 +12,7 @@ from mlsctl.data.dataset import Dataset, open_dataset
 from mlsctl.data.download import Download
 from mlsctl.data.layout import SPLITS
 from mlsctl.data.readers.lines import SUFFIXES
-from mlsctl.data.recipe import Part, Recipe
+from mlsctl.data.recipe import Part, Processing, Recipe
 from mlsctl.data.subwords import content_keys
 from mlsctl.data.tokenize import text_key
 from mlsctl.errors import MlsctlError
@@ -53,6 +53,22 @@ def changed_settings(recipe: Recipe, original: Recipe, summary: dict[str, Any]) 
     ours, theirs = recipe.all_settings(), original.all_settings()
     idle = [] if summary["dropped"].get("overlap") else ["drop_overlap"]
     return [key for key in ours if ours[key] != theirs[key] and key not in idle]
+
+
+def setting_differences(first: Dataset, second: Dataset) -> dict[str, tuple[Any, Any]]:
+    """Both values of each setting in which two preparations of the same files differ."""
+
+    def flat(values: dict[str, Any], group: str = "") -> Iterator[tuple[str, Any]]:
+        for key, value in values.items():
+            is_group = isinstance(value, dict)
+            yield from flat(value, f"{group}{key}.") if is_group else [(group + key, value)]
+
+    if not first.inputs or (first.inputs, first.src) != (second.inputs, second.src):
+        return {}
+    defaults = Processing().all_settings()  # A record leaves some of them out.
+    one, other = (dict(flat(defaults | each.settings)) for each in (first, second))
+    pairs = {key: (one.get(key), other.get(key)) for key in one | other}
+    return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
 
 
 def addresses(recipe: Recipe, original: Recipe | None) -> str | None:

@@ -247,6 +247,8 @@ class ArmsTable:
         if not theirs or not ours:
             return {}
         changes = ours[0].changes_from(theirs[0])
+        if "data" in changes and (prepared := _preparation_changes(theirs[0], ours[0])):
+            changes = prepared | {key: each for key, each in changes.items() if key != "data"}
         seeds = [list(dict.fromkeys(each.seed for each in side)) for side in (theirs, ours)]
         if seeds[0] != seeds[1]:
             first, second = (s[0] if len(s) == 1 else ", ".join(map(str, s)) for s in seeds)
@@ -500,6 +502,19 @@ class ArmsTable:
                 record["interval_low"], record["interval_high"] = record.pop("interval")
             records.append(record | {"seeds": len(result.scores)})
         return records
+
+
+def _preparation_changes(
+    theirs: RunObservation, ours: RunObservation
+) -> dict[str, tuple[Any, Any]]:
+    """Empty unless both datasets are here, and their settings are all that tells them apart."""
+    from mlsctl.data.versions import setting_differences
+
+    try:
+        found = setting_differences(theirs.run.dataset(), ours.run.dataset())
+    except MlsctlError:
+        return {}
+    return {f"prepare.{key}": values for key, values in found.items()}
 
 
 def _train_command(observation: RunObservation, seed: int) -> str | None:

@@ -148,6 +148,11 @@ def test_each_dataset_has_its_own_table_and_a_recipes_file_keeps_its_name(cli):
     current = [open_dataset(cli.workspace, name) for name in ("one", "two")]
     assert [each.settings["merges"] for each in current] == [10, 12]
     assert [each["data"] for each in found["experiments"]] == [each.ref for each in current]
+    differences = found["experiments"][0]["arms"][1]["differences"]
+    assert differences == {"prepare.merges": {"baseline": 10, "arm": 5}}
+    # A version tells them apart, as the message about an arm that mixes them suggests.
+    kept = cli("compare", "all=*", "--where", f"data={current[0].ref}", "--json").json
+    assert kept["arms"][0]["members"] == found["experiments"][0]["arms"][0]["members"]
 
 
 @pytest.mark.parametrize(
