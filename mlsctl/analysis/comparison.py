@@ -322,7 +322,8 @@ def check_design(
     """What can be refused before anything is decoded or scored."""
     if baseline not in (None, *arms):
         cause = f"The baseline '{baseline}' is not one of the arms."
-        raise MlsctlError(cause, f"Choose from: {', '.join(arms)}.")
+        names = (f"'{arm}'" if "," in arm else arm for arm in arms)
+        raise MlsctlError(cause, f"Choose from: {', '.join(names)}.")
     significance.check_margin(margin)
     for metric in metrics:
         if metric not in METRICS:

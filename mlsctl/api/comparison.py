@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -296,10 +297,14 @@ def _short_names(groups: Sequence[Group[Any]], separator: str) -> dict[str, str]
 
 
 def _baseline(given: str | float | None, names: Mapping[str, str]) -> str | None:
-    """By its name, or as the table shows it."""
+    """By its name, or as the table shows it. A number may be written in any way: 0 for 0.0."""
     if given is None or str(given) in names:
         return None if given is None else str(given)
-    return next((name for name, short in names.items() if short == str(given)), str(given))
+    for name, short in names.items():
+        with suppress(ValueError):
+            if short == str(given) or float(name) == float(given):
+                return name
+    return str(given)
 
 
 def _runs_json(experiment: Experiment) -> dict[str, Any]:

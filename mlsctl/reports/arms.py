@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from statistics import fmean
 from typing import Any
 
 from mlsctl.analysis.arms import Arm
@@ -338,8 +339,16 @@ class ArmsTable:
                 yield (
                     f"{self.name_of(arm)} is tested on its first {look.seeds} seeds, of looks "
                     f"planned at {_listed(map(str, experiment.looks))}: the level is {level:.3g}, "
-                    f"and the interval {100 * (1 - level):.2f}%."
+                    f"and the interval {100 * (1 - level):.2f}%.{self._baseline_at_look(effect)}"
                 )
+
+    def _baseline_at_look(self, effect: Effect) -> str:
+        """The baseline goes on for other arms, so its row may not give this one's difference."""
+        baseline, found = self.experiment.baseline_arm, effect.comparison
+        values = self._results[baseline, found.metric, effect.test_set].values
+        tested = values[: found.seeds[0]]
+        mean = f" On those seeds {self.name_of(baseline)} has {fmean(tested):.2f}."
+        return mean if len(tested) < len(values) else ""
 
     def _remarks(self) -> Iterator[str]:
         experiment = self.experiment

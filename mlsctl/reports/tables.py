@@ -48,10 +48,11 @@ class Grid:
         yield self._only([*labels, *piece])
 
     def _units(self) -> list[list[int]]:
-        """A published column stays with the one that it stands beside."""
+        """A published column, or a p-value, stays with the one that it stands beside."""
         units: list[list[int]] = []
         for index in range(self.left, len(self.header)):
-            if units and index in self.published and index - 1 not in self.published:
+            is_published = index in self.published and index - 1 not in self.published
+            if units and (is_published or list(self.header[index]) == ["p"]):
                 units[-1].append(index)
             else:
                 units.append([index])

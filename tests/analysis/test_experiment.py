@@ -112,6 +112,14 @@ def test_looks_stop_at_a_verdict_and_spend_the_level(seeds, accuracy, tested, le
     assert "95% interval" not in text
 
 
+def test_an_arm_that_stopped_early_is_given_the_baselines_mean_on_its_seeds():
+    arms = [arm("base", simulated(0.5, 8, 1)), arm("early", simulated(0.7, 4, 2))]
+    experiment = Experiment(arms, ["test"], [METRIC], looks=[4, 8])
+    own = experiment.result(arms[1], METRIC, "test").mean
+    theirs = own - experiment.main_effect(arms[1]).comparison.difference
+    assert f"On those seeds base has {theirs:.2f}." in " ".join(str(ArmsTable(experiment)).split())
+
+
 def test_there_is_no_test_before_the_first_look():
     arms = [arm("a", simulated(0.3, 3, 0)), arm("b", simulated(0.7, 3, 1))]
     experiment = Experiment(arms, ["test"], [METRIC], looks=[4, 8])

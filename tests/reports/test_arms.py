@@ -80,6 +80,21 @@ def test_by_where_and_a_repeated_name_make_the_same_arms(cli, lab, runs):
         assert main_test(cli("compare", *arguments, "--json"))["p_value"] == expected["p_value"]
 
 
+def test_a_number_names_the_baseline_however_it_is_written(cli, lab):
+    lab.seeds(MLS, 0.3, count=2, dropout=0.1), lab.seeds(MLS, 0.2, count=2, dropout=0.25)
+    found = cli("compare", "--by", "dropout", "--baseline", ".250", "--json").json
+    assert found["baseline"]["name"] == "0.25"
+    refusal = cli.refuses("compare", "--by", "dropout,smoothing", "--baseline", "0.1")
+    assert "'0.1, mls', '0.25, mls'" in refusal
+
+
+def test_a_wide_table_keeps_p_beside_its_difference(cli, runs):
+    for length in range(10, 40, 4):
+        arms = ARMS[0], f"{'m' * length}=*-mls*", "--split", "test", "--split", "valid"
+        latex = cli("compare", *arms, "--format", "latex").out
+        assert latex.count(r"$\Delta$ & p") == 2
+
+
 def test_other_shapes_are_not_paired(cli, lab):
     lab.seeds(LS_VS, 0.4), lab.seeds(LS, 0.2)
     assert not main_test(cli("compare", "--by", "vocab", "--json"))["paired"]
