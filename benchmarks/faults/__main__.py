@@ -19,7 +19,7 @@ from pathlib import Path
 
 from benchmarks.faults.commands import adopt_orphans
 from benchmarks.faults.scenarios import Scenario, scenarios, serving
-from benchmarks.faults.trials import Trial, Unbroken, carry_out
+from benchmarks.faults.trials import Trial, Unbroken, run_trial
 
 COMMANDS = [
     "prepare",
@@ -59,7 +59,7 @@ class Campaign:
             label = f"{name}-{seed}-{number}"
             home = self._folder / label
             chance, fresh = random.Random(label), number == _FRESH_TRIAL
-            trials.append(trial := carry_out(self._reference(name), home, chance, fresh=fresh))
+            trials.append(trial := run_trial(self._reference(name), home, chance, fresh=fresh))
             print(f"{label}: {len(trial.landings)} kills", *trial.problems, sep="\n  ", flush=True)
             if trial.problems and self._keep:
                 shutil.copytree(home, self._keep / label)

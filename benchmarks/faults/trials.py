@@ -46,7 +46,7 @@ class Unbroken:
         self.contents = contents(home)
 
 
-def carry_out(unbroken: Unbroken, home: Path, chance: random.Random, *, fresh: bool) -> Trial:
+def run_trial(unbroken: Unbroken, home: Path, chance: random.Random, *, fresh: bool) -> Trial:
     """With `fresh`, a new interpreter finishes the work, so its hash seed is another too."""
     shutil.copytree(unbroken.start, home)
     trial = Trial()

@@ -31,7 +31,7 @@ _NAMES: dict[str, Callable[[Run], str]] = {
 }
 
 
-class Group(NamedTuple, Generic[T]):
+class ArmMembers(NamedTuple, Generic[T]):
     """An arm's runs or files. One that the user did not name is a single run or file."""
 
     name: str
@@ -41,7 +41,7 @@ class Group(NamedTuple, Generic[T]):
 
 def groups_of(
     arms: Mapping[str, Any] | Iterable[Any], find: Callable[[Any], list[T]]
-) -> list[Group[T]]:
+) -> list[ArmMembers[T]]:
     """From a mapping of names to patterns, or from arguments: `PATTERN` or `NAME=PATTERN`.
 
     `find` gives what a pattern matches, and raises if that is nothing. A repeated NAME joins.
@@ -53,14 +53,14 @@ def groups_of(
             found.append((str(name), _of_arm(str(name), [given] if is_one else given, find)))
     else:
         found = [_of_argument(argument, find) for argument in arms]
-    groups: list[Group[T]] = []
+    groups: list[ArmMembers[T]] = []
     named: dict[str, list[T]] = {}
     for label, members in found:
         if label is None:
-            groups += [Group(_name(member), [member], is_named=False) for member in members]
+            groups += [ArmMembers(_name(member), [member], is_named=False) for member in members]
             continue
         if label not in named:
-            groups.append(Group(label, named.setdefault(label, [])))
+            groups.append(ArmMembers(label, named.setdefault(label, [])))
         named[label] += members
     return _distinct(groups)
 
@@ -78,7 +78,7 @@ def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
     raise MlsctlError(f"No file matches '{pattern}'.")
 
 
-def group_by(runs: Iterable[Run], keys: Sequence[str]) -> list[Group[Run]]:
+def group_by(runs: Iterable[Run], keys: Sequence[str]) -> list[ArmMembers[Run]]:
     """An arm for each value: numbers in their order, and others in that of their oldest runs."""
     known = [*TrainingSettings.model_fields, *_NAMES]
     for key in keys:
@@ -100,7 +100,7 @@ def group_by(runs: Iterable[Run], keys: Sequence[str]) -> list[Group[Run]]:
     groups = defaultdict(list)
     for run in sorted(runs, key=order):
         groups[", ".join(format_value(key, value(run, key)) for key in keys)].append(run)
-    return [Group(*each) for each in groups.items()]
+    return [ArmMembers(*each) for each in groups.items()]
 
 
 def parse_where(assignments: Iterable[str]) -> Condition:
@@ -138,10 +138,10 @@ def _of_arm(name: str, patterns: Iterable[Any], find: Callable[[Any], list[T]]) 
     return members
 
 
-def _distinct(groups: Sequence[Group[T]]) -> list[Group[T]]:
+def _distinct(groups: Sequence[ArmMembers[T]]) -> list[ArmMembers[T]]:
     """A seed counts once. A run or file that stands alone may be given twice, and gets a number."""
-    owners: dict[Hashable, Group[T]] = {}
-    distinct: list[Group[T]] = []
+    owners: dict[Hashable, ArmMembers[T]] = {}
+    distinct: list[ArmMembers[T]] = []
     for group in groups:
         members: dict[Hashable, T] = {}
         for member in group.members:
@@ -155,7 +155,7 @@ def _distinct(groups: Sequence[Group[T]]) -> list[Group[T]]:
             members.setdefault(identity, member)
         is_taken = any(other.name == group.name for other in distinct)
         name = f"{group.name} ({len(distinct) + 1})" if is_taken else group.name
-        distinct.append(Group(name, list(members.values()), group.is_named))
+        distinct.append(ArmMembers(name, list(members.values()), group.is_named))
     return distinct
 
 

@@ -12,7 +12,7 @@ from mlsctl import progress
 from mlsctl.analysis.arms import Arm, check_same_settings
 from mlsctl.analysis.comparison import Experiment, check_design
 from mlsctl.analysis.observations import RunObservation, require_finished
-from mlsctl.analysis.selection import Group, find_files, group_by, groups_of, parse_where
+from mlsctl.analysis.selection import ArmMembers, find_files, group_by, groups_of, parse_where
 from mlsctl.api.arguments import StrPath, as_workspace, check_one_search
 from mlsctl.display import showing_progress_if_interactive
 from mlsctl.errors import MlsctlError
@@ -190,7 +190,9 @@ def score(
     )
 
 
-def _scored_groups(groups: Sequence[Group[Path]], files: "ScoredFiles") -> list[Group[int]]:
+def _scored_groups(
+    groups: Sequence[ArmMembers[Path]], files: "ScoredFiles"
+) -> list[ArmMembers[int]]:
     """Each arm's places in `files.systems`. The systems of one file are arms of their own."""
     by_file = (
         list(places)
@@ -200,14 +202,14 @@ def _scored_groups(groups: Sequence[Group[Path]], files: "ScoredFiles") -> list[
     for group in groups:
         found = [next(by_file) for _ in group.members]
         if all(len(places) == 1 for places in found):
-            scored.append(Group(group.name, [at for [at] in found], group.is_named))
+            scored.append(ArmMembers(group.name, [at for [at] in found], group.is_named))
         elif group.is_named:
             raise MlsctlError(
                 f"A file of the arm '{group.name}' holds several systems, which are not seeds.",
                 "Give it without NAME=.",
             )
         else:
-            scored += [Group(files.systems[at].name, [at], is_named=False) for at in found[0]]
+            scored += [ArmMembers(files.systems[at].name, [at], is_named=False) for at in found[0]]
     return scored
 
 
@@ -216,7 +218,7 @@ def _select(
     arms: Mapping[str, Runs] | Sequence[Run | str],
     keys: Sequence[str],
     where: Mapping[str, Any] | Sequence[str],
-) -> list[Group[Run]]:
+) -> list[ArmMembers[Run]]:
     if isinstance(where, Mapping):
         where = [f"{key}={format_value(key, value)}" for key, value in where.items()]
     matches = parse_where(where)
@@ -281,7 +283,7 @@ def _count(examples: int) -> int:
     return examples
 
 
-def _short_names(groups: Sequence[Group[Any]], separator: str) -> dict[str, str]:
+def _short_names(groups: Sequence[ArmMembers[Any]], separator: str) -> dict[str, str]:
     """Long names of runs or files lose the parts at each end that all of them share."""
     parts = {group.name: group.name.split(separator) for group in groups if not group.is_named}
     names = {group.name: group.name for group in groups}

@@ -24,7 +24,7 @@ _EXAMPLES = 10
 
 
 def is_vocabulary_padding(symbol: str) -> bool:
-    """Fillers pad a dictionary to a size that matrix hardware likes. They are never text."""
+    """It brings a dictionary to a size that matrix hardware likes, and is never text."""
     return _FILLER.fullmatch(symbol) is not None
 
 
@@ -44,12 +44,12 @@ class Dictionary:
     def from_counts(
         cls, counts: Mapping[str, int], min_count: int = 1, always: Iterable[str] = ()
     ) -> Self:
-        """The most frequent symbol first, ties by code point, and fillers last."""
+        """The most frequent symbol first, ties by code point, and vocabulary padding last."""
         kept = {symbol for symbol, count in counts.items() if count >= min_count}.union(always)
         entries = [(symbol, counts.get(symbol, 0)) for symbol in kept]
         entries.sort(key=lambda entry: (-entry[1], entry[0]))
-        fillers = -(len(SPECIALS) + len(entries)) % _SIZE_MULTIPLE
-        return cls([*entries, *((f"madeupword{index:04d}", 0) for index in range(fillers))])
+        padding = -(len(SPECIALS) + len(entries)) % _SIZE_MULTIPLE
+        return cls([*entries, *((f"madeupword{index:04d}", 0) for index in range(padding))])
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -140,7 +140,7 @@ def describe_classes(
     occurrences: Mapping[Side, Sequence[int]],
     uncounted: Container[str] = (),
 ) -> dict[str, Any]:
-    """Table 2, which counts neither special tokens nor fillers. Shares are percentages.
+    """Table 2, which counts neither special tokens nor padding. Shares are percentages.
 
     `occurrences` has, for each side, how often each entry of `joint` occurs in its training text.
     """

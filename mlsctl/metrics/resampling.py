@@ -8,7 +8,7 @@ from mlsctl.metrics.base import Array
 
 SEED = 12345  # sacreBLEU's, so that both tools draw the same resamples.
 BOOTSTRAP_RESAMPLES = 1000
-RANDOMISATION_TRIALS = 10_000
+RANDOMIZATION_TRIALS = 10_000
 LEVEL = 0.05
 
 # These bound the memory that a large test set takes. They do not change what is drawn.
@@ -34,7 +34,7 @@ def random_subset_totals(statistics: Array) -> Array:
     """Summed statistics (trials, k) of the sentences that a fair coin picks."""
     generator, sentences = np.random.default_rng(SEED), len(statistics)
     values, totals = statistics.astype(np.float64), []
-    for rows in _blocks(RANDOMISATION_TRIALS, _TRIALS_AT_ONCE):
+    for rows in _blocks(RANDOMIZATION_TRIALS, _TRIALS_AT_ONCE):
         # The bits that `integers(2, dtype=bool)` would give one by one, as it does for sacreBLEU.
         words = generator.integers(1 << 32, size=-(-rows * sentences // 32), dtype=np.uint32)
         bits = np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little")

@@ -47,7 +47,7 @@ class WeightNormalized(nn.Module):
         return torch.linalg.vector_norm(direction, dim=self._input_axes, keepdim=True)
 
 
-class Linear(WeightNormalized):
+class NormalizedLinear(WeightNormalized):
     def __init__(self, inputs: int, outputs: int, dropout: float = 0.0) -> None:
         super().__init__((outputs, inputs), 0, (1 - dropout) / inputs)
 
@@ -81,8 +81,8 @@ class EncoderOutput(NamedTuple):
 class SourceAttention(nn.Module):
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
-        self.in_projection = Linear(channels, width)
-        self.out_projection = Linear(width, channels)
+        self.in_projection = NormalizedLinear(channels, width)
+        self.out_projection = NormalizedLinear(width, channels)
 
     def forward(
         self, x: Tensor, embedded: Tensor, source: EncoderOutput, fixed: Fixed | None
@@ -106,7 +106,7 @@ class FConv(TranslationModel):
 
     def output_layer(self) -> tuple[Tensor, Tensor]:
         layer = self.decoder.fc3
-        return layer.matrix() if isinstance(layer, Linear) else layer.weight, layer.bias
+        return layer.matrix() if isinstance(layer, NormalizedLinear) else layer.weight, layer.bias
 
     def start_decoding(self, source: Tensor) -> DecoderState:
         return _FConvState(self.decoder, self.encoder(source))
@@ -122,12 +122,12 @@ class _FConvStack(nn.Module):
         self.embed_tokens = _embedding(vocabulary_size, settings.width)
         self.embed_positions = _embedding(FIRST_POSITION + settings.max_positions, settings.width)
         self.dropout = Dropout(settings.dropout)
-        self.fc1 = Linear(settings.width, widths[0], settings.dropout)
+        self.fc1 = NormalizedLinear(settings.width, widths[0], settings.dropout)
         self.projections = nn.ModuleDict()  # For the residual, in layers that change the width.
         self.convolutions = nn.ModuleList()
         for layer, (inputs, outputs) in enumerate(pairwise([widths[0], *widths])):
             if inputs != outputs:
-                self.projections[str(layer)] = Linear(inputs, outputs)
+                self.projections[str(layer)] = NormalizedLinear(inputs, outputs)
             convolution = GatedConvolution(inputs, outputs, kernels[layer], settings.dropout)
             self.convolutions.append(convolution)
         self.kernels = kernels
@@ -146,7 +146,7 @@ class _FConvStack(nn.Module):
 class FConvEncoder(_FConvStack):
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         super().__init__(settings, vocabulary_size, settings.encoder_convolutions)
-        self.fc2 = Linear(self.widths[-1], settings.width)
+        self.fc2 = NormalizedLinear(self.widths[-1], settings.width)
         # Every decoder layer sends it a gradient through both the keys and the values.
         self._gradient_scale = 1 / (2 * len(parse_convolutions(settings.decoder_convolutions)))
 
@@ -190,13 +190,13 @@ class FConvDecoder(_FConvStack):
         self.attention = nn.ModuleList(
             SourceAttention(channels, settings.width) for channels in self.widths
         )
-        self.fc2 = Linear(self.widths[-1], settings.output_width)
-        self.fc3: Linear | nn.Linear
+        self.fc2 = NormalizedLinear(self.widths[-1], settings.output_width)
+        self.fc3: NormalizedLinear | nn.Linear
         if settings.tie == "decoder":
             self.fc3 = nn.Linear(settings.output_width, vocabulary_size)
             self.fc3.weight = self.embed_tokens.weight
         else:
-            self.fc3 = Linear(settings.output_width, vocabulary_size, settings.dropout)
+            self.fc3 = NormalizedLinear(settings.output_width, vocabulary_size, settings.dropout)
 
     def forward(self, tokens: Tensor, source: EncoderOutput, buffer: _InputBuffer) -> Tensor:
         """Read `tokens` (batch, length), which follow those in `buffer`."""

@@ -23,8 +23,8 @@ from mlsctl.papers.variants import (
     WLS,
     Condition,
     System,
+    by_settings,
     groups_of,
-    side_by_side,
 )
 from mlsctl.reports.claims import PaperClaims
 from mlsctl.reports.corpora import data_notes
@@ -103,7 +103,7 @@ def _higher_alpha(conditions: Iterable[Condition], metric: str) -> Iterator[Find
 def _imbalance(conditions: Sequence[Condition], metric: str) -> Iterator[Finding]:
     for ours, theirs in product([c for c in conditions if c.part == _SMALLER_PART], repeat=2):
         recipes = ours.group.corpus.record.recipe, theirs.group.corpus.record.recipe
-        is_alike = len(side_by_side([ours.group, theirs.group])) == 1
+        is_alike = len(by_settings([ours.group, theirs.group])) == 1
         if recipes == (_IMBALANCED, _BALANCED) and is_alike and ours.decoding == theirs.decoding:
             for alpha in ours.group.alphas([MLS]):
                 if _shared_splits(ours, MLS.at(alpha), theirs, LS_VS.at(alpha)):

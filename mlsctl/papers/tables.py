@@ -21,9 +21,9 @@ from mlsctl.papers.variants import (
     Condition,
     Group,
     System,
+    by_settings,
     describe_setup,
     groups_of,
-    side_by_side,
 )
 from mlsctl.reports.selection import Selection
 from mlsctl.training.settings import parse_betas
@@ -44,7 +44,7 @@ def _main_results(selection: Selection) -> Iterator[Layout]:
     yield from by_dataset(
         bilingual, [*MAIN_SYSTEMS, *rivals], prefix="(a) Bilingual: " * bool(multilingual)
     )
-    for setup in side_by_side(multilingual):
+    for setup in by_settings(multilingual):
         ran = {system.at(0) for group in setup for system in group.by_system}
         rows = [row for row in (*MAIN_SYSTEMS, *UNIGRAMS) if row in (LS_VS, MLS, *ran)]
         yield from by_dataset(setup, rows, prefix="(b) Multilingual: ", parts=True)
@@ -129,7 +129,7 @@ def by_dataset(
     parts: bool = False,
 ) -> Iterator[Layout]:
     """A block for each setup and α, with a column for each dataset that has runs there."""
-    for setup in side_by_side(each for each in groups if each.has_runs_of(rows) or not each.runs):
+    for setup in by_settings(each for each in groups if each.has_runs_of(rows) or not each.runs):
         selection = setup[0].selection
         splits, shown = selection.splits or [split], metric or selection.metric or PAPER_METRIC
         for alpha in sorted({at for each in setup for at in each.alphas(rows)} or [DEFAULT_ALPHA]):

@@ -112,7 +112,7 @@ class Group:
     @cached_property
     def setup(self) -> str:
         """Its settings in a few words, unless they are those of every selected run."""
-        is_only = not self.is_imported and len(side_by_side(groups_of(self.selection))) == 1
+        is_only = not self.is_imported and len(by_settings(groups_of(self.selection))) == 1
         return "" if is_only else describe_setup([self])
 
     @cached_property
@@ -256,7 +256,7 @@ def conditions_of(selection: Selection) -> list[Condition]:
     return [each for conditions in found for each in conditions if each.observations]
 
 
-def side_by_side(groups: Iterable[Group]) -> list[list[Group]]:
+def by_settings(groups: Iterable[Group]) -> list[list[Group]]:
     """Gather groups on different data that have the same settings, or were asked for alike.
 
     Those asked for alike can differ where a recipe adjusts the preset, as the paper's epochs do.

@@ -63,7 +63,7 @@ def _marked(spans: Iterable[Span], escape: Callable[[str], str], start: str, end
 # Text
 
 
-class Line(NamedTuple):
+class StyledLine(NamedTuple):
     text: str = ""
     style: str = ""
     """As rich names it."""
@@ -73,27 +73,27 @@ def to_text(tables: Sequence[Table], width: int = _PAGE_WIDTH) -> str:
     return "".join(f"{line.text}\n" for line in text_lines(tables, width))
 
 
-def text_lines(tables: Sequence[Table], width: int, rule: str = "─") -> Iterator[Line]:
+def text_lines(tables: Sequence[Table], width: int, rule: str = "─") -> Iterator[StyledLine]:
     """Each note is given once, and all the commands together at the end."""
     said: set[str] = set()
     for index, table in enumerate(tables):
-        yield from [Line()] * bool(index)
+        yield from [StyledLine()] * bool(index)
         yield _paragraph(table.heading, width, "bold underline")
         is_in_list = False  # Grids without rows, such as claims that were not run, form one list.
         for grid in table.grids:
-            yield from [Line()] * bool(grid.rows or not is_in_list)
+            yield from [StyledLine()] * bool(grid.rows or not is_in_list)
             is_in_list = not grid.rows
             yield from grid_lines(grid, width, rule)
         if notes := [note for note in table.all_notes if note not in said]:
-            yield from (Line(), *(_paragraph(note, width, "dim") for note in notes))
+            yield from (StyledLine(), *(_paragraph(note, width, "dim") for note in notes))
         said.update(notes)
         yield from _text_quotations(table.quotations, width)
     if commands := dict.fromkeys(command for table in tables for command in table.commands):
-        yield from (Line(), Line(COMMANDS_HEADING, "bold"))
-        yield Line("\n".join(_INDENT + command for command in commands))
+        yield from (StyledLine(), StyledLine(COMMANDS_HEADING, "bold"))
+        yield StyledLine("\n".join(_INDENT + command for command in commands))
 
 
-def grid_lines(grid: Grid, width: int, rule: str = "─") -> Iterator[Line]:
+def grid_lines(grid: Grid, width: int, rule: str = "─") -> Iterator[StyledLine]:
     """Laid out here, since rich takes seconds over hundreds of tables."""
     if grid.title:
         yield _paragraph(grid.title, width, "bold")
@@ -101,22 +101,22 @@ def grid_lines(grid: Grid, width: int, rule: str = "─") -> Iterator[Line]:
         folded, depth = _folded(piece, width), max(map(len, piece.header))
         columns = [_column(folded, at, depth) for at in range(len(piece.header))]
         lines = [_GAP.join(cells) for cells in zip(*columns, strict=True)]
-        yield from [Line()] * bool(index)
-        yield Line("\n".join(line.rstrip() for line in lines[:depth]), "bold")
-        yield Line("\n".join([rule * cell_len(lines[0]), *map(str.rstrip, lines[depth:])]))
+        yield from [StyledLine()] * bool(index)
+        yield StyledLine("\n".join(line.rstrip() for line in lines[:depth]), "bold")
+        yield StyledLine("\n".join([rule * cell_len(lines[0]), *map(str.rstrip, lines[depth:])]))
 
 
-def _text_quotations(quotations: Sequence[Quotation], width: int) -> Iterator[Line]:
+def _text_quotations(quotations: Sequence[Quotation], width: int) -> Iterator[StyledLine]:
     indent = max((cell_len(label) for each in quotations for label, _ in each.lines), default=0)
     for section, group in groupby(quotations, attrgetter("section")):
-        yield from (Line(), _paragraph(section, width, "bold"))
+        yield from (StyledLine(), _paragraph(section, width, "bold"))
         for quotation in group:
-            yield from (Line(), _paragraph(quotation.title, width, "dim"))
+            yield from (StyledLine(), _paragraph(quotation.title, width, "dim"))
             for label, spans in quotation.lines:
                 room = max(min(width, _WIDEST_TEXT) - indent - 2 * len(_GAP), _PAGE_WIDTH // 2)
                 lines = textwrap.wrap(_marked(spans, _printable, "[", "]"), room)
                 for lead, line in zip_longest([label], lines, fillvalue=""):
-                    yield Line(f"{_INDENT}{set_cell_size(lead, indent)}{_GAP}{line}".rstrip())
+                    yield StyledLine(f"{_INDENT}{set_cell_size(lead, indent)}{_GAP}{line}".rstrip())
 
 
 def _printable(text: str) -> str:
@@ -124,8 +124,8 @@ def _printable(text: str) -> str:
     return "".join("\ufffd" if unicodedata.category(each) == "Cc" else each for each in text)
 
 
-def _paragraph(text: str, width: int, style: str) -> Line:
-    return Line("\n".join(_wrap(text, min(width, _WIDEST_TEXT))), style)
+def _paragraph(text: str, width: int, style: str) -> StyledLine:
+    return StyledLine("\n".join(_wrap(text, min(width, _WIDEST_TEXT))), style)
 
 
 def _folded(grid: Grid, width: int) -> Grid:

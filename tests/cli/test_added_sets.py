@@ -118,7 +118,7 @@ def test_one_file_with_several_references_from_python(cli, pairs):
     assert mlsctl.verify(model.run).passed
 
 
-def test_tokenised_text_is_not_tokenised_again(cli):
+def test_tokenized_text_is_not_tokenized_again(cli):
     write("tok", [("a &quot; b &quot; .", "it &apos;s c .")] * 3)
     assert "tokenised already" in cli.refuses("evaluate", "ls", "--test", "tok")
     cli("evaluate", "ls", "--test", "tok", "--tokenized")

@@ -136,7 +136,7 @@ def test_the_table_names_systems_as_text_and_qualifies_its_test(cli, write, ref,
     assert "tok:13a" in out
 
 
-def test_tokenised_output_is_noticed_and_not_tokenised_twice(cli, write, ref, hyp):
+def test_tokenized_output_is_noticed_and_not_tokenized_twice(cli, write, ref, hyp):
     result = cli("score", *ref, *hyp, "--hyp", write("tok.en", TOKENIZED), "--json")
     raw, tokenized = result.json["systems"]
     assert "tok.en looks tokenised" in result.err
@@ -146,7 +146,7 @@ def test_tokenised_output_is_noticed_and_not_tokenised_twice(cli, write, ref, hy
     assert len(tokenized["comparisons"]) == 5
 
 
-def test_tokenised_files_are_detokenised_for_sacrebleu(cli, write, ref):
+def test_tokenized_files_are_detokenized_for_sacrebleu(cli, write, ref):
     path = write("tok.en", TOKENIZED)
     result = cli("score", "--ref", write("raw.en", OUTPUT), "--hyp", path, "--tokenized", "--json")
     assert first(result)["chrf"] == 100
@@ -170,7 +170,7 @@ def test_a_difference_in_case_is_noticed(cli, write, ref):
     assert first(cli("score", *ref, *lowered, "--lowercase", "--json"))["bleu"] == 100
 
 
-def test_chinese_is_recognised_and_needs_no_segmenter(cli, write, monkeypatch):
+def test_chinese_is_recognized_and_needs_no_segmenter(cli, write, monkeypatch):
     files = "--ref", write("r", ["今天的天气很好。"]), "--hyp", write("h", ["今天的天气非常好。"])
     monkeypatch.setitem(sys.modules, "jieba", None)
     result = cli("score", *files, "--json")

@@ -148,7 +148,7 @@ def test_without_a_language_only_a_score_that_depends_on_it_is_refused(cli, writ
         assert scored(cli, write("ref.txt", lines), "ref.txt")["chrf"] == 100
 
 
-def test_korean_needs_mecab_or_another_tokeniser(cli, write, monkeypatch):
+def test_korean_needs_mecab_or_another_tokenizer(cli, write, monkeypatch):
     text = write("text", KOREAN)
     assert "tok:ko-mecab" in scored(cli, text, text)["signatures"]["bleu"]
     monkeypatch.setitem(sys.modules, "mecab_ko", None)

@@ -88,7 +88,7 @@ def test_translations_that_reach_the_length_limit_are_counted(trained, lines):
     assert not trained("translate", "mls", stdin=b"\n").err
 
 
-def test_tokenised_input_is_noticed(trained):
+def test_tokenized_input_is_noticed(trained):
     stdin = b"it &apos;s done .\n"
     assert "--tokenized" in trained("translate", "mls", stdin=stdin).err
     assert "--tokenized" not in trained("translate", "mls", "--tokenized", stdin=stdin).err

@@ -12,7 +12,7 @@ def processor(lang="en", **settings):
     return TextProcessor(lang, TextSettings(**settings))
 
 
-def test_no_entity_survives_detokenising():
+def test_no_entity_survives_detokenizing():
     tokenized = processor("en").tokenize('[4] it\'s A&B <i> "a|b"')
     assert tokenized == "&#91; 4 &#93; it &apos;s A &amp; B &lt; i &gt; &quot; a &#124; b &quot;"
     assert processor("en").detokenize(tokenized) == '[4] it\'s A & B < i > "a | b"'
@@ -46,18 +46,18 @@ def test_cedillas_are_folded_in_romanian_only():
     assert processor("tr", fold_cedillas=True).tokenize("Şimdi") == "Şimdi"
 
 
-def test_a_regional_code_is_tokenised_as_its_language():
+def test_a_regional_code_is_tokenized_as_its_language():
     assert processor("fr-CA").tokenize("l'eau") == "l&apos; eau"
 
 
-def test_a_tokenised_corpus_is_left_alone_but_new_input_is_tokenised():
+def test_a_tokenized_corpus_is_left_alone_but_new_input_is_tokenized():
     given = processor(tokenized=True, lowercase=True)
     assert given.corpus_tokens("It  &apos;s\u2028done .") == "it &apos;s done ."
     assert given.corpus_plain("It &apos;s done .") == "It's done."
     assert given.tokenize("It's done.") == "it &apos;s done ."
 
 
-def test_signatures_tell_tokenisers_apart():
+def test_signatures_tell_tokenizers_apart():
     moses = f"moses-{version('sacremoses')}"
     alike = processor(), processor("English", lowercase=True), processor(lowercase_first=True)
     assert {each.tokenizer_signature for each in alike} == {f"{moses}+en"}
@@ -91,5 +91,5 @@ def test_a_missing_chinese_segmenter_names_the_extra(monkeypatch):
         ("wmt-zh-en/newstest2017.zh", False),
     ],
 )
-def test_tokenised_text_is_told_from_raw(corpora, name, expected):
+def test_tokenized_text_is_told_from_raw(corpora, name, expected):
     assert looks_tokenized(list(read_lines(corpora / name))) is expected

@@ -12,7 +12,7 @@ from mlsctl.metrics.diversity.buckets import (
 from mlsctl.metrics.scores import Texts, score_corpus
 
 
-def tokenised_bleu(outputs, references):
+def tokenized_bleu(outputs, references):
     texts = Texts(outputs, outputs), [Texts(references, references)]
     return score_corpus(*texts, lang="en", lowercase=False, tokenizer="none")["bleu_tok"]
 
@@ -28,7 +28,7 @@ def test_the_interval_of_bleu_is_sacrebleus():
     draw = random.Random(1)
     references = [" ".join(draw.choices("abcdefg", k=12)) for _ in range(60)]
     outputs = [line[: draw.randrange(9, 24)] + " x" for line in references]
-    low, high = bleu_estimate(tokenised_bleu(outputs, references)).interval
+    low, high = bleu_estimate(tokenized_bleu(outputs, references)).interval
     theirs = BLEU().corpus_score(outputs, [references], n_bootstrap=1000)
     assert (high - low) / 2 == pytest.approx(theirs._ci, rel=0.05)
 
@@ -36,9 +36,9 @@ def test_the_interval_of_bleu_is_sacrebleus():
 def test_short_sentences_go_by_the_length_of_the_reference():
     references = ["a b c d e f g h i"] * 20 + ["a b c d e f g h i j"] * 5
     outputs = ["a b c d e x g h i j k"] * 20 + ["x"] * 5
-    found = short_sentence_bleu(tokenised_bleu(outputs, references))
+    found = short_sentence_bleu(tokenized_bleu(outputs, references))
     assert found.value == pytest.approx(corpus_bleu(outputs[:20], [references[:20]]).score)
-    assert short_sentence_bleu(tokenised_bleu(outputs[1:], references[1:])).value is None
+    assert short_sentence_bleu(tokenized_bleu(outputs[1:], references[1:])).value is None
 
 
 def test_good_sentences_start_at_thirty():

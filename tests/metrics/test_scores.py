@@ -9,7 +9,7 @@ from mlsctl.metrics.base import METRICS, SentenceMean, add_metric, value_of
 from mlsctl.metrics.calibration import calibration_score
 from mlsctl.metrics.diversity.buckets import compare_buckets
 from mlsctl.metrics.diversity.panel import DiversityPanel
-from mlsctl.metrics.resampling import RANDOMISATION_TRIALS, SEED, random_subset_totals
+from mlsctl.metrics.resampling import RANDOMIZATION_TRIALS, SEED, random_subset_totals
 from mlsctl.metrics.scores import Texts, score_as_signed, score_corpus, split_compounds
 from mlsctl.metrics.significance import compare
 
@@ -84,7 +84,7 @@ def test_every_count_is_sacrebleus(rows, lowercase, tokenizer):
         ("yue", "我哋聽日去海邊", "我哋聽日去山頂", "char"),
     ],
 )
-def test_bleu_is_tokenised_for_its_language(lang, output, reference, tokenizer):
+def test_bleu_is_tokenized_for_its_language(lang, output, reference, tokenizer):
     bleu, tool = score([output], [reference], lang=lang)["bleu"], BLEU(tokenize=tokenizer)
     assert bleu.value == pytest.approx(tool.corpus_score([output], [[reference]]).score)
     assert bleu.signature.startswith(str(tool.get_signature()))
@@ -108,7 +108,7 @@ def test_an_added_mean_is_tested_like_any_metric(monkeypatch):
 @pytest.mark.parametrize("sentences", [3, 1027])
 def test_random_subsets_are_those_of_one_draw(sentences):
     statistics = np.arange(sentences)[:, None]
-    shape = RANDOMISATION_TRIALS, sentences
+    shape = RANDOMIZATION_TRIALS, sentences
     picked = np.random.default_rng(SEED).integers(2, size=shape, dtype=bool)
     assert (random_subset_totals(statistics) == picked @ statistics).all()
 

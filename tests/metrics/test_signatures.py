@@ -196,7 +196,7 @@ def test_what_is_equal_stays_comparable(corpus, tmp_path):
     assert again["bleu_compound"].value != runs["plain"]["bleu_compound"].value
 
 
-def test_a_file_that_only_the_flag_calls_tokenised_has_its_own_signature(corpus, tmp_path):
+def test_a_file_that_only_the_flag_calls_tokenized_has_its_own_signature(corpus, tmp_path):
     stopless = [line.replace("&apos;", "'").removesuffix(" .") for line in model_output(1)]
     files = [write(tmp_path / "out", stopless)], [corpus.tok]
     told, untold = (score_files(*files, tokenized=each).systems[0].scores for each in (True, False))
@@ -204,7 +204,7 @@ def test_a_file_that_only_the_flag_calls_tokenised_has_its_own_signature(corpus,
     assert not agreeing(told, untold)
 
 
-def test_tokens_of_another_tokeniser_are_not_signed_as_todays(corpus, monkeypatch):
+def test_tokens_of_another_tokenizer_are_not_signed_as_todays(corpus, monkeypatch):
     dataset = corpus.datasets["plain"]
     found = translations(dataset, model_output(1))
     monkeypatch.setattr(TextProcessor, "tokenize", lambda _, raw: raw)

@@ -85,13 +85,13 @@ def test_both_one_seed_tests_give_sacrebleus_p_values(released):
     assert compare(*released, test="sacrebleu-bootstrap").p_value == pytest.approx(0.048, abs=0.001)
 
 
-def test_without_seed_noise_the_interval_is_the_randomisations(released):
+def test_without_seed_noise_the_interval_is_the_randomizations(released):
     baseline, system = released
     interval = compare(baseline * 2, system * 2).interval
     assert interval == pytest.approx(compare(baseline, system).interval, abs=0.05)
 
 
-def test_randomisation_approaches_the_exact_permutation_test():
+def test_randomization_approaches_the_exact_permutation_test():
     gains = np.array([5, 3, -2, 4, 1, 6, -1, 2])
     exact = np.mean([abs(gains @ signs) >= gains.sum() for signs in product((1, -1), repeat=8)])
     assert compare([run(*[20] * 8)], [run(*(20 + gains))]).p_value == pytest.approx(exact, abs=0.01)

@@ -19,7 +19,7 @@ def watch(home: str, trace: str, kill_before: int | None, whole_group: bool) -> 
     # All the processes count together, by the length of one file.
     counter = os.open(f"{trace}.count", os.O_WRONLY | os.O_APPEND)
 
-    def hear(event: str, arguments: tuple[Any, ...]) -> None:
+    def on_event(event: str, arguments: tuple[Any, ...]) -> None:
         if event not in _CHANGES or isinstance(path := arguments[_CHANGES[event]], int):
             return
         if event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR):
@@ -33,7 +33,7 @@ def watch(home: str, trace: str, kill_before: int | None, whole_group: bool) -> 
             top = os.getpgrp()
             os.kill(-top if whole_group else top, signal.SIGKILL)
 
-    sys.addaudithook(hear)
+    sys.addaudithook(on_event)
 
 
 if orders := os.environ.get("MLSCTL_TRIPWIRE"):

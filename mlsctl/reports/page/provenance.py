@@ -81,9 +81,9 @@ def _runs(runs: Sequence[Run]) -> Grid:
 def _machines(run: Run) -> Iterator[str]:
     try:
         lines = {
-            f"{sitting['hardware']}, {sitting['runtime']['precision']}; "
-            + ", ".join(f"{name} {version}" for name, version in sitting["versions"].items())
-            for sitting in run.attempts()
+            f"{attempt['hardware']}, {attempt['runtime']['precision']}; "
+            + ", ".join(f"{name} {version}" for name, version in attempt["versions"].items())
+            for attempt in run.attempts()
         }
     except (MlsctlError, OSError) as error:
         log.warning("Leaving out the versions and hardware of %s: %s", run.name, error)

@@ -38,7 +38,7 @@ def multi30k(corpora, tmp_path_factory):
 
 
 @pytest.mark.parametrize("vocab", ["shared", "separate"])
-def test_multi30k_is_binarised_as_by_fairseq_preprocess(fairseq, multi30k, tmp_path, vocab):
+def test_multi30k_is_binarized_as_by_fairseq_preprocess(fairseq, multi30k, tmp_path, vocab):
     prefixes = []
     for split in ("train", "valid", "test"):
         prefixes += [f"--{split}pref", tmp_path / split]
