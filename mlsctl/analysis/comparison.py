@@ -1,9 +1,10 @@
 """Arms against a baseline: their scores over seeds, and each arm's effect with its verdict."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import combinations, product
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from mlsctl.analysis.arms import Arm, are_paired
 from mlsctl.analysis.observations import Observation, comparable
-from mlsctl.errors import MlsctlError, suggest
+from mlsctl.errors import DamagedFileError, MlsctlError, suggest
 from mlsctl.metrics import significance
 from mlsctl.metrics.base import METRICS, Score, signature_fields
 from mlsctl.metrics.resampling import LEVEL
@@ -23,6 +24,9 @@ ALL = "all"
 """The test sets joined."""
 ONE_SEED_MARK = "†"
 """These two models differ. Other seeds may not."""
+
+_MOST_SHARED = 0.05
+"""Of the smaller test set. Unrelated sets share a few sentences, such as "Thank you."."""
 
 _Scores = dict[Observation, Score]
 
@@ -138,10 +142,9 @@ class Experiment:
             _check_same_text(observations)
             sha256 = observations[0].test_sha256 if observations else ""
             if sha256 and known.setdefault(sha256, test_set) != test_set:
-                raise MlsctlError(
-                    f"'{known[sha256]}' and '{test_set}' are the same text.",
-                    "Leave out one of them, or its sentences would count twice.",
-                )
+                raise _counted_twice(f"'{known[sha256]}' and '{test_set}' are the same text.")
+        if len(self.test_sets) > 1:
+            check_disjoint({name: _pairs(self.baseline_arm.on(name)) for name in self.test_sets})
 
     @property
     def baseline_arm(self) -> Arm:
@@ -328,6 +331,29 @@ def check_design(
     for metric in metrics:
         if metric not in METRICS:
             raise MlsctlError(f"There is no metric '{metric}'.", suggest(metric, METRICS))
+
+
+def check_disjoint(test_sets: Mapping[str, Iterable[tuple[str | None, str]]]) -> None:
+    """Of each set's sources and references. Joined, a shared pair would pass for new evidence."""
+    pairs = {name: set(each) for name, each in test_sets.items()}
+    for first, second in combinations(pairs, 2):
+        shared, size = pairs[first] & pairs[second], min(len(pairs[first]), len(pairs[second]))
+        if len(shared) > _MOST_SHARED * size:
+            is_same = pairs[first] == pairs[second]
+            how = "are the same text" if is_same else f"share {len(shared):,} sentence pairs"
+            raise _counted_twice(f"'{first}' and '{second}' {how}.")
+
+
+def _counted_twice(cause: str) -> MlsctlError:
+    return MlsctlError(cause, f"Leave out one of them, or sentences would count twice in '{ALL}'.")
+
+
+def _pairs(observations: Sequence[Observation]) -> list[tuple[str | None, str]]:
+    """A published run may have its scores without its sentences."""
+    for observation in observations:
+        with suppress(DamagedFileError):
+            return [(each.source, each.reference) for each in observation.sentences()]
+    return []
 
 
 def _concatenate(scores: Sequence[Score]) -> Score:

@@ -3,6 +3,7 @@
 from glob import escape
 from pathlib import Path
 
+from mlsctl.analysis.comparison import check_disjoint
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.recipe import list_recipes
 from mlsctl.data.testsets import add_test_set, stored_directions, with_test_set
@@ -47,25 +48,22 @@ def add_test_sets(
 ) -> None:
     """Store those that the workspace lacks, and refuse any on which arms could not be compared."""
     for choice, dataset in corpora.items():
-        unchanged, names = corpora[choice.unchanged], dict[str, str]()
+        unchanged, pairs = corpora[choice.unchanged], {}
         is_asked = study.design.tests or choice.changes
         if not (is_asked and isinstance(dataset, Dataset) and isinstance(unchanged, Dataset)):
             continue
         for name in study.design.test_sets:
             if prefix := study.design.tests.get(name):
                 add_test_set(workspace, dataset, name, prefix)
-            sha256, theirs = (
-                split_sha256(with_test_set(workspace, each, name, source_folder), name)
-                for each in (dataset, unchanged)
+            ours, theirs = (
+                with_test_set(workspace, each, name, source_folder) for each in (dataset, unchanged)
             )
-            if sha256 != theirs:
+            if split_sha256(ours, name) != split_sha256(theirs, name):
                 raise MlsctlError(
                     f"`prepare: {choice.description}` changes the text of '{name}', so that "
                     "arm's scores could not be compared with the others'.",
                     "An arm may change how the training text is processed, but not the references.",
                 )
-            if names.setdefault(sha256, name) != name:
-                raise MlsctlError(
-                    f"'{names[sha256]}' and '{name}' are the same text.",
-                    "Leave out one of them, or its sentences would count twice.",
-                )
+            sources = ours.sentences(name, "source", "plain")
+            pairs[name] = list(zip(sources, ours.references(name, "plain")[0], strict=True))
+        check_disjoint(pairs)

@@ -7,10 +7,12 @@ from unittest import mock
 import pytest
 from sacrebleu.metrics import BLEU, CHRF
 
+from mlsctl.analysis.comparison import Experiment
+from mlsctl.analysis.observations import Sentence
 from mlsctl.api.comparison import compare, score
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.base import Score
-from tests.analysis.test_experiment import METRIC, PAIRED, multi30k
+from tests.analysis.test_experiment import METRIC, PAIRED, arm, multi30k
 from tests.reports import fabrication
 from tests.reports.fabrication import LS, LS_VS, MLS, outputs, references
 
@@ -56,7 +58,7 @@ def test_the_known_paired_values_come_through_the_command(cli, lab):
 
 def test_arms_get_a_verdict_in_80_columns(cli, runs):
     found = main_test(cli("compare", *ARMS, "--json"))
-    means = [sum(run.reported().values["bleu"] for run in arm) / 3 for arm in runs]
+    means = [sum(run.reported().values["bleu"] for run in seeds) / 3 for seeds in runs]
     assert found["difference"] == pytest.approx(means[1] - means[0])
     described = [found[key] for key in ("arm", "baseline", "metric", "seeds", "paired", "verdict")]
     assert described == ["mls", "base", "bleu", 3, True, "better"]
@@ -99,6 +101,25 @@ def test_other_shapes_are_not_paired(cli, lab):
     lab.seeds(LS_VS, 0.4), lab.seeds(LS, 0.2)
     assert not main_test(cli("compare", "--by", "vocab", "--json"))["paired"]
     assert "Welch" in cli("compare", "--by", "vocab").out
+
+
+def test_test_sets_that_overlap_are_not_joined():
+    def experiment(parts):
+        seeds = arm("a", multi30k()["ls"], parts=parts)
+        for name, lines in parts.items():
+            seeds.on(name)[0].lines = [Sentence(f"{at}", f"{at}.", "") for at in range(1000)[lines]]
+        return Experiment([seeds], list(parts), [METRIC])
+
+    assert experiment({"a": slice(500), "b": slice(490, None)}).columns == ["a", "b", "all"]
+    with pytest.raises(MlsctlError, match="'a' and 'part' share 100 sentence pairs"):
+        experiment({"a": slice(None), "part": slice(100)})
+
+
+def test_a_copy_of_a_file_is_not_another_seed(cli, files, tmp_path):
+    text = "".join(f"This is line {number}.\n" for number in range(100))
+    for name in ("ref.en", "c1.en", "c2.en"):
+        (tmp_path / name).write_text(text)
+    assert "c1.en and c2.en have the same translations" in cli.refuses(*files, "--hyp", "c=c?.en")
 
 
 def test_several_test_sets_are_joined(cli, runs):

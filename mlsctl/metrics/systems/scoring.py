@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, combinations
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,8 @@ log = logging.getLogger(__name__)
 Lines = Sequence[str]
 
 _LONGEST_LANGUAGE_CODE = 3
+_TOO_MANY_TO_AGREE = 100
+"""Two seeds do not translate so many sentences alike. A copy would hide their variance."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,13 @@ class ScoredFiles:
 
     def arm(self, name: str, systems: Sequence[ScoredSystem], *, paired: bool = False) -> Arm:
         """Several files are the seeds of a way of training. One is a fixed system."""
+        for first, second in combinations(systems, 2):
+            if self.sentences >= _TOO_MANY_TO_AGREE and first.lines == second.lines:
+                raise MlsctlError(
+                    f"In the arm '{name}', {first.name} and {second.name} have the same "
+                    "translations, so they are not two seeds.",
+                    "Leave out the copy.",
+                )
         observations = [
             FileObservation(
                 name=system.name,
