@@ -54,6 +54,10 @@ class Arm:
         return next((seeds[0].labels for seeds in self.observations.values()), {})
 
     @property
+    def is_ensemble(self) -> bool:
+        return "ensemble" in self.labels
+
+    @property
     def is_trained(self) -> bool:
         return any(seeds[0].is_trained for seeds in self.observations.values())
 

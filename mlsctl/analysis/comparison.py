@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations, product
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
@@ -12,9 +12,9 @@ import numpy as np
 
 from mlsctl.analysis.arms import Arm, are_paired
 from mlsctl.analysis.observations import Observation, comparable
-from mlsctl.errors import DamagedFileError, MlsctlError, suggest
+from mlsctl.errors import DamagedFileError, MlsctlError
 from mlsctl.metrics import significance
-from mlsctl.metrics.base import METRICS, Score, signature_fields
+from mlsctl.metrics.base import METRICS, Metric, Score, SentenceMean, decimals_for, signature_fields
 from mlsctl.metrics.resampling import LEVEL
 from mlsctl.metrics.significance import Comparison, OneSeedTest, SampleSize, Verdict
 
@@ -155,6 +155,14 @@ class Experiment:
         """The test sets and, if there are several, all of them joined. The last has the verdict."""
         return [*self.test_sets, *[ALL] * (len(self.test_sets) > 1)]
 
+    def definition(self, metric: str) -> Metric:
+        found = (score.definition for score in self._scores(metric))
+        return next(found, METRICS.get(metric) or SentenceMean(metric, metric))
+
+    def decimals(self, metric: str) -> int:
+        """How many its scores, differences and intervals are shown with."""
+        return decimals_for(self._scores(metric))
+
     def result(self, arm: Arm, metric: str, test_set: str) -> Result:
         scores = {
             each: score
@@ -240,6 +248,9 @@ class Experiment:
                 break
         return look
 
+    def _scores(self, metric: str) -> list[Score]:
+        return [score for name in self.test_sets for score in self._column(metric, name).values()]
+
     def _effect(self, arm: Arm, metric: str, test_set: str, look: Look) -> Effect | str:
         key = arm, metric, test_set, look
         if key not in self._effects:
@@ -319,18 +330,13 @@ class Experiment:
         return [test_set] if test_set in self.test_sets else self.test_sets
 
 
-def check_design(
-    arms: Sequence[str], baseline: str | None, margin: float | None, metrics: Sequence[str] = ()
-) -> None:
+def check_design(arms: Sequence[str], baseline: str | None, margin: float | None) -> None:
     """What can be refused before anything is decoded or scored."""
     if baseline not in (None, *arms):
         cause = f"The baseline '{baseline}' is not one of the arms."
         names = (f"'{arm}'" if "," in arm else arm for arm in arms)
         raise MlsctlError(cause, f"Choose from: {', '.join(names)}.")
     significance.check_margin(margin)
-    for metric in metrics:
-        if metric not in METRICS:
-            raise MlsctlError(f"There is no metric '{metric}'.", suggest(metric, METRICS))
 
 
 def check_disjoint(test_sets: Mapping[str, Iterable[tuple[str | None, str]]]) -> None:
@@ -360,7 +366,8 @@ def _concatenate(scores: Sequence[Score]) -> Score:
     if len(scores) == 1:
         return scores[0]
     signature = " + ".join(dict.fromkeys(score.signature for score in scores))
-    return Score(scores[0].metric, signature, np.concatenate([each.statistics for each in scores]))
+    statistics = np.concatenate([each.statistics for each in scores])
+    return replace(scores[0], signature=signature, statistics=statistics)
 
 
 def _check_same_text(observations: Sequence[Observation]) -> None:

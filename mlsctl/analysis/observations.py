@@ -1,15 +1,17 @@
-"""One system's output on one test set: a run's evaluation, or a file."""
+"""One system's output on one test set: a run's evaluation, an ensemble's, or a file."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError
-from mlsctl.metrics.base import Score
-from mlsctl.runs.evaluation import Evaluation
-from mlsctl.runs.rescoring import comparable_scores
+from mlsctl.metrics.base import METRICS, Score
+from mlsctl.metrics.own import ChosenMetrics
+from mlsctl.runs.evaluation import FINAL, EnsembleEvaluation, Evaluation, evaluation_key
+from mlsctl.runs.rescoring import added_scores, comparable_scores
 from mlsctl.runs.store import Run
 
 # With the dictionaries, these give every parameter its shape.
@@ -69,6 +71,7 @@ class RunObservation(Observation):
         shapes = (self.labels[key] for key in _SHAPES)
         self.pairing = (run.record.data.sha256, run.outcome.parameters, *map(str, shapes))
         self.metrics = list(evaluation.values)
+        self.runs = [run]
         self.overlap, self.reached_limit = run.overlap(self.test_set), evaluation.reached_limit
 
     @classmethod
@@ -104,7 +107,17 @@ class RunObservation(Observation):
     def changes_from(self, other: "RunObservation") -> dict[str, tuple[Any, Any]]:
         """The other's value and this one's, for each setting in which they differ."""
         theirs, ours = other.settings, self.settings
-        return {key: (theirs[key], ours[key]) for key in ours if theirs[key] != ours[key]}
+        pairs = {key: (theirs.get(key), ours.get(key)) for key in ours | theirs}
+        return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
+
+    def add_metrics(self, metrics: ChosenMetrics) -> None:
+        """Score its stored translations by those that the evaluation lacks."""
+        self.add_scores(added_scores(self.evaluation, metrics))
+
+    def add_scores(self, scores: Mapping[str, Score]) -> None:
+        """On all the evaluation's lines."""
+        self.evaluation = self.evaluation.with_scores(scores)
+        self.metrics = list(dict.fromkeys([*self.metrics, *scores]))
 
     def score(self, metric: str) -> Score:
         return self.evaluation.score(metric, self.part)
@@ -118,6 +131,34 @@ class RunObservation(Observation):
         ]
 
 
+class EnsembleObservation(RunObservation):
+    """An arm's seeds as one system. `run` and `seed` are those of the first."""
+
+    def __init__(
+        self,
+        runs: Sequence[Run],
+        split: str,
+        decoding: DecodingSettings,
+        *,
+        device: str | None = None,
+        batch_size: int | None = None,
+    ) -> None:
+        """It decodes, unless that has been done."""
+        first, *others = runs = sorted(runs, key=lambda run: run.settings.seed)
+        stored = EnsembleEvaluation(first, evaluation_key(split, FINAL, decoding), tuple(others))
+        if not stored.is_intact:
+            from mlsctl.runs.evaluate import evaluate_ensemble  # It loads torch.
+
+            evaluate_ensemble(stored, split, decoding, device=device, batch_size=batch_size)
+        super().__init__(replace(stored))  # Without what was read of a damaged one.
+        self.runs, self.name = runs, " + ".join(run.name for run in runs)
+        self.labels, self.pairing = {**self.labels, "ensemble": len(runs)}, None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return super().settings | {"ensemble": len(self.runs)}
+
+
 @dataclass(eq=False, kw_only=True)
 class FileObservation(Observation):
     name: str
@@ -126,7 +167,7 @@ class FileObservation(Observation):
     test_set: str
     test_sha256: str = ""
     scores: Mapping[str, Score]
-    lines: Sequence[Sentence]
+    lines: Iterable[Sentence]
     labels: Mapping[str, Any] = field(default_factory=dict)
     pairing: Hashable | None = None
     is_trained: bool = False
@@ -160,7 +201,7 @@ def require_finished(runs: Iterable[Run]) -> None:
 def comparable(observations: Sequence[Observation], metric: str) -> list[Score]:
     """Their scores on one test set, by one definition. Compare only those of one signature."""
     runs = [each for each in observations if isinstance(each, RunObservation)]
-    if not runs or len(runs) < len(observations):
+    if metric not in METRICS or not runs or len(runs) < len(observations):
         return [each.score(metric) for each in observations]
     return comparable_scores([(each.run, each.evaluation) for each in runs], metric, runs[0].part)
 

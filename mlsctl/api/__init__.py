@@ -34,6 +34,7 @@ from mlsctl.workspace import Workspace
 if TYPE_CHECKING:
     from mlsctl.data.dataset import Dataset
     from mlsctl.decoding.settings import DecodingSettings
+    from mlsctl.metrics.own import MetricChoice
     from mlsctl.reports.report import Report
     from mlsctl.runs.diagnosis.diagnose import Diagnosis
     from mlsctl.runs.evaluation import Evaluation, Translation
@@ -214,6 +215,7 @@ class Model:
         *,
         test: StrPath | None = None,
         source_folder: StrPath | None = None,
+        metrics: Sequence[MetricChoice] = (),
         config: Config | None = None,
         **settings: Any,
     ) -> Evaluation:
@@ -221,15 +223,15 @@ class Model:
 
         `test` is the prefix or file of a new test set, which the workspace keeps under the name
         `split`; `tokenized` and `read` say how to read it. `source_folder` holds the downloads of
-        a recipe's test set.
+        a recipe's test set. `metrics` adds your own, with `options` as their keyword arguments.
         """
         if self.others:
             raise MlsctlError(
                 "An evaluation is stored in its run, and an ensemble has several.",
-                "Translate the sources, and give the result to `mlsctl score`.",
+                "`mlsctl compare NAME=PATTERN --ensemble NAME` scores an arm's seeds together.",
             )
         given = as_settings(config, settings)
-        return evaluate_each([self], {split: test}, given, source_folder)[0]
+        return evaluate_each([self], {split: test}, given, source_folder, metrics)[0]
 
 
 def _as_lines(sentences: Iterable[str], name: str) -> list[str]:
@@ -246,15 +248,20 @@ def evaluate_each(
     splits: Mapping[str, StrPath | None],
     settings: Mapping[str, Any],
     source_folder: StrPath | None = None,
+    metrics: Sequence[MetricChoice] = (),
 ) -> list[Evaluation]:
     """Each model on each split, which is a name with its files if it is new.
 
     Every model and test set is checked before the first is decoded.
     """
     from mlsctl.data.testsets import READING_SETTINGS
+    from mlsctl.metrics.own import choose_metrics
+    from mlsctl.runs.rescoring import added_scores
 
+    require_lists(metrics=metrics)
     reading = {key: value for key, value in settings.items() if key in READING_SETTINGS}
     changes = {key: value for key, value in settings.items() if key not in reading}
+    chosen = choose_metrics(metrics, changes.pop("options", None))
     if reading and all(prefix is None for prefix in splits.values()):
         raise MlsctlError(f"'{next(iter(reading))}' is for a new test set.", "Give it with --test.")
     decodings = [model.decoding(changes) if changes else None for model in models]
@@ -269,7 +276,7 @@ def evaluate_each(
     for model, (name, prefix) in product(models, splits.items()):
         files = None if prefix is None else os.path.expanduser(prefix)  # noqa: PTH111
         dataset_with(model.run, name, files, source_folder=folder, reading=reading)
-    return [
+    found = [
         evaluate(
             model.run,
             split,
@@ -280,6 +287,7 @@ def evaluate_each(
         )
         for (model, decoding), split in product(zip(models, decodings, strict=True), splits)
     ]
+    return [each.with_scores(added_scores(each, chosen)) for each in found]
 
 
 def load(
@@ -498,7 +506,8 @@ def report(
     claims: bool = False,
     data: Sequence[Dataset | str] = (),
     where: Sequence[str] = (),
-    metric: str | None = None,
+    metric: MetricChoice | None = None,
+    options: Mapping[str, Any] | None = None,
     splits: Sequence[str] = (),
     published: bool = False,
     html: StrPath | None = None,
@@ -509,7 +518,7 @@ def report(
 
     They come from `runs`, or from all the workspace's, narrowed by `data` and by `where`, a list
     of `KEY=VALUE`. `published` adds the paper's numbers. `html` names a file for the whole page,
-    and `figures` one for each figure that is wanted.
+    and `figures` one for each figure that is wanted. `metric` and `options` are as in `compare`.
     """
     from mlsctl.reports.report import build_report, report_of_results
     from mlsctl.reports.selection import select
@@ -523,6 +532,7 @@ def report(
         data=[as_dataset_ref(each) for each in data],
         where=where,
         metric=metric,
+        options=options,
         split=splits,
         published=published,
     )

@@ -2,21 +2,24 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from mlsctl import progress
 from mlsctl.analysis.arms import Arm, check_same_settings
 from mlsctl.analysis.comparison import Experiment, check_design
-from mlsctl.analysis.observations import RunObservation, require_finished
+from mlsctl.analysis.observations import EnsembleObservation, RunObservation, require_finished
 from mlsctl.analysis.selection import ArmMembers, find_files, group_by, groups_of, parse_where
 from mlsctl.api.arguments import StrPath, as_workspace, check_one_search
 from mlsctl.display import showing_progress_if_interactive
-from mlsctl.errors import MlsctlError
+from mlsctl.errors import MlsctlError, suggest
 from mlsctl.metrics.base import METRICS
+from mlsctl.metrics.contrastive import GENDER_ACCURACY
+from mlsctl.metrics.external import ExternalMetric, ScoreFiles, SystemOutput, external_metrics
+from mlsctl.metrics.own import MetricChoice, choose_metrics
 from mlsctl.metrics.significance import OneSeedTest
 from mlsctl.reports.arms import LEADING_METRICS, ArmsTable
 from mlsctl.reports.scores import ScoresTable
@@ -43,7 +46,11 @@ def compare(
     baseline: str | float | None = None,
     where: Mapping[str, Any] | Sequence[str] = (),
     splits: Sequence[str] = ("test",),
-    metrics: Sequence[str] | None = None,
+    ensembles: Sequence[str] = (),
+    metrics: Sequence[MetricChoice] | None = None,
+    options: Mapping[str, Any] | None = None,
+    scores: ScoreFiles = (),
+    lower_is_better: Sequence[str] = (),
     margin: float | None = None,
     decoding: Mapping[str, Any] | None = None,
     test: OneSeedTest = "randomisation",
@@ -61,6 +68,10 @@ def compare(
     the `splits` joined, and a difference below `margin` does not matter. `decoding` has settings
     such as `{"beam": 1}`; outputs that a run lacks are decoded and stored. `examples` is how many
     sentences to show in each direction.
+
+    Each arm in `ensembles` gets a second row, NAME-ensemble, with its seeds as one system. A metric
+    may be your own function, or `FILE.py:NAME`, with `options` as its keyword arguments. `scores`
+    has an outside tool's files, as in `{"comet": "scores/{run}.{split}.txt"}`.
     """
     given = arms.values() if isinstance(arms, Mapping) else [arms]
     runs = [run for each in given for run in (each if isinstance(each, Sequence) else [each])]
@@ -71,10 +82,14 @@ def compare(
     ]
     splits = list(dict.fromkeys(_list("splits", splits))) or ["test"]
     groups = _select(workspace, _list("arms", arms), keys, _list("where", where))
-    names = _short_names(groups, "-")
-    baseline = _baseline(baseline, names)
-    check_design(list(names), baseline, margin, _list("metrics", metrics or ()))
     require_finished(run for group in groups for run in group.members)
+    ensembled = _ensembled(groups, _list("ensembles", ensembles))
+    names = _short_names(groups, "-") | {name: name for name in ensembled.values()}
+    baseline = _baseline(baseline, names)
+    check_design(list(names), baseline, margin)
+    external = external_metrics(_list("scores", scores), _list("lower_is_better", lower_is_better))
+    added = [metric.name for metric in external]
+    chosen = choose_metrics(_list("metrics", metrics or ()), options, added)
     for group in groups:
         check_same_settings(group.name, group.members)
 
@@ -88,9 +103,17 @@ def compare(
                     for split in splits
                 ]
                 task.advance()
-            found.append(Arm.of(group.name, observations))
+            found.append(arm := Arm.of(group.name, observations))
+            if name := ensembled.get(group.name):
+                found.append(Arm.of(name, _ensemble(arm, decoding, device, batch_size)))
+    counted = [cast(RunObservation, it) for arm in found for s in splits for it in arm.on(s)]
+    for observation in counted:
+        observation.add_metrics(chosen)
+    for metric in external:
+        _add_external(counted, metric, is_other_decoding=bool(decoding))
+    lead = list(dict.fromkeys([*(chosen.names or LEADING_METRICS), *added]))
     is_plain = not any(group.is_named for group in groups)
-    experiment = _experiment(found, splits, metrics, is_plain, baseline, margin, test)
+    experiment = _experiment(found, splits, lead, is_plain and not metrics, baseline, margin, test)
     experiment.require_tests()
     return ArmsTable(
         experiment,
@@ -98,15 +121,15 @@ def compare(
         heading=", ".join(keys) or ("Run" if is_plain else "Arm"),
         short_names=names,
         example_count=_count(examples),
-        leading=len(metrics or LEADING_METRICS),
+        leading=len(lead),
         extra_json=_runs_json(experiment) if is_plain else {},
     )
 
 
 @showing_progress_if_interactive()
 def score(
-    hypotheses: Mapping[str, StrPath | Sequence[StrPath]] | Sequence[StrPath],
-    references: Sequence[StrPath],
+    hypotheses: Mapping[str, StrPath | Sequence[StrPath]] | Sequence[StrPath] = (),
+    references: Sequence[StrPath] = (),
     *,
     source: StrPath | None = None,
     confidences: Sequence[StrPath] = (),
@@ -123,7 +146,11 @@ def score(
     pronouns: StrPath | None = None,
     paired: bool = False,
     baseline: str | None = None,
-    metrics: Sequence[str] | None = None,
+    metrics: Sequence[MetricChoice] | None = None,
+    options: Mapping[str, Any] | None = None,
+    scores: ScoreFiles = (),
+    lower_is_better: Sequence[str] = (),
+    contrastive: StrPath | None = None,
     margin: float | None = None,
     test: OneSeedTest = "randomisation",
     examples: int = 0,
@@ -132,15 +159,29 @@ def score(
     """Score files of translations, and test them against a baseline.
 
     `hypotheses` maps each arm's name to its files or patterns, with a file for each seed; `paired`
-    pairs the arms' files in order. In a list, each file is a fixed system. The other arguments
-    are the options of `mlsctl score`.
+    pairs the arms' files in order. In a list, each file is a fixed system. `metrics` and
+    `options` are as in `compare`. `scores` maps a name to an outside tool's files, which may be all
+    that there is. The other arguments are the options of `mlsctl score`.
     """
-    from mlsctl.metrics.systems.scoring import DiversityOptions, score_systems
+    from mlsctl.metrics.systems.scoring import DiversityOptions, score_systems, systems_of_scores
 
-    groups = groups_of(_list("hypotheses", hypotheses), find_files)
-    if not groups or not _list("references", references):
-        raise MlsctlError("Scoring needs a file of translations and a file of references.")
-    check_design([group.name for group in groups], None, margin, _list("metrics", metrics or ()))
+    external = external_metrics(_list("scores", scores), _list("lower_is_better", lower_is_better))
+    added = [metric.name for metric in external] + [GENDER_ACCURACY.name] * bool(contrastive)
+    chosen = choose_metrics(_list("metrics", metrics or ()), options, added)
+    has_text = bool(_list("hypotheses", hypotheses) or _list("references", references))
+    if not (hypotheses and references) if has_text else not external:
+        raise MlsctlError(
+            "Scoring needs a file of translations and a file of references.",
+            "Give both --hyp and --ref, or --scores alone.",
+        )
+    needs_text = source or confidences or contrastive or diversity or examples or chosen.own
+    if not has_text and (len(external) > 1 or needs_text):
+        raise MlsctlError(
+            "Without --hyp and --ref, there is only one name's --scores to test.",
+            "Add them, or leave out the other metrics and what needs the text.",
+        )
+    groups = groups_of(hypotheses if has_text else external[0].patterns, find_files)
+    check_design([group.name for group in groups], None, margin)
     sizes = {group.name: len(group.members) for group in groups}
     if paired and (len(set(sizes.values())) > 1 or min(sizes.values()) < 2):
         raise MlsctlError(
@@ -150,44 +191,108 @@ def score(
             "Give a file for each seed, as in --hyp 'NAME=PATTERN'.",
         )
     wants_panel = diversity or bert is not None or pronouns is not None
-    options = DiversityOptions(bert, Path(pronouns) if pronouns else None)
-    files = score_systems(
-        [path for group in groups for path in group.members],
-        list(map(Path, references)),
-        source=Path(source) if source else None,
-        confidences=list(map(Path, _list("confidences", confidences))),
-        lang=lang,
-        src_lang=src_lang,
-        num_refs=num_refs,
-        bleu_tokenizer=bleu_tokenizer,
-        tokenized=tokenized,
-        remove_bpe=remove_bpe,
-        lowercase=lowercase,
-        encoding=encoding,
-        diversity=options if wants_panel else None,
-    )
+    panel = DiversityOptions(bert, Path(pronouns) if pronouns else None)
+    paths = [path for group in groups for path in group.members]
+    if has_text:
+        files = score_systems(
+            paths,
+            list(map(Path, references)),
+            source=Path(source) if source else None,
+            confidences=list(map(Path, _list("confidences", confidences))),
+            lang=lang,
+            src_lang=src_lang,
+            num_refs=num_refs,
+            bleu_tokenizer=bleu_tokenizer,
+            tokenized=tokenized,
+            remove_bpe=remove_bpe,
+            lowercase=lowercase,
+            encoding=encoding,
+            diversity=panel if wants_panel else None,
+            contrastive=Path(contrastive) if contrastive else None,
+            own_metrics=chosen.own,
+            external=external,
+        )
+    else:
+        files = systems_of_scores(paths, external[0])
     scored = _scored_groups(groups, files)
     names = _short_names(scored, os.sep)
     baseline = _baseline(baseline, names)
-    check_design(list(names), baseline, margin, metrics or ())
+    check_design(list(names), baseline, margin)
     arms = [
         files.arm(group.name, [files.systems[at] for at in group.members], paired=paired)
         for group in scored
     ]
-    is_plain = max(sizes.values()) == 1
-    experiment = _experiment(arms, files.references[:1], metrics, is_plain, baseline, margin, test)
+    lead = list(dict.fromkeys([*(chosen.names or LEADING_METRICS * has_text), *added]))
+    wants_all = max(sizes.values()) == 1 and not metrics
+    experiment = _experiment(arms, [files.test_set], lead, wants_all, baseline, margin, test)
     experiment.warn_of_untested()
     return ScoresTable(
         experiment,
-        subject=f"{files.sentences:,} sentence{'s' * (files.sentences != 1)} in '{files.lang}'",
+        subject=f"{files.sentences:,} sentence{'s' * (files.sentences != 1)}"
+        + f" in '{files.lang}'" * has_text,
         caption=caption,
         heading="System",
         short_names=names,
         example_count=_count(examples),
-        leading=len(metrics or LEADING_METRICS),
+        leading=len(lead),
         extra_json=_files_json(experiment, files),
         files=files,
     )
+
+
+def _ensembled(groups: Sequence[ArmMembers[Run]], wanted: Sequence[str]) -> dict[str, str]:
+    """For each arm that is to be ensembled, the name of that row."""
+    arms = {group.name: group.members for group in groups}
+    names = {str(name): f"{name}-ensemble" for name in wanted}
+    for name, row in names.items():
+        if name not in arms:
+            raise MlsctlError(f"--ensemble {name}: there is no such arm.", suggest(name, arms))
+        if row in arms:
+            raise MlsctlError(
+                f"'{row}' is the name of an arm and of an ensemble.", "Rename the arm."
+            )
+        first, *others = arms[name]
+        for run in others:
+            if (run.record.data, run.settings.vocab) != (first.record.data, first.settings.vocab):
+                from mlsctl.runs.translator import check_can_ensemble  # It loads torch.
+
+                check_can_ensemble(first, run)
+        if len({run.settings.seed for run in arms[name]}) < 2:
+            cause = f"The arm '{name}' has one seed, and an ensemble needs two or more."
+            raise MlsctlError(cause, "Give its runs as NAME=PATTERN.")
+    return names
+
+
+def _ensemble(
+    arm: Arm, changes: Mapping[str, Any] | None, device: str | None, batch_size: int | None
+) -> Iterator[EnsembleObservation]:
+    for split, seeds in arm.observations.items():
+        runs = [cast(RunObservation, each).run for each in seeds]
+        decoding = runs[0].decoding(**changes) if changes else runs[0].own_decoding()
+        yield EnsembleObservation(runs, split, decoding, device=device, batch_size=batch_size)
+
+
+def _add_external(
+    observations: Sequence[RunObservation], metric: ExternalMetric, *, is_other_decoding: bool
+) -> None:
+    """A file's name has to say all that tells these outputs from the runs' usual ones."""
+    needed = ["decoding"] * is_other_decoding
+    needed += ["split"] * any(each.test_set != "test" for each in observations)
+    for pattern, key in product(metric.patterns, needed):
+        if "{run}" in pattern and f"{{{key}}}" not in pattern:
+            raise MlsctlError(
+                f"--scores {metric.name}: {pattern} could hold the scores of another {key}.",
+                f"Put {{{key}}} in the pattern.",
+            )
+    outputs = []
+    for each in observations:
+        evaluation, path = each.evaluation, each.evaluation.text_file
+        run = each.run.name + f"-ensemble{len(each.runs)}" * (len(each.runs) > 1)
+        fields = {"run": run, "split": each.test_set, "hyp": str(path)}
+        fields["decoding"] = evaluation.record["decoding_label"]
+        outputs.append(SystemOutput(f"{run} on {each.test_set}", path, evaluation.texts(), fields))
+    for each, score in zip(observations, metric.scores_of(outputs, in_order=False), strict=True):
+        each.add_scores({metric.name: score})
 
 
 def _scored_groups(
@@ -253,19 +358,19 @@ def _select(
 def _experiment(
     arms: Sequence[Arm],
     test_sets: Sequence[str],
-    metrics: Sequence[str] | None,
-    is_plain: bool,
+    metrics: Sequence[str],
+    wants_all: bool,
     baseline: str | None,
     margin: float | None,
     test: OneSeedTest,
 ) -> Experiment:
-    """Single runs or files get every metric unless some are asked for."""
+    """With `wants_all`, the other built-in metrics follow."""
     present = {m for arm in arms for each in arm.on(test_sets[0]) for m in each.metrics}
-    if missing := [metric for metric in metrics or () if metric not in present]:
+    if missing := [metric for metric in metrics if metric not in present]:
         cause = f"Nothing here has a score for {missing[0]}."
-        raise MlsctlError(cause, f"Choose from: {', '.join(m for m in METRICS if m in present)}.")
-    others = [metric for metric in METRICS if metric in present] if is_plain else []
-    chosen = list(dict.fromkeys(metrics or [*LEADING_METRICS, *others]))
+        raise MlsctlError(cause, f"Choose from: {', '.join(sorted(present))}.")
+    others = [metric for metric in METRICS if metric in present] if wants_all else []
+    chosen = list(dict.fromkeys([*metrics, *others]))
     experiment = Experiment(arms, test_sets, chosen, baseline, margin, test=test)
     experiment.require_one_signature()
     return experiment
@@ -359,6 +464,6 @@ def _files_json(experiment: Experiment, files: "ScoredFiles") -> dict[str, Any]:
 
 
 def _comparisons(experiment: Experiment, arm: Arm, test_set: str, name: str) -> list[Any]:
-    metrics = (metric for metric in METRICS if metric in experiment.metrics)
+    metrics = (m for m in dict.fromkeys([*METRICS, *experiment.metrics]) if m in experiment.metrics)
     effects = (experiment.effect(arm, metric, test_set) for metric in metrics)
     return [effect.to_json() | {"test_set": name} for effect in effects if effect]

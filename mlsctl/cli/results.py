@@ -38,7 +38,19 @@ MarginOption = Annotated[
 ]
 MetricsOption = Annotated[
     list[str] | None,
-    typer.Option("--metric", help="Only this metric. Repeatable: the verdict is on the first."),
+    typer.Option(
+        "--metric",
+        metavar="KEY|FILE.py:NAME",
+        help="Only this metric, built in or your own. Repeatable: the verdict is on the first.",
+    ),
+]
+LowerIsBetterOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="These --scores count errors. Repeatable."),
+]
+MetricOptionsOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="options.KEY=VALUE", help="An argument of your own --metric."),
 ]
 ExamplesOption = Annotated[
     int,
@@ -76,7 +88,24 @@ def compare(
         list[str] | None,
         typer.Option(metavar="NAME", help="test (the default), valid or another set. Repeatable."),
     ] = None,
+    ensembles: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--ensemble",
+            metavar="ARM",
+            help="Add the row ARM-ensemble, with that arm's seeds as one system. Repeatable.",
+        ),
+    ] = None,
     metrics: MetricsOption = None,
+    scores: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=PATTERN",
+            help="An outside tool's number for each sentence, as in 'comet={run}.{split}.txt'. "
+            "Missing files are listed, each with the translations to score.",
+        ),
+    ] = None,
+    lower_is_better: LowerIsBetterOption = None,
     margin: MarginOption = None,
     test: SignificanceTestOption = "randomisation",
     beam: options.BeamOption = None,
@@ -93,7 +122,7 @@ def compare(
         typer.Option(
             "--set",
             metavar="KEY=VALUE",
-            help="Any decoding setting. Repeatable.",
+            help="Any decoding setting, or options.KEY of your own --metric. Repeatable.",
             rich_help_panel="Decoding",
         ),
     ] = None,
@@ -132,7 +161,11 @@ def compare(
         baseline=baseline,
         where=where or [],
         splits=split or ["test"],
+        ensembles=ensembles or [],
         metrics=metrics,
+        options=decoding.pop("options", None),
+        scores=scores or [],
+        lower_is_better=lower_is_better or [],
         margin=margin,
         decoding=decoding,
         test=test,
@@ -147,15 +180,15 @@ def compare(
 @app.command(rich_help_panel=HelpPanel.RESULTS, cls=BertCommand)
 def score(
     references: Annotated[
-        list[Path],
+        list[Path] | None,
         typer.Option(
             "--ref",
             metavar="FILE",
             help="References: text, .sgm, WMT's XML, or a corpus as zip or Parquet. Repeatable.",
         ),
-    ],
+    ] = None,
     hypotheses: Annotated[
-        list[str],
+        list[str] | None,
         typer.Option(
             "--hyp",
             metavar="[NAME=]FILE",
@@ -163,10 +196,14 @@ def score(
             "list. Repeatable: later ones are tested against the first. NAME=PATTERN makes one "
             "arm, with a file for each seed.",
         ),
-    ],
+    ] = None,
     source: Annotated[
         Path | None,
-        typer.Option("--src", metavar="FILE", help="The source sentences, for the copy rate."),
+        typer.Option(
+            "--src",
+            metavar="FILE",
+            help="The source sentences, for the copy rate and your own --metric.",
+        ),
     ] = None,
     lang: Annotated[
         str | None,
@@ -207,6 +244,23 @@ def score(
     ] = False,
     baseline: BaselineOption = None,
     metrics: MetricsOption = None,
+    assignments: MetricOptionsOption = None,
+    scores: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=FILE",
+            help="An outside tool's number for each sentence: COMET's output, or a column. Give "
+            "one for each --hyp file, in order, or a pattern such as 'human={hyp}.txt'. "
+            "Without --hyp and --ref, each file is a system.",
+        ),
+    ] = None,
+    lower_is_better: LowerIsBetterOption = None,
+    contrastive: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The reference in the other gender, for gender accuracy."
+        ),
+    ] = None,
     margin: MarginOption = None,
     test: SignificanceTestOption = "randomisation",
     diversity: Annotated[
@@ -227,8 +281,8 @@ def score(
 
     chosen = choose_format(form, as_json, output)
     table = comparison.score(
-        hypotheses,
-        references,
+        hypotheses or [],
+        references or [],
         source=source,
         confidences=confidences or (),
         lang=lang,
@@ -245,13 +299,27 @@ def score(
         paired=paired,
         baseline=baseline,
         metrics=metrics,
+        options=_metric_options(assignments),
+        scores=scores or [],
+        lower_is_better=lower_is_better or [],
+        contrastive=contrastive,
         margin=margin,
         test=test,
         examples=examples,
         caption=caption or "",
     )
-    read = [*references, *table.files.hypotheses, *(confidences or ())]
-    show_table(table, chosen, output, inputs=filter(None, [*read, source, pronouns]))
+    read = [*(references or ()), *table.files.hypotheses, *(confidences or ())]
+    read += [Path(each.partition("=")[2]) for each in scores or ()]
+    show_table(table, chosen, output, inputs=filter(None, [*read, source, pronouns, contrastive]))
+
+
+def _metric_options(assignments: list[str] | None) -> Any:
+    from mlsctl.settings import parse_assignments
+
+    given = parse_assignments(assignments or [])
+    for key in sorted(given.keys() - {"options"}):
+        raise MlsctlError(f"--set {key}: unknown setting.", f"Write options.{key} for a metric's.")
+    return given.get("options")
 
 
 class ReportFormat(StrEnum):
@@ -289,8 +357,9 @@ def report(
     ] = False,
     metric: Annotated[
         str | None,
-        _option(_WHAT, help="bleu, chrf and so on. The paper's tables have bleu_compound."),
+        _option(_WHAT, help="bleu, chrf, FILE.py:NAME and so on. The paper's has bleu_compound."),
     ] = None,
+    assignments: MetricOptionsOption = None,
     split: Annotated[
         list[str] | None,
         _option(_WHAT, metavar="NAME", help="valid, or a further test set. Repeatable."),
@@ -341,6 +410,7 @@ def report(
         data=data or [],
         where=where or [],
         metric=metric,
+        options=_metric_options(assignments),
         splits=split or [],
         published=published,
         html=html and output_file(html),

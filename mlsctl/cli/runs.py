@@ -219,6 +219,10 @@ def evaluate(
         Path | None,
         typer.Option("--from", metavar="DIR", help="A recipe's test sets are in this folder."),
     ] = None,
+    metrics: Annotated[
+        list[str] | None,
+        typer.Option("--metric", metavar="FILE.py:NAME", help="Add your own metric. Repeatable."),
+    ] = None,
     checkpoint: options.CheckpointOption = "final",
     beam: options.BeamOption = None,
     length_penalty: options.LengthPenaltyOption = None,
@@ -261,7 +265,7 @@ def evaluate(
     if encoding:
         settings = merge(settings, {"read": {"encoding": encoding}})
     tune_allocator()
-    found = evaluate_each(models, splits, settings, source_folder)
+    found = evaluate_each(models, splits, settings, source_folder, metrics or [])
     if as_json:
         rows = [{"name": each.run.name, **each.to_json()} for each in found]
         is_one = options.is_one_run(names) and len(rows) == 1

@@ -4,12 +4,14 @@ A metric's value is a function of the statistics' sums, so any subset or resampl
 be scored without going back to its text.
 """
 
+import math
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,11 +22,17 @@ from mlsctl.metrics.ngrams import Symbols
 
 Array = NDArray[Any]
 Form = Literal["detokenised", "tokenised", "compound-split"]
-M = TypeVar("M", bound="Metric")
 
 BLEU_ORDER = 4
 CHRF_ORDER = 6
 CHRF_BETA = 2
+
+# In JSON, a score stands under its metric's name beside these.
+_JSON_KEYS = (
+    *("name", "label", "key", "split", "checkpoint", "decoding", "signatures", "differences"),
+    *("comparison", "comparisons", "untested", "diversity", "runs", "seed", "seeds", "status"),
+)
+_LARGEST_VALUE = 1e100  # Variances overflow not far above it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,14 +42,32 @@ class Score:
     metric: str
     signature: str
     statistics: Array
+    own: "SentenceMean | None" = None
+    """The definition of a metric that is not built in. No table of names holds it, so a score
+    keeps its meaning when the user edits the metric."""
+
+    @property
+    def definition(self) -> "Metric":
+        return self.own or built_in(self.metric)
 
     @property
     def value(self) -> float:
-        return float(value_of(self.metric, self.statistics.sum(axis=0)))
+        return float(self.formula(self.statistics.sum(axis=0)))
+
+    def formula(self, totals: Array) -> Array:
+        """The metric's values (...), given summed statistics (..., k)."""
+        return self.definition.value(np.asarray(totals, dtype=np.float64))
 
     def part(self, lines: range) -> "Score":
         """The same score on some of the sentences."""
-        return Score(self.metric, self.signature, self.statistics[np.array(lines, dtype=int)])
+        return replace(self, statistics=self.statistics[np.array(lines, dtype=int)])
+
+
+def decimals_for(scores: Iterable[Score]) -> int:
+    """Two, and on a smaller scale than BLEU's as many as show four digits of a sentence's score."""
+    sizes = (float(np.abs(score.statistics[:, 0]).mean()) for score in scores if score.own)
+    size = max(sizes, default=0)
+    return min(max(4 - math.ceil(math.log10(size)), 2), 8) if size else 2
 
 
 def signature_fields(signature: str) -> dict[str, str]:
@@ -185,13 +211,15 @@ class SentenceMean(Metric):
         return ratio(totals[..., 0], totals[..., 1])
 
     def score(self, values: Sequence[float], signature: str) -> Score:
+        for number, value in enumerate(values, 1):
+            if not isinstance(value, int | float) or not abs(value) < _LARGEST_VALUE:
+                cause = f"{self.name} is {value!r:.40} for sentence {number}."
+                raise MlsctlError(cause, "Each sentence needs one finite number.")
         numbers = np.asarray(values, dtype=np.float64)
-        if len(bad := np.flatnonzero(~np.isfinite(numbers))):
-            raise MlsctlError(f"{self.name} is {numbers[bad[0]]} for sentence {bad[0] + 1}.")
-        return Score(self.name, signature, np.column_stack([numbers, np.ones(len(numbers))]))
+        return Score(self.name, signature, np.column_stack([numbers, np.ones(len(numbers))]), self)
 
 
-METRICS: dict[str, Metric] = {
+METRICS: Mapping[str, Metric] = {
     metric.name: metric
     for metric in (
         Bleu("bleu", "sacreBLEU", form="detokenised", smooth=True, tokenizer="13a"),
@@ -202,15 +230,27 @@ METRICS: dict[str, Metric] = {
         Ece("ece", "ECE", higher_is_better=False),
     )
 }
-_BUILT_IN = frozenset(METRICS)
 
 
-def add_metric(metric: M) -> M:
-    """Make it known to tests and tables. It replaces one that was added under its name."""
-    if metric.name in _BUILT_IN:
-        raise MlsctlError(f"'{metric.name}' is a built-in metric.", "Give yours another name.")
-    METRICS[metric.name] = metric
-    return metric
+def built_in(name: str) -> Metric:
+    if name not in METRICS:
+        raise MlsctlError(f"Unknown metric '{name}'.", suggest(name, METRICS))
+    return METRICS[name]
+
+
+def label_of(name: str) -> str:
+    return METRICS[name].label if name in METRICS else name
+
+
+def check_metric_name(name: str) -> None:
+    """Of a user's function or file of scores."""
+    remedy = "Give yours another name."
+    if name.lower() in METRICS:
+        raise MlsctlError(f"'{name}' is a built-in metric.", remedy)
+    if name in _JSON_KEYS:
+        raise MlsctlError(f"'{name}' has another meaning in the JSON output.", remedy)
+    if not re.fullmatch(r"\w[\w.+-]{0,59}", name):
+        raise MlsctlError(f"{name!r} cannot name a metric.", "Use letters, digits and _ . + -")
 
 
 def text_metrics() -> dict[str, TextMetric]:
@@ -218,10 +258,8 @@ def text_metrics() -> dict[str, TextMetric]:
 
 
 def value_of(metric: str, totals: Array) -> Array:
-    """A metric's values (...), given summed statistics (..., k)."""
-    if metric not in METRICS:
-        raise MlsctlError(f"Unknown metric '{metric}'.", suggest(metric, METRICS))
-    return METRICS[metric].value(np.asarray(totals, dtype=np.float64))
+    """A built-in metric's values (...), given summed statistics (..., k)."""
+    return built_in(metric).value(np.asarray(totals, dtype=np.float64))
 
 
 def ratio(above: Array, below: Array) -> Array:

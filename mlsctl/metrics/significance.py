@@ -17,7 +17,7 @@ import numpy as np
 from scipy import special
 
 from mlsctl.errors import MlsctlError
-from mlsctl.metrics.base import METRICS, Array, Score, value_of
+from mlsctl.metrics.base import METRICS, Array, Score
 from mlsctl.metrics.resampling import LEVEL, bootstrap_totals, random_subset_totals
 
 OneSeedTest = Literal["randomisation", "sacrebleu-bootstrap"]
@@ -150,12 +150,14 @@ def compare(
         raise MlsctlError(f"Cannot compare {found}.", "Use one metric and one test set.")
     if len(baseline) == len(system) == 1:
         return _compare_outputs(baseline[0], system[0], test, level)
-    metric = baseline[0].metric
+    metric, is_higher = baseline[0].metric, baseline[0].definition.higher_is_better
     first, second = (
-        [jackknife(score.statistics, partial(value_of, metric)) for score in scores]
+        [jackknife(score.statistics, score.formula) for score in scores]
         for scores in (baseline, system)
     )
-    return compare_samples(first, second, metric=metric, paired=paired, level=level)
+    return compare_samples(
+        first, second, metric=metric, paired=paired, level=level, higher_is_better=is_higher
+    )
 
 
 def compare_samples(
@@ -372,20 +374,20 @@ def format_p(p_value: float, level: float = LEVEL) -> str:
     )
 
 
-def format_interval(interval: tuple[float, float]) -> str:
-    """Two decimals, and more for an end that would round to 0, so that its side of 0 shows."""
+def format_interval(interval: tuple[float, float], decimals: int = 2) -> str:
+    """More decimals for an end that would round to 0, so that its side of 0 shows."""
 
     def text(end: float) -> str:
         if end == 0:
-            return "0.00"
-        return f"{end:+.2f}" if 0.005 <= abs(end) < 1e6 else f"{end:+.1g}"
+            return f"{0:.{decimals}f}"
+        return f"{end:+.{decimals}f}" if 0.5 / 10**decimals <= abs(end) < 1e6 else f"{end:+.1g}"
 
     return f"[{text(interval[0])}, {text(interval[1])}]"
 
 
 def _compare_outputs(baseline: Score, system: Score, test: str, level: float) -> Comparison:
     """One seed per system: set the difference against those that chance gives."""
-    formula = partial(value_of, baseline.metric)
+    formula = baseline.formula
     if test == "randomisation":
         swapped = random_subset_totals(system.statistics - baseline.statistics)
         first = formula(baseline.statistics.sum(axis=0) + swapped)
@@ -402,7 +404,7 @@ def _compare_outputs(baseline: Score, system: Score, test: str, level: float) ->
     null[np.abs(null - abs(difference)) < _ROUNDING] = abs(difference)
     # The p-value of a difference that i null differences reach is p_values[i].
     p_values = np.arange(1, len(null) + 2) / (len(null) + 1)
-    descending = np.concatenate([[_SCORE_RANGE], np.sort(null)[::-1]])
+    descending = np.concatenate([[max(_SCORE_RANGE, null.max())], np.sort(null)[::-1]])
     return _comparison(
         difference,
         lambda level: float(descending[(p_values < level).sum()]),
@@ -412,6 +414,7 @@ def _compare_outputs(baseline: Score, system: Score, test: str, level: float) ->
         test=test,
         seeds=(1, 1),
         sentences=len(baseline.statistics),
+        higher_is_better=baseline.definition.higher_is_better,
     )
 
 

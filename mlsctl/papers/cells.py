@@ -11,7 +11,7 @@ from mlsctl.analysis.arms import Arm
 from mlsctl.analysis.comparison import ALL, ONE_SEED_MARK, Effect, Experiment, Result
 from mlsctl.analysis.observations import RunObservation
 from mlsctl.metrics import significance
-from mlsctl.metrics.base import METRICS
+from mlsctl.metrics.base import METRICS, label_of
 from mlsctl.papers.commands import can_train, train_commands
 from mlsctl.papers.published import PublishedColumn, data_obstacles, load_paper, obstacles
 from mlsctl.papers.variants import LS_VS, MLS, Condition, System, changes_in
@@ -385,14 +385,15 @@ class _Filler:
             named = {"arm": row.label, "baseline": LS_VS.label}
             test = effect.to_json() | named | {"test_set": condition.test_set(split)}
             if gain and row.label == MLS.label:
-                subject = f"{arm.name} on {condition.title()}, in {METRICS[metric].label}"
+                subject = f"{arm.name} on {condition.title()}, in {label_of(metric)}"
                 test |= self._power(effect, gain, subject * (split == experiment.columns[-1]))
             facts["comparison"] = test
         entry = Entry(MISSING if status == "not run" else status)
         if values:
-            spread = "" if deviation is None else f" ± {deviation:.2f} ({len(values)})"
+            decimals = experiment.decimals(metric)
+            spread = "" if deviation is None else f" ± {deviation:.{decimals}f} ({len(values)})"
             marks = INCOMPLETE_MARK * bool(unscored) + LIMIT_MARK * bool(result.reached_limit)
-            entry = Entry(f"{mean:.2f}{spread}", (effect.mark if effect else "") + marks)
+            entry = Entry(f"{mean:.{decimals}f}{spread}", (effect.mark if effect else "") + marks)
         return Cell(entry, facts, {"metric": metric, "value": mean}, effect)
 
     def _values(self, arm: Arm, result: Result, metric: str, split: str) -> dict[int, float]:

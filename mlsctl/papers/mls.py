@@ -37,7 +37,7 @@ _IMBALANCED, _BALANCED, _SMALLER_PART = "dero-en", "dero-en-balanced", "de-en"
 
 def judge(selection: Selection) -> PaperClaims:
     asked = selection.metric or PAPER_METRIC
-    metric = asked if METRICS[asked].higher_is_better else PAPER_METRIC
+    metric = asked if asked in METRICS and METRICS[asked].higher_is_better else PAPER_METRIC
     groups, by_direction, valid = groups_of(selection), [], []
     for group in groups:
         tests = [split for split in scored_splits(group.runs) if split not in ("train", "valid")]

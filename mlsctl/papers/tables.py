@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from mlsctl.errors import MlsctlError
-from mlsctl.metrics.base import METRICS
+from mlsctl.metrics.base import label_of
 from mlsctl.papers.cells import Layout, NumberedTable, ScoreColumn, fill_scores, fill_shares
 from mlsctl.papers.published import load_paper
 from mlsctl.papers.variants import (
@@ -147,7 +147,7 @@ def paper_alphas() -> set[float]:
 
 def _describe_score(metric: str, conditions: Sequence[Condition]) -> tuple[str, list[Condition]]:
     """A decoding that they all share moves from their titles to this one."""
-    score = f"{METRICS[metric].label} on {', '.join(conditions[0].splits)}"
+    score = f"{label_of(metric)} on {', '.join(conditions[0].splits)}"
     named = {each.decoding for each in conditions if each.observations}
     if len(named) != 1 or not (decoding := named.pop()):
         return score, list(conditions)

@@ -13,7 +13,7 @@ from mlsctl.analysis.comparison import ALL, ONE_SEED_MARK, Effect, Experiment, R
 from mlsctl.analysis.examples import Example, find_examples
 from mlsctl.analysis.observations import RunObservation
 from mlsctl.errors import MlsctlError, suggest
-from mlsctl.metrics.base import METRICS, signature_fields
+from mlsctl.metrics.base import label_of, signature_fields
 from mlsctl.metrics.resampling import LEVEL
 from mlsctl.metrics.significance import TEST_LABELS, format_interval, format_p, holm
 from mlsctl.reports.commands import train_command
@@ -84,7 +84,7 @@ class ArmsTable:
         lead = self.experiment.metrics[: self.leading]
         shown = lead if for_paper else self.experiment.metrics
         grids = self._paper_grids(lead) if for_paper else self._grids(lead)
-        title = f"{_listed(METRICS[metric].label for metric in lead)} on {self.subject_or_default}"
+        title = f"{_listed(map(self._title, lead))} on {self.subject_or_default}"
         if len(self.experiment.arms) == 1 and len(shown) > len(lead):
             title = f"Scores on {self.subject_or_default}"
         caption = self.caption
@@ -133,6 +133,9 @@ class ArmsTable:
         name = arm if isinstance(arm, str) else arm.name
         return self.short_names.get(name, name)
 
+    def _title(self, metric: str) -> str:
+        return self.experiment.definition(metric).label
+
     def _grids(self, lead: Sequence[str]) -> Iterator[Grid]:
         experiment, arms = self.experiment, self.experiment.arms
         last, is_joined = experiment.columns[-1], len(experiment.columns) > 1
@@ -180,7 +183,7 @@ class ArmsTable:
                 name
                 for metric in metrics
                 for name in (
-                    *(experiment.columns if is_joined else [METRICS[metric].label]),
+                    *(experiment.columns if is_joined else [self._title(metric)]),
                     *tests,
                 )
             ]
@@ -190,7 +193,7 @@ class ArmsTable:
                     yield from self._scores(arm, [metric], with_seeds=self._seeds is None)
                     yield from self._test(arm, metric)[0:3:2] if tests else ()
 
-            title = METRICS[metrics[0]].label if len(metrics) < len(lead) else ""
+            title = self._title(metrics[0]) if len(metrics) < len(lead) else ""
             yield self._grid(title, header, experiment.arms, cells)
 
     def _grid(
@@ -213,9 +216,10 @@ class ArmsTable:
         result = self.experiment.result(arm, metric, test_set)
         if result.mean is None:
             return Entry(_MISSING)
-        text = f"{result.mean:.2f}"
+        decimals = self.experiment.decimals(metric)
+        text = f"{result.mean:.{decimals}f}"
         if result.deviation is not None:
-            text += f" ± {result.deviation:.2f}" + f" ({len(result.scores)})" * with_seeds
+            text += f" ± {result.deviation:.{decimals}f}" + f" ({len(result.scores)})" * with_seeds
         effect = self.experiment.effect(arm, metric, test_set)
         return Entry(text, effect.mark if effect else "")
 
@@ -226,10 +230,10 @@ class ArmsTable:
             is_baseline = arm is self.experiment.baseline_arm
             texts = ["", "", "", "baseline"] if is_baseline else [_MISSING] * 4
         else:
-            found = effect.comparison
+            found, decimals = effect.comparison, self.experiment.decimals(metric)
             p_value = format_p(found.p_value, found.level)
-            texts = [signed(found.difference), format_interval(found.interval), p_value]
-            texts.append(effect.verdict)
+            texts = [signed(found.difference, decimals), format_interval(found.interval, decimals)]
+            texts += [p_value, effect.verdict]
         return list(map(Entry, texts))
 
     def _settings_grid(self) -> Iterator[Grid]:
@@ -250,7 +254,10 @@ class ArmsTable:
         changes = ours[0].changes_from(theirs[0])
         if "data" in changes and (prepared := _preparation_changes(theirs[0], ours[0])):
             changes = prepared | {key: each for key, each in changes.items() if key != "data"}
-        seeds = [list(dict.fromkeys(each.seed for each in side)) for side in (theirs, ours)]
+        seeds = [
+            list(dict.fromkeys(run.settings.seed for each in side for run in each.runs))
+            for side in (theirs, ours)
+        ]
         if seeds[0] != seeds[1]:
             first, second = (s[0] if len(s) == 1 else ", ".join(map(str, s)) for s in seeds)
             changes["seed"] = first, second
@@ -310,9 +317,12 @@ class ArmsTable:
         if self._seeds != 1:
             seeds = self._seeds if for_paper and self._seeds else "(n)"
             yield f"Mean ± standard deviation over {seeds} seeds."
+        for arm in (arm for arm in experiment.arms if arm.is_ensemble):
+            yield f"{self.name_of(arm)} is an ensemble of {arm.labels['ensemble']} seeds."
         if len(experiment.columns) > 1:
             yield f"The test sets are joined in '{ALL}', which has the difference and p."
-        if lower := [METRICS[m].label for m in metrics if not METRICS[m].higher_is_better]:
+        definitions = map(experiment.definition, metrics)
+        if lower := [each.label for each in definitions if not each.higher_is_better]:
             yield f"Lower is better for {_listed(lower)}."
         effects = [each for each in experiment.effects() if each.comparison.metric in metrics]
         tests = _grouped(
@@ -355,11 +365,11 @@ class ArmsTable:
         if experiment.margin:
             yield (
                 f"An arm is equivalent if two one-sided tests put its difference in "
-                f"{METRICS[experiment.metrics[0]].label} within ±{experiment.margin:g}."
+                f"{self._title(experiment.metrics[0])} within ±{experiment.margin:g}."
             )
         advice = _grouped(
             (size.text, self.name_of(effect.arm))
-            for effect in self.main_effects
+            for effect in self._effects_of_seeds
             if (size := effect.sample_size)
         )
         for text, arms in advice.items():
@@ -386,6 +396,12 @@ class ArmsTable:
     @cached_property
     def main_effects(self) -> list[Effect]:
         return list(filter(None, map(self.experiment.main_effect, self._others)))
+
+    @property
+    def _effects_of_seeds(self) -> list[Effect]:
+        """Those that more seeds could decide. An ensemble stays one system."""
+        ensembles = {arm.name for arm in self.experiment.arms if arm.is_ensemble}
+        return [each for each in self.main_effects if not ensembles & {each.arm, each.baseline}]
 
     @cached_property
     def _holm(self) -> dict[str, float]:
@@ -441,10 +457,11 @@ class ArmsTable:
     @cached_property
     def _commands(self) -> list[str]:
         """They give an arm of one seed the seeds that the others have, and at least three."""
-        arms, test_sets = self.experiment.arms, self.experiment.test_sets
+        arms = [arm for arm in self.experiment.arms if not arm.is_ensemble]
+        test_sets = self.experiment.test_sets
         if self.study_command:
             return self._study_commands()
-        if not any(effect.rests_on_one_seed for effect in self.main_effects):
+        if not any(effect.rests_on_one_seed for effect in self._effects_of_seeds):
             return []
         seeds = {seed for arm in arms for seed in arm.seeds(test_sets)}
         unused = [seed for seed in range(1, _SEEDS_FOR_A_VERDICT + 1) if seed not in seeds]
@@ -462,7 +479,7 @@ class ArmsTable:
         """For the fewest seeds that are likely to decide an arm. Planned looks allow no more."""
         wanted = [
             _SEEDS_FOR_A_VERDICT if effect.rests_on_one_seed else size.seeds
-            for effect in self.main_effects
+            for effect in self._effects_of_seeds
             if (size := effect.sample_size) and not size.needs_both
         ]
         seeds = None if self.experiment.looks else min(filter(None, wanted), default=None)
@@ -546,7 +563,7 @@ def _runs(arm: Arm) -> list[RunObservation]:
 
 def _label(metric: str) -> str:
     """The others' names are too wide, so they go by the keys that --metric takes."""
-    return METRICS[metric].label if metric in LEADING_METRICS else metric
+    return label_of(metric) if metric in LEADING_METRICS else metric
 
 
 def _grouped(pairs: Iterable[tuple[Any, str]]) -> dict[Any, list[str]]:

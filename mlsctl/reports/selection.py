@@ -4,13 +4,14 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from mlsctl.analysis.observations import Observation, RunObservation
 from mlsctl.analysis.selection import parse_where
 from mlsctl.data.dataset import Dataset, list_datasets
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError, suggest
-from mlsctl.metrics.base import METRICS
+from mlsctl.metrics.own import ChosenMetrics, MetricChoice, choose_metrics
 from mlsctl.reports.corpora import Corpus
 from mlsctl.runs.diagnosis.settings import DiagnosisSettings
 from mlsctl.runs.evaluation import Evaluation
@@ -30,7 +31,8 @@ class Selection:
     """Those of the runs, and prepared datasets that have no runs."""
     done: frozenset[str]
     """The identity of each run of the workspace, selected or not, that needs no command."""
-    metric: str | None = None
+    metrics: ChosenMetrics = field(default_factory=lambda: ChosenMetrics([], []))
+    """The one that was asked for, if any."""
     splits: Sequence[str] = ()
     """What to score instead of each table's own test set."""
     published: bool = False
@@ -42,13 +44,19 @@ class Selection:
     _read: dict[tuple[str, str], RunObservation | str] = field(default_factory=dict, repr=False)
     _intact: dict[tuple[str, str], bool] = field(default_factory=dict, repr=False)
 
+    @property
+    def metric(self) -> str | None:
+        return next(iter(self.metrics.names), None)
+
     def corpus_of(self, run: Run) -> Corpus:
         return next(each for each in self.corpora if each.record.sha256 == run.record.data.sha256)
 
     def observe(self, run: Run, split: str) -> RunObservation | str:
         """Its stored output on a test set, or the word that says why it has none."""
         if (run.name, split) not in self._read:
-            self._read[run.name, split] = self._observe(run, split)
+            found = self._read[run.name, split] = self._observe(run, split)
+            if isinstance(found, RunObservation) and found.evaluation.has_statistics:
+                found.add_metrics(self.metrics)
         return self._read[run.name, split]
 
     def observations(self, runs: Iterable[Run], splits: Sequence[str]) -> list[RunObservation]:
@@ -90,15 +98,15 @@ def select(
     *,
     data: Sequence[str] = (),
     where: Sequence[str] = (),
-    metric: str | None = None,
+    metric: MetricChoice | None = None,
+    options: Mapping[str, Any] | None = None,
     split: str | Sequence[str] | None = None,
     published: bool = False,
     decodings: Mapping[str, DecodingSettings] | None = None,
     diagnoses: Mapping[str, DiagnosisSettings] | None = None,
 ) -> Selection:
     """All the workspace's runs, or `runs`, without those that `data` and `where` rule out."""
-    if metric is not None and metric not in METRICS:
-        raise MlsctlError(f"Unknown metric '{metric}'.", suggest(metric, METRICS))
+    metrics = choose_metrics([] if metric is None else [metric], options)
     matches, statuses = parse_where(where), _readable_runs(workspace)
     datasets, current = list_datasets(workspace, all_versions=True), list_datasets(workspace)
     known = [*(run.record.data for run, _ in statuses), *map(DataRecord.of, datasets)]
@@ -128,7 +136,7 @@ def select(
         done=frozenset(
             run.record.id for run, state in statuses if state in ("finished", "running")
         ),
-        metric=metric,
+        metrics=metrics,
         splits=splits,
         published=published,
         decodings=decodings or {},

@@ -111,5 +111,5 @@ class Table:
         return [*(grid.note for grid in self.grids if grid.note), *self.notes, *self.remarks]
 
 
-def signed(value: float) -> str:
-    return f"{value:+.2f}"
+def signed(value: float, decimals: int = 2) -> str:
+    return f"{value:+.{decimals}f}"

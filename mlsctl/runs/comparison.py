@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from mlsctl.analysis.arms import Arm
-from mlsctl.analysis.comparison import Experiment, check_design
+from mlsctl.analysis.comparison import Experiment
 from mlsctl.analysis.observations import RunObservation
+from mlsctl.metrics.own import choose_metrics
 from mlsctl.metrics.significance import Comparison, OneSeedTest
 from mlsctl.runs.evaluation import Evaluation
 from mlsctl.runs.store import Run
@@ -30,11 +31,13 @@ def compare_runs(
     test: OneSeedTest = "randomisation",
 ) -> RunComparison:
     """Whether these two models differ. `mlsctl.compare` takes seeds, and gives a verdict."""
-    check_design([], None, None, metrics or ())
+    chosen = choose_metrics(metrics or ())
     first, second = (RunObservation.of(each, split) for each in (baseline, run))
+    for observation in (first, second):
+        observation.add_metrics(chosen)
     arms = [Arm.of(each.name, [each]) for each in (first, second)]
     shared = [metric for metric in first.metrics if metric in second.metrics]
-    experiment = Experiment(arms, [split], metrics or shared, test=test)
+    experiment = Experiment(arms, [split], chosen.names or shared, test=test)
     experiment.require_tests()
     tests = [effect.comparison for effect in experiment.effects()]
     return RunComparison(run, second.evaluation, second.changes_from(first), tests)

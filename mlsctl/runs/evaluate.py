@@ -11,8 +11,16 @@ from mlsctl.data.dataset import Dataset
 from mlsctl.data.testsets import ExtendedDataset, add_test_set, with_test_set
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import DamagedFileError, MlsctlError
+from mlsctl.metrics.base import Score
 from mlsctl.runs.diagnosis.records import Diagnostics
-from mlsctl.runs.evaluation import FINAL, Evaluation, Line, evaluation_key, split_sha256
+from mlsctl.runs.evaluation import (
+    FINAL,
+    EnsembleEvaluation,
+    Evaluation,
+    Line,
+    evaluation_key,
+    split_sha256,
+)
 from mlsctl.runs.store import Run
 from mlsctl.runs.translator import Translator, find_checkpoint
 from mlsctl.training.scoring import reference_texts, score_translations
@@ -79,31 +87,60 @@ def evaluate(
         translator = Translator(
             run, checkpoint, device=device, threads=threads, batch_size=batch_size
         )
-        ids = dataset.ids(split, "source", run.settings.vocab)
-        found = translator.translate_ids(ids, decoding, description=f"Decoding {split}")
-        sources = list(dataset.sentences(split, "source", "plain"))
-        references = reference_texts(dataset, split)
-        description: dict[str, Any] = {
-            "split": split,
-            "checkpoint": checkpoint,
-            "decoding": decoding.model_dump(),
-            "decoding_label": decoding.label,
-            "test_set": split_sha256(dataset, split),
-            "parts": {name: [part.start, part.stop] for name, part in dataset.parts(split).items()},
-        }
-        if isinstance(dataset, ExtendedDataset):
-            known = run.overlap(split)
-            description["added"] = {each.src: each.sha256 for each in dataset.added}
-            description["overlap"] = dataset.overlap() if known is None else known
-        lines = [Line(*line) for line in zip(sources, references.plain, found, strict=True)]
-        scores = score_translations(dataset, split, [best for best, *_ in found])
+        decoded = _decode(translator, run, dataset, split, decoding, checkpoint)
         # A deleted sample may have been drawn by another release, and then differs from this one.
         diagnostics = Diagnostics(run)
         was_measured = decoding.samples and evaluation.key in diagnostics.evaluation_keys()
         if evaluation.exists or was_measured:
             diagnostics.invalidate(evaluation.key, split)
-        evaluation.write(description, lines, scores)
+        evaluation.write(*decoded)
         return run.evaluation(evaluation.key)
+
+
+def evaluate_ensemble(
+    evaluation: EnsembleEvaluation,
+    split: str,
+    decoding: DecodingSettings,
+    *,
+    device: str | None = None,
+    batch_size: int | None = None,
+) -> None:
+    """Decode with all its runs' final models, and store the result."""
+    run = evaluation.run
+    translator = Translator([run, *evaluation.others], device=device, batch_size=batch_size)
+    with run.lock():
+        evaluation.write(
+            *_decode(translator, run, dataset_with(run, split), split, decoding, FINAL)
+        )
+
+
+def _decode(
+    translator: Translator,
+    run: Run,
+    dataset: Dataset,
+    split: str,
+    decoding: DecodingSettings,
+    checkpoint: str,
+) -> tuple[dict[str, Any], list[Line], dict[str, Score]]:
+    """What `Evaluation.write` takes."""
+    ids = dataset.ids(split, "source", run.settings.vocab)
+    found = translator.translate_ids(ids, decoding, description=f"Decoding {split}")
+    sources = list(dataset.sentences(split, "source", "plain"))
+    references = reference_texts(dataset, split)
+    description: dict[str, Any] = {
+        "split": split,
+        "checkpoint": checkpoint,
+        "decoding": decoding.model_dump(),
+        "decoding_label": decoding.label,
+        "test_set": split_sha256(dataset, split),
+        "parts": {name: [part.start, part.stop] for name, part in dataset.parts(split).items()},
+    }
+    if isinstance(dataset, ExtendedDataset):
+        known = run.overlap(split)
+        description["added"] = {each.src: each.sha256 for each in dataset.added}
+        description["overlap"] = dataset.overlap() if known is None else known
+    lines = [Line(*line) for line in zip(sources, references.plain, found, strict=True)]
+    return description, lines, score_translations(dataset, split, [best for best, *_ in found])
 
 
 def _is_intact(evaluation: Evaluation) -> bool:

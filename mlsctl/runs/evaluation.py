@@ -6,10 +6,10 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
 from mlsctl.files import atomic_write, file_sha256, fingerprint, remove_folder, write_json
@@ -91,11 +91,16 @@ class RecordedScore:
 class Evaluation:
     run: "Run"
     key: str
+    added: Mapping[str, "Score"] = field(default_factory=dict, compare=False, kw_only=True)
+    """Scores by further metrics, which are no part of what is stored."""
 
     def __repr__(self) -> str:
         name = f"Evaluation {self.run.name}, {self.key}"
         with suppress(MlsctlError, OSError):
-            scores = ", ".join(f"{metric} {value:.2f}" for metric, value in self.values.items())
+            scores = ", ".join(
+                f"{metric} {value:{'.4g' if metric in self.added else '.2f'}}"
+                for metric, value in self.values.items()
+            )
             return f"<{name}: {scores}>"
         return f"<{name}>"
 
@@ -198,7 +203,11 @@ class Evaluation:
 
     @property
     def values(self) -> dict[str, float]:
-        return {metric: score["value"] for metric, score in self.record["scores"].items()}
+        stored = {metric: score["value"] for metric, score in self.record["scores"].items()}
+        return stored | {metric: score.value for metric, score in self.added.items()}
+
+    def with_scores(self, scores: Mapping[str, "Score"]) -> Self:
+        return replace(self, added={**self.added, **scores}) if scores else self
 
     @property
     def parts(self) -> dict[str, range]:
@@ -211,8 +220,9 @@ class Evaluation:
 
         if metric not in self.values:
             raise MlsctlError(f"There is no metric '{metric}'.", suggest(metric, self.values))
-        statistics = self.statistics()[metric]
-        whole = Score(metric, self.record["scores"][metric]["signature"], statistics)
+        whole = self.added.get(metric) or Score(
+            metric, self.record["scores"][metric]["signature"], self.statistics()[metric]
+        )
         return whole.part(self.parts[part]) if part else whole
 
     def recorded_scores(self) -> dict[str, RecordedScore]:
@@ -240,10 +250,11 @@ class Evaluation:
             "split": record["split"],
             "checkpoint": record["checkpoint"],
             "decoding": record["decoding"],
-            **self.values,
             "reached_limit": self.count_at_limit,
             "overlap": self.run.overlap(record["split"]),
-            "signatures": {name: score["signature"] for name, score in record["scores"].items()},
+            **self.values,
+            "signatures": {name: score["signature"] for name, score in record["scores"].items()}
+            | {name: score.signature for name, score in self.added.items()},
         }
 
     def write(
@@ -344,6 +355,30 @@ class Evaluation:
             if (dataset := self.run.dataset()).sha256 == self.run.record.data.sha256:
                 return split_sha256(dataset, record["split"]) != record["test_set"]
         return False
+
+
+@dataclass(frozen=True, repr=False)
+class EnsembleEvaluation(Evaluation):
+    """Of several runs' final models together. The first run keeps it, under all their hashes."""
+
+    others: tuple["Run", ...]
+
+    @property
+    def folder(self) -> Path:
+        weights = [run.outcome.weights_sha256 for run in (self.run, *self.others)]
+        return self.run.folder / "ensembles" / fingerprint(weights)[:12] / self.key
+
+    @property
+    def remedy(self) -> str:
+        return "Delete its folder, and it is decoded again."
+
+    @property
+    def is_intact(self) -> bool:
+        try:
+            self.check_files()
+        except DamagedFileError:
+            return False
+        return True
 
 
 def _line(source: str, reference: str, translations: list[dict[str, Any]]) -> Line:

@@ -65,7 +65,7 @@ def load_checkpoint(
     return load_model(run.settings, source, target, path, sha256), source, target
 
 
-def _check_can_join(first: Run, other: Run) -> None:
+def check_can_ensemble(first: Run, other: Run) -> None:
     """Two directions of a language pair may have one joint dictionary."""
 
     def languages(run: Run) -> str:
@@ -113,7 +113,7 @@ class Translator:
     ) -> None:
         self._runs = first, *others = [run] if isinstance(run, Run) else list(run)
         for other in others:
-            _check_can_join(first, other)
+            check_can_ensemble(first, other)
         self._dataset, self._batch_size = first.dataset(), batch_size
         self._max_positions = min(each.settings.max_positions for each in self._runs)
         self._decoding = first.decoding()

@@ -21,7 +21,7 @@ MAX_RUNS = 10_000
 _VARIANTS = {label: variant for variant, label in LABELS.items()}
 # The training settings that a grid varies, and the keys that list their values.
 _AXES = {"alpha": "alpha", "betas": "betas", "seed": "seeds"}
-_NOT_FOR_TRAIN = ("preset", "prepare", "decode")
+_NOT_FOR_TRAIN = ("preset", "prepare", "decode", "ensemble")
 
 
 def _label(written: str) -> str:
@@ -45,6 +45,11 @@ def _leaves_axes_alone(settings: Overrides) -> Overrides:
     return settings
 
 
+def is_ensemble(arm: Overrides) -> bool:
+    """Whether its seeds are decoded together, as one system."""
+    return str(arm.get("ensemble")).lower() == "true"
+
+
 def _checked_arms(arms: dict[str, Overrides]) -> dict[str, Overrides]:
     """Their other keys are checked as `train` and `prepare` check them."""
     for name, arm in arms.items():
@@ -56,6 +61,8 @@ def _checked_arms(arms: dict[str, Overrides]) -> dict[str, Overrides]:
             raise MlsctlError(f"{origin} sets '{key}'.", remedy)
         if not isinstance(arm.get("preset"), str | None):
             raise MlsctlError(f"{origin}: 'preset' should be one name.")
+        if str(arm.get("ensemble", False)).lower() not in ("true", "false"):
+            raise MlsctlError(f"{origin}: 'ensemble' should be true or false.")
         for key, example in (("prepare", "merges: 2000"), ("decode", "beam: 1")):
             if not isinstance(arm.get(key), dict | None):
                 cause = f"{origin}: '{key}' should hold settings."
@@ -112,6 +119,7 @@ class GridPoint:
     overrides: Overrides
     diagnosis: DiagnosisSettings | None = None
     is_other_decoding: bool = False
+    is_ensemble: bool = False
 
 
 class Grid(Settings):
@@ -124,7 +132,7 @@ class Grid(Settings):
     arms: Annotated[dict[str, _ArmSettings], AfterValidator(_checked_arms)] = Field(
         default_factory=dict
     )
-    """By name, what each changes: any setting of `train`, `prepare: {...}` and `decode: {...}`."""
+    """By name, what each changes: any setting of `train`, `prepare`, `decode` and `ensemble`."""
     alpha: Annotated[tuple[Probability, ...], _Listed] = ()
     """For the variants that smooth."""
     betas: Annotated[tuple[Annotated[Betas, BeforeValidator(parse_betas)], ...], _Listed] = ()
@@ -176,7 +184,8 @@ class Grid(Settings):
                 arm.get("preset") or self.preset,
                 merge(self.settings, given, own, arm.get("decode") or {}),
                 self.diagnose,
-                is_other_decoding=bool(arm.get("decode")),
+                is_other_decoding=bool(arm.get("decode")) or is_ensemble(arm),
+                is_ensemble=is_ensemble(arm),
             )
 
     @property

@@ -7,7 +7,7 @@ from typing import Any
 
 from mlsctl.analysis.arms import Arm
 from mlsctl.analysis.comparison import Experiment
-from mlsctl.analysis.observations import RunObservation, unify_decodings
+from mlsctl.analysis.observations import EnsembleObservation, RunObservation, unify_decodings
 from mlsctl.errors import MlsctlError
 from mlsctl.files import read_json, write_json
 from mlsctl.reports.arms import LEADING_METRICS
@@ -21,7 +21,7 @@ def baseline_of(study: Study, arms: Sequence[StudyArm]) -> StudyArm:
 
 
 def metrics_of(study: Study) -> list[str]:
-    return [study.report.metric] if study.report.metric else list(LEADING_METRICS)
+    return study.metrics.names or list(LEADING_METRICS)
 
 
 def experiment_of(
@@ -35,7 +35,7 @@ def experiment_of(
     whole = [
         Arm.of(arm.name, unify_decodings(found))
         for arm in arms
-        if (found := _observations(arm, trials, design.test_sets))
+        if (found := _observations(study, arm, trials))
     ]
     if not any(arm.name == baseline for arm in whole):
         return None
@@ -44,10 +44,9 @@ def experiment_of(
     )
 
 
-def _observations(
-    arm: StudyArm, trials: Sequence[Trial], test_sets: Sequence[str]
-) -> list[RunObservation]:
-    found = []
+def _observations(study: Study, arm: StudyArm, trials: Sequence[Trial]) -> list[RunObservation]:
+    test_sets = study.design.test_sets
+    found: list[RunObservation] = []
     for trial in (trial for trial in trials if arm in trial.arms):
         if trial.plan is None or trial.status != "finished":
             return []
@@ -55,6 +54,12 @@ def _observations(
             if not (evaluation := trial.plan.run.find_evaluation(test_set, arm.decoding)):
                 return []
             found.append(RunObservation(evaluation))
+    if arm.is_ensemble and found:
+        runs = list(dict.fromkeys(each.run for each in found))
+        device = next(it.plan.runtime.device for it in trials if it.plan and arm in it.arms)
+        found = [EnsembleObservation(runs, name, arm.decoding, device=device) for name in test_sets]
+    for each in found:
+        each.add_metrics(study.metrics)
     return found
 
 
@@ -121,7 +126,7 @@ def _plan(study: Study, trials: Sequence[Trial]) -> dict[str, Any]:
     return {
         "looks": list(study.design.looks),
         "margin": study.design.margin,
-        "metric": metrics_of(study)[0],
+        "metric": next((own.identity for own in study.metrics.own), metrics_of(study)[0]),
         "tests": sorted(study.design.test_sets),
         "baseline": sorted(baselines),
     }

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,12 +11,14 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from mlsctl.analysis.comparison import ALL
 from mlsctl.data.recipe import with_paths_in
 from mlsctl.errors import MlsctlError, suggest
+from mlsctl.extensions import is_reference
 from mlsctl.files import shipped, shipped_names
 from mlsctl.metrics.base import METRICS
+from mlsctl.metrics.own import ChosenMetrics, choose_metrics
 from mlsctl.metrics.significance import check_margin, look_levels
 from mlsctl.papers.tables import TABLES
 from mlsctl.settings import Overrides, Settings, is_yaml_file, listed, load_yaml, merge
-from mlsctl.studies.grid import Grid
+from mlsctl.studies.grid import Grid, is_ensemble
 from mlsctl.workspace import check_name
 
 # The keys with which a study moves the ones that it includes, as the command line's flags do.
@@ -25,8 +28,8 @@ _TableNumber = Annotated[int, Field(ge=1, le=max(TABLES))]
 
 
 def _metric(name: str) -> str:
-    if name not in METRICS:
-        raise ValueError(f"it should be one of {', '.join(METRICS)}")
+    if name not in METRICS and not is_reference(name):
+        raise ValueError(f"it should be one of {', '.join(METRICS)}, or FILE.py:NAME")
     return name
 
 
@@ -71,10 +74,13 @@ class ReportSettings(Settings):
     """Whether to judge the claims of each paper that the runs bear on."""
     metric: Annotated[str, AfterValidator(_metric)] | None = None
     """What the tables compare. By default sacreBLEU, and bleu_compound in the paper's."""
+    options: Overrides = Field(default_factory=dict)
+    """The keyword arguments of a `metric` that is FILE.py:NAME."""
 
     def joined(self, other: "ReportSettings") -> "ReportSettings":
         tables, claims = tuple(sorted({*self.tables, *other.tables})), self.claims or other.claims
-        return ReportSettings(tables=tables, claims=claims, metric=self.metric or other.metric)
+        chosen = self if self.metric else other
+        return chosen.model_copy(update={"tables": tables, "claims": claims})
 
 
 class StudyFile(Grid, Design):
@@ -107,11 +113,21 @@ class Study:
         look_levels(looks)
         if looks[0] < 2:
             raise MlsctlError("The first look is at one seed, which can decide nothing.")
+        if any(is_ensemble(arm) for grid in self.grids for arm in grid.arms.values()):
+            raise MlsctlError(
+                "An ensemble is one system, which no further look could decide.",
+                "Give `seeds` in place of `looks`, or use `mlsctl compare --ensemble` afterwards.",
+            )
         if any(grid.seeds for grid in self.grids):
             raise MlsctlError(
                 f"{self.name} is given both `looks` and seeds.",
                 "Keep one: the looks say how many seeds are trained.",
             )
+
+    @cached_property
+    def metrics(self) -> ChosenMetrics:
+        """The one that its report names, if any. A file is read once, whatever is edited later."""
+        return choose_metrics(filter(None, [self.report.metric]), self.report.options)
 
     @property
     def is_of_variants_alone(self) -> bool:
@@ -179,6 +195,8 @@ def _assemble(file: StudyFile, path: Path, included: list[Study]) -> Study:
         raise MlsctlError(f"{path}: '{min(unused)}' belongs to no grid.", "Add `arms`.")
     changes = Grid.parse(top.written(_PASSED_DOWN))
     report = file.report or ReportSettings()
+    if report.metric and ".py:" in report.metric:
+        report = report.model_copy(update={"metric": _beside(path.parent, report.metric)})
     grids: list[Grid] = []
     for other in included:
         grids += [grid for grid in other.with_changes(changes).grids if grid not in grids]

@@ -54,6 +54,7 @@ class StudyArm:
     position: int = field(compare=False)
     changes: Mapping[str, str] = field(compare=False)
     """Its value of each setting in which the arms on that dataset differ."""
+    is_ensemble: bool = False
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Trial:
 
     def serving(self, arms: Iterable[StudyArm]) -> "Trial":
         arms = tuple(dict.fromkeys(arms))
-        decodings = tuple(arm.decoding for arm in arms)
+        decodings = tuple(dict.fromkeys(arm.decoding for arm in arms))
         return replace(self, arms=arms, plan=self.plan and replace(self.plan, decodings=decodings))
 
     @property
@@ -144,6 +145,7 @@ def find_changed(
 
 def find_trials(workspace: Workspace, study: Study, corpora: Corpora) -> list[Trial]:
     """All that it could train, seed by seed, so that a study that is cut short has whole tables."""
+    _ = study.metrics  # A mistake in it is refused before anything is trained.
     existing, cells = list_runs(workspace), []
     for point in (point for grid in study.seeded_grids for point in grid.points()):
         corpus = corpora[point.data]
@@ -153,13 +155,15 @@ def find_trials(workspace: Workspace, study: Study, corpora: Corpora) -> list[Tr
         cells.append(Trial(point, corpus, preset, chosen))
     cells = _with_arms(cells, corpora)
     trials: dict[str, Trial] = {}
-    owners: dict[tuple[str, str, str], str] = {}
+    owners: dict[tuple[str, str, str, bool], str] = {}
     # Of the points that share a run the first counts, so those that ask for more come first.
     for cell in sorted(cells, key=lambda c: (c.point.is_other_decoding, c.point.diagnosis is None)):
         trial, [arm] = _planned(workspace, study, cell, existing), cell.arms
         data = cell.corpus.sha256 if isinstance(cell.corpus, Dataset) else corpus_key(cell.corpus)
         key = run_id(trial.configuration.settings, data)
-        owner = owners.setdefault((arm.data, key, arm.decoding.label), cell.point.arm)
+        owner = owners.setdefault(
+            (arm.data, key, arm.decoding.label, arm.is_ensemble), cell.point.arm
+        )
         if owner != cell.point.arm:
             raise MlsctlError(
                 f"The arms '{owner}' and '{cell.point.arm}' are the same on {cell.corpus.name}: "
@@ -171,6 +175,9 @@ def find_trials(workspace: Workspace, study: Study, corpora: Corpora) -> list[Tr
         trials[key] = first.serving([*first.arms, arm])
     for arms in arms_by_dataset(trials.values()).values():
         check_design([arm.name for arm in arms], study.design.baseline, study.design.margin)
+        for arm in (arm for arm in arms if arm.is_ensemble):
+            if sum(arm in trial.arms for trial in trials.values()) < 2:
+                raise MlsctlError(f"The ensemble '{arm.name}' has one seed.", "Add `seeds: 3`.")
         if study.design.looks and len(arms) < 2:
             raise MlsctlError("`looks` need an arm to test against the baseline.", "Add one.")
     return sorted(trials.values(), key=lambda trial: trial.seed)
@@ -199,7 +206,9 @@ def _with_arms(cells: Sequence[Trial], corpora: Corpora) -> list[Trial]:
     for cell, (data, name), row in zip(cells, keys, rows, strict=True):
         name = " ".join([name, *(f"{key}={row.get(key)}" for key in in_name[data, name])])
         changes = {key: row[key] for key in in_dataset[data] if key in row}
-        arm = StudyArm(data, name, cell.configuration.decoding, len(arms), changes)
+        arm = StudyArm(
+            data, name, cell.configuration.decoding, len(arms), changes, cell.point.is_ensemble
+        )
         served.append(cell.serving([arms.setdefault((data, name), arm)]))
     return served
 
@@ -208,6 +217,7 @@ def _written_settings(cell: Trial) -> dict[str, str]:
     values = cell.configuration.settings.model_dump(exclude={"seed"})
     values |= {f"prepare.{key}": value for key, value in cell.point.data.changes.items()}
     values["decoding"] = cell.configuration.decoding.label
+    values["ensemble"] = cell.point.is_ensemble
     return {key: format_value(key, value) for key, value in values.items()}
 
 

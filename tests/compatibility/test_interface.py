@@ -40,7 +40,7 @@ def test_commands_and_flags_stay(promised):
     def as_promised(command, item):
         """What has come to take several values still takes one, and what is optional is taken."""
         single = item.replace("VALUES", "VALUE")
-        narrower = (item, single, item.removesuffix("="), single.removesuffix("="))
+        narrower = (item, single, item.removesuffix("="), single.removesuffix("="), f"{item}!")
         return next((n for n in narrower if n in promised["commands"].get(command, ())), item)
 
     current = {

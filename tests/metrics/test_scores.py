@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sacrebleu.metrics import BLEU, CHRF
 
 from mlsctl.errors import MlsctlError
-from mlsctl.metrics.base import METRICS, SentenceMean, add_metric, value_of
+from mlsctl.metrics.base import SentenceMean, value_of
 from mlsctl.metrics.calibration import calibration_score
 from mlsctl.metrics.diversity.buckets import compare_buckets
 from mlsctl.metrics.diversity.panel import DiversityPanel
@@ -92,17 +92,15 @@ def test_bleu_is_tokenized_for_its_language(lang, output, reference, tokenizer):
     assert score_as_signed("bleu", bleu.signature, *texts).value == bleu.value
 
 
-def test_an_added_mean_is_tested_like_any_metric(monkeypatch):
-    monkeypatch.setitem(METRICS, "errors", None)  # So that it is removed afterwards.
-    metric = add_metric(SentenceMean("errors", "Errors", higher_is_better=False))
-    first, second = (metric.score([2, 4, shift] * 10, "by:hand") for shift in (6, 0))
+def test_a_mean_is_tested_like_any_metric_and_keeps_its_own_direction():
+    metric = SentenceMean("errors", "Errors", higher_is_better=False)
+    first, second = (metric.score([2, 4, shift] * 10, "by:test") for shift in (6, 0))
+    edited = SentenceMean("errors", "Errors").score([1] * 30, "by:test")
     result = compare([first], [second])
     assert (first.value, result.difference, result.higher_is_better) == (4, -2, False)
     assert result.p_value == pytest.approx(2 / 2**10, abs=0.002)
-    with pytest.raises(MlsctlError, match="nan for sentence 2"):
-        metric.score([1, float("nan")], "")
-    with pytest.raises(MlsctlError, match="built-in"):
-        add_metric(SentenceMean("bleu", "BLEU"))
+    assert compare([edited], [edited]).higher_is_better
+    assert not compare([first, second], [second, second]).higher_is_better
 
 
 @pytest.mark.parametrize("sentences", [3, 1027])

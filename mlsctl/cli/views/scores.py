@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mlsctl.cli.output import print_line, print_table
-from mlsctl.metrics.base import METRICS, Score
+from mlsctl.metrics.base import METRICS, Score, decimals_for
 from mlsctl.runs.evaluation import RecordedScore
 
 Scores = Mapping[str, Score | RecordedScore]
@@ -19,11 +19,15 @@ def scores_json(scores: Scores) -> dict[str, Any]:
 
 def print_scores(rows: Mapping[str, Scores], *, heading: str = "System", title: str = "") -> None:
     """A row for each system (or test set), and a column for each metric that one of them has."""
-    metrics = [metric for metric in METRICS if any(metric in scores for scores in rows.values())]
-    cells = [
-        [name, *(f"{scores[metric].value:.2f}" if metric in scores else "-" for metric in metrics)]
-        for name, scores in rows.items()
-    ]
+    present = [metric for scores in rows.values() for metric in scores]
+    metrics = [metric for metric in dict.fromkeys([*METRICS, *present]) if metric in present]
+
+    def cell(scores: Scores, metric: str) -> str:
+        column = (each.get(metric) for each in rows.values())
+        decimals = decimals_for(score for score in column if isinstance(score, Score))
+        return f"{scores[metric].value:.{decimals}f}" if metric in scores else "-"
+
+    cells = [[name, *(cell(scores, metric) for metric in metrics)] for name, scores in rows.items()]
     print_table([heading, *metrics], cells, title=title)
 
 

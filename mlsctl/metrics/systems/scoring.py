@@ -1,9 +1,9 @@
 """What `mlsctl score` does: read the files, and score each system."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, combinations
+from itertools import chain, combinations, repeat
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +18,18 @@ from mlsctl.data.languages import (
     language_codes,
 )
 from mlsctl.errors import MlsctlError, suggest
-from mlsctl.metrics.base import METRICS, Score
+from mlsctl.metrics.base import Score
 from mlsctl.metrics.calibration import calibration_score
+from mlsctl.metrics.contrastive import gender_accuracy
 from mlsctl.metrics.diversity.buckets import compare_buckets
 from mlsctl.metrics.diversity.discriminators import BertClassifier, default_model
 from mlsctl.metrics.diversity.estimates import estimates_json
 from mlsctl.metrics.diversity.measures import copy_rate, words_of
 from mlsctl.metrics.diversity.panel import DiversityPanel
 from mlsctl.metrics.diversity.pronouns import load_pronouns
-from mlsctl.metrics.scores import Texts
+from mlsctl.metrics.external import ExternalMetric, SystemOutput, read_scores
+from mlsctl.metrics.own import OwnMetric
+from mlsctl.metrics.scores import Texts, require_same_length
 from mlsctl.metrics.significance import Comparison, OneSeedTest
 from mlsctl.metrics.systems.files import (
     Reading,
@@ -102,13 +105,25 @@ def _copy_rates(texts: Sequence[Lines], source: Lines, lowercase: bool) -> list[
 
 
 @dataclass(frozen=True)
+class _Sentences:
+    """A view of the texts, since only examples read them."""
+
+    sources: Lines | None
+    references: Lines
+    translations: Lines
+
+    def __iter__(self) -> Iterator[Sentence]:
+        return map(Sentence, self.sources or repeat(None), self.references, self.translations)
+
+
+@dataclass(frozen=True)
 class ScoredSystem:
     name: str
     file: int
     """The place of its file among those given. WMT's XML can hold several systems."""
     scores: dict[str, Score]
     diversity: dict[str, Any]
-    lines: list[Sentence] = field(repr=False)
+    lines: Iterable[Sentence] = field(repr=False)
     comparisons: list[Comparison] = field(default_factory=list)
     """Against the first system, on each metric that both have with one signature."""
     untested: dict[str, str] = field(default_factory=dict)
@@ -126,10 +141,14 @@ class ScoredFiles:
     hypotheses: Sequence[Path] = ()
     """The files that the systems came from."""
 
+    @property
+    def test_set(self) -> str:
+        return next(iter(self.references), "test")
+
     def arm(self, name: str, systems: Sequence[ScoredSystem], *, paired: bool = False) -> Arm:
         """Several files are the seeds of a way of training. One is a fixed system."""
         for first, second in combinations(systems, 2):
-            if self.sentences >= _TOO_MANY_TO_AGREE and first.lines == second.lines:
+            if self.sentences >= _TOO_MANY_TO_AGREE and first.lines and first.lines == second.lines:
                 raise MlsctlError(
                     f"In the arm '{name}', {first.name} and {second.name} have the same "
                     "translations, so they are not two seeds.",
@@ -139,7 +158,7 @@ class ScoredFiles:
             FileObservation(
                 name=system.name,
                 seed=seed,
-                test_set=self.references[0],
+                test_set=self.test_set,
                 scores=system.scores,
                 lines=system.lines,
                 pairing="in order" if paired else None,
@@ -160,7 +179,8 @@ def score_files(
     """`score_systems`, with each file tested against the first. `mlsctl.score` takes seeds too."""
     result = score_systems(hypotheses, references, **options)
     arms = [result.arm(system.name, [system]) for system in result.systems]
-    experiment = Experiment(arms, result.references[:1], list(METRICS), test=test)
+    metrics = list(dict.fromkeys(name for system in result.systems for name in system.scores))
+    experiment = Experiment(arms, result.references[:1], metrics, test=test)
     experiment.warn_of_untested()
     systems = []
     for arm, system in zip(arms, result.systems, strict=True):
@@ -185,6 +205,9 @@ def score_systems(
     lowercase: bool = False,
     encoding: str | None = None,
     diversity: DiversityOptions | None = None,
+    contrastive: Path | None = None,
+    own_metrics: Sequence[OwnMetric] = (),
+    external: Sequence[ExternalMetric] = (),
 ) -> ScoredFiles:
     """The arguments are the command's options. A source alone gives just the copy rate."""
     if num_refs is not None and num_refs < 1:
@@ -196,10 +219,12 @@ def score_systems(
     places = [place for place, files in enumerate(by_file) for _ in files]
     systems = _with_confidences(list(chain.from_iterable(by_file)), confidences, encoding)
     sources = read_text_files(source, "source", reading) if source else []
-    truths, systems, sources = (
-        [file.in_order_of(truths[0]) for file in files] for files in (truths, systems, sources)
+    contrasts = read_text_files(contrastive, "references", reading) if contrastive else []
+    truths, systems, sources, contrasts = (
+        [file.in_order_of(truths[0]) for file in files]
+        for files in (truths, systems, sources, contrasts)
     )
-    for file in (*truths[1:], *systems, *sources):
+    for file in (*truths[1:], *systems, *sources, *contrasts):
         file.require_aligned(truths[0])
     if lang and is_unannounced_chinese(truths[0].lines, lang):
         log.warning("%s looks Chinese. Give --lang zh to score it as Chinese.", truths[0].name)
@@ -214,6 +239,15 @@ def score_systems(
 
     expected = [preparation.texts(file) for file in truths]
     produced = preparation.outputs(systems)
+    outputs = [
+        SystemOutput(
+            file.name, path, texts.plain, {"hyp": str(path), "name": path.name, "stem": path.stem}
+        )
+        for file, place, texts in zip(systems, places, produced, strict=True)
+        for path in [hypotheses[place]]
+    ]
+    given = [metric.scores_of(outputs, in_order=True) for metric in external]
+    other_gender = preparation.texts(contrasts[0]).plain if contrasts else None
     one_case = lowercase or _warn_of_case(systems, produced, expected[0])
     _warn_of_escapes(systems, produced, expected[0])
     human, *panels = diversity_panels(
@@ -224,17 +258,40 @@ def score_systems(
         lowercase=one_case,
     )
     scorer = preparation.scorer(truths, expected, systems, lowercase)
-    originals = sources[0].joined if sources else [None] * len(truths[0].lines)
+    originals, truth = sources[0].joined if sources else None, expected[0].plain
     scored: list[ScoredSystem] = []
     with progress.task("Scoring", len(systems)) as task:
         for file, place, texts, panel in zip(systems, places, produced, panels, strict=True):
             calibration = _calibration(file, truths[0], expected[0], lowercase)
-            scores = scorer(texts) | calibration
-            lines = list(map(Sentence, originals, expected[0].plain, texts.plain))
+            added = [each[len(scored)] for each in given]
+            added += [
+                m.score(originals, texts.plain, truth, lowercase=lowercase) for m in own_metrics
+            ]
+            if other_gender:
+                added.append(gender_accuracy(texts.plain, truth, other_gender))
+            scores = scorer(texts) | calibration | {score.metric: score for score in added}
+            lines = _Sentences(originals, truth, texts.plain)
             scored.append(ScoredSystem(file.name, place, scores, panel, lines))
             task.advance()
     names = [file.name for file in truths]
     return ScoredFiles(preparation.lang, len(truths[0].lines), names, scored, human, hypotheses)
+
+
+def systems_of_scores(paths: Sequence[Path], metric: ExternalMetric) -> ScoredFiles:
+    """Systems that are known by nothing but their scores."""
+    found = [(place, each) for place, path in enumerate(paths) for each in read_scores(path)]
+    first = found[0][1]
+    for _, each in found:
+        require_same_length(
+            first.values, each.values, (f"scores in {first.path}", f"in {each.path}")
+        )
+    systems = [
+        ScoredSystem(
+            each.system or str(each.path), place, {metric.name: metric.score(each)}, {}, ()
+        )
+        for place, each in found
+    ]
+    return ScoredFiles("", len(first.values), [], systems, {}, paths)
 
 
 def _with_confidences(

@@ -3,7 +3,7 @@
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mlsctl.metrics.base import METRICS
+from mlsctl.metrics.base import label_of
 from mlsctl.papers.figures import look_of
 from mlsctl.papers.variants import (
     LS,
@@ -55,7 +55,7 @@ def _draw_panel(axes: Axes, condition: Condition, metric: str) -> None:
     if (unsmoothed := experiment.result(condition.arm(VS), metric, split).mean) is not None:
         axes.axhline(unsmoothed, **look_of(VS, marker=""))
     axes.set_xticks(alphas, [f"{alpha:g}" for alpha in alphas])
-    axes.set(xlabel="α", ylabel=f"{METRICS[metric].label} on {', '.join(condition.splits)}")
+    axes.set(xlabel="α", ylabel=f"{label_of(metric)} on {', '.join(condition.splits)}")
     axes.set_xlim(alphas[0] - span / 6, alphas[-1] + span / 6)
     axes.grid(axis="y")
 

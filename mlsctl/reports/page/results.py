@@ -9,7 +9,6 @@ from operator import attrgetter
 from typing import Any
 
 from mlsctl.errors import MlsctlError
-from mlsctl.metrics.base import METRICS
 from mlsctl.metrics.significance import format_interval
 from mlsctl.reports.arms import ArmsTable
 from mlsctl.reports.claims import PaperClaims
@@ -38,7 +37,9 @@ def interval_plot(table: ArmsTable) -> dict[str, Any] | None:
 
     if not (effects := table.main_effects):
         return None
-    margin, metric = table.experiment.margin or 0, METRICS[table.experiment.metrics[0]]
+    experiment = table.experiment
+    margin, metric = experiment.margin or 0, experiment.definition(experiment.metrics[0])
+    decimals = experiment.decimals(metric.name)
     ends = [-margin, margin, *(end for each in effects for end in each.comparison.interval)]
     padding = (max(ends) - min(ends)) / 12 or 1
     low, high = min(ends) - padding, max(ends) + padding
@@ -59,7 +60,8 @@ def interval_plot(table: ArmsTable) -> dict[str, Any] | None:
             {
                 "name": table.name_of(each.arm),
                 "verdict": each.verdict,
-                "text": f"{signed(found.difference)} {format_interval(found.interval)}",
+                "text": f"{signed(found.difference, decimals)} "
+                + format_interval(found.interval, decimals),
                 "mark": each.mark,
                 "at": place(found.difference),
                 "ends": list(map(place, found.interval)),
