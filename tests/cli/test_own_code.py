@@ -1,10 +1,16 @@
 """A user's prior and loss, from the command to the table."""
 
+import io
 import json
 import runpy
 import shutil
+import signal
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import torch
@@ -13,6 +19,7 @@ import mlsctl
 from mlsctl.data.dataset import open_dataset
 from mlsctl.data.dictionary import EOS
 from mlsctl.errors import MlsctlError
+from mlsctl.files import write_json
 from mlsctl.runs.store import find_run, run_names
 from mlsctl.training.priors import smoothing_prior, stored_prior
 from mlsctl.training.settings import Variant
@@ -36,7 +43,7 @@ def dense(step, weight=1.0):
 
 def noisy(step):
     if str(step.update) == os.environ.get("STOP_AT"):
-        raise KeyboardInterrupt
+        os.kill(os.getpid(), 9)
     a, b = step.logits(), step.logits()
     step.log("gap", (a - b).abs())
     return step.smoothed(a + torch.rand_like(a) * random.random()) + step.smoothed(b)
@@ -133,15 +140,17 @@ def test_an_edit_or_an_option_makes_a_new_run_and_a_move_does_not(prepared, code
     assert len({*first, *weighted, *planned(code)}) == 6
 
 
-def test_a_stopped_run_resumes_to_the_same_weights_without_the_file(prepared, code, monkeypatch):
-    command = "--loss", f"{code}:noisy", *SHORT, *sets("save_minutes=1e-9")
+def test_a_killed_run_resumes_to_the_same_weights_without_the_file(prepared, code):
+    command = "--loss", f"{code}:noisy", *SHORT, *sets("save_minutes=1e-9", "threads=2")
     whole = train(prepared, *command)
     weights, rows = whole.outcome.weights_sha256, whole.history.training()
     assert rows[0].logged["gap"] > 0
-    monkeypatch.setenv("STOP_AT", str(whole.outcome.updates - 1))
+    env = prepared.env | {"STOP_AT": str(whole.outcome.updates - 1)}
     whole.remove()
-    prepared.refuses("train", *command)
-    monkeypatch.delenv("STOP_AT")
+    killed = subprocess.run(
+        [sys.executable, "-m", "mlsctl", "train", *command], env=env, check=False
+    )
+    assert killed.returncode == -signal.SIGKILL
     code.unlink()
     assert "Continuing from update" in prepared("train", *command).err
     assert whole.outcome.weights_sha256 == weights
@@ -173,6 +182,22 @@ def test_code_from_a_bundle_runs_only_after_agreement(own, tmp_path, monkeypatch
         assert "came in a bundle" in other.refuses("train", "--loss", identity)
     assert run_names(other.workspace) == ["own"]
     assert other("rerun", "own", "--trust-code", "--json").json["identical"]
+
+
+@pytest.mark.parametrize(("answer", "is_run"), [("y", True), ("n", False), ("", False)])
+def test_a_terminal_asks_about_a_bundles_code(own, monkeypatch, answer, is_run):
+    origin = {"file": "theirs.bundle", "sha256": "", "imported": ""}
+    write_json(own.workspace.runs / "own" / "bundle.json", origin)
+    terminal = SimpleNamespace(isatty=lambda: True, readline=lambda: f"{answer}\n")
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "mlsctl.cli.manage.sys", SimpleNamespace(stdin=terminal, stderr=io.StringIO())
+        )
+        patch.setattr(
+            "mlsctl.extensions.Function.load", mock.Mock(side_effect=MlsctlError("Loaded."))
+        )
+        assert ("Loaded." in own.refuses("rerun", "own")) == is_run
+        assert "code/loss.py" in mlsctl.cli.manage.sys.stderr.getvalue()
 
 
 @pytest.mark.parametrize(
@@ -263,3 +288,16 @@ def test_two_processes_make_the_same_updates_and_log(prepared, code):
     one, two = (train(prepared, *command, "--devices", n, "--name", f"on{n}") for n in (1, 2))
     assert curve(two) == pytest.approx(curve(one), rel=1e-4)
     assert two.history.training()[0].logged == {"one": 1.0}
+
+
+def test_a_loss_that_runs_out_of_memory_gets_smaller_parts(prepared, code):
+    code.write_text(
+        "def f(step):\n"
+        "    if len(step.target) > 300: raise MemoryError\n"
+        "    step.log('one', 1)\n"
+        "    return step.smoothed(step.logits())"
+    )
+    result = prepared("train", "--loss", f"{code}:f", *SHORT, *sets("tensorboard=true"), "--json")
+    assert "Out of memory" in result.err
+    [events] = find_run(prepared.workspace, result.json["name"]).folder.glob("tensorboard/*")
+    assert b"train/one" in events.read_bytes()

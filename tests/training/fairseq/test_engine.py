@@ -135,3 +135,17 @@ def test_a_dry_run_prints_the_papers_command_and_needs_no_fairseq(without_fairse
 def test_a_run_that_cannot_start_is_not_made(without_fairseq, prepared, flags, message):
     assert message in prepared.refuses(*TRAIN, *flags)
     assert not list(prepared.workspace.runs.glob("*"))
+
+
+@pytest.mark.slow
+def test_fairseq_trains_with_a_users_prior(fairseq, prepared, tmp_path):
+    (tmp_path / "my.py").write_text("def f(vocab, power=2.0): return vocab.target_counts**power")
+    own = ["--smoothing", f"{tmp_path}/my.py:f", *sets("options.power=1")]
+    for name, prior in (("own", own), ("unigram", ["--smoothing", "unigram"])):
+        prepared(*TRAIN, *prior, "--epochs", 1, "--name", name)
+    ours, theirs = (outcome(prepared, name)[1] for name in ("own", "unigram"))
+    assert [row.loss for row in ours] == pytest.approx([row.loss for row in theirs], rel=1e-6)
+    plan = prepared(*TRAIN, *own, "--dry-run", "--json").json
+    prepared("plugin", tmp_path / "plugin", *plan["preparation"][3:])
+    written = Run(prepared.workspace, "own").folder / "prior.txt"
+    assert (tmp_path / "plugin" / "prior.txt").read_text() == written.read_text()
