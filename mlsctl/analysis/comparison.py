@@ -144,7 +144,9 @@ class Experiment:
             if sha256 and known.setdefault(sha256, test_set) != test_set:
                 raise _counted_twice(f"'{known[sha256]}' and '{test_set}' are the same text.")
         if len(self.test_sets) > 1:
-            check_disjoint({name: _pairs(self.baseline_arm.on(name)) for name in self.test_sets})
+            check_disjoint(
+                {name: sentence_pairs(self.baseline_arm.on(name)) for name in self.test_sets}
+            )
 
     @property
     def baseline_arm(self) -> Arm:
@@ -354,7 +356,7 @@ def _counted_twice(cause: str) -> MlsctlError:
     return MlsctlError(cause, f"Leave out one of them, or sentences would count twice in '{ALL}'.")
 
 
-def _pairs(observations: Sequence[Observation]) -> list[tuple[str | None, str]]:
+def sentence_pairs(observations: Sequence[Observation]) -> list[tuple[str | None, str]]:
     """A published run may have its scores without its sentences."""
     for observation in observations:
         with suppress(DamagedFileError):

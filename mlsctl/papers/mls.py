@@ -28,7 +28,7 @@ from mlsctl.papers.variants import (
 )
 from mlsctl.reports.claims import PaperClaims
 from mlsctl.reports.corpora import data_notes
-from mlsctl.reports.selection import Selection, scored_splits
+from mlsctl.reports.selection import Selection
 from mlsctl.training.history import ValidRow, perplexity
 
 # The recipes and the direction of which the claim about imbalance speaks.
@@ -40,8 +40,8 @@ def judge(selection: Selection) -> PaperClaims:
     metric = asked if asked in METRICS and METRICS[asked].higher_is_better else PAPER_METRIC
     groups, by_direction, valid = groups_of(selection), [], []
     for group in groups:
-        tests = [split for split in scored_splits(group.runs) if split not in ("train", "valid")]
-        by_direction += group.conditions(selection.splits or tests or ["test"], parts=True)
+        tests = selection.splits or selection.disjoint_tests(group.runs) or ["test"]
+        by_direction += group.conditions(tests, parts=True)
         valid += group.conditions(selection.splits or ["valid"])
     whole = [each for each in by_direction if not each.part]
     multilingual = [each for each in by_direction if each.group.corpus.is_multilingual]

@@ -17,7 +17,7 @@ from mlsctl.metrics.base import label_of, signature_fields
 from mlsctl.metrics.resampling import LEVEL
 from mlsctl.metrics.significance import TEST_LABELS, format_interval, format_p, holm
 from mlsctl.reports.commands import train_command
-from mlsctl.reports.corpora import Corpus
+from mlsctl.reports.corpora import Corpus, data_notes
 from mlsctl.reports.formats import FORMATS, html_fragment
 from mlsctl.reports.tables import Entry, Grid, Quotation, Span, Table, signed
 from mlsctl.runs.identity import format_value
@@ -96,7 +96,7 @@ class ArmsTable:
         if not for_paper:
             notes, remarks = notes + remarks, []
         notes += [note for note, matters in counts if matters or not for_paper]
-        notes += self.caveats
+        notes += [*self.caveats, *self._data_notes]
         return Table(
             title,
             list(grids),
@@ -295,6 +295,12 @@ class ArmsTable:
         """How many every score has, if that is one number."""
         counts = {len(result.scores) for result in self._results.values() if result.scores}
         return counts.pop() if len(counts) == 1 else None
+
+    @property
+    def _data_notes(self) -> list[str]:
+        """A table that is pasted elsewhere must still say that its corpus was only a sample."""
+        records = (each.run.record.data for arm in self.experiment.arms for each in _runs(arm))
+        return data_notes(Corpus(record, record.name, None) for record in records)
 
     @property
     def _is_lowercased(self) -> bool:

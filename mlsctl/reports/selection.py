@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from mlsctl.analysis.comparison import check_disjoint, sentence_pairs
 from mlsctl.analysis.observations import Observation, RunObservation
 from mlsctl.analysis.selection import parse_where
 from mlsctl.data.dataset import Dataset, list_datasets
@@ -62,6 +63,21 @@ class Selection:
     def observations(self, runs: Iterable[Run], splits: Sequence[str]) -> list[RunObservation]:
         found = (self.observe(run, split) for run in runs for split in splits)
         return [each for each in found if isinstance(each, RunObservation)]
+
+    def disjoint_tests(self, runs: Sequence[Run]) -> list[str]:
+        """The test sets that they were scored on, but for any that repeats an earlier one."""
+        names = [split for split in scored_splits(runs) if split not in ("train", "valid")]
+        if len(names) < 2:
+            return names
+        kept: dict[str, list[tuple[str | None, str]]] = {}
+        for name in names:
+            more = kept | {name: sentence_pairs(self.observations(runs, [name]))}
+            try:
+                check_disjoint(more)
+                kept = more
+            except MlsctlError as error:
+                log.warning("Claims leave out '%s': %s", name, error.cause)
+        return list(kept)
 
     def check_statistics(self, observations: Iterable[Observation]) -> None:
         """One that has lost its counts for each sentence is left with no metric to test."""

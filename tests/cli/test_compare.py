@@ -105,3 +105,18 @@ def test_compare_runs_gives_the_commands_tests(trained):
         t["metric"]: t["p_value"] for t in expected
     }
     assert result.differences == {"smoothing": ("ls", "mls")}
+
+
+def test_claims_do_not_count_a_part_of_the_test_set_twice(copy_of_trained):
+    cli = copy_of_trained
+    before = cli("report", "--claims", "--json").json["claims"]
+    dataset = Run(cli.workspace, "ls").dataset()
+    for side, lang in (("source", dataset.src), ("target", dataset.tgt)):
+        lines = list(dataset.sentences("test", side, "plain"))[:4]
+        (cli.home / f"part.{lang}").write_text("\n".join(lines) + "\n")
+    cli("evaluate", "ls", "mls", "--test", f"part={cli.home / 'part'}")
+    after = cli("report", "--claims", "--json")
+    assert "Claims leave out 'part'" in after.err
+    assert after.json["claims"] == before
+    both = "--split", "test", "--split", "part"
+    assert "share 4 sentence pairs" in cli.refuses("compare", "ls", "mls", *both)

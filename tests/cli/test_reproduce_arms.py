@@ -89,6 +89,7 @@ def test_arms_of_every_kind_give_the_numbers_of_compare_on_every_test_set(copy_o
     assert "Preparing" not in again.err
     latex = (cli.home / "t.tex").read_text()
     assert r"\caption{100\% mine" in latex
+    assert "Synthetic: generated text" in latex
     stored = (cli.workspace.studies / "study" / "tables.tex").read_text()
     assert stored == latex.replace(f"{cli.home}/", "")
 
