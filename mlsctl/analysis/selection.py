@@ -67,6 +67,9 @@ def groups_of(
 
 def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
     """A file that exists is itself, whatever its name holds. Numbers sort as numbers."""
+    if not isinstance(pattern, str | os.PathLike):
+        remedy = "Write the sentences to a file, one on each line, and give its path."
+        raise MlsctlError(f"A {type(pattern).__name__} is not the path of a file.", remedy)
     if not isinstance(pattern, str) or os.path.lexists(pattern):
         return [Path(pattern)]
     # After NAME=, a shell leaves ~ as it is.

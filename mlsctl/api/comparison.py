@@ -13,7 +13,7 @@ from mlsctl.analysis.arms import Arm, check_same_settings
 from mlsctl.analysis.comparison import Experiment, check_design
 from mlsctl.analysis.observations import EnsembleObservation, RunObservation, require_finished
 from mlsctl.analysis.selection import ArmMembers, find_files, group_by, groups_of, parse_where
-from mlsctl.api.arguments import StrPath, as_workspace, check_one_search
+from mlsctl.api.arguments import StrPath, as_runs, as_workspace, check_one_search
 from mlsctl.display import showing_progress_if_interactive
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.metrics.base import METRICS
@@ -24,7 +24,7 @@ from mlsctl.metrics.significance import OneSeedTest
 from mlsctl.reports.arms import LEADING_METRICS, ArmsTable
 from mlsctl.reports.scores import ScoresTable
 from mlsctl.runs.identity import format_value
-from mlsctl.runs.store import Run, find_runs, list_runs
+from mlsctl.runs.store import Run, list_runs
 from mlsctl.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -327,9 +327,7 @@ def _select(
     if isinstance(where, Mapping):
         where = [f"{key}={format_value(key, value)}" for key, value in where.items()]
     matches = parse_where(where)
-    given = groups_of(
-        arms, lambda run: [run] if isinstance(run, Run) else find_runs(workspace, run)
-    )
+    given = groups_of(arms, lambda run: as_runs([run], workspace))
     if keys and any(group.is_named for group in given):
         raise MlsctlError("--by and NAME=PATTERN each say what the arms are.", "Keep one.")
     groups = []

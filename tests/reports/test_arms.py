@@ -209,6 +209,13 @@ def test_a_string_is_not_taken_for_a_list():
             call()
 
 
+def test_what_is_no_file_or_run_is_refused(tmp_path):
+    with pytest.raises(MlsctlError, match="A list is not the path of a file"):
+        score([["A dog."]], [["A dog."]])
+    with pytest.raises(MlsctlError, match="None is not a run"):
+        compare({"a": None}, workspace=tmp_path)
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex and booktabs")
 def test_latex_compiles_and_fits_the_page(cli, runs, tmp_path):
