@@ -21,7 +21,7 @@ from mlsctl.metrics.systems.files import read_text_file
 from mlsctl.metrics.systems.logs import parse_generate_log
 from mlsctl.runs.plan import plan_run
 from mlsctl.settings import parse_assignments
-from mlsctl.studies.grid import Grid, changes_from
+from mlsctl.studies.grid import RunGrid, changes_from
 from mlsctl.studies.study import load_study
 from mlsctl.training.settings import GROUPS
 
@@ -115,7 +115,7 @@ def test_set_for_preparing(words):
         assert isinstance(load_recipe("demo", parse_assignments(words)), Recipe)
 
 
-@given(words=assignments(Grid))
+@given(words=assignments(RunGrid))
 def test_set_for_a_study(words):
     with suppress(MlsctlError):
         assert load_study("demo").with_changes(changes_from(parse_assignments(words))).grids

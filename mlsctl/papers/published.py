@@ -14,7 +14,7 @@ from mlsctl.files import shipped
 from mlsctl.papers.variants import Condition
 from mlsctl.reports.claims import PaperClaims
 from mlsctl.reports.commands import departures
-from mlsctl.reports.corpora import Corpus
+from mlsctl.reports.corpora import ReportedDataset
 from mlsctl.settings import Settings, load_yaml
 from mlsctl.training.settings import configure
 
@@ -87,7 +87,7 @@ def load_paper(name: str = MLS_PAPER) -> Paper:
     return Paper.parse(load_yaml(path), str(path))
 
 
-def data_obstacles(corpus: Corpus) -> list[str]:
+def data_obstacles(corpus: ReportedDataset) -> list[str]:
     found = ["the data is a sample"] if corpus.record.is_sample else []
     if changed := corpus.record.changed_settings:
         found.append(f"it was prepared with other {_some(changed)}")

@@ -14,7 +14,7 @@ from mlsctl.analysis.comparison import Experiment
 from mlsctl.analysis.observations import Observation, RunObservation, unify_decodings
 from mlsctl.errors import DamagedFileError
 from mlsctl.reports.commands import departures
-from mlsctl.reports.corpora import Corpus
+from mlsctl.reports.corpora import ReportedDataset
 from mlsctl.reports.selection import Selection
 from mlsctl.runs.identity import VARIED_IN_A_GROUP, format_value, group_id
 from mlsctl.runs.store import Run
@@ -86,7 +86,7 @@ class Group:
     """Runs on one dataset that agree in all but variant, α, betas and seed."""
 
     selection: Selection
-    corpus: Corpus
+    corpus: ReportedDataset
     settings: TrainingSettings
     preset: str
     """A shipped preset to describe the settings by."""

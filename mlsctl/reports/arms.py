@@ -17,7 +17,7 @@ from mlsctl.metrics.base import label_of, signature_fields
 from mlsctl.metrics.resampling import LEVEL
 from mlsctl.metrics.significance import TEST_LABELS, format_interval, format_p, holm
 from mlsctl.reports.commands import train_command
-from mlsctl.reports.corpora import Corpus, data_notes
+from mlsctl.reports.corpora import ReportedDataset, data_notes
 from mlsctl.reports.formats import FORMATS, html_fragment
 from mlsctl.reports.tables import Entry, Grid, Quotation, Span, Table, signed
 from mlsctl.runs.identity import format_value
@@ -300,7 +300,7 @@ class ArmsTable:
     def _data_notes(self) -> list[str]:
         """A table that is pasted elsewhere must still say that its corpus was only a sample."""
         records = (each.run.record.data for arm in self.experiment.arms for each in _runs(arm))
-        return data_notes(Corpus(record, record.name, None) for record in records)
+        return data_notes(ReportedDataset(record, record.name, None) for record in records)
 
     @property
     def _is_lowercased(self) -> bool:
@@ -555,7 +555,7 @@ def _train_command(observation: RunObservation, seed: int) -> str | None:
     if run.record.imported_from is not None or not (preset := run.record.preset):
         return None
     try:
-        corpus = Corpus(run.record.data, run.record.data.ref, run.dataset())
+        corpus = ReportedDataset(run.record.data, run.record.data.ref, run.dataset())
     except MlsctlError:
         return None
     settings = run.settings.model_copy(update={"seed": seed})

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from mlsctl.reports.corpora import Corpus
+from mlsctl.reports.corpora import ReportedDataset
 from mlsctl.runs.evaluation import Evaluation
 from mlsctl.runs.identity import format_value
 from mlsctl.training.settings import TrainingSettings
@@ -13,7 +13,7 @@ _FLAGS = ("smoothing", "alpha", "betas", "vocab", "loss", "seed", "epochs", "eng
 
 
 def train_command(
-    corpus: Corpus, preset: str, settings: TrainingSettings, evaluation: Evaluation | None
+    corpus: ReportedDataset, preset: str, settings: TrainingSettings, evaluation: Evaluation | None
 ) -> str:
     """It names what departs from the preset, and decodes as `evaluation` did."""
     defaults = corpus.defaults(preset)

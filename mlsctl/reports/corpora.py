@@ -20,7 +20,7 @@ CAVEATS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Corpus:
+class ReportedDataset:
     record: DataRecord
     title: str
     """What `--data` takes: the name, with the version where the name alone would mislead."""
@@ -91,6 +91,6 @@ class Corpus:
         }
 
 
-def data_notes(corpora: Iterable[Corpus]) -> list[str]:
+def data_notes(corpora: Iterable[ReportedDataset]) -> list[str]:
     present = {caveat for corpus in corpora for caveat in corpus.caveats}
     return [f"{key.capitalize()}: {text}." for key, text in CAVEATS.items() if key in present]

@@ -13,7 +13,7 @@ from mlsctl.data.dataset import Dataset, list_datasets
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.metrics.own import ChosenMetrics, MetricChoice, choose_metrics
-from mlsctl.reports.corpora import Corpus
+from mlsctl.reports.corpora import ReportedDataset
 from mlsctl.runs.diagnosis.settings import DiagnosisSettings
 from mlsctl.runs.evaluation import Evaluation
 from mlsctl.runs.records import DataRecord
@@ -28,7 +28,7 @@ class Selection:
     workspace: Workspace
     runs: Sequence[Run]
     """Oldest first."""
-    corpora: Sequence[Corpus]
+    corpora: Sequence[ReportedDataset]
     """Those of the runs, and prepared datasets that have no runs."""
     done: frozenset[str]
     """The identity of each run of the workspace, selected or not, that needs no command."""
@@ -49,7 +49,7 @@ class Selection:
     def metric(self) -> str | None:
         return next(iter(self.metrics.names), None)
 
-    def corpus_of(self, run: Run) -> Corpus:
+    def corpus_of(self, run: Run) -> ReportedDataset:
         return next(each for each in self.corpora if each.record.sha256 == run.record.data.sha256)
 
     def observe(self, run: Run, split: str) -> RunObservation | str:
@@ -194,7 +194,7 @@ def _hashes_of(names: Sequence[str], known: Sequence[DataRecord]) -> set[str]:
 
 def _corpora(
     records: Sequence[DataRecord], datasets: Sequence[Dataset], current: set[str]
-) -> list[Corpus]:
+) -> list[ReportedDataset]:
     """The same data under two names is one corpus."""
     distinct: dict[str, DataRecord] = {}
     for record in records:
@@ -205,5 +205,5 @@ def _corpora(
     for record in distinct.values():
         is_superseded = record.ref in present and record.ref not in current
         title = record.ref if is_superseded or versions[record.name] > 1 else record.name
-        corpora.append(Corpus(record, title, present.get(record.ref)))
+        corpora.append(ReportedDataset(record, title, present.get(record.ref)))
     return corpora

@@ -122,7 +122,7 @@ class GridPoint:
     is_ensemble: bool = False
 
 
-class Grid(Settings):
+class RunGrid(Settings):
     """Every combination of these. What is left out is as `mlsctl train` would have it."""
 
     data: Annotated[tuple[str, ...], _Listed] = ()
@@ -166,9 +166,9 @@ class Grid(Settings):
         """The keys that were given, or those of them that are among `keys`."""
         return self.model_dump(exclude_unset=True, include=keys)
 
-    def with_changes(self, changes: "Grid") -> "Grid":
+    def with_changes(self, changes: "RunGrid") -> "RunGrid":
         arms = changes.written({"arms"})  # They are replaced whole, as a list is.
-        return Grid.parse(merge(self.written(), changes.written()) | arms)
+        return RunGrid.parse(merge(self.written(), changes.written()) | arms)
 
     def points(self) -> Iterator[GridPoint]:
         """An arm's own settings come last, so that nothing makes it another arm."""
@@ -203,12 +203,12 @@ def changes_from(
     data: Sequence[str] = (),
     preset: str | None = None,
     seeds: int | None = None,
-) -> Grid:
+) -> RunGrid:
     """What a command line changes in a study. A setting that grids vary replaces that axis."""
     if seeds is not None and "seed" in settings:
         raise MlsctlError("Both --seeds and the setting 'seed' are given.", "Keep one.")
     flags = {"data": data or None, "preset": preset, "seeds": seeds}
-    return Grid.parse(
+    return RunGrid.parse(
         {key: value for key, value in flags.items() if value is not None}
         | {_AXES[key]: [value] for key, value in settings.items() if key in _AXES}
         | {"settings": {key: value for key, value in settings.items() if key not in _AXES}}

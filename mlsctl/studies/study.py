@@ -18,7 +18,7 @@ from mlsctl.metrics.own import ChosenMetrics, choose_metrics
 from mlsctl.metrics.significance import check_margin, look_levels
 from mlsctl.papers.tables import TABLES
 from mlsctl.settings import Overrides, Settings, is_yaml_file, listed, load_yaml, merge
-from mlsctl.studies.grid import Grid, is_ensemble
+from mlsctl.studies.grid import RunGrid, is_ensemble
 from mlsctl.workspace import check_name
 
 # The keys with which a study moves the ones that it includes, as the command line's flags do.
@@ -83,13 +83,13 @@ class ReportSettings(Settings):
         return chosen.model_copy(update={"tables": tables, "claims": claims})
 
 
-class StudyFile(Grid, Design):
+class StudyFile(RunGrid, Design):
     """A study as it is written. It is one grid, or the defaults of its `grids`."""
 
     description: str = ""
     include: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
     """Other studies, by name or file, whose runs and reports this one takes in."""
-    grids: tuple[Grid, ...] = ()
+    grids: tuple[RunGrid, ...] = ()
     report: ReportSettings | None = None
     """It adds to what the included studies report."""
 
@@ -98,12 +98,12 @@ class StudyFile(Grid, Design):
 class Study:
     name: str
     description: str
-    grids: tuple[Grid, ...]
+    grids: tuple[RunGrid, ...]
     report: ReportSettings
     design: Design = field(default_factory=Design)
     source: str = ""
     """The name or path that it was loaded by."""
-    changes: Grid = field(default_factory=Grid)
+    changes: RunGrid = field(default_factory=RunGrid)
     """What the command line changed."""
 
     def __post_init__(self) -> None:
@@ -140,12 +140,12 @@ class Study:
         return not (self.is_of_variants_alone and self.report.tables)
 
     @property
-    def seeded_grids(self) -> list[Grid]:
+    def seeded_grids(self) -> list[RunGrid]:
         """With looks, each has every seed that they could ask for."""
-        seeds = Grid.parse({"seeds": self.design.looks[-1]} if self.design.looks else {})
+        seeds = RunGrid.parse({"seeds": self.design.looks[-1]} if self.design.looks else {})
         return [grid.with_changes(seeds) for grid in self.grids]
 
-    def with_changes(self, changes: Grid) -> "Study":
+    def with_changes(self, changes: RunGrid) -> "Study":
         """The same study on other data, say, or with more seeds."""
         grids = tuple(grid.with_changes(changes) for grid in self.grids)
         return replace(self, grids=grids, changes=self.changes.with_changes(changes))
@@ -184,7 +184,7 @@ def _load(path: Path, within: tuple[Path, ...], loaded: dict[Path, Study]) -> St
 
 
 def _assemble(file: StudyFile, path: Path, included: list[Study]) -> Study:
-    top = _anchored(Grid.parse(file.written(set(Grid.model_fields))), path.parent)
+    top = _anchored(RunGrid.parse(file.written(set(RunGrid.model_fields))), path.parent)
     own = [top.with_changes(_anchored(grid, path.parent)) for grid in file.grids]
     if not own and (file.model_fields_set & {"variants", "arms"} or not included):
         own = [top]
@@ -193,11 +193,11 @@ def _assemble(file: StudyFile, path: Path, included: list[Study]) -> Study:
         raise MlsctlError(f"{path}: a grid has no variants and no arms.", remedy)
     if not own and (unused := top.model_fields_set - _PASSED_DOWN):
         raise MlsctlError(f"{path}: '{min(unused)}' belongs to no grid.", "Add `arms`.")
-    changes = Grid.parse(top.written(_PASSED_DOWN))
+    changes = RunGrid.parse(top.written(_PASSED_DOWN))
     report = file.report or ReportSettings()
     if report.metric and ".py:" in report.metric:
         report = report.model_copy(update={"metric": _beside(path.parent, report.metric)})
-    grids: list[Grid] = []
+    grids: list[RunGrid] = []
     for other in included:
         grids += [grid for grid in other.with_changes(changes).grids if grid not in grids]
         report = report.joined(other.report)
@@ -227,7 +227,7 @@ def _beside(folder: Path, name: str) -> str:
     return str(folder / Path(name).expanduser())
 
 
-def _anchored(grid: Grid, folder: Path) -> Grid:
+def _anchored(grid: RunGrid, folder: Path) -> RunGrid:
     """Make the files that a grid names relative to its own folder."""
 
     def anchor(value: Any) -> Any:
@@ -245,4 +245,4 @@ def _anchored(grid: Grid, folder: Path) -> Grid:
         changes["data"] = list(map(anchor, grid.data))
     if grid.diagnose and grid.diagnose.pronouns:
         changes["diagnose"] = {"pronouns": folder / grid.diagnose.pronouns.expanduser()}
-    return Grid.parse(merge(grid.written(), changes))
+    return RunGrid.parse(merge(grid.written(), changes))

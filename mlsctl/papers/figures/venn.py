@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
-from mlsctl.reports.corpora import Corpus
+from mlsctl.reports.corpora import ReportedDataset
 from mlsctl.reports.figures.canvas import CLASS_COLOURS, GREY, Chart, panels, set_title
 from mlsctl.reports.selection import Selection
 
@@ -50,7 +50,7 @@ def _draw(selection: Selection) -> Figure | None:
     return figure
 
 
-def _draw_panel(axes: Axes, corpus: Corpus) -> None:
+def _draw_panel(axes: Axes, corpus: ReportedDataset) -> None:
     sizes, scale = corpus.class_sizes, 1.55
     left, right, gap = (scale * length for length in circles(sizes))
     first = (left - right - gap) / 2
