@@ -21,7 +21,7 @@ _ROUNDING = 1e-9
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\s\u3040-\u9fff]+")
 
 
-class Phrase(NamedTuple):
+class WordSpan(NamedTuple):
     text: str
     differs: bool
 
@@ -31,7 +31,7 @@ class Output:
     name: str
     """Its run's or file's."""
     text: str
-    spans: list[Phrase]
+    spans: list[WordSpan]
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def find_examples(experiment: Experiment, arm: Arm, count: int) -> list[Example]
     ]
 
 
-def differing_words(first: str, second: str) -> list[list[Phrase]]:
+def differing_words(first: str, second: str) -> list[list[WordSpan]]:
     """Each text, cut where it starts or stops differing from the other."""
     words = [list(_WORD.finditer(text)) for text in (first, second)]
     texts = [[word[0] for word in side] for side in words]
@@ -112,7 +112,7 @@ def differing_words(first: str, second: str) -> list[list[Phrase]]:
     ]
 
 
-def _spans(words: Sequence[re.Match[str]], shared: set[int]) -> Iterator[Phrase]:
+def _spans(words: Sequence[re.Match[str]], shared: set[int]) -> Iterator[WordSpan]:
     for is_shared, group in groupby(range(len(words)), shared.__contains__):
         first, *_, last = [words[at] for at in group] * 2
-        yield Phrase(first.string[first.start() : last.end()], not is_shared)
+        yield WordSpan(first.string[first.start() : last.end()], not is_shared)
