@@ -119,8 +119,8 @@ def diversity_panel(selection: Selection) -> str:
 def _means(panels: Sequence[Panel]) -> Iterator[str]:
     for key in PANEL_MEASURES:
         values = [panel[key] for panel in panels if panel.get(key) is not None]
-        digits = 3 if key in MEASURES and not MEASURES[key].is_percentage else 1
-        yield f"{fmean(values):.{digits}f}" if values else "-"
+        shown = MEASURES[key].format if key in MEASURES else "{:.1f}".format
+        yield shown(fmean(values)) if values else "-"
 
 
 def claims(selection: Selection) -> str:

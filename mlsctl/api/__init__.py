@@ -328,9 +328,10 @@ def diagnose(
     """Sweep sampling and beam search, and measure diversity and gender bias.
 
     Keywords are `temperatures`, `beams`, `length_penalty`, `split`, `match`, `bert` and
-    `pronouns`. By default: temperatures 0 to 1 by 0.1, and beams 1 to 10.
+    `pronouns`. By default: temperatures 0 to 1 by 0.1, and beams 1 to 10. The lists `unsmooth`,
+    `epsilon` and `mbr` add decodings to those.
     """
-    for key in ("temperatures", "beams"):
+    for key in ("temperatures", "beams", "unsmooth", "epsilon", "mbr"):
         require_list(settings.get(key), key)
     return next(diagnose_each([run], settings, device, batch_size, workspace))
 
@@ -348,11 +349,12 @@ def diagnose_each(
     parsed = DiagnosisSettings.parse(settings)
     distinct = as_runs(runs, workspace)
 
-    from mlsctl.runs.diagnosis.diagnose import check_can_diagnose
+    from mlsctl.runs.diagnosis.diagnose import check_can_diagnose, check_can_unsmooth
     from mlsctl.runs.diagnosis.diagnose import diagnose as diagnose_run
 
     for run in distinct:
         check_can_diagnose(run, parsed)
+    check_can_unsmooth(distinct, parsed)
     for run in distinct:
         yield diagnose_run(run, parsed, device=device, batch_size=batch_size)
 

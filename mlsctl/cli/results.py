@@ -442,6 +442,30 @@ def diagnose(
             metavar="B,B,...", help="Search with these beam widths.", rich_help_panel="Decoding"
         ),
     ] = None,
+    unsmooth: Annotated[
+        str | None,
+        typer.Option(
+            metavar="K,K,...",
+            help="Also sample with K times the run's smoothing taken out.",
+            rich_help_panel="Decoding",
+        ),
+    ] = None,
+    epsilon: Annotated[
+        str | None,
+        typer.Option(
+            metavar="E,E,...",
+            help="Also sample among tokens of probability E or more.",
+            rich_help_panel="Decoding",
+        ),
+    ] = None,
+    mbr: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N,N,...",
+            help="Also choose the best of N samples, at each --epsilon or else at 0.02.",
+            rich_help_panel="Decoding",
+        ),
+    ] = None,
     length_penalty: LengthPenaltyOption = None,
     split: Annotated[
         str | None,
@@ -474,6 +498,9 @@ def diagnose(
         [],
         temperatures=temperatures,
         beams=beams,
+        unsmooth=unsmooth,
+        epsilon=epsilon,
+        mbr=mbr,
         length_penalty=length_penalty,
         split=split,
         match=match,

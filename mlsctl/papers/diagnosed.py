@@ -35,7 +35,7 @@ class Diagnosed:
 
     @property
     def points(self) -> list[Point]:
-        """Those that every seed has, from the hottest sampling to the widest beam."""
+        """Those that every seed has, in the sweep's order."""
         first = map(point_of, self.runs[0].sweep.points)
         return [point for point in first if all(run.sweep.at(point) for run in self.runs)]
 
@@ -46,15 +46,21 @@ class Diagnosed:
         return next((each for each in found if each.match), found[0] if found else None)
 
 
-def diagnosed_in(selection: Selection) -> list[Diagnosed]:
-    return [each for group in groups_of(selection) for each in diagnosed_in_group(selection, group)]
+def diagnosed_in(selection: Selection, *, strict: bool = True) -> list[Diagnosed]:
+    """A damaged diagnosis is refused, or without `strict` left out with a warning."""
+    groups = groups_of(selection)
+    return [
+        each for group in groups for each in diagnosed_in_group(selection, group, strict=strict)
+    ]
 
 
-def diagnosed_in_group(selection: Selection, group: Group) -> list[Diagnosed]:
+def diagnosed_in_group(
+    selection: Selection, group: Group, *, strict: bool = True
+) -> list[Diagnosed]:
     """All on one split: the selection's, or else the validation set or whichever has a sweep."""
     folders = {
         system: [
-            (run.settings.seed, Diagnostics(run))
+            (run.settings.seed, Diagnostics(run, strict))
             for run in group.by_system[system]
             if run.status == "finished"
         ]
@@ -86,6 +92,8 @@ def _read(
             folder.run.name, seed, sweep.only(asked.points) if asked else sweep, matched
         )
     except (MlsctlError, OSError) as error:
+        if folder.strict:
+            raise
         log.warning("Leaving out the diagnosis of %s: %s", folder.run.name, error)
         return None
 

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import product, starmap
+from itertools import product
+from typing import NamedTuple
 
 from mlsctl.analysis.claims import Finding
+from mlsctl.analysis.diversity import Terms as Estimates
 from mlsctl.analysis.diversity import compare_terms, why_it_cannot_move
 from mlsctl.metrics.diversity.estimates import estimate_in
 from mlsctl.metrics.diversity.measures import MEASURES, NGRAM_DISTANCES
@@ -22,19 +24,32 @@ PAPER = "decoding-and-diversity"
 
 Terms = Sequence[tuple[float, Panel | None]]
 """One seed's panels, each with its weight in the effect."""
-Contrast = tuple[Diagnosed, str, str, str, list[Terms]]
-"""Whose it is, the split, what is subtracted from what, the measure, and each seed's terms."""
+
+
+class Contrast(NamedTuple):
+    owner: Diagnosed
+    split: str
+    label: str
+    """What is subtracted from what."""
+    key: str
+    seeds: list[Terms]
+    baseline: Sequence[Terms] = ()
+    """Subtracted unpaired, where the other variant has other seeds."""
+    names_measure: bool = False
+    """Whether the claim has several."""
+
+
 Contrasts = Callable[[Sequence[Diagnosed]], Iterable[Contrast]]
 
 _SMOOTHING = ((LS_VS, VS), (LS, TRANSFORMER))
 _DISTANCES = ("unigram_l1", "fivegram_l1")
 _DISCRIMINATORS = ("tfidf_accuracy", "bert_accuracy")
 _NOTES = (
-    "Effects on diversity are in sacreBLEU, percentage points, or L1 x 100. They are paired by "
-    "sentence and by seed. Where 5-grams are too sparse, the highest order that can move is used.",
+    "Effects on diversity are in sacreBLEU, percentage points, or L1 x 100. "
+    "Where 5-grams are too sparse, the highest order that can move is used.",
     "Sampling is set against search for models without smoothing, as in the paper; for BLEU, "
     "gender and matched BLEU, smoothed ones stand in where there are none. Matches that are not "
-    "close in BLEU, and rates from too few cases, are left out.",
+    "close in BLEU are left out.",
 )
 _UNPAIRED = (
     "Some diagnoses are too old to be paired by sentence, so their intervals allow for any "
@@ -46,7 +61,7 @@ _HOW_TO_RUN = "`mlsctl diagnose RUN` measures what these claims need."
 def judge(selection: Selection) -> PaperClaims:
     diagnosed = [each for each in diagnosed_in(selection) if each.system.is_in_a_paper]
     findings = {
-        name: filter(None, starmap(_finding, contrasts(diagnosed)))
+        name: filter(None, map(_finding, contrasts(diagnosed)))
         for name, contrasts in _CONTRASTS.items()
     }
     notes = [*_NOTES, *data_notes(each.group.corpus for each in diagnosed)]
@@ -55,32 +70,41 @@ def judge(selection: Selection) -> PaperClaims:
     return load_paper(PAPER).judge(findings, notes if diagnosed else [_HOW_TO_RUN])
 
 
-def _finding(
-    owner: Diagnosed, split: str, contrast: str, key: str, seeds: list[Terms]
-) -> Finding | None:
-    scale = 100 if key in MEASURES and not MEASURES[key].is_percentage else 1
-    weighted = (
-        [(scale * weight, estimate_in(panel, key)) for weight, panel in terms if panel]
-        for terms in seeds
-        if all(panel for _, panel in terms)
-    )
-    measured = [
-        terms for terms in weighted if all(each.interval and not each.too_few for _, each in terms)
+def _finding(contrast: Contrast) -> Finding | None:
+    """The highest order that was measured and can move stands in for the 5-gram distance.
+
+    Unigrams are judged anyway, so they do not stand in.
+    """
+    keys = NGRAM_DISTANCES[:0:-1] if contrast.key == NGRAM_DISTANCES[-1] else [contrast.key]
+    seeds = len(_estimates(contrast.key, [*contrast.seeds, *contrast.baseline]))
+    found = [
+        _finding_on(key, contrast)
+        for key in keys
+        if len(_estimates(key, [*contrast.seeds, *contrast.baseline])) >= seeds
     ]
-    if not measured:
+    return min(filter(None, found), key=lambda finding: bool(finding.obstacle), default=None)
+
+
+def _finding_on(key: str, contrast: Contrast) -> Finding | None:
+    owner, split = contrast.owner, contrast.split
+    ours, theirs = _estimates(key, contrast.seeds), _estimates(key, contrast.baseline)
+    if not ours or (contrast.baseline and not theirs):
         return None
-    cut = [panel.get("reached_limit") for terms in seeds for _, panel in terms if panel]
+    panels = (panel for terms in (*contrast.seeds, *contrast.baseline) for _, panel in terms)
+    cut = [panel.get("reached_limit") for panel in panels if panel]
+    measure = MEASURES[key].label.removesuffix(" discriminator") if contrast.names_measure else ""
     finding = Finding(
         data=owner.group.title_on(split),
-        contrast=contrast,
+        contrast=", ".join(filter(None, [contrast.label, measure])),
         metric=key,
         setup=owner.group.setup,
         overlap=owner.group.overlap(split),
         reached_limit=None if set(cut) == {None} else sum(filter(None, cut)),
     )
-    if obstacle := why_it_cannot_move(key, estimate_in(owner.runs[0].sweep.human, key), measured):
+    human = estimate_in(owner.runs[0].sweep.human, key)
+    if obstacle := why_it_cannot_move(key, human, ours + theirs):
         return replace(finding, obstacle=obstacle)
-    found = compare_terms(measured, key)
+    found = compare_terms(ours, key, theirs)
     return replace(
         finding,
         effect=found.difference,
@@ -89,17 +113,15 @@ def _finding(
     )
 
 
-def _movable(key: str, owner: Diagnosed) -> str:
-    """For the 5-gram distance, the highest order that was measured and is not saturated.
-
-    Unigrams are judged anyway, so they do not stand in.
-    """
-    human = owner.runs[0].sweep.human
-    for each in NGRAM_DISTANCES[:0:-1] if key == NGRAM_DISTANCES[-1] else ():
-        is_measured = all(each in panel for run in owner.runs for panel in run.sweep.points)
-        if is_measured and not why_it_cannot_move(each, estimate_in(human, each), []):
-            return each
-    return key
+def _estimates(key: str, seeds: Sequence[Terms]) -> list[Estimates]:
+    """Of the seeds that have the measure in every term."""
+    scale = 100 if key in MEASURES and not MEASURES[key].is_percentage else 1
+    weighted = (
+        [(scale * weight, estimate_in(panel, key)) for weight, panel in terms if panel]
+        for terms in seeds
+        if all(panel for _, panel in terms)
+    )
+    return [terms for terms in weighted if all(each.interval or each.counts for _, each in terms)]
 
 
 def _search(
@@ -108,8 +130,8 @@ def _search(
     """The widest beam less sampling, for models without smoothing."""
     for each, key in product(diagnosed, keys):
         if not each.system.is_smoothed:
-            used = _movable(key, each)
-            yield from _widest_less(each, against, used, _naming(used, keys))
+            for contrast in _widest_less(each, against, key):
+                yield contrast._replace(names_measure=len(keys) > 1)
 
 
 def _bleu_of_search(diagnosed: Sequence[Diagnosed]) -> Iterator[Contrast]:
@@ -131,7 +153,7 @@ def _widest_less(
         sweeps = (run.sweep for run in each.runs)
         seeds: list[Terms] = [[(sign, s.at(widest)), (-sign, s.at(against))] for s in sweeps]
         contrast = f"{each.system.full_label}: {widest.label} - {against.label}{about}"
-        yield each, each.runs[0].sweep.split, contrast, key, seeds
+        yield Contrast(each, each.runs[0].sweep.split, contrast, key, seeds)
 
 
 def _matched(key: str, diagnosed: Sequence[Diagnosed], early: bool = True) -> Iterator[Contrast]:
@@ -144,12 +166,15 @@ def _matched(key: str, diagnosed: Sequence[Diagnosed], early: bool = True) -> It
 
     for each in _preferably_unsmoothed(diagnosed):
         rarer, seeds = each.runs[0].sweep.rarer_gender, [r.matched for r in each.runs if r.matched]
-        if seeds:
-            search = f"{'early ' * early}{point_of(seeds[0].searched).label}"
+        # A run keeps its latest comparison, which may be of other sentences or another search.
+        kinds = [(seed.split, point_of(seed.searched)) for seed in seeds]
+        for kind in dict.fromkeys(kinds):
+            alike = [seed for seed, other in zip(seeds, kinds, strict=True) if other == kind]
+            search = f"{'early ' * early}{kind[1].label}"
             about = f", {rarer}" if "{rarer}" in key else ""
             contrast = f"{each.system.full_label}: {search} - {SAMPLED.label}{about}"
-            terms: list[Terms] = [[(1, searched(seed)), (-1, seed.sampled)] for seed in seeds]
-            yield each, seeds[0].split, contrast, key.format(rarer=rarer), terms
+            terms: list[Terms] = [[(1, searched(seed)), (-1, seed.sampled)] for seed in alike]
+            yield Contrast(each, kind[0], contrast, key.format(rarer=rarer), terms)
 
 
 def _variants(
@@ -167,22 +192,16 @@ def _variants(
             if not (widest := _widest([point for point in ours.points if point in theirs.points])):
                 continue
             weights, where = {widest: 1, SAMPLED: -1}, f"{widest.label} minus {SAMPLED.label}"
-        seeds: list[Terms] = [
-            [
-                (sign * weight, run.sweep.at(point))
-                for point, weight in weights.items()
-                for sign, run in ((1, first), (-1, second))
-            ]
-            for first, second in _paired_seeds(ours, theirs)
-        ]
-        contrast = f"{ours.system.label} - {theirs.system.label}, α={ours.system.alpha:g}, {where}"
-        used = _movable(key, ours)
-        yield ours, ours.runs[0].sweep.split, contrast + _naming(used, keys), used, seeds
+        seeds, baseline = _terms(ours.runs, weights), _terms(theirs.runs, weights)
+        if [run.seed for run in ours.runs] == [run.seed for run in theirs.runs]:
+            less = _terms(theirs.runs, {point: -weight for point, weight in weights.items()})
+            seeds, baseline = [[*a, *b] for a, b in zip(seeds, less, strict=True)], []
+        label = f"{ours.system.label} - {theirs.system.label}, α={ours.system.alpha:g}, {where}"
+        yield Contrast(ours, ours.runs[0].sweep.split, label, key, seeds, baseline, len(keys) > 1)
 
 
-def _paired_seeds(ours: Diagnosed, theirs: Diagnosed) -> list[tuple[DiagnosedRun, DiagnosedRun]]:
-    same = [(a, b) for a, b in product(ours.runs, theirs.runs) if a.seed == b.seed]
-    return same or list(zip(ours.runs, theirs.runs, strict=False))
+def _terms(runs: Sequence[DiagnosedRun], weights: dict[Point, int]) -> list[Terms]:
+    return [[(weight, run.sweep.at(point)) for point, weight in weights.items()] for run in runs]
 
 
 def _is_pair(ours: System, theirs: System, pairs: Sequence[tuple[System, System]]) -> bool:
@@ -204,11 +223,6 @@ def _widest(points: Sequence[Point]) -> Point | None:
 def _preferably_unsmoothed(diagnosed: Sequence[Diagnosed]) -> list[Diagnosed]:
     served = {each.group for each in diagnosed if not each.system.is_smoothed}
     return [each for each in diagnosed if not each.system.is_smoothed or each.group not in served]
-
-
-def _naming(key: str, keys: Sequence[str]) -> str:
-    """Which measure it is, where a claim has several."""
-    return f", {MEASURES[key].label.removesuffix(' discriminator')}" if len(keys) > 1 else ""
 
 
 _CONTRASTS: dict[str, Contrasts] = {

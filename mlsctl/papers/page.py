@@ -40,7 +40,7 @@ def paper_sections(selection: Selection, report: Report) -> list[Section | None]
 
 def _diagnoses(selection: Selection) -> Section | None:
     """That of each variant's lowest seed."""
-    models = diagnosed_in(selection)
+    models = diagnosed_in(selection, strict=False)
     shown = [(_title(selection, model), _parts(model)) for model in models[:_MOST_VARIANTS]]
     body = fill("diversity.html", shown=shown, left_out=len(models) - len(shown))
     return Section("Diversity", body) if shown else None
@@ -60,4 +60,6 @@ def _parts(model: Diagnosed) -> list[tuple[str, str, list[Grid]]]:
     if matched:
         tables = list(diagnosis.matched_grids(matched))
         parts.append(("Sampling against beam search", diagnosis.describe_matched(matched), tables))
+    if grid := diagnosis.diversity_grid(sweep):
+        parts.append(("At the references' diversity", diagnosis.describe_best(sweep), [grid]))
     return parts

@@ -6,6 +6,7 @@ from typing import Any
 
 from mlsctl.analysis.claims import Claim, Finding
 from mlsctl.analysis.comparison import ONE_SEED_MARK
+from mlsctl.metrics.diversity.measures import MEASURES
 from mlsctl.metrics.significance import format_interval
 from mlsctl.reports.tables import Entry, Grid, Table, signed
 
@@ -43,7 +44,7 @@ class PaperClaims:
             if each.reached_limit
         )
         notes += dict.fromkeys(
-            f"Cannot be judged: {each.contrast} on {each.data}, since {each.obstacle}."
+            f"Cannot be judged on {each.data}: {_measure(each)}, since {each.obstacle}."
             for each in findings
             if each.obstacle
         )
@@ -93,6 +94,10 @@ def _grid(claim: Claim, setups: Mapping[str, str]) -> Grid:
         )
     header = [[name] for name in ("Data", "Contrast", "Effect", "95% interval", "Verdict")]
     return Grid(f"{claim.verdict.capitalize()}: {claim.statement}", header, rows, left=2)
+
+
+def _measure(finding: Finding) -> str:
+    return MEASURES[finding.metric].label if finding.metric in MEASURES else finding.metric
 
 
 def _one_seed_mark(finding: Finding) -> str:

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from mlsctl.analysis.diversity import compare_terms
 from mlsctl.metrics.diversity.buckets import GOOD_FROM, RARE_BELOW, SHORT_BELOW
 from mlsctl.metrics.diversity.estimates import estimate_in
 from mlsctl.metrics.diversity.measures import MEASURES
 from mlsctl.metrics.significance import format_interval
 from mlsctl.reports.tables import Entry, Grid, signed
-from mlsctl.runs.diagnosis.records import Matched, Panel, Sweep, point_of
+from mlsctl.runs.diagnosis.records import HUMAN_LEVEL, Matched, Panel, Sweep, point_of
 
 
 class Analysis(NamedTuple):
@@ -47,7 +48,7 @@ _SWEEP_TABLES = {
         "unigram_l1": "1-gram L1",
         "fivegram_l1": "5-gram L1",
         "length_l1": "Length L1",
-        "punctuation_rate": "Punctuation %",
+        "punctuation_rate": "Punct. %",
     },
     "Copies, discriminators and source leakage, in %": {
         "copy_rate": "Copies",
@@ -88,6 +89,40 @@ def sweep_grids(sweep: Sweep) -> Iterator[Grid]:
             rows = [[name, *(_cell(panel, key) for key in keys)] for name, panel in panels.items()]
             header = ["Decoding", *(headings[key] for key in keys)]
             yield _grid(title, header, (row for row in rows if any(row[1:])))
+
+
+def diversity_grid(sweep: Sweep) -> Grid | None:
+    if not sweep.relative_diversity(sweep.human):
+        return None
+    panels = {point_of(panel).label: panel for panel in sweep.points} | {"references": sweep.human}
+    rows = (
+        [name, _cell(panel, "bleu"), _cell(panel, "distinct_words"), f"{share:.0%}"]
+        for name, panel in panels.items()
+        if (share := sweep.relative_diversity(panel)) is not None
+    )
+    header = ["Decoding", "sacreBLEU", "Distinct words", "Of the references'"]
+    return _grid(f"BLEU and diversity, on {sweep.split}", header, rows)
+
+
+def describe_best(sweep: Sweep) -> str:
+    """The highest BLEU at the references' diversity, for a sweep that has a `diversity_grid`."""
+    rule = f"distinct words within {HUMAN_LEVEL:.0%} of the references'"
+    if not sweep.at_human_level:
+        nearest = min(sweep.points, key=lambda p: abs((sweep.relative_diversity(p) or 0) - 1))
+        return (
+            f"No decoding has {rule}. The nearest is {point_of(nearest).label}, with "
+            f"{sweep.relative_diversity(nearest) or 0:.0%} of theirs."
+        )
+    best, *others = sweep.at_human_level
+    text = f"The highest BLEU with {rule}: {point_of(best).label}, at {best['bleu']:.1f}."
+    if not others:
+        return f"{text} No other decoding is in that range."
+    terms = [(1, estimate_in(best, "bleu")), (-1, estimate_in(others[0], "bleu"))]
+    lead = compare_terms([terms], "bleu")
+    return (
+        f"{text} It leads {point_of(others[0]).label} by {signed(lead.difference)} "
+        f"{format_interval(lead.interval)}{', which may be noise' * (lead.interval[0] <= 0)}."
+    )
 
 
 def describe_matched(matched: Matched) -> str:
@@ -143,9 +178,9 @@ def _cell(panel: Panel, key: str) -> str:
         return "{} of {}".format(*estimate.counts)
     if estimate.value is None or estimate.interval is None:
         return "-" if key in panel else ""
-    digits = 3 if key in MEASURES and not MEASURES[key].is_percentage else 1
+    shown = MEASURES[key].format if key in MEASURES else "{:.1f}".format
     reach = max(abs(end - estimate.value) for end in estimate.interval)
-    return f"{estimate.value:.{digits}f} ±{reach:.{digits}f}"
+    return f"{shown(estimate.value)} ±{shown(reach)}"
 
 
 def _grid(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> Grid:

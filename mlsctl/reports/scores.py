@@ -6,7 +6,7 @@ from itertools import chain, zip_longest
 from typing import TYPE_CHECKING, Any
 
 from mlsctl.metrics.diversity.estimates import Estimate, estimate_in
-from mlsctl.metrics.diversity.measures import MEASURES
+from mlsctl.metrics.diversity.measures import MEASURES, Measure
 from mlsctl.reports.arms import ArmsTable
 from mlsctl.reports.tables import Entry, Grid, Table
 
@@ -44,23 +44,22 @@ def _grid(header: Sequence[str], rows: Iterable[Sequence[str]], title: str = "")
     return Grid(title, [[name] for name in header], cells, is_detail=True)
 
 
-def _estimate(estimate: Estimate, *, is_percentage: bool = True) -> tuple[str, str]:
+def _estimate(estimate: Estimate, measure: Measure = MEASURES["female_recall"]) -> tuple[str, str]:
     """A value and its interval. A rate from too few cases is shown as its counts."""
     if estimate.counts and estimate.too_few:
         return "{} of {}".format(*estimate.counts), ""
     if estimate.value is None or estimate.interval is None:
         return "-", ""
-    digits, unit = (1, "%") if is_percentage else (3, "")
-    low, high = estimate.interval
-    return f"{estimate.value:.{digits}f}{unit}", f"[{low:.{digits}f}, {high:.{digits}f}]"
+    low, high = map(measure.format, estimate.interval)
+    return measure.format(estimate.value) + "%" * measure.is_percentage, f"[{low}, {high}]"
 
 
 def _panel(panel: Record, human: Record, title: str) -> Grid:
     rows = [
         [
             measure.label,
-            *_estimate(estimate_in(panel, key), is_percentage=measure.is_percentage),
-            *_estimate(estimate_in(human, key), is_percentage=measure.is_percentage),
+            *_estimate(estimate_in(panel, key), measure),
+            *_estimate(estimate_in(human, key), measure),
         ]
         for key, measure in MEASURES.items()
         if key in panel

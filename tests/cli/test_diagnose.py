@@ -71,6 +71,43 @@ def test_the_default_sweep_has_twenty_decodings_from_hottest_to_widest():
     assert labels == [*hot, "greedy", *(f"beam {width}" for width in range(2, 11))]
 
 
+@pytest.mark.parametrize(
+    ("asked", "added"),
+    [
+        ({"unsmooth": "10,1,0"}, ["unsmooth 1", "unsmooth 10"]),
+        ({"mbr": 16}, ["MBR 16, ε=0.02"]),
+        ({"mbr": 4, "epsilon": [0, 0.1]}, ["ε=0.1", "MBR 4", "MBR 4, ε=0.1"]),
+    ],
+)
+def test_other_decodings_are_added_to_the_default_sweep(asked, added):
+    assert [point.label for point in DiagnosisSettings.parse(asked).points][20:] == added
+
+
+def test_other_decodings_are_ordinary_evaluations_too(diagnosed, decodings):
+    asked = "--beams", 1, "--unsmooth", 2, "--epsilon", 0.1, "--mbr", 2, "--no-match"
+    found = diagnosis(diagnosed, "early", *asked)
+    assert len(decodings) == 3
+    flags = [("--unsmooth", 2), ("--epsilon", 0.1), ("--epsilon", 0.1, "--mbr", 2)]
+    for point, flag in zip(found["points"][1:], flags, strict=True):
+        same = "early", "--split", "valid", "--temperature", 1, *flag, "--json"
+        assert diagnosed("evaluate", *same).json["key"] == point["evaluation"]
+        words = {word for output in outputs(diagnosed, point) for word in output.tokenized.split()}
+        assert point["distinct_words"] == len(words)
+    assert diagnosis(diagnosed, "early", *asked) == found
+    assert len(decodings) == 3
+
+
+def test_unsmoothing_passes_over_a_run_without_smoothing(copy_of_trained):
+    cli, asked = copy_of_trained, ("--beams", 1, "--unsmooth", 1, "--no-match")
+    cli("train", "--name", "plain", "--smoothing", "none", "--epochs", 1, *QUICK)
+    assert "plain has no label smoothing" in cli.refuses("diagnose", "plain", *asked)
+    result = cli("diagnose", "plain", "ls", *asked, "--json")
+    assert "un-smoothing is skipped" in " ".join(result.err.split())
+    assert [len(run["points"]) for run in result.json["runs"]] == [1, 2]
+    settings = DiagnosisSettings(beams=[1], unsmooth=[1], match=False)
+    assert is_diagnosed(Run(cli.workspace, "plain"), settings)
+
+
 def test_each_point_is_an_ordinary_evaluation(diagnosed, first, decodings):
     assert places(first) == [(1, None), (0, 1), (None, 2)]
     references = list(open_dataset(diagnosed.workspace, None).sentences("valid", "target", "plain"))
@@ -247,6 +284,8 @@ def test_the_evaluations_of_a_diagnosis_can_be_told_from_others(diagnosed):
         (["--temperatures", "0.5,hot"], "cannot be 'hot'"),
         (["--temperatures=-1"], "cannot be '-1'"),
         (["--beams", "0"], "cannot be '0'"),
+        (["--epsilon", "2"], "cannot be '2'"),
+        (["--mbr", "0"], "cannot be '0'"),
         (["--split", "vaild"], "Did you mean 'valid'?"),
         (["--pronouns", "absent.yaml"], "absent.yaml"),
         (["nobody"], "There is no run 'nobody'"),

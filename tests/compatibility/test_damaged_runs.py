@@ -7,7 +7,7 @@ from itertools import islice
 
 import pytest
 
-from mlsctl.errors import DamagedFileError
+from mlsctl.errors import DamagedFileError, MlsctlError
 from mlsctl.files import FORMAT_VERSION
 from mlsctl.reports.page.provenance import provenance
 from mlsctl.reports.page.results import sentences
@@ -44,7 +44,12 @@ def assert_others_are_unharmed(cli):
     assert "mls" in [run["name"] for run in cli("runs", "--json").json]
     assert "mls" in cli("runs").out
     selection = select(cli.workspace)
-    report = json.dumps(build_report(selection, [2, 3, 6], claims=True).to_json(), allow_nan=False)
+    try:
+        built = build_report(selection, [2, 3, 6], claims=True)
+    except MlsctlError as error:  # No verdict may rest on fewer seeds than were diagnosed.
+        assert SWEEP in error.cause
+        built = build_report(selection, [2, 3, 6])
+    report = json.dumps(built.to_json(), allow_nan=False)
     assert '"name": "mls", "seed": 1, "status": "finished"' in report
     assert "mls" in provenance(selection).body
     found = sentences(own_tables(selection))

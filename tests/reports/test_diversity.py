@@ -5,9 +5,11 @@ import pytest
 from scipy import stats
 
 from mlsctl.analysis.diversity import compare_terms
+from mlsctl.metrics.diversity.discriminators import accuracy, split_lines
 from mlsctl.metrics.diversity.estimates import Estimate, estimates_json, rate
-from mlsctl.metrics.diversity.measures import ngram_l1
+from mlsctl.metrics.diversity.measures import distinct_words, ngram_l1
 from mlsctl.papers.figures.registry import FIGURES
+from mlsctl.reports.diagnosis import describe_best
 from mlsctl.reports.selection import select
 from mlsctl.runs.diagnosis.records import Diagnostics, Gap, Match, Matched, Sweep
 from mlsctl.runs.diagnosis.settings import GREEDY, SAMPLED, Point
@@ -34,17 +36,18 @@ def panel(point=None, **values):
     return (point._asdict() if point else {}) | estimates_json(estimates)
 
 
-def diagnose(run, sampled, searched, *, training=None, human=None, split="valid"):
+def diagnose(run, sampled, searched, *, training=None, human=None, split="valid", more=()):
     points = [panel(SAMPLED, **sampled), panel(GREEDY, **searched), panel(BEAM, **searched)]
+    points += more
     baselines = panel(**human or {}), panel(**training or {})
     Diagnostics(run).save(Sweep(split, 100, points, *baselines, None, None))
     return run
 
 
-def match(run, gap, *, early, sampled, searched):
+def match(run, gap, *, early, sampled, searched, split="test"):
     found = Match("update-5", 0.5, Gap("valid", 20 + gap, 20, gap, [gap - 1, gap + 1]), {})
     panels = panel(SAMPLED, **sampled), panel(BEAM, **searched), panel(BEAM, **early)
-    Diagnostics(run).save(Matched("test", 100, *panels, found, "training"))
+    Diagnostics(run).save(Matched(split, 100, *panels, found, "training"))
 
 
 def claims(cli, *arguments):
@@ -93,12 +96,12 @@ def test_the_standard_error_of_a_distance_is_that_of_a_simulation(order):
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_measure_that_cannot_move_bears_on_no_claim_whatever_its_sign(prepared, lab, sign):
-    def exactly(**values):
-        return {key: Estimate(value, (value, value)) for key, value in values.items()}
+    def about(**values):
+        return {key: Estimate(value, (value - 0.02, value + 0.02)) for key, value in values.items()}
 
-    human = exactly(bigram_l1=1.3, trigram_l1=1.8, fourgram_l1=1.93, fivegram_l1=1.97)
+    human = about(bigram_l1=1.3, trigram_l1=1.8, fourgram_l1=1.93, fivegram_l1=1.97)
     moved = {key: each.value + sign / 100 for key, each in human.items()}
-    searched = exactly(**moved) | {"copy_rate": share(2 + sign, 100)}
+    searched = about(**moved) | {"copy_rate": share(2 + sign, 100)}
     for run in lab.seeds(VS, 0.3, count=2):
         diagnose(run, human | {"copy_rate": share(2, 100)}, searched, human=human)
     found = claims(prepared)
@@ -108,13 +111,26 @@ def test_a_measure_that_cannot_move_bears_on_no_claim_whatever_its_sign(prepared
     assert found["search-copies"]["verdict"] == "cannot be judged"
 
 
-def test_an_edited_diagnosis_is_left_out_by_name(prepared, lab):
+def test_a_distance_that_rewards_repetition_contradicts_nothing(prepared, lab):
+    """As measured on 300 sentences of Multi30k, where beam search has 26% too few words."""
+    human, sampled, searched = (
+        {"trigram_l1": Estimate(value, (value - 0.017, value + 0.017))}
+        for value in (1.831, 1.863, 1.787)
+    )
+    for run in lab.seeds(VS, 0.3, count=2):
+        diagnose(run, sampled, searched, human=human)
+    assert claims(prepared)["search-distorts-ngrams"]["verdict"] == "cannot be judged"
+
+
+def test_an_edited_diagnosis_is_refused_by_name_where_it_is_asked_for(prepared, lab, tmp_path):
     path = (
         Diagnostics(diagnose(lab.run(VS), {"bleu": 20}, {"bleu": 30})).folder / "sweep-valid.json"
     )
     rewrite(path, lambda sweep: sweep["points"][0].update(bleu=21))
-    assert "sweep-valid.json" in "".join(prepared("report", "--claims").err.split())
-    assert effects(claims(prepared)["search-raises-bleu"]) == []
+    for asked in (["--claims"], ["--figure", "diversity"]):
+        assert "sweep-valid.json" in "".join(prepared.refuses("report", *asked).split())
+    warned = prepared("report", "--html", tmp_path / "page.html").err
+    assert "sweep-valid.json" in "".join(warned.split())
 
 
 def test_nothing_is_judged_or_drawn_without_a_diagnosis(prepared, lab):
@@ -133,7 +149,7 @@ def test_verdicts_follow_the_intervals(prepared, lab):
     assert found["search-raises-bleu"]["verdict"] == "supported"
     assert found["search-copies"]["verdict"] == "contradicted"
     assert found["search-drops-punctuation"]["verdict"] == "inconclusive"
-    assert found["search-is-detectable"]["verdict"] == "not run"
+    assert found["search-is-detectable"]["verdict"] == "cannot be judged"
     assert found["smoothing-lowers-sampled-bleu"]["verdict"] == "not run"
 
 
@@ -196,11 +212,66 @@ def test_sweeps_of_different_splits_are_never_mixed(prepared, lab):
     assert effects(claims(prepared, "--split", "test")["search-raises-bleu"]) == [25]
 
 
-def test_a_damaged_diagnosis_costs_only_its_own_run(prepared, lab):
-    _, bad = (diagnose(run, {"bleu": 20}, {"bleu": 30}) for run in lab.seeds(VS, 0.3, count=2))
-    (Diagnostics(bad).folder / "sweep-valid.json").write_text('{"format": 1, "points": 3}')
-    assert "is damaged" in prepared("report", "--claims").err
+def test_variants_with_other_seeds_get_welchs_interval_over_all_of_them(prepared, lab):
+    plain, smoothed = [20, 21, 23], [12, 15]
+    for variant, values in ((VS, plain), (LS_VS, smoothed)):
+        for run, bleu in zip(lab.seeds(variant, 0.3, count=len(values)), values, strict=True):
+            diagnose(run, {"bleu": Estimate(bleu, (bleu, bleu))}, {"bleu": 30})
+    [finding] = claims(prepared)["smoothing-lowers-sampled-bleu"]["findings"]
+    expected = stats.ttest_ind(smoothed, plain, equal_var=False).confidence_interval()
+    assert finding["interval"] == pytest.approx(list(expected))
+
+
+def test_matches_on_different_sentences_are_not_seeds_of_one_effect(prepared, lab):
+    sides = {name: {"rare_word_f1": 30} for name in ("early", "sampled", "searched")}
+    for run, split in zip(lab.seeds(VS, 0.3, count=2), ("test", "valid"), strict=True):
+        match(diagnose(run, {"bleu": 20}, {"bleu": 30}), 0, split=split, **sides)
+    findings = claims(prepared)["matched-search-loses-rare-words"]["findings"]
+    assert [each["counts_seed_noise"] for each in findings] == [False, False]
+
+
+def test_a_discriminators_lean_toward_one_class_is_not_noise():
+    lines = [[str(number)] for number in range(1000)]
+    first, second = (
+        accuracy(lines, lines, split_lines(lines), lambda *_, guess=guess: [guess] * 500)
+        for guess in (True, False)
+    )
+    found = compare_terms([[(1, first), (-1, second)]], "tfidf_accuracy")
+    assert found.interval == pytest.approx((0, 0), abs=1e-6)
+
+
+def test_the_interval_of_distinct_words_is_that_of_a_simulation():
+    draws = np.random.default_rng(0).zipf(1.5, (100, 200, 8)).tolist()
+    found = list(map(distinct_words, draws))
+    error = np.mean([(each.interval[1] - each.value) / 1.96 for each in found])
+    assert 0.85 < error / np.std([each.value for each in found]) < 1.3
+
+
+UNSMOOTHED, MBR = Point.improved_sampling(unsmooth=10), Point.improved_sampling(mbr=16)
+
+
+@pytest.mark.parametrize(
+    ("human", "named"),
+    [(1000, ": unsmooth 10, at 25.0. It leads T=1 by +5.00"), (500, "The nearest is MBR 16")],
+)
+def test_the_best_decoding_is_sought_only_at_the_references_diversity(human, named):
+    measured = [(SAMPLED, 20, 1100), (UNSMOOTHED, 25, 900), (MBR, 33, 899)]
+    points = [panel(point, bleu=bleu, distinct_words=words) for point, bleu, words in measured]
+    sweep = Sweep("valid", 100, points, panel(distinct_words=human), panel(), None, None)
+    assert named in describe_best(sweep)
+
+
+def test_other_decodings_are_drawn_and_bear_on_no_claim(prepared, lab):
+    def measures(bleu, words):
+        return {"bleu": bleu, "distinct_words": words, "copy_rate": 0}
+
+    more = [panel(UNSMOOTHED, **measures(25, 950)), panel(MBR, **measures(33, 700))]
+    sides = measures(20, 1400), measures(30, 600)
+    diagnose(lab.run(LS_VS), *sides, human={"distinct_words": 1000}, more=more)
     assert effects(claims(prepared)["search-raises-bleu"]) == [10]
+    [axes] = FIGURES["diversity"].draw(select(prepared.workspace)).axes
+    places = {text.get_text(): getattr(text, "xy", None) for text in axes.texts}
+    assert (places["unsmooth 10"], places["MBR 16"]) == ((25, 950), (33, 700))
 
 
 def test_the_figure_plots_seed_means_against_bleu_and_the_human_level(prepared, lab):

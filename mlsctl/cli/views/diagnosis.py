@@ -4,7 +4,14 @@ from collections.abc import Iterable, Mapping
 
 from mlsctl.cli.output import print_line, print_table, print_wrapped
 from mlsctl.cli.views.runs import print_counted
-from mlsctl.reports.diagnosis import describe_matched, describe_sweep, matched_grids, sweep_grids
+from mlsctl.reports.diagnosis import (
+    describe_best,
+    describe_matched,
+    describe_sweep,
+    diversity_grid,
+    matched_grids,
+    sweep_grids,
+)
 from mlsctl.reports.tables import Grid
 from mlsctl.runs.diagnosis.diagnose import Diagnosis
 from mlsctl.runs.diagnosis.records import Panel, point_of
@@ -20,6 +27,10 @@ def print_diagnosis(diagnosis: Diagnosis) -> None:
         title = f"{run.name}: sampling against beam search"
         _print_part(title, describe_matched(matched), matched_grids(matched))
         _print_at_limit(diagnosis, matched.panels, matched.sentences)
+    if grid := diversity_grid(sweep):
+        _print_grid(grid)
+        print_wrapped(describe_best(sweep))
+        print_line()
 
 
 def _print_at_limit(diagnosis: Diagnosis, panels: Mapping[str, Panel], sentences: int) -> None:
@@ -33,6 +44,10 @@ def _print_part(title: str, about: str, tables: Iterable[Grid]) -> None:
     print_wrapped(about)
     print_line()
     for grid in tables:
-        header = ["\n".join(lines) for lines in grid.header]
-        print_table(header, ([entry.text for entry in row] for row in grid.rows), title=grid.title)
-        print_line()
+        _print_grid(grid)
+
+
+def _print_grid(grid: Grid) -> None:
+    header = ["\n".join(lines) for lines in grid.header]
+    print_table(header, ([entry.text for entry in row] for row in grid.rows), title=grid.title)
+    print_line()

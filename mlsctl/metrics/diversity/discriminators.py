@@ -68,7 +68,8 @@ def accuracy(
     labels = [True] * size + [False] * size
     train = texts(split.train_generated, split.train_human)
     guesses = classify(train, labels, texts(split.test_generated, split.test_human))
-    return rate([guess == label for guess, label in zip(guesses, labels, strict=True)])
+    # The classes alternate. A block of one class would count the classifier's lean as noise.
+    return rate(np.equal(guesses, labels).reshape(2, size).T.ravel())
 
 
 def tfidf_classifier(

@@ -1,4 +1,4 @@
-"""The measures of diversity that count words: L1 distances, punctuation, copies and leakage."""
+"""The measures of diversity that count words: L1 distances, vocabulary, copies and the like."""
 
 import html
 import re
@@ -10,7 +10,7 @@ import numpy as np
 
 from mlsctl.data.dictionary import TokenClass
 from mlsctl.metrics.base import Array
-from mlsctl.metrics.diversity.estimates import Estimate, by_block, rate
+from mlsctl.metrics.diversity.estimates import Estimate, Z, by_block, rate
 from mlsctl.metrics.resampling import SEED, central_interval
 
 Words = Sequence[str]
@@ -25,9 +25,14 @@ SPLIT_HALVES = 100
 class Measure(NamedTuple):
     label: str
     is_percentage: bool
+    is_count: bool = False
+
+    def format(self, value: float) -> str:
+        return f"{value:,.{0 if self.is_count else 1 if self.is_percentage else 3}f}"
 
 
 MEASURES = {
+    "distinct_words": Measure("Distinct words", False, is_count=True),
     "unigram_l1": Measure("1-gram L1", False),
     "bigram_l1": Measure("2-gram L1", False),
     "trigram_l1": Measure("3-gram L1", False),
@@ -62,6 +67,16 @@ def words_of(line: str, *, lowercase: bool = False) -> list[str]:
 
 def ngrams(words: Words, order: int) -> Iterator[tuple[str, ...]]:
     return zip(*(words[start:] for start in range(order)), strict=False)
+
+
+def distinct_words(outputs: Sequence[Words]) -> Estimate:
+    """The interval is the jackknife's: leaving a sentence out loses the words that only it has."""
+    sentences = Counter(word for words in outputs for word in set(words))
+    if not sentences:
+        return Estimate(0, (0, 0))
+    own = np.array([sum(sentences[word] == 1 for word in set(words)) for words in outputs])
+    count, reach = len(sentences), Z * float(np.sqrt((len(own) - 1) * own.var()))
+    return Estimate(count, (max(count - reach, 0), count + reach))
 
 
 def punctuation_rate(outputs: Sequence[Words]) -> Estimate:

@@ -81,6 +81,7 @@ class DiversityPanel:
             key: measures.ngram_l1(outputs, references, order)
             for order, key in enumerate(measures.NGRAM_DISTANCES, 1)
         } | {
+            "distinct_words": measures.distinct_words(outputs),
             "length_l1": measures.length_l1(outputs, references),
             "punctuation_rate": measures.punctuation_rate(outputs),
         }

@@ -43,7 +43,8 @@ class Diagnosis:
         for panel in filter(None, (*sweep["points"], *compared)):
             panel.pop("influences", None)
             panel["reached_limit"] = self.count_at_limit(panel)
-        return named | sweep | {"matched": matched or None}
+        best = next((panel["evaluation"] for panel in self.sweep.at_human_level), None)
+        return named | sweep | {"best_at_human_level": best, "matched": matched or None}
 
     def count_at_limit(self, panel: Panel) -> int | None:
         return self.run.evaluation(panel["evaluation"]).count_at_limit
@@ -59,6 +60,8 @@ def diagnose(
 ) -> Diagnosis:
     settings = settings or DiagnosisSettings()
     check_can_diagnose(run, settings)
+    if (points := _points_for(run, settings)) != settings.points:
+        log.info("%s has no label smoothing, so un-smoothing is skipped for it.", run.name)
     dataset, diagnostics = dataset_with(run, settings.sweep_split), Diagnostics(run)
     with run.lock():
         earlier = diagnostics.sweep(settings.sweep_split)
@@ -68,14 +71,18 @@ def diagnose(
             DatasetTexts(dataset, run.settings.vocab),
             DiversityConfig.choose(settings, dataset.tgt, earlier, device),
         )
-        sweep = _sweep(measurer, settings.points, earlier)
+        sweep = _sweep(measurer, points, earlier)
         diagnostics.save(sweep)
         matched = None
         if settings.match:
             on_split = replace(measurer, split=_matched_split(dataset, settings))
             matched = compare_at_matched_bleu(on_split, settings.matched_search)
             diagnostics.save(matched)
-    return Diagnosis(run, sweep.only(settings.points), matched)
+    return Diagnosis(run, sweep.only(points), matched)
+
+
+def _points_for(run: Run, settings: DiagnosisSettings) -> list[Point]:
+    return [point for point in settings.points if run.settings.alpha or not point.unsmooth]
 
 
 def is_diagnosed(run: Run, settings: DiagnosisSettings) -> bool:
@@ -93,11 +100,17 @@ def is_diagnosed(run: Run, settings: DiagnosisSettings) -> bool:
     )
     return (
         (config.pronoun_lists, config.bert) == (sweep.pronouns, sweep.bert)
-        and all(needed in (sweep.at(point) or {}) for point in settings.points)
+        and all(needed in (sweep.at(point) or {}) for point in _points_for(run, settings))
         and all("influences" in panel for panel in sweep.points)
         and not any(diagnostics.problems())
         and (is_matched or not settings.match)
     )
+
+
+def check_can_unsmooth(runs: Sequence[Run], settings: DiagnosisSettings) -> None:
+    """A run without smoothing is passed over, unless that leaves none to un-smooth."""
+    if runs and not any(run.settings.alpha for run in runs):
+        runs[0].decoding(unsmooth=max(settings.unsmooth, default=None))
 
 
 def check_can_diagnose(run: Run, settings: DiagnosisSettings) -> None:

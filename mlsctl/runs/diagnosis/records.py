@@ -21,6 +21,8 @@ from mlsctl.runs.store import Run
 log = logging.getLogger(__name__)
 
 CLOSE_BLEU = 1.0
+HUMAN_LEVEL = 0.1
+"""A decoding is as diverse as the references if its distinct words are within this share."""
 _HASH = "sha256"
 _REMEDY = "`mlsctl diagnose` makes it again."
 
@@ -61,7 +63,7 @@ _PointPanel = Annotated[Panel, checked_as(_PointFields)]
 
 
 def point_of(panel: Panel) -> Point:
-    return Point(*(panel[field] for field in Point._fields))
+    return Point(*map(panel.get, Point._fields))  # type: ignore[arg-type]
 
 
 @with_config(NO_OTHER_KEYS)
@@ -72,7 +74,7 @@ class Sweep:
     split: str
     sentences: int
     points: list[_PointPanel]
-    """From the hottest sampling to the widest beam."""
+    """In the order of `Point.position`."""
     human: Panel
     """The references, one half against the other."""
     training: Panel
@@ -86,6 +88,21 @@ class Sweep:
 
     def only(self, points: Iterable[Point]) -> "Sweep":
         return replace(self, points=list(filter(None, map(self.at, points))))
+
+    def relative_diversity(self, panel: Panel) -> float | None:
+        """Its distinct words, as a share of the references'. Releases up to 0.2.0 counted none."""
+        words, human = panel.get("distinct_words"), self.human.get("distinct_words")
+        return words / human if human and words is not None else None
+
+    @property
+    def at_human_level(self) -> list[Panel]:
+        """The decodings that are as diverse as the references, from the highest BLEU down."""
+        near = (
+            panel
+            for panel in self.points
+            if 1 - HUMAN_LEVEL <= (self.relative_diversity(panel) or 0) <= 1 + HUMAN_LEVEL
+        )
+        return sorted(near, key=lambda panel: -panel["bleu"])
 
     @property
     def rarer_gender(self) -> str | None:
@@ -158,6 +175,8 @@ class Diagnostics:
     """The `diagnostics` folder of a run. What is damaged in it counts as not yet measured."""
 
     run: Run
+    strict: bool = False
+    """Refuse a damaged sweep or matched comparison instead, for a result that rests on it."""
 
     @property
     def folder(self) -> Path:
@@ -168,11 +187,11 @@ class Diagnostics:
         return sorted(path.stem.removeprefix("sweep-") for path in self.folder.glob("sweep-*.json"))
 
     def sweep(self, split: str) -> Sweep | None:
-        sweep = _read(self.folder / f"sweep-{split}.json", Sweep)
+        sweep = self._read(self.folder / f"sweep-{split}.json", Sweep)
         return sweep if sweep and self._are_intact(sweep.points) else None
 
     def matched(self) -> Matched | None:
-        matched = _read(self.folder / "matched.json", Matched)
+        matched = self._read(self.folder / "matched.json", Matched)
         return matched if matched and self._are_intact(matched.panels.values()) else None
 
     def save(self, record: Sweep | Matched) -> None:
@@ -180,7 +199,7 @@ class Diagnostics:
         _write(self.folder / f"{name}.json", asdict(record))
 
     def stored(self, name: str) -> Panel | None:
-        return _read(self._measure_file(name), dict[str, Any])
+        return self._read(self._measure_file(name), dict[str, Any])
 
     def get_or_compute(self, name: str, measure: Callable[[], Panel]) -> Panel:
         """What is stored under this name, measured first if need be.
@@ -205,7 +224,7 @@ class Diagnostics:
     def evaluation_keys(self) -> set[str]:
         """The evaluations that a diagnosis has used."""
         paths = self.folder.glob("measures/*.panel-*.json")
-        panels = (_read(path, dict[str, Any]) or {} for path in paths)
+        panels = (self._read(path, dict[str, Any]) or {} for path in paths)
         return {panel["evaluation"] for panel in panels if "evaluation" in panel}
 
     def problems(self) -> Iterator[str]:
@@ -224,8 +243,21 @@ class Diagnostics:
         try:
             return all(evaluation.record for evaluation in evaluations if evaluation.exists)
         except MlsctlError as error:
+            if self.strict:
+                raise
             log.warning("The diagnosis of %s is left out: %s", self.run.name, error.cause)
             return False
+
+    def _read(self, path: Path, schema: type[Record]) -> Record | None:
+        if not path.exists():
+            return None
+        try:
+            return _checked(path, schema)
+        except DamagedFileError:
+            if self.strict:
+                raise DamagedFileError(f"{path} is damaged.", _REMEDY) from None
+            log.warning("%s is damaged. %s", path, _REMEDY)
+            return None
 
     def _measure_file(self, name: str) -> Path:
         return self.folder / "measures" / f"{name}.json"
@@ -244,13 +276,3 @@ def _checked(path: Path, schema: type[Record]) -> Record:
         with suppress(ValueError):
             return cast(Record, validate(stored, schema))
     raise DamagedFileError(f"{path} is damaged.")
-
-
-def _read(path: Path, schema: type[Record]) -> Record | None:
-    if not path.exists():
-        return None
-    try:
-        return _checked(path, schema)
-    except DamagedFileError:
-        log.warning("%s is damaged. %s", path, _REMEDY)
-        return None

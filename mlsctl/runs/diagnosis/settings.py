@@ -11,6 +11,7 @@ TEMPERATURES = tuple(tenths / 10 for tenths in range(11))
 BEAMS = tuple(range(1, 11))
 MATCHED_BEAM = 5
 DEFAULT_LENGTH_PENALTY = 1.0
+MBR_EPSILON = 0.02
 
 
 class Point(NamedTuple):
@@ -19,6 +20,9 @@ class Point(NamedTuple):
     temperature: float | None
     beam: int | None
     length_penalty: float | None = None
+    unsmooth: float | None = None
+    epsilon: float | None = None
+    mbr: int | None = None
 
     @classmethod
     def sampling(cls, temperature: float) -> "Point":
@@ -28,6 +32,16 @@ class Point(NamedTuple):
     def search(cls, beam: int, length_penalty: float) -> "Point":
         return cls(None, beam, length_penalty) if beam > 1 else GREEDY
 
+    @classmethod
+    def improved_sampling(cls, *, unsmooth: float = 0, epsilon: float = 0, mbr: int = 1) -> "Point":
+        """At temperature 1. A value that changes nothing gives the plainer point."""
+        return cls(1.0, None, None, unsmooth or None, epsilon or None, mbr if mbr > 1 else None)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is one of the paper's: sampling at a temperature, or beam search."""
+        return not (self.unsmooth or self.epsilon or self.mbr)
+
     @property
     def changes(self) -> dict[str, float]:
         """The decoding settings that make it."""
@@ -36,6 +50,12 @@ class Point(NamedTuple):
 
     @property
     def label(self) -> str:
+        if self.unsmooth:
+            return f"unsmooth {self.unsmooth:g}"
+        if self.mbr:
+            return f"MBR {self.mbr}" + (f", ε={self.epsilon:g}" if self.epsilon else "")
+        if self.epsilon:
+            return f"ε={self.epsilon:g}"
         if self.temperature is not None:
             return f"T={self.temperature:g}" if self.temperature else "greedy"
         if self.length_penalty == DEFAULT_LENGTH_PENALTY:
@@ -44,7 +64,12 @@ class Point(NamedTuple):
 
     @property
     def position(self) -> tuple[float, ...]:
-        """Sorts from the hottest sampling, through greedy decoding, to the widest beam."""
+        """Sorts from the hottest sampling, through greedy decoding, to the widest beam.
+
+        Un-smoothing, epsilon sampling and MBR follow, in that order.
+        """
+        if not self.is_plain:
+            return 2, bool(self.mbr), self.epsilon or 0, self.mbr or 0, self.unsmooth or 0
         if self.temperature is not None:
             return 0, -self.temperature
         return 1, -(self.length_penalty or 0), self.beam or 0
@@ -64,6 +89,16 @@ class DiagnosisSettings(Settings):
     """Sample at these. With neither these nor `beams`: 0 to 1 by 0.1, and beams 1 to 10."""
     beams: Annotated[tuple[Annotated[int, Field(ge=1, le=1000)], ...], BeforeValidator(_items)] = ()
     """Search with these widths."""
+    unsmooth: Annotated[
+        tuple[Annotated[float, Field(ge=0, le=1e6)], ...], BeforeValidator(_items)
+    ] = ()
+    """Also sample at temperature 1 with this many times the run's smoothing taken out."""
+    epsilon: Annotated[
+        tuple[Annotated[float, Field(ge=0, le=1)], ...], BeforeValidator(_items)
+    ] = ()
+    """Also sample at temperature 1 among tokens with at least these probabilities."""
+    mbr: Annotated[tuple[Annotated[int, Field(ge=1, le=1000)], ...], BeforeValidator(_items)] = ()
+    """Also decode by MBR over this many samples, at each `epsilon` or else at 0.02."""
     length_penalty: Annotated[float, Field(ge=-10, le=10)] = DEFAULT_LENGTH_PENALTY
     """The exponent of length normalisation in every search. 0 turns it off."""
     split: str | None = None
@@ -88,6 +123,13 @@ class DiagnosisSettings(Settings):
         points = {
             *map(Point.sampling, temperatures),
             *(Point.search(beam, self.length_penalty) for beam in beams),
+            *(Point.improved_sampling(unsmooth=times) for times in self.unsmooth),
+            *(Point.improved_sampling(epsilon=epsilon) for epsilon in self.epsilon),
+            *(
+                Point.improved_sampling(epsilon=epsilon, mbr=samples)
+                for epsilon in self.epsilon or [MBR_EPSILON]
+                for samples in self.mbr
+            ),
         }
         return sorted(points, key=lambda point: point.position)
 
