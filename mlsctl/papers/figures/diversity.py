@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
 
 from mlsctl.metrics.diversity.estimates import estimate_in
 from mlsctl.papers.diagnosed import NEEDS, Diagnosed, diagnosed_in_group
@@ -191,11 +192,11 @@ def _name_decodings(axes: Axes, spots: Sequence[Spot]) -> None:
     ends = [spot for spot in spots if spot.point.is_plain][-1:]
     taken: list[tuple[bool, Spot]] = []
     for spot in dict.fromkeys([*ends, *sorted(spots, key=lambda spot: spot.point.is_plain)]):
-        # Sampling falls to the right, so there is room below it on the left and above on the right.
-        is_above = not spot.point.is_plain or spot.point.temperature is None
+        # Lines fall to the right, and un-smoothed and epsilon samples lie under the plain ones.
+        is_above = spot.point.is_plain or bool(spot.point.mbr)
         if not any(
             side == is_above
-            and abs(spot.bleu - other.bleu) < 0.08 * (right - left)
+            and abs(spot.bleu - other.bleu) < 0.06 * (right - left)
             and abs(spot.value - other.value) < 0.045 * (top - bottom)
             for side, other in taken
         ):
@@ -208,6 +209,7 @@ def _name_decodings(axes: Axes, spots: Sequence[Spot]) -> None:
                 ha="left" if is_above else "right",
                 va="bottom" if is_above else "top",
                 size=8,
+                path_effects=[withStroke(linewidth=2.5, foreground="white")],
             )
 
 
