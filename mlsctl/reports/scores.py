@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mlsctl.metrics.systems.scoring import ScoredFiles
 
 Record = Mapping[str, Any]
+_RATE = Measure("Rate", is_percentage=True)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -44,7 +45,7 @@ def _grid(header: Sequence[str], rows: Iterable[Sequence[str]], title: str = "")
     return Grid(title, [[name] for name in header], cells, is_detail=True)
 
 
-def _estimate(estimate: Estimate, measure: Measure = MEASURES["female_recall"]) -> tuple[str, str]:
+def _estimate(estimate: Estimate, measure: Measure = _RATE) -> tuple[str, str]:
     """A value and its interval. A rate from too few cases is shown as its counts."""
     if estimate.counts and estimate.too_few:
         return "{} of {}".format(*estimate.counts), ""

@@ -74,9 +74,10 @@ def _draw(selection: Selection) -> Figure | None:
         part.suptitle("; ".join(filter(None, [where, group.setup])))
         grid = part.add_gridspec(len(rows), height_ratios=list(map(_height, rows)))
         for depth, keys in enumerate(rows):
-            for place, key in zip(grid[depth].subgridspec(1, len(keys)), keys, strict=False):
+            places = grid[depth].subgridspec(1, len(keys))
+            for at, key in enumerate(keys):
                 letter = ascii_lowercase[len(part.axes)]
-                axes = part.add_subplot(place, xlabel="sacreBLEU")
+                axes = part.add_subplot(places[at], xlabel="sacreBLEU")
                 axes.set_title(f"({letter}) {_PANELS.get(key, 'Distinct words')}", loc="left")
                 _draw_panel(axes, models, key)
         _add_legend(part, models)

@@ -63,7 +63,7 @@ _PointPanel = Annotated[Panel, checked_as(_PointFields)]
 
 
 def point_of(panel: Panel) -> Point:
-    return Point(*map(panel.get, Point._fields))  # type: ignore[arg-type]
+    return Point(*map(panel.get, Point._fields))
 
 
 @with_config(NO_OTHER_KEYS)
