@@ -156,7 +156,8 @@ class Function:
             report = traceback.TracebackException.from_exception(error)
             _drop_own_frames(report)
             shown = "".join(report.format()).replace("mlsctl.errors.MlsctlError: ", "").rstrip()
-            raise UserCodeError(f"{self} raised {type(error).__name__}.", shown) from None
+            how = "failed" if isinstance(error, MlsctlError) else f"raised {type(error).__name__}"
+            raise UserCodeError(f"{self} {how}.", shown) from None
 
     def _tree(self) -> ast.Module:
         with self.reporting_errors():

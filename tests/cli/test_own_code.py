@@ -97,6 +97,12 @@ def test_a_prior_and_a_loss_that_imitate_mls_match_its_curve(own):
     assert "one (training)" in own("show", "own").out
 
 
+def test_a_loss_draws_the_dropout_that_the_built_in_one_does(prepared, code):
+    command = *SHORT, *sets("threads=2", "accumulate=2")
+    ours = train(prepared, "--loss", f"{code}:dense", *command)
+    assert curve(ours) == pytest.approx(curve(train(prepared, *command)), rel=1e-5)
+
+
 @pytest.mark.usefixtures("blank_figures")
 def test_reading_and_translating_run_no_code(own, monkeypatch):
     monkeypatch.delattr("mlsctl.extensions.Function.load")

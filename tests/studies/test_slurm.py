@@ -99,6 +99,20 @@ def test_a_job_that_finished_unwatched_is_reported_and_cleared_away(slurm, prepa
 
 
 @pytest.mark.slow
+def test_a_job_has_the_users_code_as_it_was_when_submitted(slurm, prepared):
+    code = prepared.home / "my.py"
+    code.write_text("def f(step): step.log('one', 1); return step.smoothed(step.logits())")
+    (prepared.home / "one.yaml").write_text("arms: {mine: {loss: my.py:f}}")
+    command = [prepared.home / "one.yaml", "--executor", "slurm", "--epochs", 1, *QUICK]
+    with reproducing(prepared, *command) as study:
+        next(line for line in study.stderr if line.startswith("Submitted"))
+        code.unlink()
+    wait_for(lambda: not run("squeue", "-h"))
+    [done] = list_runs(prepared.workspace)
+    assert (done.status, done.history.training()[0].logged) == ("finished", {"one": 1.0})
+
+
+@pytest.mark.slow
 def test_a_refused_submission_leaves_nothing_behind(slurm, prepared):
     (prepared.home / "cluster.yaml").write_text("partition: absent")
     message = prepared.refuses("reproduce", *STUDY, "--resources", prepared.home / "cluster.yaml")
