@@ -60,16 +60,16 @@ def test_a_dataset_stands_for_its_own_version_and_workspace(cli, tmp_path):
     flags = ["--src", "sy", "--tgt", "en", "--train", corpus, "--encoding", "utf-16", "--json"]
     assert cli("prepare", "own", "--merges", 50, *flags).json["version"] == first.version
     assert cli("prepare", "own", "--merges", 60, *flags).json["version"] != first.version
-    planned = api.plan(first)
-    assert (planned.dataset.ref, planned.run.workspace) == (first.ref, cli.workspace)
+    with api.plan(first) as planned:
+        assert (planned.dataset.ref, planned.run.workspace) == (first.ref, cli.workspace)
     with pytest.raises(MlsctlError, match="two workspaces"):
         mlsctl.train(first, workspace=tmp_path / "other")
 
 
 def test_keywords_override_a_config_file(trained, tmp_path):
     (tmp_path / "mine.yaml").write_text("seed: 5\nalpha: 0.3\nname: mine\n")
-    planned = api.plan(config=str(tmp_path / "mine.yaml"), seed=6, workspace=trained.workspace)
-    assert (planned.settings.seed, planned.settings.alpha, planned.run.name) == (6, 0.3, "mine")
+    with api.plan(config=str(tmp_path / "mine.yaml"), seed=6, workspace=trained.workspace) as plan:
+        assert (plan.settings.seed, plan.settings.alpha, plan.run.name) == (6, 0.3, "mine")
 
 
 def test_a_model_translates_as_the_command_does(model, trained):

@@ -14,8 +14,9 @@ from mlsctl.runs.evaluation import FINAL, EnsembleEvaluation, Evaluation, evalua
 from mlsctl.runs.rescoring import added_scores, comparable_scores
 from mlsctl.runs.store import Run
 
-# With the dictionaries, these give every parameter its shape.
+# With the dictionaries, these give every parameter its shape, and `init` its first value.
 _SHAPES = (
+    "init",
     *("arch", "vocab", "tie", "width", "encoder_layers", "decoder_layers", "ffn_width", "norm"),
     *("encoder_convolutions", "decoder_convolutions", "output_width"),
 )

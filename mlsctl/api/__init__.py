@@ -9,10 +9,12 @@ import logging
 import os
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from mlsctl.api.arguments import (
@@ -91,10 +93,11 @@ def train(
 
     `data` may be left out when the workspace has one dataset. Keywords are `preset`, `name`, and
     any setting of training or decoding, such as `smoothing="mls"` or `seed=2`. `smoothing` and
-    `loss` also take a function of your own, and `options` its keyword arguments. The same call
-    again resumes the run, or returns it if it is finished.
+    `loss` also take a function of your own, and `options` its keyword arguments. `init` is a
+    run to fine-tune, by default on its own data. The same call again resumes the run, or returns
+    it if it is finished.
     """
-    planned = plan(data, config=config, workspace=workspace, **settings)
+    planned = _plan(data, config, workspace, settings)
 
     from mlsctl.runs.train import train as train_run
     from mlsctl.training.distributed import is_torchrun_worker
@@ -110,24 +113,46 @@ def train(
     return run
 
 
+@contextmanager
 def plan(
     data: Dataset | str | None = None,
     *,
     config: Config | None = None,
     workspace: Workspace | StrPath | None = None,
     **settings: Any,
+) -> Iterator[Plan]:
+    """The run that `train` would make of these arguments. Nothing is written to the workspace."""
+    with TemporaryDirectory() as scratch:
+        yield _plan(data, config, workspace, settings, Workspace(Path(scratch)))
+
+
+def _plan(
+    data: Dataset | str | None,
+    config: Config | None,
+    workspace: Workspace | StrPath | None,
+    settings: dict[str, Any],
+    scratch: Workspace | None = None,
 ) -> Plan:
-    """The run that `train` would make of these arguments. Nothing is written."""
+    """Text that must be prepared again for a first run is stored in `scratch`, if that is given."""
     from mlsctl.data.dataset import open_dataset
+    from mlsctl.runs.finetuning import find_first_run
     from mlsctl.runs.plan import plan_run
+    from mlsctl.runs.store import Run
     from mlsctl.settings import take_text
 
     overrides = as_settings(
         config, settings if data is None else settings | {"data": as_dataset_ref(data)}
     )
     ref, preset, name = (take_text(overrides, key) for key in ("data", "preset", "name"))
-    home = as_workspace(workspace, [data])
-    return plan_run(home, open_dataset(home, ref), overrides, preset=preset, name=name)
+    home = as_workspace(workspace, [data, init := overrides.get("init")])
+    if isinstance(init, Run):
+        overrides["init"] = init.name
+    first = find_first_run(home, overrides, ref and ref.partition("@")[0])
+    dataset = first.own_dataset() if first and not ref else open_dataset(home, ref)
+    if first:
+        first.configure(preset, overrides, dataset)  # A mistake should not wait for the text.
+        dataset = first.find_adapted(dataset) or first.adapt(dataset, scratch)
+    return plan_run(home, dataset, overrides, preset=preset, name=name, first=first)
 
 
 @dataclass(frozen=True)

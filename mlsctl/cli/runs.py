@@ -33,6 +33,10 @@ if TYPE_CHECKING:
 @app.command(rich_help_panel=HelpPanel.RUNS)
 def train(
     data: DataOption = None,
+    init: Annotated[
+        str | None,
+        typer.Option(metavar="RUN", help="Fine-tune this run, on --data or else on its own."),
+    ] = None,
     smoothing: Annotated[
         str | None,
         typer.Option(
@@ -88,6 +92,7 @@ def train(
         config,
         assignments or [],
         data=data,
+        init=init,
         preset=preset,
         name=name,
         smoothing=smoothing,
@@ -103,7 +108,8 @@ def train(
     )
     tune_allocator()
     if dry_run:
-        show_plan(api.plan(config=overrides), as_json)
+        with api.plan(config=overrides) as plan:
+            show_plan(plan, as_json)
         return
     run = api.train(config=overrides)
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from mlsctl import progress
 from mlsctl.data.cache import Stage, run_stage
+from mlsctl.data.dataset import Dataset
 from mlsctl.data.dictionary import (
     BYTE_PIECES,
     EOS,
@@ -100,9 +101,8 @@ def binarize(
 
     def build(folder: Path) -> dict[str, Any]:
         with TemporaryDirectory(dir=folder) as scratch:
-            sides = _segment(
-                layout, list(text.facts["pairs"]), recipe.subword_class, models, Path(scratch)
-            )
+            splits, kind = list(text.facts["pairs"]), recipe.subword_class
+            sides = _segment(layout, splits, kind, models.folder, Path(scratch))
             binarizer = _Binarizer(replace(layout, folder=folder), sides, recipe)
             for split in text.facts["cleaned_splits"]:
                 binarizer.clean(split, layout)
@@ -111,6 +111,13 @@ def binarize(
     filters = [recipe.min_count, recipe.max_subwords, recipe.max_subword_ratio]
     key = [layout.src, text.hashes("text/"), text.facts["cleaned_splits"], models.files, filters]
     return run_stage(workspace, "ids", [*key, *added_settings(recipe, SubwordSettings)], build)
+
+
+def binarize_like(layout: DatasetPaths, splits: list[str], original: Dataset) -> dict[str, Any]:
+    """Add the ids in the dictionaries of `original`. The text and subword models are in place."""
+    with TemporaryDirectory(dir=layout.folder) as scratch:
+        sides = _segment(layout, splits, original.subword_class, layout.folder, Path(scratch))
+        return _Binarizer(layout, sides, SubwordSettings()).run_like(original)
 
 
 @dataclass(frozen=True)
@@ -141,12 +148,13 @@ class _Segmented:
 
 
 def _segment(
-    text: DatasetPaths, splits: list[str], kind: type[SubwordModel], models: Stage, scratch: Path
+    text: DatasetPaths, splits: list[str], kind: type[SubwordModel], models: Path, scratch: Path
 ) -> dict[Side, _Segmented]:
     jobs = []
     for side in SIDES:
         lang = text.lang(side)
-        model = kind(models.folder / kind.file_name(lang) if models.files else None, lang)
+        file = models / kind.file_name(lang)
+        model = kind(file if file.exists() else None, lang)
         jobs.append(({split: text.text(split, side) for split in splits}, model, scratch))
     with progress.task(f"Applying {kind.name}"):
         return dict(zip(SIDES, map_all(_segment_side, jobs, large=is_large(text)), strict=True))
@@ -195,6 +203,20 @@ def _segment_file(text: Path, destination: Path, words: _WordNumbers) -> Integer
             ends = np.flatnonzero(np.frombuffer(packed, _NUMBER) == EOS)
             lengths.append(np.diff(ends, prepend=-1).astype(np.int32))
     return np.concatenate(lengths)
+
+
+def _widened_classes(
+    original: Dataset, joint: Dictionary, counts: dict[Side, Counter[str]]
+) -> list[TokenClass]:
+    """A token belongs to a side if it did for the original text, or the new text has it there."""
+    source, target = (set(+counts[side]) for side in SIDES)
+    if original.layout.classes.name in original.files:
+        for symbol, kind in zip(joint.symbols, original.token_classes(), strict=True):
+            if kind != TokenClass.TARGET:
+                source.add(symbol)
+            if kind != TokenClass.SOURCE:
+                target.add(symbol)
+    return classify(joint, source, target)
 
 
 class _Binarizer:
@@ -250,6 +272,29 @@ class _Binarizer:
             "dictionaries": {"joint": len(joint), **{side: len(separate[side]) for side in SIDES}},
             "unknown_rate": unknown,
             "vocabulary": describe_classes(joint, classes, occurrences, unseen),
+        }
+
+    def run_like(self, original: Dataset) -> dict[str, Any]:
+        counts = {side: self._training_counts(side) for side in SIDES}
+        unknown, sizes, vocabulary = {}, dict[str, int](), {}
+        for vocab in original.vocabs:
+            given = dict(zip(SIDES, original.dictionaries(vocab), strict=True))
+            unknown[vocab] = {side: self._write(vocab, side, given[side]) for side in SIDES}
+            if vocab == "separate":
+                sizes |= {side: len(given[side]) for side in SIDES}
+                continue
+            joint = given["target"]
+            sizes["joint"] = len(joint)
+            classes = _widened_classes(original, joint, counts)
+            save_classes(self._layout.classes, classes)
+            occurrences = {side: [counts[side][each] for each in joint.symbols] for side in SIDES}
+            vocabulary = describe_classes(joint, classes, occurrences)
+        return {
+            "tokens": {side: counts[side].total() for side in SIDES},
+            "merges": original.summary.get("merges", {}),
+            "dictionaries": sizes,
+            "unknown_rate": unknown,
+            "vocabulary": vocabulary,
         }
 
     def _always_listed(self, side: Side) -> set[str]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from mlsctl.data.cache import changed_files, has_hash, remove_stage
 from mlsctl.data.dictionary import Dictionary, load_classes
-from mlsctl.data.layout import SIDES, DatasetPaths, Form, Side, Vocab
+from mlsctl.data.layout import SIDES, VOCABS, DatasetPaths, Form, Side, Vocab
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
 from mlsctl.files import (
     atomic_write,
@@ -72,6 +72,9 @@ class Description:
     """The base recipe's defaults at the time, if the text is the user's own."""
     addresses: str | None = None
     """A hash of the user's own downloads, if no SHA-256 in the recipe tells their content."""
+    adapted: dict[str, str] | None = None
+    """If prepared again for fine-tuning: hashes of the version that gave the `text`, and of the
+    subwords and dictionaries that it was adapted `to`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,6 +122,11 @@ class Dataset(Description):
     def splits(self) -> tuple[str, ...]:
         """Those that can be scored."""
         return tuple(split for split in self.pairs if self._has_references(split))
+
+    @property
+    def vocabs(self) -> tuple[Vocab, ...]:
+        """An imported dataset has only one."""
+        return tuple(each for each in VOCABS if self._holds(self.layout.dictionary(each, "target")))
 
     @property
     def layout(self) -> DatasetPaths:
@@ -255,7 +263,7 @@ class Dataset(Description):
         return path
 
     def _check_vocab(self, vocab: Vocab) -> None:
-        if not self._holds(self.layout.dictionary(vocab, "target")):
+        if vocab not in self.vocabs:
             raise MlsctlError(f"The dataset '{self.name}' came without a {vocab} vocabulary.")
 
     def _holds(self, path: Path) -> bool:

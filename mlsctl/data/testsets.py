@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from mlsctl import progress
 from mlsctl.data.cache import has_hash, hash_files
-from mlsctl.data.dataset import Dataset, stored_lines
+from mlsctl.data.dataset import Dataset, dataset_names, open_dataset, stored_lines
 from mlsctl.data.layout import SIDES, Form, Side, Vocab
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
 from mlsctl.files import atomic_write, fingerprint, locked, read_json, remove_folder, write_json
@@ -185,7 +185,8 @@ def with_test_set(
 ) -> Dataset:
     """The dataset, with `name` among its splits: its own, the workspace's, or a shipped recipe's.
 
-    A recipe's is stored when it is first asked for, from `source_folder` or else downloaded.
+    A recipe's is stored when it is first asked for, from `source_folder` or else downloaded. So is
+    the test set of another dataset, under that dataset's name.
     """
     if name in dataset.splits:
         return dataset
@@ -195,9 +196,17 @@ def with_test_set(
     for recipe in offered.get(name, []):
         _read_optional(recipe, name, source_folder).store(workspace)
         missing.remove(recipe.language_pair[0])
+    if name not in stored and name not in offered and name in dataset_names(workspace):
+        other = open_dataset(workspace, name)
+        if other.src in missing and other.tgt == tgt:
+            _test_set_of(other).store(workspace)
+            missing.remove(other.src)
     if languages := [src for src in dataset.src_languages if src not in missing]:
         added = [AddedSet.load(workspace, name, src, tgt) for src in languages]
-        return ExtendedDataset.of(dataset, added)
+        extended = ExtendedDataset.of(dataset, added)
+        if dataset.adapted and name == dataset.name:
+            _check_is_own_test_set(extended)
+        return extended
     if name in stored:
         raise MlsctlError(
             f"The test set '{name}' is {' and '.join(stored[name])}, and {dataset.name} is "
@@ -209,6 +218,43 @@ def with_test_set(
         f"{dataset.name} has no references for '{name}'.",
         f"{choices} `mlsctl evaluate RUN --test NAME=PREFIX` adds a test set.".strip(),
     )
+
+
+def _test_set_of(dataset: Dataset) -> AddedSet:
+    """As it was given, for each run to tokenise in its own way."""
+    _check_name(dataset.name)
+    has_tokens = dataset.settings.get("subwords", "bpe") == "bpe"
+    source, target = (
+        has_tokens and bool(dataset.processor(side, split="test").settings.tokenized)
+        for side in SIDES
+    )
+    sources = dataset.sentences("test", "source", "tokenized" if source else "plain")
+    texts = sources, *dataset.references("test", "tokenized" if target else "plain")
+    name, languages = dataset.name, (dataset.src, dataset.tgt)
+    return AddedSet(name, *languages, tuple(map(tuple, texts)), (source, target))
+
+
+def _check_is_own_test_set(dataset: ExtendedDataset) -> None:
+    """The name keeps its first text, and a dataset that is prepared again may train on that."""
+    from mlsctl.data.splits import normalized
+
+    added, own = (dataset.sentences(split, "source", "plain") for split in (dataset.name, "test"))
+    if list(map(normalized, added)) != list(map(normalized, own)):
+        prefix = dataset.layout.text("test", "source", "plain").with_suffix("")
+        raise MlsctlError(
+            f"The workspace's test set '{dataset.name}' is not the test set of {dataset.ref}.",
+            f"Give that one another name: `mlsctl evaluate RUN --test NAME={prefix}`.",
+        )
+
+
+def _check_name(name: str) -> None:
+    from mlsctl.data.recipe import check_test_name
+
+    try:
+        check_test_name(name)
+    except ValueError as error:
+        remedy = f"Give --test NAME=PREFIX, and {error}."
+        raise MlsctlError(f"A test set cannot be called '{name}'.", remedy) from None
 
 
 def add_test_set(
@@ -223,13 +269,9 @@ def add_test_set(
     `prefix` is what `prepare --test` takes, and `settings` are among `READING_SETTINGS`.
     """
     from mlsctl.data.corpora import find_inputs, has_language
-    from mlsctl.data.recipe import Recipe, check_test_name
+    from mlsctl.data.recipe import Recipe
 
-    try:
-        check_test_name(name)
-    except ValueError as error:
-        remedy = f"Give --test NAME=PREFIX, and {error}."
-        raise MlsctlError(f"A test set cannot be called '{name}'.", remedy) from None
+    _check_name(name)
     languages = dataset.src_languages
     given = [src for src in languages if has_language(str(prefix), src)]
     found, faults = [], {}

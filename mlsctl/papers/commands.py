@@ -33,6 +33,8 @@ def _settings(group: Group, system: System, seed: int) -> TrainingSettings | Non
     target, _, source = system.betas or (0, 0, 0)
     if (target and not vocabulary.get("target")) or (source and not vocabulary.get("source")):
         return None
+    if group.settings.init and system.vocab != group.settings.vocab:
+        return None
     try:
         return TrainingSettings.parse(group.shared_settings | system._asdict() | {"seed": seed})
     except MlsctlError:

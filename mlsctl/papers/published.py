@@ -98,6 +98,7 @@ def obstacles(condition: Condition) -> list[str]:
     """Why its scores cannot be set against the paper's: other data, settings or decoding."""
     group, preset = condition.group, load_paper().preset or condition.group.preset
     found = data_obstacles(group.corpus) + ["the runs were imported"] * group.is_imported
+    found += ["the runs were fine-tuned"] * bool(group.settings.init)
     adjustments = load_recipe(str(group.corpus.record.recipe)).train_settings(preset)
     papers = configure(preset, adjustments).settings.model_dump()
     if changed := [key for key in departures(group.shared_settings, papers) if key != "engine"]:

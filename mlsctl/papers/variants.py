@@ -275,7 +275,8 @@ def describe_setup(groups: Sequence[Group]) -> str:
     if groups[0].is_imported:
         return "imported, not trained by mlsctl"
     changes = [f"{key}={format_value(key, value)}" for key, value in changes_in(groups).items()]
-    return ", ".join([f"preset {groups[0].preset}", *changes])
+    tuned = ["fine-tuned"] * bool(groups[0].settings.init)
+    return ", ".join([*tuned, f"preset {groups[0].preset}", *changes])
 
 
 def changes_in(groups: Sequence[Group]) -> dict[str, Any]:

@@ -6,10 +6,11 @@ from typing import Any
 
 from mlsctl.reports.corpora import ReportedDataset
 from mlsctl.runs.evaluation import Evaluation
+from mlsctl.runs.finetuning import fixed_keys
 from mlsctl.runs.identity import format_value
 from mlsctl.training.settings import TrainingSettings
 
-_FLAGS = ("smoothing", "alpha", "betas", "vocab", "loss", "seed", "epochs", "engine")
+_FLAGS = ("init", "smoothing", "alpha", "betas", "vocab", "loss", "seed", "epochs", "engine")
 
 
 def train_command(
@@ -18,7 +19,10 @@ def train_command(
     """It names what departs from the preset, and decodes as `evaluation` did."""
     defaults = corpus.defaults(preset)
     values: dict[str, Any] = {"smoothing": settings.smoothing, "alpha": settings.alpha}
-    values |= departures(settings.model_dump(), defaults.settings.model_dump())
+    if settings.init:  # Its defaults are the first run's, so all that may differ is named.
+        values |= settings.model_dump(exclude={*fixed_keys(settings), *settings.unused_keys})
+    else:
+        values |= departures(settings.model_dump(), defaults.settings.model_dump())
     if evaluation:
         record = evaluation.record
         # Release 0.2.0 also recorded a length limit that nobody set.
@@ -31,7 +35,7 @@ def train_command(
     if settings.smoothing == "none":
         del values["alpha"]
     words = ["mlsctl", "train", "--data", corpus.title]
-    if not corpus.dataset or preset != corpus.dataset.preset:
+    if not settings.init and (not corpus.dataset or preset != corpus.dataset.preset):
         words += ["--preset", preset]
     for key in _FLAGS:
         if values.get(key) is not None:

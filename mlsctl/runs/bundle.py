@@ -51,7 +51,7 @@ _MANIFEST = "manifest.json"
 _NAME_IN_ZIP_HEADER = 30
 # Whatever else lies in a run's folder stays at home: checkpoints, logs with paths, a user's notes.
 _RUN_FILE = re.compile(
-    r"(run|outcome|environment)\.json|metrics\.jsonl|model\.safetensors"
+    r"(run|outcome|environment)\.json|metrics\.jsonl|(model|init)\.safetensors"
     r"|code/(smoothing|loss)\.py|prior\.safetensors"
     r"|evaluations/[^./][^/]*/(evaluation\.json|hypotheses\.(txt|jsonl)|statistics\.safetensors)"
     r"|diagnostics/(measures/)?[^./][^/]*\.json"

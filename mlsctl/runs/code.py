@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from mlsctl.errors import DamagedFileError, MlsctlError
 from mlsctl.extensions import Function, Identity
 from mlsctl.runs.store import Run, list_runs
+from mlsctl.training.settings import CODE_SETTINGS
 from mlsctl.workspace import Workspace
 
 
@@ -59,6 +61,12 @@ def find_stored(workspace: Workspace, identity: Identity) -> Function:
                     f"One came in a bundle. Read it, and to agree, name it: {path}:{identity.name}"
                 )
     raise MlsctlError(f"No run of yours keeps a copy of {identity}.", remedy)
+
+
+def with_stored_code(workspace: Workspace, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """With a run's copy in place of each function that is given by its identity."""
+    named = {key: Identity.parse(settings.get(key)) for key in CODE_SETTINGS}
+    return {**settings, **{key: find_stored(workspace, own) for key, own in named.items() if own}}
 
 
 def _copy(run_folder: Path, key: str) -> Path:

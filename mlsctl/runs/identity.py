@@ -11,6 +11,8 @@ from mlsctl.training.settings import TrainingSettings, Variant, format_betas, va
 
 # What varies between the runs of one table.
 VARIED_IN_A_GROUP = frozenset({*Variant.model_fields, "seed"})
+INIT_DIGITS = 12
+"""This much of a first run's hash is shown, and is enough to name it."""
 
 
 def run_id(
@@ -37,6 +39,8 @@ def derive_name(dataset: str, preset: str, settings: TrainingSettings, identity:
     parts = (
         [dataset[:30], Path(preset).stem[:12]] if own else [dataset[:60], Path(preset).stem[:30]]
     )
+    if settings.init:
+        parts[1] = f"from{settings.init[:6]}"
     if "smoothing" in own:
         parts += [_as_name(own["smoothing"]), alpha or "0"]
     else:
@@ -81,4 +85,6 @@ def format_value(key: str, value: Any) -> str:
         return "null"
     if key == "betas":
         return format_betas(value)
+    if key == "init":
+        return str(value)[:INIT_DIGITS]
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -18,7 +18,7 @@ from mlsctl.data.data_bin import DataBin
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.dictionary import PAD, SPECIALS, Dictionary
 from mlsctl.data.indexed import IndexedFile
-from mlsctl.data.layout import SIDES, VOCABS, DatasetPaths, Vocab
+from mlsctl.data.layout import SIDES, DatasetPaths, Vocab
 from mlsctl.errors import MlsctlError
 from mlsctl.files import atomic_write, write_json
 from mlsctl.models.base import TranslationModel
@@ -142,10 +142,9 @@ def _fit_to_dataset(
     checkpoint: FairseqCheckpoint, dataset: Dataset
 ) -> tuple[FairseqCheckpoint, Vocab]:
     """The model with the ids of one of the dataset's vocabularies, and which that is."""
-    held = [vocab for vocab in VOCABS if dataset.layout.dictionary(vocab, "target").exists()]
     # A dataset's version is a hash of its files, so this holds wherever the workspace was then.
     trained_on = checkpoint.data_bin.parts[-2:] if checkpoint.data_bin else ()
-    for vocab in held:
+    for vocab in dataset.vocabs:
         if trained_on == (dataset.version, vocab):
             return checkpoint, vocab
     if not (found := _own_dictionaries(checkpoint, dataset)):
@@ -156,7 +155,7 @@ def _fit_to_dataset(
             "beside it, or give their folder as --data-bin.",
         )
     own = found.dictionaries()
-    for vocab in held:
+    for vocab in dataset.vocabs:
         wanted = dataset.dictionaries(vocab)
         if all(map(_has_same_tokens, own, wanted)):
             if own != wanted:

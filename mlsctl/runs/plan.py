@@ -2,10 +2,10 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from mlsctl.data.dataset import Dataset
@@ -13,8 +13,9 @@ from mlsctl.data.languages import choose_bleu_tokenizer
 from mlsctl.data.layout import Vocab
 from mlsctl.data.recipe import load_recipe
 from mlsctl.errors import MlsctlError
-from mlsctl.extensions import Function, Identity, MissingCodeError, is_reference
-from mlsctl.runs.code import find_stored, stored_code
+from mlsctl.extensions import Function, MissingCodeError, is_reference
+from mlsctl.runs.code import stored_code, with_stored_code
+from mlsctl.runs.finetuning import FirstRun
 from mlsctl.runs.identity import derive_name, differences, format_value, run_id
 from mlsctl.runs.store import Run, list_runs
 from mlsctl.training.settings import CODE_SETTINGS, Configuration, TrainingSettings, configure
@@ -34,6 +35,8 @@ class Plan(Configuration):
     """It may not exist yet."""
     dataset: Dataset
     preset: str
+    first: FirstRun | None = None
+    """The run that it fine-tunes."""
     from_scratch: bool = False
     """Do not start from the last state of a run of fewer epochs."""
 
@@ -62,13 +65,25 @@ def plan_run(
     preset: str | None = None,
     name: str | None = None,
     existing: Sequence[Run] | None = None,
+    first: FirstRun | None = None,
 ) -> Plan:
-    """Resolve the settings and find their run. `existing` spares a caller with many a listing."""
-    preset = preset or dataset.preset
+    """Resolve the settings and find their run. `existing` spares a caller with many a listing.
+
+    To fine-tune, give the `first` run that `init` names, and a dataset that is adapted to it.
+    """
+    overrides = overrides or {}
+    if first:
+        resolve = partial(first.configure, preset, dataset=dataset)
+        preset = preset or first.record.preset or ""
+    else:
+        preset = preset or dataset.preset
+        resolve = partial(_configure, dataset, preset, workspace=workspace)
     try:
-        chosen = _configure(dataset, preset, overrides or {}, workspace)
+        chosen = resolve(overrides)
     except MissingCodeError as error:
-        chosen = _resumed_without_file(workspace, dataset, preset, overrides or {}, name, error)
+        chosen = _resumed_without_file(workspace, dataset, resolve, overrides, name, error)
+    if chosen.settings.init and not first:
+        raise MlsctlError("A preset or recipe cannot set 'init'.", "Give it with --init.")
     _check_fit(chosen.settings, dataset)
     # A named run keeps the length that it was made with.
     named = Run(workspace, check_name(name, "run")) if name is not None else None
@@ -90,6 +105,7 @@ def plan_run(
         run=run,
         dataset=dataset,
         preset=preset,
+        first=first,
     )
     check_name_is_free(plan)
     if run.status != "finished":
@@ -134,7 +150,7 @@ def configure_run(dataset: Dataset, preset: str, overrides: Mapping[str, Any]) -
 def _resumed_without_file(
     workspace: Workspace,
     dataset: Dataset,
-    preset: str,
+    resolve: Callable[[Mapping[str, Any]], Configuration],
     overrides: Mapping[str, Any],
     name: str | None,
     missing: MissingCodeError,
@@ -151,7 +167,7 @@ def _resumed_without_file(
                 for key, function in stored_code(run).items()
                 if _is_gone(wanted.get(key), function.name)
             }
-            chosen = _configure(dataset, preset, {**overrides, **copies}, workspace)
+            chosen = resolve({**overrides, **copies})
             fitted = chosen.settings, _fit_length(chosen, dataset, is_made=False)[0]
             if run.record.id in {run_id(each, dataset.sha256) for each in fitted}:
                 found.append((run, chosen))
@@ -186,8 +202,8 @@ def _configure(
             raise MlsctlError(
                 f"The recipe of {dataset.name} names code as '{key}'.", f"Give it with --{key}."
             )
-        if workspace and (identity := Identity.parse(overrides.get(key))):
-            overrides = {**overrides, key: find_stored(workspace, identity)}
+    if workspace:
+        overrides = with_stored_code(workspace, overrides)
     original = (
         load_recipe(dataset.recipe).train_settings(preset) if recorded and dataset.recipe else {}
     )
@@ -277,7 +293,9 @@ def _log_once(_: Dataset, level: int, message: str) -> None:
 
 def _check_fit(settings: TrainingSettings, dataset: Dataset) -> None:
     if not dataset.pairs.get("train"):
-        raise MlsctlError(f"The dataset {dataset.name} has no training pairs.")
+        raise MlsctlError(
+            f"The dataset {dataset.name} has no training pairs.", "Name one with --data."
+        )
     # The common class is never empty: it holds the special tokens.
     target, _, source = settings.betas or (0, 0, 0)
     for token_class, beta in (("target", target), ("source", source)):

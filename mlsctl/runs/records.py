@@ -129,6 +129,19 @@ class DataRecord:
 
 @with_config(NO_OTHER_KEYS)
 @dataclass(frozen=True)
+class InitRecord:
+    """What a fine-tuned run keeps of its first run's record, since that run may be removed."""
+
+    name: str
+    preset: str | None
+    settings: dict[str, Any]
+    data: str
+    """As NAME@VERSION."""
+    data_sha256: str
+
+
+@with_config(NO_OTHER_KEYS)
+@dataclass(frozen=True)
 class RunRecord:
     """`run.json`: what the run is. Written once."""
 
@@ -144,6 +157,7 @@ class RunRecord:
     """The run of fewer epochs whose last state this one started from."""
     imported_from: str | None = None
     """The file name of the fairseq checkpoint that this run was made of."""
+    init: InitRecord | None = None
 
     @classmethod
     def read(cls, path: Path) -> "RunRecord":

@@ -25,7 +25,7 @@ from mlsctl.runs.records import (
     not_as_made,
     read_record,
 )
-from mlsctl.training.settings import TrainingSettings
+from mlsctl.training.settings import INIT_FILE, TrainingSettings
 from mlsctl.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -61,6 +61,10 @@ class Run:
     @property
     def model_file(self) -> Path:
         return self.folder / "model.safetensors"
+
+    @property
+    def init_file(self) -> Path:
+        return self.folder / INIT_FILE
 
     @property
     def exists(self) -> bool:
@@ -348,6 +352,7 @@ def describe(run: Run) -> dict[str, Any]:
         "overlap": run.overlap("test"),
         "id": run.record.id,
         "continues": run.record.continues,
+        "init_from": run.record.init and run.record.init.name,
         "imported_from": run.record.imported_from,
         "from_bundle": run.from_bundle,
         "settings": run.record.settings,

@@ -13,7 +13,7 @@ from torch import Tensor
 from mlsctl.errors import NO_ROOM, NOT_ALLOWED, DamagedFileError, StoppedError, explained
 from mlsctl.extensions import UserCodeError
 from mlsctl.files import atomic_write, file_sha256, link_or_copy
-from mlsctl.models.weights import average_weights, save_weights
+from mlsctl.models.weights import average_weights, load_weights, save_weights
 from mlsctl.progress import duration
 from mlsctl.runs.code import store_code, stored_code
 from mlsctl.runs.cost import (
@@ -51,15 +51,19 @@ def create_run(plan: Plan) -> None:
     record = RunRecord(
         id=plan.id,
         label=plan.settings.label,
-        preset=Path(plan.preset).name,
+        preset=Path(plan.preset).name or None,
         settings=plan.settings.model_dump(mode="json"),
         data=DataRecord.of(plan.dataset),
         created=datetime.now(UTC).isoformat(),
         continues=shorter.name if shorter else None,
+        init=plan.first.record if plan.first else None,
     )
     with atomic_write(plan.run.folder) as folder:
         record.write(folder / RECORD_FILE)
         store_code(folder, plan.code)
+        if plan.first:
+            load_weights(plan.first.weights_file, plan.first.sha256)  # It refuses damaged ones.
+            link_or_copy(plan.first.weights_file, folder / plan.run.init_file.name)
         if prior is not None:
             store_prior(folder, plan.settings, prior)
         if shorter:

@@ -31,7 +31,8 @@ Problems = Iterator[str]
 @dataclass(frozen=True)
 class Check:
     subject: str
-    """`records`, `data`, `code`, `weights`, `checkpoints`, `diagnostics` or an evaluation's key."""
+    """`records`, `data`, `code`, `init`, `weights`, `checkpoints`, `diagnostics` or an
+    evaluation's key."""
     problems: list[str]
 
     @property
@@ -73,6 +74,8 @@ def verify(run: Run, *, rescore: bool = True) -> Verification:
     checks = [_check(run, "records", _record_problems), data]
     if code_files(run):
         checks.append(_check(run, "code", _code_problems))
+    if run.settings.init:
+        checks.append(_check(run, "init", _init_problems))
     if run.outcome.weights_sha256:
         checks.append(_check(run, "weights", weight_problems))
     if Checkpoints(run.folder).folder.exists():
@@ -140,6 +143,11 @@ def _record_problems(run: Run) -> Problems:
 def _code_problems(run: Run) -> Problems:
     if "smoothing" in stored_code(run):
         stored_prior(run.folder, run.settings)
+    yield from ()
+
+
+def _init_problems(run: Run) -> Problems:
+    load_weights(run.init_file, run.settings.init)
     yield from ()
 
 

@@ -112,6 +112,9 @@ def reproduce(
     _tell_versions_apart(corpora)
     add_test_sets(workspace, study, corpora, source_folder)
     planned = find_trials(workspace, study, corpora)
+    if unadapted := [each for each in planned if each.first and not (each.plan or each.error)]:
+        faults |= _adapt_all(unadapted)
+        planned = find_trials(workspace, study, corpora)
     trained = {
         trial.plan.run.name for trial in planned if trial.plan and trial.status == "finished"
     }
@@ -180,6 +183,22 @@ def _prepare(
     if changes and isinstance(unchanged, Dataset) and not is_yaml_file(ref):
         return prepare_variation(workspace, unchanged, changes, folder)
     return prepare(workspace, ref, source_folder=folder, overrides=changes, current=not changes)
+
+
+def _adapt_all(trials: Sequence[Trial]) -> dict[str, str]:
+    """Prepare the text again for the runs that these fine-tune, and say why any of it is not."""
+    faults: dict[str, str] = {}
+    for trial in trials:
+        first, corpus = trial.first, trial.corpus
+        try:
+            if first and isinstance(corpus, Dataset) and not first.find_adapted(corpus):
+                first.adapt(corpus)
+        except StoppedError:
+            raise
+        except (MlsctlError, OSError) as error:
+            fault = f"{corpus.name} could not be prepared for fine-tuning. {explained(error)}"
+            faults[corpus_key(corpus)] = fault
+    return faults
 
 
 def _tell_versions_apart(corpora: Corpora) -> None:

@@ -16,6 +16,7 @@ from mlsctl.errors import MlsctlError, StoppedError, explained, suggest
 from mlsctl.files import fingerprint
 from mlsctl.processes import interruptible
 from mlsctl.runs.diagnosis.settings import DiagnosisSettings
+from mlsctl.runs.finetuning import FirstRun, find_first_run
 from mlsctl.runs.identity import format_value, run_id
 from mlsctl.runs.plan import Plan, plan_run
 from mlsctl.runs.store import Run, list_runs
@@ -67,6 +68,8 @@ class Trial:
     configuration: Configuration
     plan: TrialPlan | None = None
     error: str | None = None
+    first: FirstRun | None = None
+    """The run that it fine-tunes."""
     arms: tuple[StudyArm, ...] = ()
     """Those that it is a seed of. They differ only in their decoding."""
 
@@ -151,8 +154,12 @@ def find_trials(workspace: Workspace, study: Study, corpora: Corpora) -> list[Tr
         corpus = corpora[point.data]
         preset = point.preset or corpus.preset
         with _naming_arm(study, point):
-            chosen = configure(preset, corpus.train_settings(preset), point.overrides)
-        cells.append(Trial(point, corpus, preset, chosen))
+            if first_run := find_first_run(workspace, point.overrides, corpus.name, existing):
+                dataset = corpus if isinstance(corpus, Dataset) else None
+                chosen = first_run.configure(point.preset, point.overrides, dataset)
+            else:
+                chosen = configure(preset, corpus.train_settings(preset), point.overrides)
+        cells.append(Trial(point, corpus, preset, chosen, first=first_run))
     cells = _with_arms(cells, corpora)
     trials: dict[str, Trial] = {}
     owners: dict[tuple[str, str, str, bool], str] = {}
@@ -254,7 +261,16 @@ def _planned(workspace: Workspace, study: Study, trial: Trial, existing: Sequenc
     if isinstance(corpus, Recipe):
         return trial
     try:
-        plan = plan_run(workspace, corpus, point.overrides, preset=point.preset, existing=existing)
+        if not (dataset := trial.first.find_adapted(corpus) if trial.first else corpus):
+            return trial
+        plan = plan_run(
+            workspace,
+            dataset,
+            point.overrides,
+            preset=point.preset,
+            existing=existing,
+            first=trial.first,
+        )
         _check_reusable(plan)
     except MlsctlError as error:  # It is this run's failure, not the study's.
         return replace(trial, error=str(error))

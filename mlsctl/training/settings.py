@@ -43,6 +43,8 @@ LABELS = {
 PRIORS = tuple(dict.fromkeys(smoothing for smoothing, _ in LABELS))
 CODE_SETTINGS = ("smoothing", "loss")
 """Those that can name a user's function."""
+INIT_FILE = "init.safetensors"
+"""In a fine-tuned run's folder: the weights that `init` is the hash of."""
 RECOMMENDED_BETAS = (0.5, 0.5, 0.0)
 
 # These bound what is asked for. They are not in the types, since a stored run must always be read.
@@ -194,6 +196,8 @@ class OptimizerSettings(Settings):
 class LoopSettings(Settings):
     engine: Literal["native", "fairseq"] = "native"
     """What trains the model."""
+    init: Annotated[str, Field(pattern="^[0-9a-f]{64}$")] | None = None
+    """Fine-tune this run: start from its final weights. What is recorded is their hash."""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 1
     """Fixes the initial weights, the batches and dropout."""
     batch_tokens: Annotated[int, Field(ge=8)] = 2048
@@ -294,15 +298,16 @@ def resolve_code(values: Mapping[str, Any]) -> tuple[dict[str, Function], dict[s
 
 
 def configure(
-    preset: str, *layers: Mapping[str, Any], shipped: Mapping[str, Any] | None = None
+    preset: str | None, *layers: Mapping[str, Any], shipped: Mapping[str, Any] | None = None
 ) -> Configuration:
     """Users see one flat list of keys; each goes to the group that declares it.
 
     `shipped` is a shipped recipe's adjustment of the preset, which comes before `layers`.
+    Without a preset, it holds all the defaults.
     """
-    stack = [load_preset(preset), shipped or {}, *layers]
+    stack = [{} if preset is None else load_preset(preset), shipped or {}, *layers]
     values = merge(*stack)
-    given = merge(*layers) if preset in preset_names() else values
+    given = merge(*layers) if preset in (None, *preset_names()) else values
     known = {"options", *(key for group in GROUPS for key in group.model_fields)}
     if unknown := sorted(values.keys() - known):
         raise MlsctlError(f"Unknown setting '{unknown[0]}'.", suggest(unknown[0], known))

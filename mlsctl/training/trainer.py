@@ -14,7 +14,7 @@ from mlsctl import progress
 from mlsctl.data.dataset import Dataset
 from mlsctl.errors import DamagedFileError, MlsctlError, StoppedError
 from mlsctl.models.base import TranslationModel
-from mlsctl.models.weights import weights_of
+from mlsctl.models.weights import load_weights, weights_of
 from mlsctl.training.batching import BatchedSplit, Indices, load_split
 from mlsctl.training.checkpoints import (
     Checkpoints,
@@ -27,7 +27,7 @@ from mlsctl.training.distributed import ProcessGroup
 from mlsctl.training.history import History, TrainRow, ValidRow, describe_loss
 from mlsctl.training.optim import learning_rate
 from mlsctl.training.scoring import validation_bleu
-from mlsctl.training.settings import Configuration
+from mlsctl.training.settings import INIT_FILE, Configuration
 
 log = logging.getLogger(__name__)
 
@@ -94,6 +94,8 @@ class Trainer:
         if saved:
             engine.restore(saved.weights, saved.optimizer, self._state.update)
             engine.micro_batch_tokens = engine.micro_batch_tokens or saved.micro_batch_tokens
+        elif config.settings.init:
+            engine.restore(load_weights(folder / INIT_FILE, config.settings.init), {}, 0)
         self._saved_when = self._read_when = time.monotonic()
         self._unread: list[Totals] = []
         self._losses = "starting"
@@ -102,6 +104,10 @@ class Trainer:
         self._group.any(False)  # No file changes until every process has chosen its state.
         if self._group.is_main_rank:
             self._forget_unsaved_work()
+        if self._settings.init and not self._state.update:
+            losses = self._validate()
+            if self._group.is_main_rank:
+                log.info("Before fine-tuning: validation %s", describe_loss(*losses))
         planned = self._tokens_by(self._settings.max_updates or math.inf)
         done = self._tokens_by(self._state.update)
         with progress.task("Training", planned, "tokens", done) as task:
@@ -203,11 +209,14 @@ class Trainer:
         state.loss, state.nll, state.tokens, state.seconds = 0.0, 0.0, 0, 0.0
         state.logged = {}
 
+    def _validate(self) -> tuple[float, float]:
+        totals = self._engine.validate(self._valid)
+        return float(totals.loss) / totals.tokens, float(totals.nll) / totals.tokens
+
     def _end_epoch(self) -> None:
         self._log()
         state, model = self._state, self._engine.model
-        totals = self._engine.validate(self._valid)
-        loss, nll = float(totals.loss) / totals.tokens, float(totals.nll) / totals.tokens
+        loss, nll = self._validate()
         if not math.isfinite(loss):
             raise MlsctlError("The validation loss is not a number.", "Try a lower `lr`.")
         state.epochs_done += 1

@@ -43,7 +43,7 @@ def unbroken(reference):
     return outcome(reference)
 
 
-def stop_at(cli, update, number=signal.SIGINT):
+def stop_at(cli, update, number=signal.SIGINT, command=TRAIN):
     real = NativeEngine.update
 
     def signalling(self, corpus, batches, updates_done):
@@ -53,7 +53,7 @@ def stop_at(cli, update, number=signal.SIGINT):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(NativeEngine, "update", signalling)
-        return cli.run(*TRAIN, "--name", "broken")
+        return cli.run(*command, "--name", "broken")
 
 
 def test_signals_save_and_the_same_command_resumes(prepared, unbroken):

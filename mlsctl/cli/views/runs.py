@@ -196,6 +196,7 @@ def _facts(run: Run) -> Iterator[tuple[str, str]]:
     yield "Data", record.data.ref + (" (a sample)" if record.data.is_sample else "")
     origins = {
         "Preset": record.preset,
+        "Fine-tuned from": record.init and f"{record.init.name} (on {record.init.data})",
         "Continues": record.continues,
         "Imported from": record.imported_from,
         "From the bundle": run.from_bundle and run.from_bundle["file"],

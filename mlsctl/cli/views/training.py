@@ -20,6 +20,11 @@ def show_trained(run: Run, as_json: bool) -> None:
     print_line()
     reported = {split: each for split in run.outcome.reported if (each := run.reported(split))}
     print_evaluations(reported, "Split")
+    if init := run.record.init:
+        split = (
+            [] if init.data_sha256 == run.record.data.sha256 else ["--split", run.record.data.name]
+        )
+        print_line(f"\nNext: {shlex.join(['mlsctl', 'compare', init.name, run.name, *split])}")
 
 
 def show_plan(plan: Plan, as_json: bool) -> None:
@@ -31,7 +36,8 @@ def show_plan(plan: Plan, as_json: bool) -> None:
     estimate = estimate_run(plan.settings, plan.runtime, plan.dataset)
     warn_of_cost(plan, estimate)
     status = plan.run.status if plan.run.exists else "new"
-    is_fairseq = plan.settings.engine == "fairseq"
+    # By hand, fairseq-train would not start from the first run's weights.
+    is_fairseq = plan.settings.engine == "fairseq" and not plan.first
     preparation, command = _fairseq_commands(plan) if is_fairseq else (None, None)
     if as_json:
         print_json(
@@ -59,7 +65,7 @@ def show_plan(plan: Plan, as_json: bool) -> None:
         "Variant": plan.settings.label,
         "Status": status,
         "Data": plan.dataset.ref,
-        "Preset": plan.preset,
+        **({"Fine-tunes": plan.first.record.name} if plan.first else {"Preset": plan.preset}),
         "Model": f"{estimate.parameters:,} parameters",
         "Length": f"{plan.updates:,} updates",
         "Cost": f"{cost}, and up to {decimal(estimate.disk_bytes)} of disk",
