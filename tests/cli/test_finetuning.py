@@ -12,7 +12,7 @@ from mlsctl.data.dataset import open_dataset
 from mlsctl.data.dictionary import TokenClass
 from mlsctl.models.weights import load_weights
 from mlsctl.reports.commands import train_command
-from mlsctl.reports.corpora import Corpus
+from mlsctl.reports.corpora import ReportedDataset
 from mlsctl.runs.store import Run
 from mlsctl.training.history import describe_loss
 from tests.cli.test_reproduce_again import reproduce
@@ -187,7 +187,7 @@ def test_the_weights_are_the_identity_and_not_the_name(tuned):
 
 def test_a_reports_command_means_the_same_run(_tuned_once):
     run = Run(_tuned_once.workspace, "tuned")
-    corpus = Corpus(run.record.data, run.record.data.ref, run.dataset())
+    corpus = ReportedDataset(run.record.data, run.record.data.ref, run.dataset())
     words = shlex.split(train_command(corpus, "tiny", run.settings, None))
     assert _tuned_once(*words[1:], "--dry-run", "--json").json["name"] == "tuned"
 
