@@ -62,8 +62,8 @@ def test_every_command_then_knows_its_name(cli, pairs):
     cli("evaluate", "ls", "--test", write("coco", pairs[:12]))
     for path in Path().glob("coco.*"):
         path.unlink()
-    compared = cli("compare", "ls", "mls", "--split", "test", "--split", "coco", "--json").json
-    assert {each["test_set"] for each in compared["comparisons"]} == {"test", "coco", "all"}
+    compared = cli("compare", "ls", "mls", "--split", "valid", "--split", "coco", "--json").json
+    assert {each["test_set"] for each in compared["comparisons"]} == {"valid", "coco", "all"}
     bleu = cli("evaluate", "mls", "--split", "coco", "--json").json["bleu"]
     assert f"{bleu:.2f}" in cli("report", "--split", "coco").out
     assert "coco-final-beam5" in cli("show", "mls").out
