@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from mlsctl.data.cache import changed_files, has_hash, remove_stage
 from mlsctl.data.dictionary import Dictionary, load_classes
-from mlsctl.data.layout import SIDES, VOCABS, DatasetPaths, Form, Side, Vocab
+from mlsctl.data.layout import OVERLAP_FILE, SIDES, VOCABS, DatasetPaths, Form, Side, Vocab
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
 from mlsctl.files import (
     atomic_write,
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_RECORD, _CURRENT, _OVERLAP = "dataset.json", "current.json", "overlap.json"
+_RECORD, _CURRENT = "dataset.json", "current.json"
 _VERSION_DIGITS = 8
 
 
@@ -140,14 +140,14 @@ class Dataset(Description):
     def recounted_overlap(self) -> dict[str, dict[str, int]] | None:
         """The counts that lie beside the record, outside the version, if they are intact."""
         with suppress(DamagedFileError, KeyError, TypeError):
-            stored = read_json(self.folder / _OVERLAP)
+            stored = read_json(self.folder / OVERLAP_FILE)
             if stored["sha256"] == fingerprint([self.sha256, stored["overlap"]]):
                 return stored["overlap"]
         return None
 
     def record_overlap(self, counts: dict[str, dict[str, int]]) -> None:
         record = {"overlap": counts, "sha256": fingerprint([self.sha256, counts])}
-        write_json(self.folder / _OVERLAP, record)
+        write_json(self.folder / OVERLAP_FILE, record)
 
     def train_settings(self, preset: str) -> dict[str, Any]:
         return dict(self.training.get(preset, {}))
@@ -250,8 +250,9 @@ class Dataset(Description):
         return texts
 
     def paths(self) -> list[Path]:
-        """Its record and its files."""
-        return [self.folder / name for name in (_RECORD, *self.files)]
+        """Its records and its files."""
+        recounted = [OVERLAP_FILE] if self.recounted_overlap() else []
+        return [self.folder / name for name in (_RECORD, *recounted, *self.files)]
 
     def damaged_files(self) -> list[str]:
         """The files that are missing, or no longer have their recorded hash."""
@@ -389,6 +390,10 @@ def adopt_dataset(workspace: Workspace, dataset: Dataset) -> None:
             current = _current(home, versions) if versions else dataset.version
             write_json(home / _CURRENT, {"version": current})
             move_folder(dataset.folder, home / dataset.version)
+        elif counts := dataset.recounted_overlap():
+            placed = Dataset.load(home / dataset.version)
+            if not placed.recounted_overlap():
+                placed.record_overlap(counts)
 
 
 def version_of(description: Description) -> str:

@@ -11,6 +11,7 @@ Pair = tuple[str, str]
 
 SPLITS = ("train", "valid", "test")
 """A dataset may have further test sets, under names of the user's."""
+OVERLAP_FILE = "overlap.json"
 SIDES: tuple[Side, Side] = ("source", "target")
 FORMS: tuple[Form, Form] = ("plain", "tokenized")
 VOCABS: tuple[Vocab, Vocab] = ("shared", "separate")

@@ -23,6 +23,7 @@ from mlsctl import progress
 from mlsctl.data.archives import open_zip
 from mlsctl.data.cache import changed_files
 from mlsctl.data.dataset import adopt_dataset, open_dataset
+from mlsctl.data.layout import OVERLAP_FILE
 from mlsctl.data.readers.lines import check_expansion, reporting_damage
 from mlsctl.errors import MlsctlError
 from mlsctl.files import (
@@ -261,7 +262,9 @@ def _is_present(workspace: Workspace, folder: str, hashes: Mapping[str, str]) ->
         return False
     for name in changed_files(workspace.root / folder, hashes):
         is_outcome = name == OUTCOME_FILE and (workspace.root / folder / name).exists()
-        if not (is_outcome or name.startswith(("evaluations/", "diagnostics/"))):
+        if not (
+            is_outcome or name == OVERLAP_FILE or name.startswith(("evaluations/", "diagnostics/"))
+        ):
             raise MlsctlError(
                 f"{workspace.root / folder} exists with other content than the bundle's: {name}.",
                 "It was left as it is. Remove it first, or import the bundle into another "

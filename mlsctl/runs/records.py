@@ -117,9 +117,12 @@ class DataRecord:
             overlap={split: shared["pairs"] for split, shared in dataset.overlap_counts.items()},
         )
 
-    def differences(self, other: "DataRecord") -> list[str]:
-        """A record of release 0.1.0 has no `overlap`."""
-        theirs = vars(other) | {"overlap": self.overlap and other.overlap}
+    def differences(self, dataset: "Dataset") -> list[str]:
+        """A record of release 0.1.0 has no `overlap`, and a later one may predate its recount."""
+        theirs = vars(DataRecord.of(dataset))
+        first = {split: each["pairs"] for split, each in dataset.summary.get("overlap", {}).items()}
+        if self.overlap in ({}, first):
+            theirs = theirs | {"overlap": self.overlap}
         return [key for key, value in vars(self).items() if value != theirs[key]]
 
     @property

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mlsctl.data.layout import OVERLAP_FILE
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
 from mlsctl.files import disk_bytes, is_locked, locked, remove_folder, remove_partials, write_json
 from mlsctl.runs.evaluation import FINAL, Evaluation, evaluation_key, is_final_on, settings_in_key
@@ -140,7 +141,8 @@ class Run:
         data = self.record.data
         if added := self.added_evaluations(split):
             return added[0].record.get("overlap")
-        if not data.overlap:
+        recount = self.workspace.datasets / data.name / data.version / OVERLAP_FILE
+        if not data.overlap or recount.exists():
             with suppress(MlsctlError, OSError):
                 data = DataRecord.of(self.dataset())
         return data.overlap.get(split) if data.sha256 == self.record.data.sha256 else None

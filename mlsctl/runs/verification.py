@@ -16,7 +16,6 @@ from mlsctl.models.weights import load_weights, weights_sha256
 from mlsctl.runs.code import code_files, stored_code
 from mlsctl.runs.diagnosis.records import Diagnostics
 from mlsctl.runs.evaluation import Evaluation, split_sha256
-from mlsctl.runs.records import DataRecord
 from mlsctl.runs.store import ENVIRONMENT_FILE, OUTCOME_FILE, RECORD_FILE, Run
 from mlsctl.training.checkpoints import Checkpoints, saved_state
 from mlsctl.training.priors import stored_prior
@@ -96,7 +95,7 @@ def data_problems(run: Run) -> Problems:
     dataset = run.dataset()
     if data_sha256(dataset) != run.record.data.sha256:
         yield f"The dataset {dataset.ref} does not have the hash that the run recorded."
-    elif changed := run.record.data.differences(DataRecord.of(dataset)):
+    elif changed := run.record.data.differences(dataset):
         yield f"{run.folder / RECORD_FILE} and the dataset disagree on: {', '.join(changed)}."
     for name in dataset.damaged_files():
         yield f"{dataset.folder / name} is missing or damaged."

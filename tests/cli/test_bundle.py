@@ -166,3 +166,17 @@ def test_a_damaged_bundle_or_a_full_disk_is_named(cli, bundle, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
     assert "the disk has 1.0 kB free" in cli.refuses("import", bundle)
     assert not stored(cli)
+
+
+def test_a_bundle_brings_the_recounted_overlap(cli, sender, bundle, tmp_path):
+    other = Cli(tmp_path / "other")
+    shutil.copytree(sender.workspace.root, other.workspace.root)
+    counts = {"test": {"pairs": 3, "sources": 4}}
+    open_dataset(other.workspace, None).record_overlap(counts)
+    other("export", "ls", "--to", "bundle", "-o", tmp_path / "newer.bundle")
+    cli("import", bundle)
+    (open_dataset(cli.workspace, None).folder / "overlap.json").unlink(missing_ok=True)
+    for receiver in (cli, Cli(tmp_path / "empty")):
+        receiver("import", tmp_path / "newer.bundle")
+        assert open_dataset(receiver.workspace, None).overlap_counts == counts
+        assert receiver("show", "ls", "--json").json["overlap"] == 3
