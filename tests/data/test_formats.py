@@ -555,3 +555,13 @@ def test_real_train_tags_of_a_later_year(corpora):
     pairs = list(read_pairs([Source.of_file(path) for path in paths], "de", "en"))
     assert len(pairs) == 11
     assert not any("<" in de + en for de, en in pairs)
+
+
+def test_a_header_in_the_users_own_language_is_never_taken_for_a_pair():
+    pairs = [(f"The dog sleeps for {n} hours.", f"개가 {n}시간 동안 잡니다.") for n in range(6)]
+    for header in [("원문", "번역문"), ("原文", "译文"), ("Texte source", "Texte cible")]:
+        assert pairs_of("a.tsv", tabbed([header, *pairs]), ("en", "ko")) == pairs
+    for header in [("ภาษาอังกฤษ", "ภาษาเกาหลี"), ("Our wording", "Their wording")]:
+        with pytest.raises(MlsctlError, match="is a header or a sentence pair"):
+            pairs_of("a.tsv", tabbed([header, *pairs]), ("en", "ko"))
+    assert pairs_of("a.tsv", tabbed(pairs), ("en", "ko")) == pairs

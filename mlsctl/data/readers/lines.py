@@ -28,7 +28,7 @@ _BLOCK_BYTES = 1 << 16
 _NOT_TEXT = {
     b"PK\x03\x04": ("a zip archive or a spreadsheet", "Unpack it, or export the sheet as CSV."),
     b"\xd0\xcf\x11\xe0": ("an Office document", "Export it as text or CSV."),
-    b"PAR1\x15": ("a Parquet file", "`prepare` reads it under a name that ends in .parquet."),
+    b"PAR1\x15": ("a Parquet file", "Only a corpus or references can be one, named *.parquet."),
 }
 _XML_ENCODING = re.compile(rb"<\?xml[^>\n]*\sencoding=[\"']((?!utf)[\w.-]+)[\"']", re.IGNORECASE)
 # Only the start of a file is searched for NULs, as crawled corpora have stray ones.

@@ -22,6 +22,7 @@ _FEW_LINES = 3
 
 _EXCEL_HINT = re.compile(r'"?sep=([,;|\t])"?[,;|\t]*')
 _WRAPPED = re.compile(r'"[^"]*(?:""[^"]*)*"')
+_LATIN = re.compile("[ -\u024f\u1e00-\u1eff]")
 _ONE_WORD = re.compile(r"[\w-]*", re.ASCII)
 
 
@@ -267,7 +268,13 @@ def _first_row(
         and below_titles is not first
         and (below_titles.line > first.line + 1 or first.cells[0][-1].isalnum())
     )
-    is_doubtful = words_above_sentences or is_title or any(map(is_known_label, first.cells))
+    columns = zip(*(row.cells for row in top), strict=False)
+    is_doubtful = (
+        words_above_sentences
+        or is_title
+        or any(map(is_known_label, first.cells))
+        or any(map(_starts_in_another_script, columns))
+    )
     if len(first.cells) > 1 and is_doubtful:
         raise source.fault(
             first.line,
@@ -276,6 +283,15 @@ def _first_row(
             f"Give {option('header', 'true')} or {option('header', 'false')}.",
         )
     return first, False
+
+
+def _starts_in_another_script(column: Sequence[str]) -> bool:
+    """A header is written in one language, so above the other it may stand out by its letters."""
+    heading = column[0].strip()
+    if len(heading) > _LONGEST_HEADING or not heading[:1].isalpha():
+        return False
+    first, *below = (2 * len(_LATIN.findall(cell)) > len(cell) for cell in column if cell.strip())
+    return len(below) > _FEW_LINES and first not in below
 
 
 def _repeats_header(source: Source, row: _Row, layout: _Layout, wanted: ColumnMatcher) -> bool:
