@@ -216,6 +216,10 @@ def score(
         str | None,
         typer.Option(metavar="CODE", help="The source language, if --ref holds both languages."),
     ] = None,
+    columns: Annotated[
+        str | None,
+        typer.Option(metavar="SRC,TGT", help="The two columns of such a --ref, as in 2,1."),
+    ] = None,
     num_refs: Annotated[
         int | None,
         typer.Option(min=1, metavar="N", help="Each line of --ref has N references, between tabs."),
@@ -287,6 +291,7 @@ def score(
         confidences=confidences or (),
         lang=lang,
         src_lang=src_lang,
+        columns=columns,
         num_refs=num_refs,
         bleu_tokenizer=bleu_tokenizer,
         tokenized=tokenized,

@@ -45,20 +45,33 @@ class Stage:
 
 
 def run_stage(
-    workspace: Workspace, kind: str, inputs: object, build: Callable[[Path], dict[str, Any]]
+    workspace: Workspace,
+    kind: str,
+    inputs: object,
+    build: Callable[[Path], dict[str, Any]],
+    revision: int = 0,
 ) -> Stage:
-    """The stage for `inputs`. Unless it is cached, `build` fills a folder and returns its facts."""
+    """The stage for `inputs`. Unless it is cached, `build` fills a folder and returns its facts.
+
+    One of an earlier `revision` may be wrong, and is made again under its name. So a dataset
+    changes its version only if it was wrong.
+    """
     name = stage_name(kind, inputs)
     folder = _home(workspace, name) / "done"
     with _lock(workspace, name):
         remove_partials(folder.parent)
-        if stage := _intact(name, folder):
+        stage = _intact(name, folder)
+        if stage and stage.facts.get("revision", 0) >= revision:
             log.info("Reusing the stage '%s': its inputs and settings are unchanged.", kind)
             return stage
         with atomic_write(folder) as scratch:
             scratch.mkdir()
-            facts = build(scratch)
-            write_json(scratch / _RECORD, {"files": hash_files(scratch), "facts": facts})
+            facts, files = build(scratch), hash_files(scratch)
+            if stage:
+                facts = stage.facts if stage.files == files else facts
+                remove_folder(folder)
+            facts |= {"revision": revision} if revision else {}
+            write_json(scratch / _RECORD, {"files": files, "facts": facts})
         return Stage(name, folder, **read_json(folder / _RECORD))
 
 

@@ -4,7 +4,7 @@ import io
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -173,6 +173,26 @@ class _PiecesProcessor(PlainProcessor):
 
     def corpus_plain(self, line: str) -> str:
         return self.detokenize(self.tokenize(line))
+
+
+def is_in_pieces(lines: Sequence[str]) -> bool:
+    """SentencePiece marks every line, and running text has its mark on hardly any."""
+    return 2 * sum(SPACE in line for line in lines) > sum(1 for line in lines if line.strip())
+
+
+def piece_joiner(
+    kind: type[SubwordModel], lines: Sequence[str], name: str
+) -> Callable[[str], str] | None:
+    """What makes words of `lines` for this kind of model, if they are in pieces."""
+    if kind is GivenPieces or not is_in_pieces(lines):
+        return None
+    if kind is not SentencePiece:
+        raise MlsctlError(
+            f"{name} is in SentencePiece's pieces ({SPACE}), which would be scored as words.",
+            "Join them with spm_decode, or prepare the text without --tokenized, with "
+            "--set subwords=sentencepiece --set codes=FILE.model.",
+        )
+    return lambda line: SentencePiece.join(line.split())
 
 
 def has_pieces(dictionary: Dictionary) -> bool:

@@ -172,11 +172,14 @@ class ExtendedDataset(Dataset):
 @cache
 def _processed(dataset: ExtendedDataset, number: int, form: Form) -> tuple[str, ...]:
     """The sources, which are number 0, or one reference."""
+    from mlsctl.data.sentencepiece import piece_joiner
+
     lines: list[str] = []
     for added in dataset.added:
         model = dataset._model(added, "target" if number else "source")
         convert = model.processor.corpus_plain if form == "plain" else model.tokenize
-        lines += map(convert, added.texts[number])
+        join = piece_joiner(type(model), added.texts[number], f"The test set '{added.name}'")
+        lines += map(convert, map(join or str, added.texts[number]))
     return tuple(lines)
 
 

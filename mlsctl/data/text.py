@@ -86,7 +86,7 @@ class TextProcessor:
         return " ".join((self.lower(line) if self.settings.lowercase else line).split())
 
     def lower(self, text: str) -> str:
-        return (text.translate(_DOTLESS_LOWER) if self._has_dotless_i else text).lower()
+        return lower_dotless(text) if self.has_dotless_i else text.lower()
 
     def words(self, tokenized: str) -> str:
         """The Moses tokens that the tokenised metrics and the diversity measures count."""
@@ -100,7 +100,7 @@ class TextProcessor:
         """A line of the corpus as its writer left it, or as near as can be told."""
         line = self.detokenize(line) if self.settings.tokenized else line
         # Scores ignore case by Unicode's default rules, under which Işık is not ışık.
-        return self.lower(line) if self.settings.lowercase and self._has_dotless_i else line
+        return self.lower(line) if self.settings.lowercase and self.has_dotless_i else line
 
     @property
     def tokenizer_signature(self) -> str:
@@ -130,10 +130,8 @@ class TextProcessor:
         return self.settings.fold_cedillas and self._language == "ro"
 
     @cached_property
-    def _has_dotless_i(self) -> bool:
-        return (
-            self.settings.lowercase_by_language and base_language(self.lang) in _DOTLESS_LANGUAGES
-        )
+    def has_dotless_i(self) -> bool:
+        return self.settings.lowercase_by_language and has_dotless_i(self.lang)
 
     @cached_property
     def _steps(self) -> list[Step]:
@@ -198,10 +196,22 @@ class PlainProcessor(TextProcessor):
 
     @cached_property
     def _moses(self) -> TextProcessor:
-        return TextProcessor(self.lang)
+        # The case of a word decides whether the full stop before it is split off, and a
+        # lower-cased model's output has none.
+        cases = self.settings.model_dump(include={"lowercase", "lowercase_by_language"})
+        return TextProcessor(self.lang, TextSettings(**cases, lowercase_first=True))
 
     def _splitting_steps(self) -> list[Step | None]:
         return [lambda text: " ".join(text.split())]
+
+
+def has_dotless_i(lang: str) -> bool:
+    return base_language(lang) in _DOTLESS_LANGUAGES
+
+
+def lower_dotless(text: str) -> str:
+    """As Turkish and Azeri do: I is ı, and İ is i."""
+    return text.translate(_DOTLESS_LOWER).lower()
 
 
 def drop_soft_hyphens(text: str) -> str:
@@ -219,7 +229,9 @@ def looks_tokenized(lines: Sequence[str]) -> bool:
     stopped = [line for line in map(str.rstrip, lines) if line.endswith(".")]
     detached = sum(line.endswith(" .") for line in stopped)
     escaped = sum(map(has_moses_escapes, lines))
-    return 2 * detached > len(stopped) or (10 * escaped > len(lines) and detached == len(stopped))
+    # Thai or Chinese text has so few full stops that a stray one would be most of them.
+    is_detached = 2 * detached > len(stopped) and 20 * detached >= len(lines)
+    return is_detached or (10 * escaped > len(lines) and detached == len(stopped))
 
 
 def has_moses_escapes(line: str) -> bool:

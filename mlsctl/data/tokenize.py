@@ -17,6 +17,7 @@ from mlsctl.data.cache import Stage, run_stage
 from mlsctl.data.corpora import Corpus
 from mlsctl.data.layout import FORMS, SIDES, DatasetPaths, Pair
 from mlsctl.data.recipe import PairSelection, Processing, Recipe, stored
+from mlsctl.data.sentencepiece import piece_joiner
 from mlsctl.data.splits import (
     HeldOut,
     SplitWriter,
@@ -34,6 +35,9 @@ from mlsctl.workspace import Workspace
 _DEFAULT_SHARE, _DEFAULT_MOST = 20, 2000
 
 LanguageSettings = tuple[str, TextSettings]
+
+# Raise it when a reader is mended, so that users' own files are read again.
+_READERS_REVISION = 1
 
 _CHUNK_PAIRS = 2500
 _CHUNK_CHARACTERS = 2_000_000
@@ -95,8 +99,12 @@ class HoldoutSampler:
 
 def tokenize_corpus(workspace: Workspace, recipe: Recipe, inputs: dict[str, list[Corpus]]) -> Stage:
     key = text_key(recipe, {split: [each.identity for each in inputs[split]] for split in inputs})
+    parts = chain.from_iterable(recipe.splits.values())
+    revision = 0 if recipe.based_on and all(part.download for part in parts) else _READERS_REVISION
     try:
-        return run_stage(workspace, "text", key, lambda at: _Tokenizing(at, recipe, inputs).run())
+        return run_stage(
+            workspace, "text", key, lambda at: _Tokenizing(at, recipe, inputs).run(), revision
+        )
     finally:
         _processor.cache_clear()
 
@@ -290,10 +298,21 @@ class _Tokenizing:
     def _checked(self, corpus: Corpus, split: str) -> Iterator[Pair]:
         pairs = iter(corpus.pairs())
         first = list(islice(pairs, _PAIRS_CHECKED))
+        joins = []
         for side, (lang, settings) in enumerate(self._languages(split)):
-            lines = [pair[side] for pair in first]
-            self._warnings += check_tokenization(lines, corpus.names[side], lang, settings)
-        return chain(first, pairs)
+            lines, name = [pair[side] for pair in first], corpus.names[side]
+            if join := piece_joiner(self._kind, lines, name):
+                lines = list(map(join, lines))
+                self._warnings.append(
+                    f"{Path(name).name} is in SentencePiece's pieces, which are joined. "
+                    "--set codes=FILE.model splits it again as it was."
+                )
+            self._warnings += check_tokenization(lines, name, lang, settings)
+            joins.append(join)
+        if not any(joins):
+            return chain(first, pairs)
+        source, target = (join or str for join in joins)
+        return ((source(pair[0]), target(pair[1])) for pair in chain(first, pairs))
 
     def _expected(self, split: str) -> int | None:
         """A total for the progress bar, where the files are the recipe's own."""

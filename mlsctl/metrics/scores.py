@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mlsctl.data.languages import BLEU_TOKENIZERS, choose_bleu_tokenizer
+from mlsctl.data.text import Step, lower_dotless
 from mlsctl.errors import MlsctlError, require_list, suggest
 from mlsctl.metrics.base import (
     Array,
@@ -25,6 +26,7 @@ from mlsctl.metrics.base import (
 _INNER_HYPHEN = re.compile(rb"(\S)-(\S)")
 # Counting takes a hundred bytes a character, and is fastest while that stays in the CPU's cache.
 _BLOCK_CHARACTERS = 30_000
+_DOTLESS = "dotless-i"
 
 
 @dataclass(frozen=True)
@@ -64,13 +66,14 @@ def score_corpus(
     detokenized_references: bool = False,
     detokenizer: str | None = None,
     retokenizer: str | None = None,
+    dotless_i: bool = False,
 ) -> dict[str, Score]:
     """Score one system, by default on every metric of text. `bleu_tokenizer` overrides `lang`'s.
 
     Four arguments only go into the signatures. `tokenizer` names what made the references' tokens,
     and `retokenizer` what made the outputs', unless they are the system's own.
     `detokenized_references` says that the corpus came tokenised, and `detokenizer` names what made
-    any plain text that did not come as such.
+    any plain text that did not come as such. With `dotless_i`, `lowercase` is as in Turkish.
     """
     require_list(references, "references")
     require_list(metrics, "metrics")
@@ -83,6 +86,8 @@ def score_corpus(
         raise MlsctlError("There are no reference sentences to score against.")
     marks = "".join(dict.fromkeys(each.marks for each in references))
     scores, known = {}, text_metrics()
+    casing = _DOTLESS if lowercase and dotless_i else None
+    lower = _lower_casing(lowercase, casing)
     for name in known if metrics is None else metrics:
         if name not in known:
             raise MlsctlError(f"'{name}' is not a metric of text.", suggest(name, known))
@@ -97,9 +102,10 @@ def score_corpus(
         else:
             origin, tools = metric.form, {"text": tokenizer, "retok": retokenizer}
         fields = {"hyp": metric.form + hypotheses.marks, "ref": origin + marks, **tools}
+        fields["lower"] = casing
         own = metric.signature(len(references), lowercase)
         signature = "|".join([own, *(f"{k}:{v}" for k, v in fields.items() if v)])
-        scores[name] = Score(name, signature, _count(metric, hypotheses, references, lowercase))
+        scores[name] = Score(name, signature, _count(metric, hypotheses, references, lower))
     return scores
 
 
@@ -121,7 +127,8 @@ def score_as_signed(
     computed = signature_fields(signed.signature(len(references), lowercase)) | {"hyp": signed.form}
     if any(stated.get(key) != value for key, value in computed.items() if key != "version"):
         raise unknown_signature(metric, signature)
-    return Score(metric, signature, _count(signed, hypotheses, references, lowercase))
+    lower = _lower_casing(lowercase, stated.get("lower"))
+    return Score(metric, signature, _count(signed, hypotheses, references, lower))
 
 
 def given_tokens(lines: Sequence[str], lowercase: bool) -> str:
@@ -141,8 +148,14 @@ def require_same_length(first: Sequence[Any], second: Sequence[Any], of: tuple[s
         raise MlsctlError(f"There are {len(first):,} {of[0]} but {len(second):,} {of[1]}.")
 
 
+def _lower_casing(lowercase: bool, casing: str | None) -> Step | None:
+    if not lowercase:
+        return None
+    return lower_dotless if casing == _DOTLESS else str.lower
+
+
 def _count(
-    metric: TextMetric, hypotheses: Texts, references: Sequence[Texts], lowercase: bool
+    metric: TextMetric, hypotheses: Texts, references: Sequence[Texts], lower: Step | None
 ) -> Array:
     """A block of lines at a time, so that only the statistics outlast their block."""
     texts = [each.before_splitting(metric.form) for each in (hypotheses, *references)]
@@ -156,8 +169,8 @@ def _count(
         lines = [text[block] for text in texts]
         if metric.form == "compound-split":
             lines = [list(map(split_compounds, text)) for text in lines]
-        if lowercase:
-            lines = [list(map(str.lower, text)) for text in lines]
+        if lower:
+            lines = [list(map(lower, text)) for text in lines]
         rows.append(metric.statistics(lines).astype(np.int32))
     return np.concatenate(rows)
 

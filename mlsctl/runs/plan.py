@@ -120,7 +120,8 @@ def plan_run(
 
 
 def check_can_score(dataset: Dataset) -> None:
-    """A missing MeCab must not show only after the training."""
+    """A missing MeCab or jieba must not show only after the training."""
+    dataset.processor("target").words("")
     choose_bleu_tokenizer(dataset.tgt, dataset.text[dataset.tgt].get("bleu_tokenizer"))
 
 

@@ -96,6 +96,8 @@ class ScoredTranslation:
 
 
 def _split(model: SubwordModel, line: str) -> list[str]:
+    if type(model) is SentencePiece and model.is_split(line):
+        line = model.join(line.split())
     return model.split(model.tokenize(drop_soft_hyphens(line)))
 
 

@@ -65,6 +65,7 @@ def score_translations(
         tokenizer=tokenizer,
         bleu_tokenizer=processor.settings.bleu_tokenizer,
         retokenizer=tokenizer if is_raw else None,
+        dotless_i=processor.has_dotless_i,
         detokenized_references=came_tokenized,
         detokenizer=processor.detokenizer_signature if came_tokenized else None,
     )

@@ -187,3 +187,28 @@ def test_a_run_is_refused_without_mecab_before_it_trains(cli, korean, monkeypatc
     signature = Run(cli.workspace, "run").reported("test").score("bleu").signature
     assert "|tok:char|" in signature
     cli("verify", "run")
+
+
+def test_turkish_is_lower_cased_by_its_own_rules(cli, write):
+    cased = ["İki Işık İstanbul'da gece boyunca yandı.", "Irmak kıyısında İzmir için bekledik."] * 2
+    lower = ["iki ışık istanbul'da gece boyunca yandı.", "ırmak kıyısında izmir için bekledik."] * 2
+    found = scored(cli, write("ref.tr", cased), write("out", lower), "--lowercase")
+    assert [found[name] for name in ("bleu", "chrf", "bleu_tok")] == pytest.approx([100] * 3)
+    assert "|lower:dotless-i" in found["signatures"]["bleu"]
+    unnamed = "score", "--ref", write("ref", cased), "--hyp", "out", "--lowercase"
+    assert "It reads as --lang tr" in cli.refuses(*unnamed)
+
+
+def test_a_stray_full_stop_does_not_make_thai_tokenised(cli, write):
+    lines = ["วันนี้น้ำเย็นมาก ( จริง ๆ )"] * 30 + ["แล้วก็ . . ."]
+    found = scored(cli, write("ref.th", lines), write("out.th", lines))
+    assert "|ref:original" in found["signatures"]["bleu"]
+
+
+def test_a_zip_without_a_header_names_the_columns_to_give(cli, write):
+    with zipfile.ZipFile("deu-eng.zip", "w") as tatoeba:
+        tatoeba.write(write("deu.txt", map("\t".join, zip(REFERENCE, GERMAN, strict=True))))
+    languages = "--lang", "en", "--src-lang", "de"
+    refusal = cli.refuses("score", "--ref", "deu-eng.zip", "--hyp", "out.en", *languages)
+    assert "--columns 2,1" in refusal
+    assert scored(cli, "deu-eng.zip", "out.en", *languages, "--columns", "2,1")["bleu"] == RIGHT

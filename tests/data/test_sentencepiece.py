@@ -2,6 +2,7 @@
 
 import io
 import json
+import sys
 import unicodedata
 from collections import Counter
 
@@ -18,7 +19,9 @@ from mlsctl.data.recipe import Processing, load_recipe
 from mlsctl.data.tokenize import drop_reason
 from mlsctl.runs.store import Run
 from mlsctl.runs.translator import Translator
+from mlsctl.training.scoring import reference_texts
 from tests.conftest import GREEDY, QUICK, Cli, sets
+from tests.training.fairseq.conftest import fairseq  # noqa: F401
 
 PAIRS = [
     ("The man is at home.", "L’homme est chez lui, dit-il."),
@@ -304,3 +307,66 @@ def test_news_in_every_language_comes_back_line_for_line(cli, corpora):
         assert [model.join(dictionary.decode(ids[:-1])) for ids in stored] == list(
             map(expected, lines)
         )
+
+
+def in_pieces(pairs):
+    return [[" ".join("▁" + "▁".join(line.split())) for line in pair] for pair in pairs]
+
+
+def test_text_in_pieces_is_joined_or_refused_but_never_taken_for_words(cli, learned):
+    prefix = write(cli.home, in_pieces(PAIRS))
+    assert prepare(cli, prefix).files == open_dataset(learned.workspace, "own").files
+    command = "prepare", "words", "--src", "en", "--tgt", "fr", "--train", prefix
+    assert "scored as words" in cli.refuses(*command, "--tokenized", "--merges", 0)
+
+    learned("evaluate", "heart", "--test", f"pieces={prefix}")
+    assert evaluation(learned, "heart", "pieces")[1] == evaluation(learned, "heart")[1]
+    source = in_pieces(PAIRS)[0][0].encode()
+    assert learned("translate", "heart", stdin=source).out == PAIRS[0][1] + "\n"
+
+
+def test_a_lower_cased_output_has_the_tokens_of_its_cased_reference(cli):
+    prefix = write(cli.home, [("He came. She left.", "Il est venu. Elle est partie.")] * 2)
+    dataset = prepare(cli, prefix, *sets("lowercase=true"))
+    written = dataset.processor("target").words("il est venu. elle est partie.")
+    assert reference_texts(dataset, "test").tokenized[0] == written
+
+
+def test_a_chinese_target_is_refused_without_jieba_before_it_trains(cli, monkeypatch):
+    languages = ("en", "zh")
+    prepare(
+        cli, write(cli.home, [("Hello.", "你好。")] * 2, "text", languages), languages=languages
+    )
+    monkeypatch.setitem(sys.modules, "jieba", None)
+    assert "jieba" in cli.refuses("train", "--epochs", 1, *QUICK)
+    assert not list(cli.workspace.runs.glob("*"))
+
+
+def exported_pieces(learned, folder, toolkit):
+    """The sources, as the exported model splits them, and the target's model."""
+    learned("export", "heart", "--to", toolkit, "-o", folder)
+    source, target = (
+        sentencepiece.SentencePieceProcessor(model_file=str(folder / f"sentencepiece.{lang}.model"))
+        for lang in ("en", "fr")
+    )
+    return source.encode([pair[0] for pair in PAIRS], out_type=str), target
+
+
+def test_ctranslate2_writes_the_lines_from_an_export(learned, tmp_path):
+    import ctranslate2
+
+    sources, target = exported_pieces(learned, tmp_path / "out", "ctranslate2")
+    found = ctranslate2.Translator(str(tmp_path / "out")).translate_batch(sources, beam_size=1)
+    assert [target.decode(each.hypotheses[0]) for each in found] == [pair[1] for pair in PAIRS]
+
+
+@pytest.mark.slow
+def test_fairseq_writes_the_lines_from_an_export(learned, fairseq, tmp_path):  # noqa: F811
+    sources, target = exported_pieces(learned, folder := tmp_path / "out", "fairseq")
+    log = fairseq(
+        *("interactive", folder, "--path", folder / "model.pt", "-s", "en", "-t", "fr"),
+        *("--cpu", "--beam", 1),
+        input="".join(" ".join(source) + "\n" for source in sources),
+    )
+    found = [line.split("\t")[2].split() for line in log.splitlines() if line.startswith("H-")]
+    assert list(map(target.decode, found)) == [pair[1] for pair in PAIRS]

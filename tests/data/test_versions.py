@@ -164,3 +164,25 @@ def test_own_text_that_0_2_0_prepared_stays_as_it_is(tmp_path, monkeypatch, dama
     assert damaged or "--set drop_overlap=true" in result.err
     cli(*command, "--set", "drop_overlap=true")
     assert open_dataset(cli.workspace, "own").settings["drop_overlap"]
+
+
+@pytest.mark.parametrize("header", ["en\tde\n", ""])
+def test_a_table_that_an_older_reader_swapped_is_read_again(cli, tmp_path, monkeypatch, header):
+    pairs = [
+        (f"Der Hund schläft {n} Stunden.", f"The dog sleeps for {n} hours.") for n in range(40)
+    ]
+    (tmp_path / "t.tsv").write_text(header + "".join(f"{en}\t{de}\n" for de, en in pairs))
+    command = "prepare", "table", "--src", "de", "--tgt", "en", "--train", "t.tsv"
+    with monkeypatch.context() as older:
+        older.setattr("mlsctl.data.tokenize._READERS_REVISION", 0)
+        older.setattr("mlsctl.data.corpora.read_pairs", lambda *_: [each[::-1] for each in pairs])
+        cli(*command)
+    misread = open_dataset(cli.workspace, "table")
+    if header:
+        cli(*command)
+        sources = open_dataset(cli.workspace, "table").sentences("test", "source", "plain")
+        assert next(sources).startswith("Der Hund")
+        assert "Reusing the stage 'text'" in cli(*command).err
+    else:
+        assert "read.columns=2,1" in cli.refuses(*command)
+    assert not misread.damaged_files()

@@ -19,7 +19,7 @@ from mlsctl.data.readers.records import parquet_keys
 from mlsctl.data.readers.sgml import Segment, check_same_place, read_segments, read_talks
 from mlsctl.data.readers.source import PAIR_FORMATS, ReadOptions, Source, detect_format
 from mlsctl.data.readers.wmt_xml import matched_by_id, read_wmt_xml
-from mlsctl.data.sentencepiece import SPACE, SentencePiece
+from mlsctl.data.sentencepiece import SentencePiece, is_in_pieces
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.systems.logs import (
     GenerateLog,
@@ -54,6 +54,8 @@ class Reading:
     lang: str | None = None
     src_lang: str | None = None
     """With `lang`, it picks the sides of a file that holds both languages."""
+    columns: str | None = None
+    """As `read.columns`, for such a file whose labels do not tell."""
 
 
 @dataclass(frozen=True)
@@ -71,9 +73,7 @@ class TextFile:
 
     @cached_property
     def is_in_pieces(self) -> bool:
-        """SentencePiece starts every line with its mark, which running text hardly ever has."""
-        marked = sum(SPACE in line for line in self.lines)
-        return 2 * marked > sum(1 for line in self.lines if line.strip())
+        return is_in_pieces(self.lines)
 
     @cached_property
     def is_split(self) -> bool:
@@ -152,13 +152,16 @@ def _one_side(source: Source, role: Role, labels: Sequence[str], reading: Readin
             if tgt
             else "Name its language with --lang.",
         )
+    options = ReadOptions.parse({"encoding": reading.encoding, "columns": reading.columns})
     try:
-        pairs = read_pairs([source], src, tgt, ReadOptions(encoding=reading.encoding))
+        pairs = read_pairs([source], src, tgt, options)
         lines = list(_within_limits((pair[role != "source"] for pair in pairs), source.name))
     except MlsctlError as error:
         if "--set" not in error.remedy:  # Which only `prepare` has.
             raise
-        remedy = f"Check --lang and --src-lang, or write the {role} alone to a file."
+        columns = re.search(r"read\.columns=(\w+,\w+)", error.remedy)
+        remedy = f"Give --columns {columns[1]}, check" if columns else "Check"
+        remedy += f" --lang and --src-lang, or write the {role} alone to a file."
         raise MlsctlError(error.cause, remedy) from None
     if not lines:
         raise MlsctlError(f"{source.name} holds no sentences.")

@@ -14,7 +14,13 @@ from mlsctl.data.languages import (
     language_of_suffix,
     unspaced_language,
 )
-from mlsctl.data.text import TextProcessor, has_moses_escapes, lacks_moses_escapes, looks_tokenized
+from mlsctl.data.text import (
+    TextProcessor,
+    has_dotless_i,
+    has_moses_escapes,
+    lacks_moses_escapes,
+    looks_tokenized,
+)
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.base import Score
 from mlsctl.metrics.scores import Texts, given_tokens, score_corpus
@@ -103,6 +109,7 @@ class Preparation:
             detokenized_references=any(map(self._is_tokenized, references)),
             detokenizer=self._processor.detokenizer_signature + forced if detokenized else None,
             retokenizer=None if self._keeps_tokens(systems) else moses,
+            dotless_i=has_dotless_i(self.lang),
         )
 
     def source_tokens(self, file: TextFile) -> Sequence[str]:
@@ -165,13 +172,14 @@ def stated_language(reference: TextFile) -> str | None:
 
 
 def without_language(
-    english: Preparation, files: Sequence[TextFile], *, needs_pronouns: bool
+    english: Preparation, files: Sequence[TextFile], *, needs_pronouns: bool, lowercase: bool
 ) -> Preparation:
     """For a reference, the first file, that states none. No score may rest on a guess."""
     if not (found := language_if_not_english(files[0].joined)):
         return english
     guessed = replace(english, lang=found)
-    if needs_pronouns or found in _CJK or not guessed.agrees_with(english, files):
+    has_own_rules = found in _CJK or (lowercase and has_dotless_i(found))
+    if needs_pronouns or has_own_rules or not guessed.agrees_with(english, files):
         raise MlsctlError(
             f"{files[0].name} is not English, and the scores depend on its language.",
             f"Name it with --lang. It reads as --lang {found}.",

@@ -17,6 +17,7 @@ from mlsctl.data.languages import (
     is_unannounced_chinese,
     language_codes,
 )
+from mlsctl.data.text import has_dotless_i, lower_dotless
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.metrics.base import Score
 from mlsctl.metrics.calibration import calibration_score
@@ -74,6 +75,9 @@ def diversity_panels(
 
     Without `options`, a panel holds only the copy rate, and without a source too it is empty.
     """
+    if lowercase and has_dotless_i(lang):
+        texts = [list(map(lower_dotless, lines)) for lines in texts]
+        source = source and list(map(lower_dotless, source))
     if options is None:
         return _copy_rates(texts, source, lowercase) if source else [{} for _ in texts]
     reference, *systems = texts
@@ -198,6 +202,7 @@ def score_systems(
     confidences: Sequence[Path] = (),
     lang: str | None = None,
     src_lang: str | None = None,
+    columns: str | None = None,
     num_refs: int | None = None,
     bleu_tokenizer: str | None = None,
     tokenized: bool = False,
@@ -213,7 +218,7 @@ def score_systems(
     if num_refs is not None and num_refs < 1:
         raise MlsctlError(f"The number of references cannot be {num_refs}.")
     _check_language(lang)
-    reading = Reading(encoding, num_refs, lang, src_lang)
+    reading = Reading(encoding, num_refs, lang, src_lang, columns)
     truths = [file for path in references for file in read_text_files(path, "references", reading)]
     by_file = [read_text_files(path, "systems", reading) for path in hypotheses]
     places = [place for place, files in enumerate(by_file) for _ in files]
@@ -232,7 +237,9 @@ def score_systems(
     preparation = Preparation(lang or "en", tokenized, remove_bpe, bleu_tokenizer)
     if not lang:
         files = [*truths, *systems, *sources]
-        preparation = without_language(preparation, files, needs_pronouns=bool(diversity))
+        preparation = without_language(
+            preparation, files, needs_pronouns=bool(diversity), lowercase=lowercase
+        )
     choose_bleu_tokenizer(preparation.lang, bleu_tokenizer)  # To refuse before the work.
     if preparation.missing_tokenizer and (diversity or source):
         raise preparation.missing_tokenizer
@@ -262,7 +269,7 @@ def score_systems(
     scored: list[ScoredSystem] = []
     with progress.task("Scoring", len(systems)) as task:
         for file, place, texts, panel in zip(systems, places, produced, panels, strict=True):
-            calibration = _calibration(file, truths[0], expected[0], lowercase)
+            calibration = _calibration(file, truths[0], expected[0], lowercase, preparation.lang)
             added = [each[len(scored)] for each in given]
             added += [
                 m.score(originals, texts.plain, truth, lowercase=lowercase) for m in own_metrics
@@ -318,7 +325,7 @@ def _check_language(given: str | None) -> None:
 
 
 def _calibration(
-    system: TextFile, reference: TextFile, reference_texts: Texts, lowercase: bool
+    system: TextFile, reference: TextFile, reference_texts: Texts, lowercase: bool, lang: str
 ) -> dict[str, Score]:
     """ECE on the tokens that the confidences belong to, against a reference cut the same way."""
     if system.confidences is None:
@@ -344,7 +351,8 @@ def _calibration(
             system.name,
             reference.name,
         )
-    tokens, truths = ([line.split() for line in lines] for lines in (system.lines, truth))
+    lower = lower_dotless if lowercase and has_dotless_i(lang) else str
+    tokens, truths = ([lower(line).split() for line in lines] for lines in (system.lines, truth))
     unit = "subword" if in_subwords else "word"
     score = calibration_score(tokens, system.confidences, truths, unit=unit, lowercase=lowercase)
     return {"ece": score}
