@@ -61,7 +61,7 @@ def corpus(tmp_path_factory):
     for name, (form, lang, settings) in ways.items():
         splits = ("train", "valid", "test")
         files = [word for split in splits for word in (f"--{split}", home / f"{form}-{split}")]
-        cli("prepare", name, "--src", "xx", "--tgt", lang, *files, *sets(*settings))
+        cli("prepare", name, "--src", "xx", "--tgt", lang, *files, *sets("subwords=bpe", *settings))
         datasets[name] = open_dataset(cli.workspace, name)
     return SimpleNamespace(datasets=datasets, raw=home / "raw-test.en", tok=home / "tok-test.en")
 
