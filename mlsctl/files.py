@@ -85,6 +85,19 @@ def temporary_folder(owner: Path) -> Iterator[Path]:
         yield Path(folder)
 
 
+@contextmanager
+def staging_folder(parent: Path, name: str, lock_file: Path) -> Iterator[Path]:
+    """Scratch space on the disk of `parent`, so that files take their place without a copy."""
+    folder = parent / f".{name}{_PARTIAL}"
+    with locked(lock_file, "The workspace", wait=True):
+        _delete(folder)  # What a killed process left.
+        try:
+            with writing_to(parent):
+                yield folder
+        finally:
+            _delete(folder)
+
+
 def remove_partials(folder: Path) -> None:
     """Clear what killed writers left of `folder` and under it. The caller must hold its lock."""
     for scratch in [*_scratches_of(folder).values(), *folder.rglob(f".*{_PARTIAL}")]:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import fields
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from mlsctl import progress
@@ -15,7 +14,7 @@ from mlsctl.data.dataset import Dataset, Description, list_datasets, publish
 from mlsctl.data.layout import SIDES, DatasetPaths, Side
 from mlsctl.data.text import PlainProcessor, TextProcessor
 from mlsctl.errors import MlsctlError
-from mlsctl.files import fingerprint, link_or_copy
+from mlsctl.files import fingerprint, link_or_copy, staging_folder
 from mlsctl.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -38,8 +37,8 @@ def find_adapted(workspace: Workspace, dataset: Dataset, original: Dataset) -> D
 def adapt(workspace: Workspace, dataset: Dataset, original: Dataset) -> Dataset:
     """Make that version, with the same pairs in each split. The current one stays current."""
     log.info("Preparing %s with the subwords and dictionaries of %s.", dataset.name, original.ref)
-    with TemporaryDirectory(dir=workspace.root, prefix=".adapted-") as scratch:
-        layout = DatasetPaths(Path(scratch), dataset.src, dataset.tgt)
+    with staging_folder(workspace.root, "adapted", workspace.lock_file("adapt", "text")) as scratch:
+        layout = DatasetPaths(scratch, dataset.src, dataset.tgt)
         with progress.task("Tokenising again"):
             _write_text(layout, dataset, original)
         for side in SIDES:
@@ -119,7 +118,7 @@ def _raw_processor(dataset: Dataset, lang: str, split: str) -> TextProcessor:
 
 def _write_text(layout: DatasetPaths, dataset: Dataset, original: Dataset) -> None:
     def write(path: Path, lines: Iterable[str]) -> None:
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("a", encoding="utf-8", newline="\n") as file:
             file.writelines(f"{line}\n" for line in lines)
 

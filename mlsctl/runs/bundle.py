@@ -31,11 +31,10 @@ from mlsctl.files import (
     atomic_write,
     file_sha256,
     link_or_copy,
-    locked,
     move_folder,
     nearest_existing,
+    staging_folder,
     write_json,
-    writing_to,
 )
 from mlsctl.runs.records import BundleManifest, read_record
 from mlsctl.runs.removal import keeping_dataset
@@ -151,15 +150,8 @@ def _needed_files(runs: Sequence[Run]) -> dict[str, Path]:
 
 @contextmanager
 def _staging(workspace: Workspace) -> Iterator[Workspace]:
-    """On the workspace's own disk, so that a folder takes its place by a rename."""
-    root = workspace.root / ".bundle.partial"
-    with locked(workspace.lock_file("import", "bundle"), "The workspace", wait=True):
-        shutil.rmtree(root, ignore_errors=True)  # What a killed import left.
-        try:
-            with writing_to(workspace.root):
-                yield Workspace(root)
-        finally:
-            shutil.rmtree(root, ignore_errors=True)
+    with staging_folder(workspace.root, "bundle", workspace.lock_file("import", "bundle")) as root:
+        yield Workspace(root)
 
 
 @contextmanager

@@ -113,7 +113,9 @@ def find_corpora(workspace: Workspace, study: Study) -> dict[DataChoice, Dataset
             f"{study.name} has {size:,} cells; the most is {MAX_RUNS:,}.", "Split it."
         )
     refs = dict.fromkeys(ref for grid in study.grids for ref in grid.data or [None])
-    corpora = {ref: find_corpus(workspace, ref) for ref in refs}
+    corpora = {
+        ref: find_corpus(workspace, ref or _first_runs_data(workspace, study)) for ref in refs
+    }
     files = {corpus.name: ref for ref, corpus in corpora.items() if ref and is_yaml_file(ref)}
     for ref, corpus in corpora.items():
         # A bare name means the version prepared last, so preparing the file would change it.
@@ -129,6 +131,15 @@ def find_corpora(workspace: Workspace, study: Study) -> dict[DataChoice, Dataset
             with _naming_arm(study, point):
                 found[point.data] = find_changed(workspace, point.data, corpora[point.data.ref])
     return found
+
+
+def _first_runs_data(workspace: Workspace, study: Study) -> str | None:
+    """If the study names no data, and fine-tunes only runs of one dataset, that is its data."""
+    points = [point for grid in study.grids if not grid.data for point in grid.points()]
+    arms = {point.arm: point.overrides for point in points}.values()
+    firsts = (find_first_run(workspace, overrides) for overrides in arms)
+    refs = {first.record.data if first else None for first in firsts}
+    return refs.pop() if len(refs) == 1 else None
 
 
 def find_changed(

@@ -242,3 +242,6 @@ def test_a_study_fine_tunes_in_its_arms(tuned):
     runs = [Run(tuned.workspace, path.name) for path in tuned.workspace.runs.glob("more-*")]
     assert sorted(run.record.init.name for run in runs) == ["ls", "mls"]
     assert open_dataset(tuned.workspace, "more") == current
+
+    plain = "seeds: 1\narms: {base: {init: ls}}"
+    assert "demo" in reproduce(tuned, plain, "--dry-run").out
