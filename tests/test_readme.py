@@ -115,6 +115,8 @@ class Reader:
 
     def _on_runs(self, arguments, given):
         """A placeholder, or a name whose hash is of the real corpus, becomes a run of ours."""
+        if given.get("by"):
+            return [*arguments, "ls", "mls"]
         named = given.get("names") or [given.get("original") or given["name"]]
         runs, ours = run_names(self.cli.workspace), cycle(["ls", "mls"])
         unknown = [name for name in named if not any(run.startswith(name) for run in runs)]

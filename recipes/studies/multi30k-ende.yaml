@@ -4,6 +4,13 @@ preset: tiny
 variants: [LS+VS, MLS]
 alpha: 0.1
 settings:
+  encoder_layers: 4
+  decoder_layers: 4
+  width: 128
+  ffn_width: 256
+  heads: 4
+  norm: post
+  weight_decay: 1e-4
   tie: all
   dropout: 0.3
   lr: 0.005
