@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -78,6 +78,14 @@ def run_stage(
 def cached_stage(workspace: Workspace, name: str) -> Stage | None:
     with _lock(workspace, name):
         return _intact(name, _home(workspace, name) / "done")
+
+
+def is_outdated(workspace: Workspace, name: str, revision: int) -> bool:
+    """Whether the stage is cached, but in an earlier revision. Only its record is read."""
+    with suppress(DamagedFileError, KeyError, AttributeError):
+        facts = read_json(_home(workspace, name) / "done" / _RECORD)["facts"]
+        return bool(facts.get("revision", 0) < revision)
+    return False
 
 
 def stage_name(kind: str, inputs: object) -> str:

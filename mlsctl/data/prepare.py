@@ -11,7 +11,7 @@ from typing import Any
 
 from mlsctl import progress
 from mlsctl.data.binarize import binarize, given_models, learn_subwords
-from mlsctl.data.cache import Stage, cached_stage, run_stage
+from mlsctl.data.cache import Stage, cached_stage, is_outdated, run_stage
 from mlsctl.data.combine import Combination, check_settings
 from mlsctl.data.corpora import find_inputs
 from mlsctl.data.dataset import (
@@ -29,7 +29,7 @@ from mlsctl.data.recipe import Recipe, SubwordSettings, load_recipe, recipe_name
 from mlsctl.data.splits import count_overlap, normalized, stored_pairs
 from mlsctl.data.testsets import store_optional_tests
 from mlsctl.data.text import TextProcessor, check_unknown_rates
-from mlsctl.data.tokenize import tokenize_corpus
+from mlsctl.data.tokenize import readers_revision, tokenize_corpus
 from mlsctl.data.versions import (
     VersionMatcher,
     addresses,
@@ -91,7 +91,12 @@ def prepared_from(
     recipe = load(None)
     versions, _ = _versions(workspace, recipe.name)
     older_first = sorted(versions, key=lambda each: (each.base or {}) == recipe.base)
-    return _first_match(workspace, older_first, load)
+    found = _first_match(workspace, older_first, load)
+    # Only a file that holds both languages can have been misread.
+    has_table = found and len(found.inputs) < 2 * sum(map(len, recipe.splits.values()))
+    if found and has_table and is_outdated(workspace, found.stages[0], readers_revision(recipe)):
+        return None
+    return found
 
 
 def find_variation(workspace: Workspace, dataset: Dataset, changes: Overrides) -> Dataset | Recipe:

@@ -99,14 +99,19 @@ class HoldoutSampler:
 
 def tokenize_corpus(workspace: Workspace, recipe: Recipe, inputs: dict[str, list[Corpus]]) -> Stage:
     key = text_key(recipe, {split: [each.identity for each in inputs[split]] for split in inputs})
-    parts = chain.from_iterable(recipe.splits.values())
-    revision = 0 if recipe.based_on and all(part.download for part in parts) else _READERS_REVISION
+    revision = readers_revision(recipe)
     try:
         return run_stage(
             workspace, "text", key, lambda at: _Tokenizing(at, recipe, inputs).run(), revision
         )
     finally:
         _processor.cache_clear()
+
+
+def readers_revision(recipe: Recipe) -> int:
+    """The downloads of a shipped recipe were always read right."""
+    parts = chain.from_iterable(recipe.splits.values())
+    return 0 if recipe.based_on and all(part.download for part in parts) else _READERS_REVISION
 
 
 def text_key(recipe: Recipe, identities: Mapping[str, object]) -> dict[str, Any]:

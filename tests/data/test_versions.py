@@ -178,10 +178,13 @@ def test_a_table_that_an_older_reader_swapped_is_read_again(cli, tmp_path, monke
         older.setattr("mlsctl.data.corpora.read_pairs", lambda *_: [each[::-1] for each in pairs])
         cli(*command)
     misread = open_dataset(cli.workspace, "table")
+    described = {"src": "de", "tgt": "en", "train": "t.tsv"}
+    assert prepared_from(cli.workspace, "table", described) is None
     if header:
         cli(*command)
         sources = open_dataset(cli.workspace, "table").sentences("test", "source", "plain")
         assert next(sources).startswith("Der Hund")
+        assert prepared_from(cli.workspace, "table", described) not in (None, misread)
         assert "Reusing the stage 'text'" in cli(*command).err
     else:
         assert "read.columns=2,1" in cli.refuses(*command)
