@@ -33,16 +33,16 @@ def bootstrap_totals(statistics: Array) -> Array:
 def random_subset_totals(statistics: Array) -> Array:
     """Summed statistics (trials, k) of the sentences that a fair coin picks."""
     generator, sentences = np.random.default_rng(SEED), len(statistics)
-    values, totals = statistics.astype(np.float64), []
+    totals = []
     for rows in _blocks(RANDOMIZATION_TRIALS, _TRIALS_AT_ONCE):
         # The bits that `integers(2, dtype=bool)` would give one by one, as it does for sacreBLEU.
         words = generator.integers(1 << 32, size=-(-rows * sentences // 32), dtype=np.uint32)
         bits = np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little")
         picked = bits[: rows * sentences].reshape(rows, sentences)
-        total = np.zeros((rows, values.shape[1]))
+        total = np.zeros((rows, statistics.shape[1]))
         for start in range(0, sentences, _SENTENCES_AT_ONCE):
             part = slice(start, start + _SENTENCES_AT_ONCE)
-            total += picked[:, part].astype(np.float64) @ values[part]
+            total += picked[:, part].astype(np.float64) @ statistics[part].astype(np.float64)
         totals.append(total)
     return np.concatenate(totals)
 

@@ -224,7 +224,7 @@ def study(_prepared_once, tmp_path_factory):
         "data: demo\nseeds: 2\narms: {base: {}, both: {ensemble: true}}\n"
         "report: {metric: 'own.py:size', options: {by: 2}}"
     )
-    return cli, cli("reproduce", cli.home / "both.yaml", *QUICK, "--set", "epochs=2").out
+    return cli, cli("reproduce", cli.home / "both.yaml", *QUICK, "--set", "epochs=6").out
 
 
 def test_an_ensemble_is_one_system_and_is_decoded_once(study, monkeypatch):

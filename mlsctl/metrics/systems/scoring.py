@@ -7,6 +7,8 @@ from itertools import chain, combinations, repeat
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mlsctl import progress
 from mlsctl.analysis.arms import Arm
 from mlsctl.analysis.comparison import Experiment
@@ -276,7 +278,8 @@ def score_systems(
             ]
             if other_gender:
                 added.append(gender_accuracy(texts.plain, truth, other_gender))
-            scores = scorer(texts) | calibration | {score.metric: score for score in added}
+            scores = {name: _narrowed(score) for name, score in scorer(texts).items()}
+            scores |= calibration | {score.metric: score for score in added}
             lines = _Sentences(originals, truth, texts.plain)
             scored.append(ScoredSystem(file.name, place, scores, panel, lines))
             task.advance()
@@ -299,6 +302,12 @@ def systems_of_scores(paths: Sequence[Path], metric: ExternalMetric) -> ScoredFi
         for place, each in found
     ]
     return ScoredFiles("", len(first.values), [], systems, {}, paths)
+
+
+def _narrowed(score: Score) -> Score:
+    """Half the memory, which counts with many seeds. NumPy sums in 64 bits all the same."""
+    fits = score.statistics.max() <= np.iinfo(np.int16).max
+    return replace(score, statistics=score.statistics.astype(np.int16)) if fits else score
 
 
 def _with_confidences(
