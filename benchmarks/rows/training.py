@@ -21,8 +21,8 @@ from mlsctl.training.fairseq import engine as fairseq
 from mlsctl.training.native import NativeEngine
 
 ROUNDS = 5
-UPDATES_A_ROUND = {"tiny": 8, "small": 4, "base": 2}
-TARGETS = {"tiny": 2.0, "small": 1.6, "base": 1.25}
+UPDATES_A_ROUND = {"tiny": 16, "small": 4, "base": 2}
+TARGETS = {"tiny": 2.1, "small": 1.7, "base": 1.4}
 BF16_TARGET = 3.0
 
 Update = Sequence[Indices]

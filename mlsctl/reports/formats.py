@@ -18,6 +18,7 @@ from mlsctl.reports.tables import COMMANDS_HEADING, Entry, Grid, Quotation, Span
 
 _PAGE_WIDTH = 80
 _LATEX_GAP = 3
+_FLOAT_ROWS = 24
 _WIDEST_TEXT = 100
 _GAP = _INDENT = "  "
 _STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
@@ -251,16 +252,16 @@ def _latex_character(character: str) -> str:
 
 
 def _latex_table(table: Table) -> Iterator[str]:
-    """A float for each block, since one float cannot run over a page. The last has the notes."""
+    """The last float has the notes."""
     grids = [grid for grid in table.grids if grid.rows and not grid.is_detail]
     notes = [*(grid.title for grid in table.grids if not grid.rows), *table.notes]
     title = re.sub(r"^Table \d+\. ", "", table.heading)  # LaTeX numbers it.
-    for index, grid in enumerate(grids):
+    floats = [each for grid in grids for each in _floats(grid)]
+    for index, (subtitle, pieces) in enumerate(floats):
         yield from (r"\begin{table}[htbp]", r"\centering\small")
-        yield rf"\caption{{{escape_latex('. '.join(filter(None, [title, grid.title])))}}}"
-        pieces = grid.split(_PAGE_WIDTH, _LATEX_GAP)
+        yield rf"\caption{{{escape_latex('. '.join(filter(None, [title, subtitle])))}}}"
         yield "\n\\par\\medskip\n".join("\n".join(_tabular(piece)) for piece in pieces)
-        if index == len(grids) - 1 and notes:
+        if index == len(floats) - 1 and notes:
             yield r"\par\medskip\footnotesize\raggedright"
             yield from (rf"{escape_latex(note)}\par" for note in notes)
         yield r"\end{table}"
@@ -270,6 +271,13 @@ def _latex_table(table: Table) -> Iterator[str]:
     if table.commands:
         comments += [COMMANDS_HEADING, *table.commands]
     yield from (f"% {' '.join(comment.splitlines())}" for comment in comments)
+
+
+def _floats(grid: Grid) -> Iterator[tuple[str, Sequence[Grid]]]:
+    """A float cannot run over a page, so a grid that is both wide and long takes several."""
+    pieces = list(grid.split(_PAGE_WIDTH, _LATEX_GAP))
+    most = max(_FLOAT_ROWS // len(grid.rows), 1)
+    return ((grid.title, pieces[at : at + most]) for at in range(0, len(pieces), most))
 
 
 def _latex_quotations(quotations: Sequence[Quotation]) -> Iterator[str]:

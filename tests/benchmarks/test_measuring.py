@@ -26,7 +26,7 @@ def test_a_cpu_with_bf16_gets_rows_in_it(fairseq, prepared, tmp_path, monkeypatc
     monkeypatch.setattr(training, "matrix_rate", lambda *_: 1.0)
     monkeypatch.setitem(training.TARGETS, "demo", 2.0)
     monkeypatch.setattr(Bench, "dataset", open_dataset(prepared.workspace, None))
-    rows = training.measure(Bench(tmp_path, None, 1, 1, 1, 1, 1), "demo")
+    rows = training.measure(Bench(tmp_path, None, 1, 1, 1, 1, 1, 1), "demo")
     assert [(row.peer, row.target, "in bf16," in row.note) for row in rows] == [
         ("fairseq", 2, False),
         ("fairseq", 3, True),
