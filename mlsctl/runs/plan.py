@@ -2,6 +2,7 @@
 
 import logging
 import math
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from mlsctl.runs.code import stored_code, with_stored_code
 from mlsctl.runs.finetuning import FirstRun
 from mlsctl.runs.identity import derive_name, differences, format_value, run_id
 from mlsctl.runs.store import Run, list_runs
+from mlsctl.settings import load_preset
 from mlsctl.training.settings import CODE_SETTINGS, Configuration, TrainingSettings, configure
 from mlsctl.workspace import Workspace, check_name
 
@@ -76,7 +78,10 @@ def plan_run(
         resolve = partial(first.configure, preset, dataset=dataset)
         preset = preset or first.record.preset or ""
     else:
-        preset = preset or dataset.preset
+        if not preset:
+            preset = dataset.preset
+            remedy = f"Read it first. To agree, add --preset {shlex.quote(preset)}."
+            _refuse_code(load_preset(preset), f"The preset of {dataset.name}", remedy)
         resolve = partial(_configure, dataset, preset, workspace=workspace)
     try:
         chosen = resolve(overrides)
@@ -197,12 +202,7 @@ def _configure(
     With a `workspace`, a function that is given by its identity is found among the runs' copies.
     """
     recorded = dataset.train_settings(preset)
-    for key in CODE_SETTINGS:
-        # A dataset may have come in a bundle, and training on it is no agreement to run code.
-        if is_reference(recorded.get(key)):
-            raise MlsctlError(
-                f"The recipe of {dataset.name} names code as '{key}'.", f"Give it with --{key}."
-            )
+    _refuse_code(recorded, f"The recipe of {dataset.name}", "Give it with --loss or --smoothing.")
     if workspace:
         overrides = with_stored_code(workspace, overrides)
     original = (
@@ -216,6 +216,13 @@ def _configure(
             f"A preset or recipe names a run's copy as '{key}'.", f"Give it with --{key}."
         )
     return chosen
+
+
+def _refuse_code(settings: Mapping[str, Any], origin: str, remedy: str) -> None:
+    """A dataset may have come in a bundle, and training on it is no agreement to run code."""
+    for key in CODE_SETTINGS:
+        if is_reference(settings.get(key)):
+            raise MlsctlError(f"{origin} names code as '{key}'.", remedy)
 
 
 def _fit_length(

@@ -307,3 +307,14 @@ def test_a_loss_that_runs_out_of_memory_gets_smaller_parts(prepared, code):
     assert "Out of memory" in result.err
     [events] = find_run(prepared.workspace, result.json["name"]).folder.glob("tensorboard/*")
     assert b"train/one" in events.read_bytes()
+
+
+def test_a_datasets_preset_runs_code_only_if_the_user_names_it(cli, code, monkeypatch):
+    (preset := code.with_name("preset.yaml")).write_text(f"loss: {code}:dense")
+    sizes = sets("generate.train=50", "generate.valid=5", "generate.test=5")
+    cli("prepare", "demo", "--merges", 20, *sizes, *sets(f"preset={preset}"))
+    monkeypatch.setattr(
+        "mlsctl.extensions.Function.load", mock.Mock(side_effect=MlsctlError("Loaded."))
+    )
+    assert "To agree, add --preset" in cli.refuses("train", *SHORT)
+    assert "Loaded." in cli.refuses("train", "--preset", preset, *SHORT)
