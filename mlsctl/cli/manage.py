@@ -1,5 +1,6 @@
 """The commands that look after a workspace and its machine."""
 
+import fnmatch
 import sys
 from typing import Annotated
 
@@ -24,25 +25,33 @@ def runs(
 ) -> None:
     """List the runs, with the settings in which they differ, their test scores and disk use."""
     from mlsctl.cli.views.runs import print_pending, print_runs
-    from mlsctl.runs.store import list_runs, summarize_all
+    from mlsctl.runs.store import list_runs, run_names, summarize_all
     from mlsctl.studies.pending import waiting_runs
 
     workspace = Workspace.default()
+    names = run_names(workspace)
+    # One that fits no run at all stays, to be refused.
+    of_started = [
+        pattern
+        for pattern in patterns or ()
+        if fnmatch.filter(names, pattern) or not waiting_runs(workspace, [pattern], None)
+    ]
+    started = list_runs(workspace, of_started) if of_started or not patterns else []
     summaries = summarize_all(
-        [
-            run
-            for run in list_runs(workspace, patterns or ())
-            if data in (None, run.record.data.name, run.record.data.ref)
-        ]
+        [run for run in started if data in (None, run.record.data.name, run.record.data.ref)]
     )
+    waiting = waiting_runs(workspace, patterns or (), data) if as_json or data or patterns else []
     if as_json:
-        print_json(summaries + waiting_runs(workspace, patterns or (), data))
-    elif summaries:
+        print_json(summaries + waiting)
+        return
+    if summaries:
         print_runs(summaries)
-    else:
+    elif not waiting:
         where = f"on {data} in {workspace.root}" if data else f"in {workspace.root}"
         print_note(f"There are no runs {where}. `mlsctl train` makes one.")
-    if not (as_json or data or patterns):
+    for run in waiting:
+        print_line(f"{run['name']}  waiting in the study {run['study']}")
+    if not (data or patterns):
         print_pending(workspace)
 
 

@@ -111,6 +111,10 @@ def test_looks_add_seeds_only_to_undecided_arms_and_hold_to_their_plan(prepared,
     assert [waiting[key] for key in ("status", "study", "seed")] == ["waiting", "study", 2]
     assert waiting.keys() - {"study"} <= started[0].keys()
     assert [run["seed"] for run in cli("runs", "*-s1-*", "--json").json] == [1, 1]
+    for pattern in (waiting["name"], f"*{waiting['name'][-6:]}"):
+        assert cli("runs", pattern, "--json").json == [waiting]
+        assert cli("runs", pattern).out == f"{waiting['name']}  waiting in the study study\n"
+    assert "No run matches" in cli.refuses("runs", waiting["name"], "*-s9-*")
 
     failing.clear()
     found = reproduce(cli, LOOKS).json
