@@ -424,11 +424,13 @@ def _runs_json(experiment: Experiment) -> dict[str, Any]:
 
     def described(arm: Arm) -> dict[str, Any]:
         run, evaluation = observed(arm).run, observed(arm).evaluation
-        found = {"name": run.name, "label": run.record.label, **evaluation.to_json()}
-        for metric in experiment.metrics:  # As they were tested, which may be scored again.
-            for score in experiment.result(arm, metric, split).scores.values():
-                found[metric], found["signatures"][metric] = score.value, score.signature
-        return found
+        tested = {  # They may have been scored again.
+            metric: score
+            for metric in experiment.metrics
+            for score in experiment.result(arm, metric, split).scores.values()
+        }
+        found = evaluation.with_scores(tested).to_json()
+        return {"name": run.name, "label": run.record.label, **found}
 
     first = observed(baseline)
     test_set = f"{first.run.record.data.name}/{split}"

@@ -31,6 +31,7 @@ CHRF_BETA = 2
 _JSON_KEYS = (
     *("name", "label", "key", "split", "checkpoint", "decoding", "signatures", "differences"),
     *("comparison", "comparisons", "untested", "diversity", "runs", "seed", "seeds", "status"),
+    *("scores", "reached_limit", "deviation", "published_value"),
 )
 _LARGEST_VALUE = 1e100  # Variances overflow not far above it.
 

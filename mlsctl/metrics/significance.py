@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, pairwise
+from numbers import Real
 from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
@@ -247,9 +248,11 @@ def verdict(
 
 
 def check_margin(margin: float | None) -> None:
-    if margin is not None and not 0 < margin < math.inf:
+    is_number = isinstance(margin, Real) and not isinstance(margin, bool)
+    if margin is not None and not (is_number and 0 < margin < math.inf):
+        given = f"{margin:g}" if is_number else repr(margin)
         raise MlsctlError(
-            f"The margin must be a positive number, not {margin:g}.",
+            f"The margin must be a positive number, not {given}.",
             "Give the smallest difference that matters, such as 0.3.",
         )
 

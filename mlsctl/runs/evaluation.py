@@ -244,18 +244,20 @@ class Evaluation:
         return self._read_checked(_TEXT_FILE).decode().split("\n")[:-1]
 
     def to_json(self) -> dict[str, Any]:
+        """`scores` has every score. Each also stands under its own name, unless that is taken."""
         record = self.record
-        return {
+        facts = {
             "key": self.key,
             "split": record["split"],
             "checkpoint": record["checkpoint"],
             "decoding": record["decoding"],
             "reached_limit": self.count_at_limit,
             "overlap": self.run.overlap(record["split"]),
-            **self.values,
+            "scores": self.values,
             "signatures": {name: score["signature"] for name, score in record["scores"].items()}
             | {name: score.signature for name, score in self.added.items()},
         }
+        return facts | {name: value for name, value in self.values.items() if name not in facts}
 
     def write(
         self, description: Mapping[str, Any], lines: Sequence[Line], scores: Mapping[str, "Score"]

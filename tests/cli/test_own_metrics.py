@@ -273,3 +273,26 @@ def test_the_example_tells_meaning_from_wording_and_judges_a_study(prepared):
     text = prepared("reproduce", examples / "similarity.yaml", *toy).out
     assert re.search(r"mls +0\.\d{4,} ± 0\.\d{4,} \(2\)", text)
     assert "an ensemble of 2 seeds" in " ".join(text.split())
+
+
+def test_no_own_name_displaces_another_key(copy_of_trained):
+    cli = copy_of_trained
+    Path("my.py").write_text("def overlap(s, h, r): return [0.25] * len(h)")
+    plain = cli("evaluate", "ls", "--json").json
+    compared = cli("compare", "ls", "mls", "--metric", "my.py:overlap", "--json").json
+    evaluated = cli("evaluate", "ls", "--metric", "my.py:overlap", "--json").json
+    for found in (evaluated, compared["baseline"], *compared["runs"]):
+        assert (found["overlap"], found["scores"]["overlap"]) == (plain["overlap"], 0.25)
+        assert found["chrf"] == found["scores"]["chrf"]
+
+    [block] = cli("report", "--table", 3, "--json").json["tables"][0]["blocks"]
+    beside_scores = [compared["runs"][0], *block["columns"][0]["cells"]]
+    for key in {key for each in beside_scores for key in each} - {"overlap"}:
+        Path("my.py").write_text(f"def {key}(s, h, r): return [0.25] * len(h)")
+        assert "another name" in cli.refuses("evaluate", "ls", "--metric", f"my.py:{key}")
+
+
+@pytest.mark.parametrize("margin", ["0.3", [0.3], True])
+def test_a_margin_that_is_no_number_is_named(margin):
+    with pytest.raises(MlsctlError, match=re.escape(f"positive number, not {margin!r}")):
+        mlsctl.score(["a.en", "b.en"], ["ref.en"], margin=margin)
