@@ -1,5 +1,7 @@
 """The copies that runs keep of a user's code, and when one may be run."""
 
+import json
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -49,7 +51,7 @@ def check_trusted(run: Run) -> None:
         )
 
 
-def find_stored(workspace: Workspace, identity: Identity) -> Function:
+def find_stored(workspace: Workspace, key: str, identity: Identity) -> Function:
     """A function by the name that a run's settings give it. A bundle's copy is never taken."""
     remedy = "Name its file, as FILE.py:NAME."
     for run in list_runs(workspace):
@@ -57,16 +59,19 @@ def find_stored(workspace: Workspace, identity: Identity) -> Function:
             if function := Function.from_copy(identity, path):
                 if not run.from_bundle:
                     return function
-                remedy = (
-                    f"One came in a bundle. Read it, and to agree, name it: {path}:{identity.name}"
-                )
+                words = [f"--{key}", f"{path}:{identity.name}"]
+                for option, value in function.options.items():
+                    text = value if isinstance(value, str) else json.dumps(value)
+                    words += ["--set", f"options.{option}={text}"]
+                remedy = f"One came in a bundle. Read it, and to agree, add {shlex.join(words)}"
     raise MlsctlError(f"No run of yours keeps a copy of {identity}.", remedy)
 
 
 def with_stored_code(workspace: Workspace, settings: Mapping[str, Any]) -> dict[str, Any]:
     """With a run's copy in place of each function that is given by its identity."""
     named = {key: Identity.parse(settings.get(key)) for key in CODE_SETTINGS}
-    return {**settings, **{key: find_stored(workspace, own) for key, own in named.items() if own}}
+    copies = {key: find_stored(workspace, key, own) for key, own in named.items() if own}
+    return {**settings, **copies}
 
 
 def _copy(run_folder: Path, key: str) -> Path:

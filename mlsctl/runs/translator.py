@@ -86,6 +86,21 @@ def check_can_ensemble(first: Run, other: Run) -> None:
     )
 
 
+def _check_prior_is_known(run: Run) -> None:
+    """A checkpoint has only its prior's name. Most priors are made from the training text."""
+    if run.record.imported_from is None or run.settings.smoothing == "ls":
+        return
+    if "smoothing" in run.settings.functions:
+        why, remedy = "a checkpoint does not hold", "Use the run that it was exported from."
+    elif not run.dataset().pairs.get("train"):
+        why, remedy = "is made from the training text", "Import it with its training data."
+    else:
+        return
+    raise MlsctlError(
+        f"{run.name} was imported, and `unsmooth` needs its prior, which {why}.", remedy
+    )
+
+
 @dataclass(frozen=True)
 class ScoredTranslation:
     subwords: list[str]
@@ -229,6 +244,7 @@ class Translator:
         members = []
         for run, model in zip(self._runs, self._models, strict=True):
             run.settings.check_decoding(decoding, run.name)
+            _check_prior_is_known(run)
             prior = smoothing_prior(run.dataset(), run.settings, run.folder)
             members.append(Member(model, run.settings.alpha * prior))
         return members

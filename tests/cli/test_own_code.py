@@ -186,6 +186,9 @@ def test_code_from_a_bundle_runs_only_after_agreement(own, tmp_path, monkeypatch
         assert "code/loss.py" in refusal
         assert "--trust-code" in refusal
         assert "came in a bundle" in other.refuses("train", "--loss", identity)
+        assert "came in a bundle" in other.refuses("train", "--init", "own")
+        weighted = identity.partition("(")[0] + "(weight=3.0)"
+        assert "--set options.weight=3.0" in other.refuses("train", "--loss", weighted)
     assert run_names(other.workspace) == ["own"]
     assert other("rerun", "own", "--trust-code", "--json").json["identical"]
 
@@ -318,3 +321,12 @@ def test_a_datasets_preset_runs_code_only_if_the_user_names_it(cli, code, monkey
     )
     assert "To agree, add --preset" in cli.refuses("train", *SHORT)
     assert "Loaded." in cli.refuses("train", "--preset", preset, *SHORT)
+
+
+@pytest.mark.parametrize(("run", "why"), [("own", "does not hold"), ("mls", "training text")])
+def test_an_imported_run_without_its_prior_cannot_be_unsmoothed(own, tmp_path, run, why):
+    folder = tmp_path / "exported"
+    own("export", run, "--to", "fairseq", "--output", folder)
+    codes = [word for lang in ("sy", "en") for word in ("--codes", folder / f"codes.{lang}")]
+    own("import", folder / "model.pt", "--data-bin", folder, *codes, "--name", "back")
+    assert why in own.refuses("translate", "back", "--unsmooth", 1, stdin=b"ka\n")
