@@ -113,6 +113,14 @@ class Look(NamedTuple):
     seeds: int | None = None
     level: float = LEVEL
 
+    @classmethod
+    def last(cls, looks: Sequence[int], seeds: int) -> "Look":
+        """The last of the planned `looks` that has no more than these seeds, or else the first."""
+        if not looks:
+            return cls()
+        at = max(sum(count <= seeds for count in looks) - 1, 0)
+        return cls(looks[at], significance.look_levels(looks)[at])
+
 
 @dataclass(frozen=True, eq=False)
 class Experiment:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mlsctl.analysis.comparison import Look
 from mlsctl.metrics.diversity.estimates import BLOCKS, MIN_CASES, Estimate, Z
 from mlsctl.metrics.diversity.measures import NGRAM_DISTANCES, UPPER_BOUNDS
 from mlsctl.metrics.significance import Comparison, Sample, compare_samples
@@ -15,11 +16,16 @@ SATURATED = 0.95
 """The share of its upper bound from which a distance has no room left."""
 
 
-def compare_terms(seeds: Sequence[Terms], key: str, baseline: Sequence[Terms] = ()) -> Comparison:
+def compare_terms(
+    seeds: Sequence[Terms], key: str, baseline: Sequence[Terms] = (), looks: Sequence[int] = ()
+) -> Comparison:
     """The mean effect over seeds. Every term has a value, and all are of the same sentences.
 
-    A `baseline` of other seeds is subtracted from it, unpaired.
+    A `baseline` of other seeds is subtracted from it, unpaired. With planned `looks`, it is tested
+    at the last that it has the seeds for.
     """
+    look = Look.last(looks, min(len(seeds), len(baseline or seeds)))
+    seeds, baseline = seeds[: look.seeds], baseline[: look.seeds]
     sides = baseline, seeds
     if all(estimate.influence for terms in (*baseline, *seeds) for _, estimate in terms):
         theirs, ours = ([_sample(terms) for terms in side] for side in sides)
@@ -36,7 +42,9 @@ def compare_terms(seeds: Sequence[Terms], key: str, baseline: Sequence[Terms] = 
         influence = np.full(BLOCKS, error / np.sqrt(BLOCKS))
         theirs = [Sample(_value(terms)) for terms in baseline]
         ours = [Sample(_value(terms), influence) for terms in seeds]
-    return compare_samples(theirs or [Sample(0)] * len(ours), ours, metric=key, paired=not theirs)
+    return compare_samples(
+        theirs or [Sample(0)] * len(ours), ours, metric=key, paired=not theirs, level=look.level
+    )
 
 
 def _value(terms: Terms) -> float:

@@ -12,10 +12,11 @@ from mlsctl.analysis.comparison import ALL, ONE_SEED_MARK, Effect, Experiment, R
 from mlsctl.analysis.observations import RunObservation
 from mlsctl.metrics import significance
 from mlsctl.metrics.base import METRICS, label_of
+from mlsctl.metrics.resampling import LEVEL
 from mlsctl.papers.commands import can_train, train_commands
 from mlsctl.papers.published import PublishedColumn, data_obstacles, load_paper, obstacles
 from mlsctl.papers.variants import LS_VS, MLS, Condition, System, changes_in
-from mlsctl.reports.claims import LIMIT_MARK, MISSING, limit_note
+from mlsctl.reports.claims import LIMIT_MARK, MISSING, limit_note, looks_note
 from mlsctl.reports.corpora import data_notes
 from mlsctl.reports.selection import Selection
 from mlsctl.reports.tables import Entry, Grid, Table, signed
@@ -163,7 +164,10 @@ def _grids(block: Block) -> Iterator[Grid]:
             *map(Entry, [column.facts["title"], cell.facts["label"]][is_alone:]),
             Entry(signed(effect.comparison.difference)),
             Entry(significance.format_interval(effect.comparison.interval)),
-            Entry(significance.format_p(effect.comparison.p_value), effect.mark),
+            Entry(
+                significance.format_p(effect.comparison.p_value, effect.comparison.level),
+                effect.mark,
+            ),
         ]
         for column in block.columns
         for cell in column.cells
@@ -171,7 +175,11 @@ def _grids(block: Block) -> Iterator[Grid]:
     ]
     if differences:
         words = [["Column"], ["Against", LS_VS.label]][is_alone:]
-        header = [*words, ["Difference"], ["95% interval"], ["p"]]
+        levels = {
+            cell.effect.comparison.level for c in block.columns for cell in c.cells if cell.effect
+        }
+        interval = "95% interval" if levels == {LEVEL} else "Interval"
+        header = [*words, ["Difference"], [interval], ["p"]]
         yield Grid("", header, differences, left=len(words), is_detail=True)
 
 
@@ -188,7 +196,12 @@ def fill_scores(
     for test, p_holm in zip(tests, significance.holm([t["p_value"] for t in tests]), strict=True):
         test["p_holm"] = p_holm
     corpora = [column.condition.group.corpus for layout in layouts for column in layout.columns]
-    notes = [*_legend(cells), *table.notes, *limit_note(table.cut), *data_notes(corpora)]
+    notes = [
+        *_legend(cells, selection.looks),
+        *table.notes,
+        *limit_note(table.cut),
+        *data_notes(corpora),
+    ]
     for (metric, signature), titles in table.signatures.items():
         is_only = sum(other == metric for other, _ in table.signatures) == 1
         notes += [
@@ -225,7 +238,7 @@ def fill_shares(selection: Selection, number: int, title: str) -> NumberedTable:
     return table.finish(title, blocks, "Class", [note, *data_notes(corpora)])
 
 
-def _legend(cells: Sequence[Cell]) -> Iterator[str]:
+def _legend(cells: Sequence[Cell], looks: Sequence[int]) -> Iterator[str]:
     if any(cell.facts.get("deviation") is not None for cell in cells):
         yield "A cell is the mean ± standard deviation over (n) seeds; a bare number is one seed."
     effects = [cell.effect for cell in cells if cell.effect]
@@ -242,7 +255,13 @@ def _legend(cells: Sequence[Cell]) -> Iterator[str]:
                 "other seeds may not. A star needs two seeds of each."
             )
         elif tests:
-            yield f"* p < 0.05, ** p < 0.01: differs from {LS_VS.label}, by {by}."
+            stars = (
+                "* p below the look's level, ** also below 0.01"
+                if looks
+                else "* p < 0.05, ** p < 0.01"
+            )
+            yield f"{stars}: differs from {LS_VS.label}, by {by}."
+            yield from looks_note(looks)
     if any(INCOMPLETE_MARK in cell.entry.marks for cell in cells):
         yield f"{INCOMPLETE_MARK} Some of its seeds have no score."
 

@@ -104,7 +104,7 @@ def _finding_on(key: str, contrast: Contrast) -> Finding | None:
     human = estimate_in(owner.runs[0].sweep.human, key)
     if obstacle := why_it_cannot_move(key, human, ours + theirs):
         return replace(finding, obstacle=obstacle)
-    found = compare_terms(ours, key, theirs)
+    found = compare_terms(ours, key, theirs, owner.group.selection.looks)
     return replace(
         finding,
         effect=found.difference,

@@ -7,6 +7,7 @@ from statistics import fmean
 
 from mlsctl.analysis.arms import are_paired
 from mlsctl.analysis.claims import Finding
+from mlsctl.analysis.comparison import Look
 from mlsctl.analysis.observations import Observation
 from mlsctl.metrics.base import METRICS
 from mlsctl.metrics.significance import Sample, compare_samples
@@ -122,10 +123,12 @@ def _early_perplexity(conditions: Iterable[Condition]) -> Iterator[Finding]:
             baseline, masked = sides[alpha]
             interval = None
             if min(len(baseline), len(masked)) > 1:
+                look = Look.last(each.group.selection.looks, min(len(baseline), len(masked)))
+                baseline, masked = (dict([*it.items()][: look.seeds]) for it in (baseline, masked))
                 first, second = ([*map(Sample, side.values())] for side in (baseline, masked))
                 paired = are_paired(list(baseline), list(masked))
                 interval = compare_samples(
-                    first, second, metric="perplexity", paired=paired
+                    first, second, metric="perplexity", paired=paired, level=look.level
                 ).interval
             yield Finding(
                 data=each.group.title_on("valid"),

@@ -207,8 +207,10 @@ class Condition:
 
     def compare(self, arms: Sequence[Arm], splits: Sequence[str], metric: str) -> Experiment:
         shown = (each for arm in arms for split in splits for each in arm.on(split))
-        self.group.selection.check_statistics(shown)
-        return Experiment(arms, splits, [metric])
+        selection = self.group.selection
+        selection.check_statistics(shown)
+        margin = selection.margin if metric == selection.metric else None
+        return Experiment(arms, splits, [metric], margin=margin, looks=selection.looks)
 
     def logs(self, system: System) -> dict[Observation, list[Row]]:
         """Each seed's rows of training and validation, if their NLL is a number."""

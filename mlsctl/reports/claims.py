@@ -1,19 +1,19 @@
 """A paper's claims and their verdicts, as a table."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from mlsctl.analysis.claims import Claim, Finding
 from mlsctl.analysis.comparison import ONE_SEED_MARK
 from mlsctl.metrics.diversity.measures import MEASURES
-from mlsctl.metrics.significance import format_interval
+from mlsctl.metrics.significance import format_interval, look_levels
 from mlsctl.reports.tables import Entry, Grid, Table, signed
 
 LIMIT_MARK, MISSING = "§", "-"
 _LONGEST_SETUP = 20
 _RULE = (
-    "An effect supports or contradicts a claim when its 95% interval over seeds lies wholly on one "
+    "An effect supports or contradicts a claim when its {} over seeds lies wholly on one "
     "side of zero. A claim is supported when all its effects support it, and contradicted when one "
     "contradicts it and none supports it. The intervals are not adjusted for their number."
 )
@@ -28,6 +28,7 @@ class PaperClaims:
     citation: str
     claims: list[Claim]
     notes: list[str]
+    looks: Sequence[int] = ()
 
     def tested(self) -> "PaperClaims":
         return replace(self, claims=[claim for claim in self.claims if claim.verdict != "not run"])
@@ -36,7 +37,9 @@ class PaperClaims:
         findings = [finding for claim in self.claims for finding in claim.findings]
         long = dict.fromkeys(each.setup for each in findings if len(each.setup) > _LONGEST_SETUP)
         setups = {setup: f"settings {number}" for number, setup in enumerate(long, 1)}
-        notes = [*(f"{short.capitalize()}: {setup}." for setup, short in setups.items()), _RULE]
+        interval = "interval" if self.looks else "95% interval"
+        notes = [f"{short.capitalize()}: {setup}." for setup, short in setups.items()]
+        notes += [_RULE.format(interval), *looks_note(self.looks)]
         notes += [_ONE_SEED] if any(map(_one_seed_mark, findings)) else []
         notes += limit_note(
             f"{each.reached_limit:,} in {each.contrast} on {each.data}"
@@ -48,7 +51,7 @@ class PaperClaims:
             for each in findings
             if each.obstacle
         )
-        grids = [_grid(claim, setups) for claim in self.claims]
+        grids = [_grid(claim, setups, interval.capitalize()) for claim in self.claims]
         title = f"Claims of {self.title}, {self.citation}"
         return Table(title, grids, [*notes, *self.notes], records=self._records())
 
@@ -70,13 +73,21 @@ class PaperClaims:
         return [{"paper": self.title} | claim.to_json() for claim in self.claims]
 
 
+def looks_note(looks: Sequence[int]) -> list[str]:
+    if not looks:
+        return []
+    levels = zip(look_levels(looks), looks, strict=True)
+    listed = ", ".join(f"{level:.3g} at {seeds} seeds" for level, seeds in levels)
+    return [f"Tests and intervals are at the level of a planned look: {listed}."]
+
+
 def limit_note(counts: Iterable[str]) -> list[str]:
     lead = "Outputs that reached the length limit and may be cut short, summed over seeds"
     listed = "; ".join(dict.fromkeys(counts))
     return [f"{LIMIT_MARK} {lead}: {listed}."] if listed else []
 
 
-def _grid(claim: Claim, setups: Mapping[str, str]) -> Grid:
+def _grid(claim: Claim, setups: Mapping[str, str], interval: str) -> Grid:
     """Long lists of settings stand in the notes, under their short names in `setups`."""
     rows: list[list[Entry]] = []
     for each in claim.findings:
@@ -92,7 +103,7 @@ def _grid(claim: Claim, setups: Mapping[str, str]) -> Grid:
                 Entry(claim.verdict_on(each)),
             ]
         )
-    header = [[name] for name in ("Data", "Contrast", "Effect", "95% interval", "Verdict")]
+    header = [[name] for name in ("Data", "Contrast", "Effect", interval, "Verdict")]
     return Grid(f"{claim.verdict.capitalize()}: {claim.statement}", header, rows, left=2)
 
 

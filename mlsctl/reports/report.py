@@ -58,7 +58,8 @@ def build_report(
 ) -> Report:
     """The tables and claims that are asked for, whether or not they have runs."""
     built = [build_table(selection, number) for number in dict.fromkeys(tables)]
-    return Report(built, [judge(selection) for judge in PAPERS] if claims else [])
+    papers = [replace(judge(selection), looks=selection.looks) for judge in PAPERS if claims]
+    return Report(built, papers)
 
 
 def report_of_results(selection: Selection, *, claims: bool = False) -> Report:

@@ -42,6 +42,10 @@ class Selection:
     """By run: the decoding to show, where that is not the one that training made."""
     diagnoses: Mapping[str, DiagnosisSettings] = field(default_factory=dict)
     """By run: the part of its diagnosis to show, where that is not all of it."""
+    looks: Sequence[int] = ()
+    """The numbers of seeds at which a study planned to test. Every test keeps to them."""
+    margin: float | None = None
+    """A study's, on `metric`."""
     _read: dict[tuple[str, str], RunObservation | str] = field(default_factory=dict, repr=False)
     _intact: dict[tuple[str, str], bool] = field(default_factory=dict, repr=False)
 

@@ -48,7 +48,8 @@ def report_study(workspace: Workspace, results: Results, caption: str = "") -> S
         decodings={plan.run.name: plan.decoding for plan in results.plans},
         diagnoses={plan.run.name: plan.diagnosis for plan in results.plans if plan.diagnosis},
     )
-    selection = replace(selection, metrics=study.metrics)
+    design = study.design
+    selection = replace(selection, metrics=study.metrics, looks=design.looks, margin=design.margin)
     asked = build_report(selection, study.report.tables, claims=study.report.claims)
     own = list(_arms_tables(workspace, results, caption)) if study.tests_its_arms else []
     report = Report(asked.tables, [paper for paper in asked.claims if paper.tested().claims], own)

@@ -3,6 +3,7 @@
 import pytest
 
 from mlsctl.data.dataset import open_dataset
+from mlsctl.metrics.significance import look_levels
 from mlsctl.runs.store import Run, run_names
 from mlsctl.studies.local.executor import LocalExecutor
 from mlsctl.studies.monitor import Ended
@@ -191,3 +192,25 @@ def test_a_dry_run_shows_what_differs_and_the_looks(cli):
     assert [round(look["level"], 3) for look in found["looks"]] == [0.001, 0.014, 0.045]
     assert (len(found["runs"]), found["most_runs"]) == (12, 36)
     assert not cli.workspace.root.exists()
+
+
+def test_the_papers_tables_and_claims_keep_to_the_looks(prepared):
+    study = """
+    looks: [2, 3]
+    margin: 99
+    variants: [LS+VS, MLS]
+    settings: {beam: 1}
+    report: {tables: [3], claims: true, metric: chrf}
+    """
+    found = reproduce(prepared, study).json
+    [own] = found["experiments"][0]["comparisons"]
+    [block, *_] = found["tables"][0]["blocks"]
+    [cell] = filter(None, (cell["comparison"] for cell in block["columns"][0]["cells"]))
+    [claim] = (each for each in found["claims"] if each["name"] == "mls-helps")
+    assert own["level"] == look_levels([2, 3])[0]
+    for test in (cell, claim["findings"][0]["comparison"]):
+        for key in ("level", "seeds", "interval", "verdict"):
+            assert test[key] == own[key]
+    latex = (prepared.workspace.studies / "study" / "tables.tex").read_text()
+    assert "planned look" in latex
+    assert "95" not in "".join(line for line in latex.splitlines() if "nterval &" in line)
