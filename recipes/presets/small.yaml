@@ -4,9 +4,10 @@ decoder_layers: 3
 width: 256
 ffn_width: 512
 heads: 4
+norm: pre
 tie: decoder
 dropout: 0.2
-lr: 0.001
+lr: 0.003
 warmup: 400
 weight_decay: 1e-4
 batch_tokens: 2048
