@@ -22,7 +22,8 @@ import numpy as np
 import psutil
 
 from mlsctl import progress
-from mlsctl.cli.main import app
+from mlsctl.cli import main as commands  # noqa: F401 (it adds the commands)
+from mlsctl.cli.app import app
 
 LANGUAGES = ("de", "en")
 LEXICON_SIZE, ZIPF_EXPONENT, ZIPF_OFFSET = 500_000, 1.2, 2.7
