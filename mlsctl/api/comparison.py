@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby, product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from mlsctl import progress
 from mlsctl.analysis.arms import Arm, check_same_settings
 from mlsctl.analysis.comparison import Experiment, check_design
 from mlsctl.analysis.observations import EnsembleObservation, RunObservation, require_finished
 from mlsctl.analysis.selection import ArmMembers, find_files, group_by, groups_of, parse_where
-from mlsctl.api.arguments import StrPath, as_runs, as_workspace, check_one_search
+from mlsctl.api.arguments import StrPath, as_runs, as_workspace, check_one_search, require_lists
 from mlsctl.display import showing_progress_if_interactive
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.metrics.base import METRICS
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 Runs = Run | str | Sequence[Run | str]
 
 _WIDEST_NAME = 16
@@ -73,6 +72,8 @@ def compare(
     may be your own function, or `FILE.py:NAME`, with `options` as its keyword arguments. `scores`
     has an outside tool's files, as in `{"comet": "scores/{run}.{split}.txt"}`.
     """
+    require_lists(arms=arms, splits=splits, where=where, ensembles=ensembles)
+    require_lists(metrics=metrics or (), scores=scores, lower_is_better=lower_is_better)
     given = arms.values() if isinstance(arms, Mapping) else [arms]
     runs = [run for each in given for run in (each if isinstance(each, Sequence) else [each])]
     workspace = as_workspace(workspace, runs)
@@ -80,16 +81,16 @@ def compare(
     keys = [
         key.strip() for each in ([by] if isinstance(by, str) else by) for key in each.split(",")
     ]
-    splits = list(dict.fromkeys(_list("splits", splits))) or ["test"]
-    groups = _select(workspace, _list("arms", arms), keys, _list("where", where))
+    splits = list(dict.fromkeys(splits)) or ["test"]
+    groups = _select(workspace, arms, keys, where)
     require_finished(run for group in groups for run in group.members)
-    ensembled = _ensembled(groups, _list("ensembles", ensembles))
+    ensembled = _ensembled(groups, ensembles)
     names = _short_names(groups, "-") | {name: name for name in ensembled.values()}
     baseline = _baseline(baseline, names)
     check_design(list(names), baseline, margin)
-    external = external_metrics(_list("scores", scores), _list("lower_is_better", lower_is_better))
+    external = external_metrics(scores, lower_is_better)
     added = [metric.name for metric in external]
-    chosen = choose_metrics(_list("metrics", metrics or ()), options, added)
+    chosen = choose_metrics(metrics or (), options, added)
     for group in groups:
         check_same_settings(group.name, group.members)
 
@@ -166,10 +167,12 @@ def score(
     """
     from mlsctl.metrics.systems.scoring import DiversityOptions, score_systems, systems_of_scores
 
-    external = external_metrics(_list("scores", scores), _list("lower_is_better", lower_is_better))
+    require_lists(hypotheses=hypotheses, references=references, confidences=confidences)
+    require_lists(metrics=metrics or (), scores=scores, lower_is_better=lower_is_better)
+    external = external_metrics(scores, lower_is_better)
     added = [metric.name for metric in external] + [GENDER_ACCURACY.name] * bool(contrastive)
-    chosen = choose_metrics(_list("metrics", metrics or ()), options, added)
-    has_text = bool(_list("hypotheses", hypotheses) or _list("references", references))
+    chosen = choose_metrics(metrics or (), options, added)
+    has_text = bool(hypotheses or references)
     if not (hypotheses and references) if has_text else not external:
         raise MlsctlError(
             "Scoring needs a file of translations and a file of references.",
@@ -199,7 +202,7 @@ def score(
             paths,
             list(map(Path, references)),
             source=Path(source) if source else None,
-            confidences=list(map(Path, _list("confidences", confidences))),
+            confidences=list(map(Path, confidences)),
             lang=lang,
             src_lang=src_lang,
             columns=columns,
@@ -374,12 +377,6 @@ def _experiment(
     experiment = Experiment(arms, test_sets, chosen, baseline, margin, test=test)
     experiment.require_one_signature()
     return experiment
-
-
-def _list(name: str, values: T) -> T:
-    if isinstance(values, str | os.PathLike | Run):
-        raise MlsctlError(f"`{name}` takes a list.", "Put the one value in brackets.")
-    return values
 
 
 def _count(examples: int) -> int:

@@ -205,7 +205,7 @@ def test_names_and_captions_stay_text(files):
 
 def test_a_string_is_not_taken_for_a_list():
     for call in (lambda: score("a.en", ["r"]), lambda: compare("ab"), lambda: compare(splits="x")):
-        with pytest.raises(MlsctlError, match="takes a list"):
+        with pytest.raises(MlsctlError, match="must be a list"):
             call()
 
 

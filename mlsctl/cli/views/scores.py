@@ -1,7 +1,6 @@
-"""A run's scores, as a table and as JSON."""
+"""A run's scores, as a table."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from mlsctl.cli.output import print_line, print_table
 from mlsctl.metrics.base import METRICS, Score, decimals_for
@@ -9,12 +8,6 @@ from mlsctl.runs.evaluation import RecordedScore
 
 Scores = Mapping[str, Score | RecordedScore]
 """One system's scores, by metric."""
-
-
-def scores_json(scores: Scores) -> dict[str, Any]:
-    """Each value under its metric's key, and the signatures beside them."""
-    values = {metric: score.value for metric, score in scores.items()}
-    return values | {"signatures": {metric: score.signature for metric, score in scores.items()}}
 
 
 def print_scores(rows: Mapping[str, Scores], *, heading: str = "System", title: str = "") -> None:
