@@ -1,11 +1,12 @@
 """The processes that train one run together. The main rank alone writes to the run's folder."""
 
 import logging
-import multiprocessing
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from multiprocessing.connection import Connection, Pipe
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,7 +15,7 @@ from torch import Tensor, distributed
 
 from mlsctl.errors import MlsctlError, StoppedError
 from mlsctl.files import temporary_folder
-from mlsctl.processes import exit_with_parent, tune_allocator
+from mlsctl.processes import spawn, tune_allocator
 from mlsctl.training.settings import Runtime
 
 log = logging.getLogger(__name__)
@@ -96,25 +97,29 @@ def launch(train: Callable[[ProcessGroup], None], runtime: Runtime, folder: Path
         train(ProcessGroup(torch.device(runtime.device)))
     elif torchrun_world_size():
         rank, local_rank = int(os.environ["RANK"]), int(os.environ["LOCAL_RANK"])
-        with _process_group(runtime, None, rank, local_rank) as group:
+        with _process_group(runtime, None, rank, _set_device(runtime, local_rank)) as group:
             train(group)
     else:
         with (
             _spawn_workers(train, runtime, folder) as rendezvous,
-            _process_group(runtime, rendezvous, rank=0, local_rank=0) as group,
+            _process_group(runtime, rendezvous, 0, _set_device(runtime, 0)) as group,
         ):
             train(group)
 
 
-@contextmanager
-def _process_group(
-    runtime: Runtime, rendezvous: Path | None, rank: int, local_rank: int
-) -> Iterator[ProcessGroup]:
-    """Without a `rendezvous` file, torchrun's variables say where the ranks meet."""
+def _set_device(runtime: Runtime, local_rank: int) -> torch.device:
     device = torch.device(runtime.device)
     if device.type == "cuda":
         device = torch.device("cuda", (device.index or 0) + local_rank)
         torch.cuda.set_device(device)
+    return device
+
+
+@contextmanager
+def _process_group(
+    runtime: Runtime, rendezvous: Path | None, rank: int, device: torch.device
+) -> Iterator[ProcessGroup]:
+    """Without a `rendezvous` file, torchrun's variables say where the ranks meet."""
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
     # Not a file:// address: torch does not unquote one, and ends its path at a ? or #.
     store = None
@@ -141,44 +146,49 @@ def _spawn_workers(
     train: Callable[[ProcessGroup], None], runtime: Runtime, folder: Path
 ) -> Iterator[Path]:
     """Start the other ranks, and yield the file of their rendezvous."""
-    context = multiprocessing.get_context("spawn")
     with temporary_folder(folder) as scratch:
-        rendezvous = scratch / "rendezvous"
-        workers = [
-            context.Process(
-                target=_run_worker, args=(train, runtime, rendezvous, rank), daemon=True
-            )
-            for rank in range(1, runtime.devices)
-        ]
-        for worker in workers:
-            worker.start()
+        rendezvous, workers = scratch / "rendezvous", {}
         try:
+            for rank in range(1, runtime.devices):
+                ready, theirs = Pipe(duplex=False)
+                with theirs:
+                    workers[ready] = spawn(_run_worker, train, runtime, rendezvous, rank, theirs)
+            for ready in workers:  # The rendezvous would wait minutes for one that has died.
+                try:
+                    ready.recv()
+                except EOFError:
+                    raise LostProcessError from None
             yield rendezvous
         except RuntimeError as error:
-            if all(_outlives(worker, seconds=1) for worker in workers):
+            if all(_outlives(worker, seconds=1) for worker in workers.values()):
                 raise
             raise LostProcessError from error
         finally:
-            for worker in workers:
+            for worker in workers.values():
                 if _outlives(worker, _SECONDS_FOR_WORKERS_TO_END):
                     worker.kill()
 
 
-def _outlives(process: multiprocessing.process.BaseProcess, seconds: float) -> bool:
+def _outlives(process: BaseProcess, seconds: float) -> bool:
     process.join(seconds)
     return process.is_alive()
 
 
 def _run_worker(
-    train: Callable[[ProcessGroup], None], runtime: Runtime, rendezvous: Path, rank: int
+    train: Callable[[ProcessGroup], None],
+    runtime: Runtime,
+    rendezvous: Path,
+    rank: int,
+    ready: Connection,
 ) -> None:
-    exit_with_parent()
     tune_allocator()
     logging.disable(logging.WARNING)  # The main rank says the same.
+    device = _set_device(runtime, rank)
+    ready.send(None)
     try:
         with (
             suppress(StoppedError, LostProcessError),
-            _process_group(runtime, rendezvous, rank, local_rank=rank) as group,
+            _process_group(runtime, rendezvous, rank, device) as group,
         ):
             train(group)
     except MlsctlError as error:

@@ -2,17 +2,20 @@
 
 import json
 import math
+import os
 import signal
 import subprocess
 import sys
 import tempfile
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from mlsctl.models.weights import load_weights
+from mlsctl.processes import spawn
 from mlsctl.runs.store import Run
-from mlsctl.training import trainer
+from mlsctl.training import distributed, trainer
 from tests.conftest import GREEDY, QUICK, sets
 
 # A key's bias has no gradient but rounding, which Adam's usual epsilon would blow up into a step.
@@ -40,13 +43,21 @@ def assert_same_training(cli):
 
 
 def test_two_cpu_processes_match_one(prepared, tmp_path, monkeypatch):
-    (tmp_path / "é + #1?").mkdir()
-    monkeypatch.setattr(
-        tempfile, "tempdir", str(tmp_path / "é + #1?")
-    )  # They meet in a file there.
+    (scratch := tmp_path / "é + #1?").mkdir()  # They meet in a file there.
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    # A worker runs neither the calling script again, nor a file that shadows a module.
+    (script := tmp_path / "tokenize.py").write_text("raise SystemExit(1)")
+    monkeypatch.setitem(sys.modules, "__main__", SimpleNamespace(__spec__=None, __file__=script))
+    monkeypatch.chdir(tmp_path)
     prepared(*TRAIN, "--name", "one")
     prepared(*TRAIN, "--name", "two", "--device", "cpu", "--devices", 2)
     assert_same_training(prepared)
+
+
+def test_a_worker_that_dies_as_it_starts_is_not_waited_for(prepared, monkeypatch):
+    monkeypatch.setattr(distributed, "spawn", lambda *_: spawn(os._exit, 1))
+    message = prepared.refuses(*TRAIN, "--device", "cpu", "--devices", 2)
+    assert "One of the training processes died" in message
 
 
 def test_a_failure_gets_the_main_ranks_message_and_no_other(prepared, monkeypatch, capfd):

@@ -5,6 +5,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import tempfile
 from dataclasses import replace
 
 import psutil
@@ -74,7 +75,9 @@ def test_an_mls_run_is_interrupted_resumed_lengthened_and_reported(fairseq, prep
 
 
 @pytest.mark.slow
-def test_two_processes_take_the_steps_of_one_and_resume(fairseq, prepared):
+def test_two_processes_take_the_steps_of_one_and_resume(fairseq, prepared, tmp_path, monkeypatch):
+    (scratch := tmp_path / "é + #1?").mkdir()  # They meet in a file there.
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     nag = sets("dropout=0", "accumulate=2", "schedule=inverse_sqrt", "warmup=10", "max_len_b=20")
     train = [*ENGINE, *TIED_FCONV, *nag, "--epochs", 1]
     prepared(*train, "--name", "one")

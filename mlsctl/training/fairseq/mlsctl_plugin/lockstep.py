@@ -15,6 +15,7 @@ import sys
 import threading
 from functools import partialmethod
 from typing import Any
+from urllib.parse import unquote
 
 Message = dict[str, Any]
 
@@ -54,6 +55,10 @@ class Lockstep:
         cli.validate_and_save = self._after_update
         # Otherwise it skips an update that runs out of memory.
         cli.Trainer.train_step = partialmethod(cli.Trainer.train_step, raise_oom=True)
+        # torch does not unquote the path of a file:// address.
+        rendezvous: Any = importlib.import_module("torch.distributed.rendezvous")
+        file_store = rendezvous.FileStore
+        rendezvous.FileStore = lambda path, world_size: file_store(unquote(path), world_size)
         cli.cli_main()
 
     def _train(self, settings: Any) -> None:
