@@ -7,6 +7,7 @@ import ast
 import hashlib
 import inspect
 import io
+import json
 import linecache
 import math
 import re
@@ -127,6 +128,15 @@ class Function:
         options = ",".join(f"{key}={value!r}" for key, value in sorted(self.options.items()))
         digest = hashlib.sha256(self.source).hexdigest()
         return Identity(self.name, digest[:12], options and f"({options})")
+
+    @property
+    def option_arguments(self) -> list[str]:
+        """Its options, as a command gives them."""
+        words = []
+        for key, value in self.options.items():
+            text = value if isinstance(value, str) else json.dumps(value)
+            words += ["--set", f"options.{key}={text}"]
+        return words
 
     def load(self) -> Callable[..., Any]:
         """Run the file, and give the function with its options."""

@@ -18,6 +18,7 @@ from mlsctl.files import write_text
 from mlsctl.runs.plan import Plan
 from mlsctl.runs.store import list_runs
 from mlsctl.training.fairseq.to_fairseq import PRIOR_FILE, train_arguments, write_prior
+from mlsctl.training.priors import smoothing_prior
 from mlsctl.workspace import Workspace
 
 ROUNDS = 1
@@ -99,7 +100,9 @@ class _Study:
         """Its translation of the test set."""
         threads, folder = self._bench.threads, plan.run.folder
         prior, model, output = folder / PRIOR_FILE, folder / "average.pt", folder / "test.txt"
-        write_prior(prior, plan.dataset, plan.settings)
+        write_prior(
+            prior, plan.dataset, plan.settings, smoothing_prior(plan.dataset, plan.settings)
+        )
         train = [*train_arguments(plan, plan.dataset, data_bin, prior), "--save-dir", folder]
         self._timed("train", partial(run_fairseq, "train", train, threads))
         average = worker_command("average", folder, plan.settings.average, model, in_fairseq=True)

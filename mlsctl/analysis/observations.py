@@ -73,7 +73,10 @@ class RunObservation(Observation):
         self.pairing = (run.record.data.sha256, run.outcome.parameters, *map(str, shapes))
         self.metrics = list(evaluation.values)
         self.runs = [run]
-        self.overlap, self.reached_limit = run.overlap(self.test_set), evaluation.reached_limit
+        self.overlap, self.reached_limit = (
+            run.overlap(self.test_set),
+            evaluation.count_at_limit or 0,
+        )
 
     @classmethod
     def of(
@@ -147,7 +150,7 @@ class EnsembleObservation(RunObservation):
         """It decodes, unless that has been done."""
         first, *others = runs = sorted(runs, key=lambda run: run.settings.seed)
         stored = EnsembleEvaluation(first, evaluation_key(split, FINAL, decoding), tuple(others))
-        if not stored.is_intact:
+        if not stored.can_be_reused():
             from mlsctl.runs.evaluate import evaluate_ensemble  # It loads torch.
 
             evaluate_ensemble(stored, split, decoding, device=device, batch_size=batch_size)
@@ -204,7 +207,7 @@ def comparable(observations: Sequence[Observation], metric: str) -> list[Score]:
     runs = [each for each in observations if isinstance(each, RunObservation)]
     if metric not in METRICS or not runs or len(runs) < len(observations):
         return [each.score(metric) for each in observations]
-    return comparable_scores([(each.run, each.evaluation) for each in runs], metric, runs[0].part)
+    return comparable_scores([each.evaluation for each in runs], metric, runs[0].part)
 
 
 def unify_decodings(observations: Sequence[RunObservation]) -> list[RunObservation]:

@@ -16,12 +16,19 @@ from mlsctl import onednn, progress
 from mlsctl.data.dictionary import EOS, PAD
 from mlsctl.decoding.beam import beam_search
 from mlsctl.decoding.mbr import rank_by_chrf
-from mlsctl.decoding.predictors import Constrained, Ensemble, ModelPredictor, Predictor, Unsmoothed
+from mlsctl.decoding.predictors import (
+    Constrained,
+    Ensemble,
+    ModelPredictor,
+    Predictor,
+    Projection,
+    Unsmoothed,
+)
 from mlsctl.decoding.sampling import sample
 from mlsctl.decoding.search import Hypothesis, SearchState
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError
-from mlsctl.models.base import Indices, Projection, TranslationModel, to_device
+from mlsctl.models.base import Indices, TranslationModel, to_device
 from mlsctl.models.devices import max_workers, parallel_map, suppress_out_of_memory
 
 log = logging.getLogger(__name__)

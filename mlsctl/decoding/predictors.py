@@ -1,7 +1,7 @@
 """What a search asks for the next token's probabilities: a model, or a step around others."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -9,7 +9,10 @@ import torch
 from torch import Tensor
 
 from mlsctl.data.dictionary import EOS, PAD
-from mlsctl.models.base import DecoderState, Indices, Projection
+from mlsctl.models.base import DecoderState, Indices
+
+Projection = Callable[[Tensor], Tensor]
+"""A linear layer, from (rows, inputs) to (rows, outputs)."""
 
 _CPU_CHUNK_VALUES = 2**17  # Several passes over this many stay in the cache.
 _GROUP_SIZE = 16  # Or what of it divides the vocabulary, whose size is usually a multiple of 8.

@@ -1,7 +1,6 @@
 """What training and decoding ask of a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -12,8 +11,6 @@ from mlsctl.data.dictionary import PAD
 from mlsctl.models.packing import Packed
 
 Indices = NDArray[np.int64]
-Projection = Callable[[Tensor], Tensor]
-"""A linear layer, from (rows, inputs) to (rows, outputs)."""
 
 # Dropping a sentence's keys copies all the others', so it waits until only this share is live.
 _COMPACT_AT = 0.75

@@ -1,6 +1,5 @@
 """The copies that runs keep of a user's code, and when one may be run."""
 
-import json
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -59,10 +58,7 @@ def find_stored(workspace: Workspace, key: str, identity: Identity) -> Function:
             if function := Function.from_copy(identity, path):
                 if not run.from_bundle:
                     return function
-                words = [f"--{key}", f"{path}:{identity.name}"]
-                for option, value in function.options.items():
-                    text = value if isinstance(value, str) else json.dumps(value)
-                    words += ["--set", f"options.{option}={text}"]
+                words = [f"--{key}", f"{path}:{identity.name}", *function.option_arguments]
                 remedy = f"One came in a bundle. Read it, and to agree, add {shlex.join(words)}"
     raise MlsctlError(f"No run of yours keeps a copy of {identity}.", remedy)
 

@@ -1,6 +1,5 @@
 """Decoding a split with one of a run's checkpoints, and scoring it."""
 
-import logging
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import count
@@ -23,9 +22,7 @@ from mlsctl.runs.evaluation import (
 )
 from mlsctl.runs.store import Run
 from mlsctl.runs.translator import Translator, find_checkpoint
-from mlsctl.training.scoring import reference_texts, score_translations
-
-log = logging.getLogger(__name__)
+from mlsctl.training.scoring import score_translations
 
 
 def dataset_with(
@@ -80,7 +77,7 @@ def evaluate(
             checkpoint = find_checkpoint(run, checkpoint).stem
         stored = run.find_evaluation(split, decoding, checkpoint)
         evaluation = stored or _unused(run, evaluation_key(split, checkpoint, decoding))
-        if _is_intact(evaluation):
+        if evaluation.can_be_reused():
             return evaluation
 
         decoding = stored.decoding if stored else decoding
@@ -126,7 +123,7 @@ def _decode(
     ids = dataset.ids(split, "source", run.settings.vocab)
     found = translator.translate_ids(ids, decoding, description=f"Decoding {split}")
     sources = list(dataset.sentences(split, "source", "plain"))
-    references = reference_texts(dataset, split)
+    references = dataset.references(split, "plain")[0]
     description: dict[str, Any] = {
         "split": split,
         "checkpoint": checkpoint,
@@ -139,19 +136,8 @@ def _decode(
         known = run.overlap(split)
         description["added"] = {each.src: each.sha256 for each in dataset.added}
         description["overlap"] = dataset.overlap() if known is None else known
-    lines = [Line(*line) for line in zip(sources, references.plain, found, strict=True)]
+    lines = [Line(*line) for line in zip(sources, references, found, strict=True)]
     return description, lines, score_translations(dataset, split, [best for best, *_ in found])
-
-
-def _is_intact(evaluation: Evaluation) -> bool:
-    if not evaluation.exists:
-        return False
-    try:
-        evaluation.check_files()
-    except DamagedFileError as error:
-        log.warning("%s It is made again.", error.cause)
-        return False
-    return True
 
 
 def _unused(run: Run, key: str) -> Evaluation:

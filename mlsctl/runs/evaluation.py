@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from mlsctl.decoding.settings import DecodingSettings
     from mlsctl.metrics.base import Array, Score
     from mlsctl.runs.store import Run
+
+log = logging.getLogger(__name__)
 
 FINAL = "final"
 """The averaged model, where a checkpoint is named."""
@@ -91,14 +94,14 @@ class RecordedScore:
 class Evaluation:
     run: "Run"
     key: str
-    added: Mapping[str, "Score"] = field(default_factory=dict, compare=False, kw_only=True)
+    added_scores: Mapping[str, "Score"] = field(default_factory=dict, compare=False, kw_only=True)
     """Scores by further metrics, which are no part of what is stored."""
 
     def __repr__(self) -> str:
         name = f"Evaluation {self.run.name}, {self.key}"
         with suppress(MlsctlError, OSError):
             scores = ", ".join(
-                f"{metric} {value:{'.4g' if metric in self.added else '.2f'}}"
+                f"{metric} {value:{'.4g' if metric in self.added_scores else '.2f'}}"
                 for metric, value in self.values.items()
             )
             return f"<{name}: {scores}>"
@@ -177,14 +180,9 @@ class Evaluation:
             return self.decoding.label if legacy.was_cut_short(self) else free.label
         return free.label if self.count_at_limit == 0 else self.decoding.label
 
-    @property
-    def reached_limit(self) -> int:
-        """How many of the scored translations are known to have reached the length limit."""
-        return self.count_at_limit or 0
-
     @cached_property
     def count_at_limit(self) -> int | None:
-        """The same, but None where it was not stored and the files that would tell are gone."""
+        """The scored translations that reached the length limit. None if nothing tells."""
         if "reached_limit" in self.record:
             return self.record["reached_limit"]
         return legacy.count_at_limit(self)
@@ -204,10 +202,10 @@ class Evaluation:
     @property
     def values(self) -> dict[str, float]:
         stored = {metric: score["value"] for metric, score in self.record["scores"].items()}
-        return stored | {metric: score.value for metric, score in self.added.items()}
+        return stored | {metric: score.value for metric, score in self.added_scores.items()}
 
     def with_scores(self, scores: Mapping[str, "Score"]) -> Self:
-        return replace(self, added={**self.added, **scores}) if scores else self
+        return replace(self, added_scores={**self.added_scores, **scores}) if scores else self
 
     @property
     def parts(self) -> dict[str, range]:
@@ -220,7 +218,7 @@ class Evaluation:
 
         if metric not in self.values:
             raise MlsctlError(f"There is no metric '{metric}'.", suggest(metric, self.values))
-        whole = self.added.get(metric) or Score(
+        whole = self.added_scores.get(metric) or Score(
             metric, self.record["scores"][metric]["signature"], self.statistics()[metric]
         )
         return whole.part(self.parts[part]) if part else whole
@@ -255,7 +253,7 @@ class Evaluation:
             "overlap": self.run.overlap(record["split"]),
             "scores": self.values,
             "signatures": {name: score["signature"] for name, score in record["scores"].items()}
-            | {name: score.signature for name, score in self.added.items()},
+            | {name: score.signature for name, score in self.added_scores.items()},
         }
         return facts | {name: value for name, value in self.values.items() if name not in facts}
 
@@ -300,6 +298,17 @@ class Evaluation:
     def check_files(self) -> None:
         for name in self.record["files"]:
             self._read_checked(name)
+
+    def can_be_reused(self) -> bool:
+        """Otherwise the caller decodes again, so damage gets only a warning."""
+        if not self.exists:
+            return False
+        try:
+            self.check_files()
+        except DamagedFileError as error:
+            log.warning("%s It is made again.", error.cause)
+            return False
+        return True
 
     @property
     def remedy(self) -> str:
@@ -373,14 +382,6 @@ class EnsembleEvaluation(Evaluation):
     @property
     def remedy(self) -> str:
         return "Delete its folder, and it is decoded again."
-
-    @property
-    def is_intact(self) -> bool:
-        try:
-            self.check_files()
-        except DamagedFileError:
-            return False
-        return True
 
 
 def _line(source: str, reference: str, translations: list[dict[str, Any]]) -> Line:

@@ -211,7 +211,8 @@ def _configure(
     shipped = {key: value for key, value in recorded.items() if original.get(key) == value}
     own = {key: value for key, value in recorded.items() if key not in shipped}
     chosen = configure(preset, own, overrides, shipped=shipped)
-    for key in sorted(chosen.settings.functions.keys() - chosen.code.keys()) if workspace else ():
+    if workspace and (unresolved := chosen.settings.functions.keys() - chosen.code.keys()):
+        key = min(unresolved)
         raise MlsctlError(
             f"A preset or recipe names a run's copy as '{key}'.", f"Give it with --{key}."
         )

@@ -11,18 +11,16 @@ from mlsctl.metrics.base import METRICS, Score, SentenceMean, signature_fields
 from mlsctl.metrics.own import ChosenMetrics, OwnMetric
 from mlsctl.runs.evaluation import Evaluation, split_sha256
 from mlsctl.runs.records import record_sha256
-from mlsctl.runs.store import Run
 
 
 def comparable_scores(
-    pairs: Sequence[tuple[Run, Evaluation]], metric: str, part: str | None = None
+    evaluations: Sequence[Evaluation], metric: str, part: str | None = None
 ) -> list[Score]:
     """The stored scores if they are known to mean the same, or else each by today's definition.
 
     The signatures may still differ then, as with ECE on two subword models: compare only equal
     ones. Scoring again takes the stored translations and the dataset, and writes nothing.
     """
-    evaluations = [evaluation for _, evaluation in pairs]
     if all(metric in evaluation.record["scores"] for evaluation in evaluations):
         stored = [evaluation.score(metric, part) for evaluation in evaluations]
         if len({_meaning(evaluation, metric) for evaluation in evaluations}) <= 1:

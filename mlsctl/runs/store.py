@@ -173,11 +173,7 @@ class Run:
         return found
 
     def test_set_files(self) -> list[Path]:
-        """The files that its evaluations need beside its own and its dataset's, each checked.
-
-        They are in `testsets/NAME/SRC-TGT`. To move such a folder to another workspace, `load` it
-        as an `AddedSet` and `store` that, which refuses a name that has other text there.
-        """
+        """The files that its evaluations need beside its own and its dataset's, each checked."""
         added = {each for evaluation in self.evaluations() for each in evaluation.added_sets()}
         return sorted(path for each in added for path in each.files(self.workspace))
 
@@ -234,12 +230,12 @@ class Run:
         return decoding
 
     @contextmanager
-    def lock(self, *, wait: bool = False) -> Iterator[None]:
+    def lock(self) -> Iterator[None]:
         """Be the only one who writes to this run. A stage that holds it may call another."""
         if threading.get_ident() in self._lock_holders:
             yield
             return
-        with locked(self._lock_file, f"The run {self.name}", wait=wait):
+        with locked(self._lock_file, f"The run {self.name}"):
             remove_partials(self.folder)
             self._lock_holders.add(threading.get_ident())
             try:

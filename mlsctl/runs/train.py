@@ -113,7 +113,7 @@ def _can_continue(shorter: Run, plan: Plan) -> bool:
 
 
 def _inherit(shorter: Run, folder: Path) -> None:
-    for path in Checkpoints(shorter.folder).folder.glob("*"):
+    for path in shorter.checkpoints_folder.glob("*"):
         link_or_copy(path, Checkpoints(folder).folder / path.name)
     for name in (shorter.history.path.name, ENVIRONMENT_FILE):
         shutil.copyfile(shorter.folder / name, folder / name)

@@ -17,7 +17,7 @@ from mlsctl.runs.code import code_files, stored_code
 from mlsctl.runs.diagnosis.records import Diagnostics
 from mlsctl.runs.evaluation import Evaluation, split_sha256
 from mlsctl.runs.store import ENVIRONMENT_FILE, OUTCOME_FILE, RECORD_FILE, Run
-from mlsctl.training.checkpoints import Checkpoints, saved_state
+from mlsctl.training.checkpoints import saved_state
 from mlsctl.training.priors import stored_prior
 from mlsctl.training.scoring import scores_as_stored
 
@@ -77,7 +77,7 @@ def verify(run: Run, *, rescore: bool = True) -> Verification:
         checks.append(_check(run, "init", _init_problems))
     if run.outcome.weights_sha256:
         checks.append(_check(run, "weights", weight_problems))
-    if Checkpoints(run.folder).folder.exists():
+    if run.checkpoints_folder.exists():
         checks.append(_check(run, "checkpoints", _checkpoint_problems))
     if Diagnostics(run).folder.exists():
         checks.append(_check(run, "diagnostics", lambda run: Diagnostics(run).problems()))
@@ -157,7 +157,7 @@ def weight_problems(run: Run) -> Problems:
 
 def _checkpoint_problems(run: Run) -> Problems:
     state = saved_state(run.folder)
-    for path in sorted(Checkpoints(run.folder).folder.glob("[!.]*.safetensors")):
+    for path in sorted(run.checkpoints_folder.glob("[!.]*.safetensors")):
         try:
             state.load_checkpoint(path)
         except MlsctlError as error:

@@ -53,7 +53,10 @@ def smoothing_prior(dataset: Dataset, variant: Variant, run_folder: Path | None 
             target, common, _ = _classes(dataset)
             prior = masked_prior(target | common)
         case "wls", tuple(betas):
-            prior = weighted_prior(_classes(dataset), betas)
+            try:
+                prior = weighted_prior(_classes(dataset), betas)
+            except ValueError as error:
+                raise MlsctlError(f"These betas do not suit the data: {error}.") from None
         case _:
             raise MlsctlError(f"There is no built-in prior '{variant.smoothing}'.")
     return prior.float()

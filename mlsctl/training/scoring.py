@@ -35,11 +35,7 @@ class Translated(Protocol):
     def log_probs(self) -> Sequence[float]: ...
 
 
-def reference_texts(dataset: Dataset, split: str) -> Texts:
-    return all_references(dataset, split)[0]
-
-
-def all_references(dataset: Dataset, split: str) -> list[Texts]:
+def reference_texts(dataset: Dataset, split: str) -> list[Texts]:
     forms = dataset.references(split, "plain"), dataset.references(split, "tokenized")
     words = dataset.processor("target", split=split).reference_words
     return [Texts(plain, words(plain, tokens)) for plain, tokens in zip(*forms, strict=True)]
@@ -49,7 +45,7 @@ def score_translations(
     dataset: Dataset, split: str, translations: Sequence[Translated]
 ) -> dict[str, Score]:
     """Every metric, by today's definitions."""
-    references = all_references(dataset, split)
+    references = reference_texts(dataset, split)
     processor = dataset.processor("target", split=split)
     came_tokenized = bool(processor.settings.tokenized)
     is_raw = isinstance(processor, PlainProcessor)
@@ -78,7 +74,7 @@ def scores_as_stored(
     dataset: Dataset, split: str, translations: Sequence[Translated], signatures: Mapping[str, str]
 ) -> dict[str, Score]:
     """Each metric of `signatures`, by the definition that its signature states."""
-    every, hypotheses = all_references(dataset, split), _texts(translations)
+    every, hypotheses = reference_texts(dataset, split), _texts(translations)
     scores = {}
     for metric, signature in signatures.items():
         if metric != "ece":
@@ -111,7 +107,7 @@ def validation_bleu(
     plain = list(map(subwords.detokenize, tokenized))
     scores = score_corpus(
         Texts(plain, tokenized),
-        all_references(dataset, "valid"),
+        reference_texts(dataset, "valid"),
         lang=dataset.tgt,
         lowercase=dataset.lowercase,
         tokenizer="",
@@ -126,7 +122,7 @@ def round_trip_bleu(dataset: Dataset) -> float | None:
     processor = dataset.processor("target")
     if isinstance(processor, PlainProcessor):
         return None
-    references = reference_texts(dataset, "test")
+    references = reference_texts(dataset, "test")[0]
     written = list(map(processor.detokenize, references.tokenized))
     if written == references.plain:
         return None

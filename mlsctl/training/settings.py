@@ -75,11 +75,11 @@ def parse_betas(written: Any) -> Betas:
     return round(target / total, 12), round(common / total, 12), round(source / total, 12)
 
 
-def format_betas(betas: Betas, separator: str = ",") -> str:
+def format_betas(betas: Betas) -> str:
     """Simple fractions where they are exact, as in the paper. `parse_betas` reads it back."""
     fractions = [Fraction(beta).limit_denominator(12) for beta in betas]
     exact = all(math.isclose(*pair) for pair in zip(fractions, betas, strict=True))
-    return separator.join(map(str, fractions) if exact else (f"{beta:.12g}" for beta in betas))
+    return ",".join(map(str, fractions) if exact else (f"{beta:.12g}" for beta in betas))
 
 
 def _ratio(text: str) -> float:

@@ -71,8 +71,8 @@ def test_the_count_of_an_old_evaluation_is_that_of_its_translations(released):
             limit = evaluation.record["decoding"]["max_len_b"]
             lengths = [len(line.translations[0].subwords) for line in evaluation.lines()]
             (evaluation.folder / "hypotheses.jsonl").unlink()
-            assert evaluation.reached_limit == lengths.count(limit)
-            counts.append(evaluation.reached_limit)
+            assert evaluation.count_at_limit == lengths.count(limit)
+            counts.append(evaluation.count_at_limit)
     assert any(counts)
 
 
@@ -111,7 +111,7 @@ def test_the_count_stands_beside_every_score(cli, run, endless):
     assert cli("evaluate", "ls", "--json").json["reached_limit"] == 30
     assert "30 of 30" in " ".join(cli("show", "ls").out.split())
     assert run.reported().decoding_name == "beam5-max_len_b20"
-    assert as_in_0_2_0(run.reported()).reached_limit == 30
+    assert as_in_0_2_0(run.reported()).count_at_limit == 30
 
 
 @pytest.mark.parametrize(("words", "is_cut"), [(5, False), (80, True)])
@@ -177,7 +177,7 @@ def test_a_sweep_does_not_outlive_a_damaged_evaluation(cli, run):
     asked = "diagnose", "ls", "--beams", 2, "--no-match", "--json"
     [point] = cli(*asked).json["runs"][0]["points"]
     evaluation = run.evaluation(point["evaluation"])
-    assert point["reached_limit"] == evaluation.reached_limit
+    assert point["reached_limit"] == evaluation.count_at_limit
     rewrite(evaluation.folder / "evaluation.json", EDITS["test_set"])
     assert Diagnostics(run).sweep("valid") is None
     cli("evaluate", "ls", "--split", "valid", "--beam", 2)
@@ -215,8 +215,8 @@ import sys
 from mlsctl.runs.rescoring import comparable_scores
 from mlsctl.runs.store import list_runs
 from mlsctl.workspace import Workspace
-pairs = [(r, r.find_evaluation("test", r.decoding())) for r in list_runs(Workspace.default())]
-first, second = comparable_scores(pairs, "ece")
+found = [r.find_evaluation("test", r.decoding()) for r in list_runs(Workspace.default())]
+first, second = comparable_scores(found, "ece")
 assert first.signature == second.signature and "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], env=cli.env, check=True)

@@ -329,7 +329,7 @@ def test_a_lower_cased_output_has_the_tokens_of_its_cased_reference(cli):
     prefix = write(cli.home, [("He came. She left.", "Il est venu. Elle est partie.")] * 2)
     dataset = prepare(cli, prefix, *sets("lowercase=true"))
     written = dataset.processor("target").words("il est venu. elle est partie.")
-    assert reference_texts(dataset, "test").tokenized[0] == written
+    assert reference_texts(dataset, "test")[0].tokenized[0] == written
 
 
 def test_a_chinese_target_is_refused_without_jieba_before_it_trains(cli, monkeypatch):

@@ -100,7 +100,7 @@ def files_of(dataset, output, folder):
     """That run's output in each form that `score` reads."""
     found, segment = translations(dataset, output), dataset.subword_model("target").split
     log = []
-    for number, truth in enumerate(reference_texts(dataset, "test").tokenized):
+    for number, truth in enumerate(reference_texts(dataset, "test")[0].tokenized):
         subwords = found[number].subwords
         log += [
             f"T-{number}\t{' '.join(segment(truth))}",
@@ -243,7 +243,7 @@ def test_a_stored_signature_decides_the_definition(corpus):
     )
     old = "nrefs:1|case:lc|eff:no|tok:char|smooth:exp|version:2.0.0|hyp:detokenised|ref:original"
     truth = BLEU(lowercase=True, tokenize="char").corpus_score(
-        [each.text for each in found], [reference_texts(dataset, "test").plain]
+        [each.text for each in found], [reference_texts(dataset, "test")[0].plain]
     )
     assert as_stored("bleu", old).value == pytest.approx(truth.score)
     assert as_stored("bleu", old).signature == old

@@ -29,4 +29,4 @@ def test_any_text_gives_betas_or_our_error(text):
 
 
 def test_thirds_are_shown_as_in_the_paper():
-    assert format_betas(parse_betas("0.333,0.333,0.333"), "-") == "1/3-1/3-1/3"
+    assert format_betas(parse_betas("0.333,0.333,0.333")) == "1/3,1/3,1/3"

@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from mlsctl import progress
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.dictionary import Dictionary
 from mlsctl.data.layout import Side, Vocab
-from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError
 from mlsctl.files import file_sha256, fingerprint
 from mlsctl.metrics.diversity import discriminators
@@ -26,8 +25,10 @@ from mlsctl.metrics.diversity.estimates import estimates_json
 from mlsctl.metrics.diversity.measures import words_of
 from mlsctl.metrics.diversity.panel import DiversityPanel, training_baselines
 from mlsctl.metrics.diversity.pronouns import Pronouns, load_pronouns
+from mlsctl.models.devices import choose_device
 from mlsctl.runs.diagnosis.records import Diagnostics, Panel, Sweep
 from mlsctl.runs.diagnosis.settings import DiagnosisSettings, Point
+from mlsctl.runs.evaluate import evaluate
 from mlsctl.runs.evaluation import FINAL, Evaluation
 from mlsctl.runs.store import Run
 
@@ -36,34 +37,21 @@ _PAIRS_A_STEP = 10_000
 
 
 class Decodings:
-    """A locked run's evaluations, by point. torch is imported only if one has to be decoded."""
+    """A locked run's evaluations, by point."""
 
     def __init__(
         self, run: Run, *, device: str | None, threads: int | None, batch_size: int | None
     ) -> None:
         self.run = run
-        self._device, self._threads, self._batch_size = device, threads, batch_size
+        self._decode = partial(evaluate, run, device=device, threads=threads, batch_size=batch_size)
         self._found: dict[tuple[str, Point, str], Evaluation] = {}
 
     def evaluate(self, split: str, point: Point, checkpoint: str = FINAL) -> Evaluation:
         if (asked := (split, point, checkpoint)) not in self._found:
             decoding = self.run.decoding(**point.changes)
             stored = self.run.find_evaluation(split, decoding, checkpoint)
-            self._found[asked] = stored or self._decode(split, decoding, checkpoint)
+            self._found[asked] = stored or self._decode(split, decoding, checkpoint=checkpoint)
         return self._found[asked]
-
-    def _decode(self, split: str, decoding: DecodingSettings, checkpoint: str) -> Evaluation:
-        from mlsctl.runs.evaluate import evaluate
-
-        return evaluate(
-            self.run,
-            split,
-            decoding,
-            checkpoint=checkpoint,
-            device=self._device,
-            threads=self._threads,
-            batch_size=self._batch_size,
-        )
 
 
 @dataclass(frozen=True)
@@ -88,7 +76,8 @@ class DiversityConfig:
         if settings.bert is None:
             return cls(pronouns, earlier.bert if earlier else None)
         model = settings.bert or default_model(lang)
-        return cls(pronouns, _describe(model), BertClassifier(model, _torch_device(device)))
+        device = None if device is None else str(choose_device(device))
+        return cls(pronouns, _describe(model), BertClassifier(model, device))
 
     @property
     def pronoun_lists(self) -> dict[str, list[str]] | None:
@@ -106,14 +95,6 @@ def _describe(model: str) -> dict[str, str]:
         return {"model": model, "key": fingerprint(model)[:_KEY_LENGTH]}
     files = {path.name: file_sha256(path) for path in folder.iterdir() if path.is_file()}
     return {"model": folder.resolve().name, "key": fingerprint(files)[:_KEY_LENGTH]}
-
-
-def _torch_device(name: str | None) -> str | None:
-    if name is None:
-        return None
-    from mlsctl.models.devices import choose_device
-
-    return str(choose_device(name))
 
 
 def count_words(lines: Iterable[str]) -> Counter[str]:

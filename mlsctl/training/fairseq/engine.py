@@ -106,14 +106,14 @@ class Session:
         our_replies, their_replies = _pipe()
         their_orders, our_orders = _pipe()
         with our_replies, our_orders:
-            with their_replies, their_orders, self._log.open("ab") as log:
+            with their_replies, their_orders, self._log.open("ab") as output:
                 handle = subprocess.Popen(
                     [*command, str(their_replies.fileno()), *arguments],
                     cwd=folder,
                     env=install.child_variables() | threads,
                     stdin=their_orders,
-                    stdout=log,
-                    stderr=log,
+                    stdout=output,
+                    stderr=output,
                     pass_fds=[their_replies.fileno()],
                     start_new_session=True,  # Ctrl-C is for mlsctl alone.
                 )
@@ -227,16 +227,10 @@ def preparation(config: Configuration, dataset: Dataset, name: str) -> list[str]
         return None
     betas = format_betas(settings.betas) if settings.betas else None
     options = {"data": dataset.ref, "smoothing": settings.smoothing, "betas": betas}
-    assignments = []
-    if settings.vocab != "shared":
-        assignments.append(f"vocab={settings.vocab}")
+    sets = [] if settings.vocab == "shared" else ["--set", f"vocab={settings.vocab}"]
     if own := config.code.get("smoothing"):
         options["smoothing"] = f"{own.path}:{own.name}"
-        for key, value in own.options.items():
-            assignments.append(
-                f"options.{key}={value if isinstance(value, str) else json.dumps(value)}"
-            )
-    sets = [word for assignment in assignments for word in ("--set", assignment)]
+        sets += own.option_arguments
     return ["mlsctl", "plugin", str(_folder_for_hand_use(name)), *as_arguments(options), *sets]
 
 

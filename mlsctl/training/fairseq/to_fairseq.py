@@ -120,27 +120,16 @@ def needs_prior_file(variant: Variant) -> bool:
     return variant.smoothing not in ("none", "ls")
 
 
-def write_prior(
-    path: Path, dataset: Dataset, variant: Variant, prior: Tensor | None = None
-) -> None:
-    """A line for each entry of the target dictionary. Nine digits give a float32 back exactly.
-
-    `prior` is needed if it is a user's own.
-    """
+def write_prior(path: Path, dataset: Dataset, variant: Variant, prior: Tensor) -> None:
+    """A line for each entry of the target dictionary. Nine digits give a float32 back exactly."""
     _, target = dataset.dictionaries(variant.vocab)
-    try:
-        prior = smoothing_prior(dataset, variant) if prior is None else prior
-    except ValueError as error:
-        raise MlsctlError(f"These betas do not suit the data: {error}.") from None
     entries = zip(target.symbols, prior.tolist(), strict=True)
     write_text(path, "".join(f"{symbol} {probability:.9g}\n" for symbol, probability in entries))
 
 
-def write_plugin(
-    folder: Path, dataset: Dataset, variant: Variant, own: Function | None = None
-) -> Options:
+def write_plugin(folder: Path, dataset: Dataset, variant: Variant, own: Function | None) -> Options:
     """Put the plug-in and the prior in `folder`, and return the options that use them."""
-    prior = own_prior(own, dataset, variant.vocab) if own else None
+    prior = own_prior(own, dataset, variant.vocab) if own else smoothing_prior(dataset, variant)
     write_prior(folder / PRIOR_FILE, dataset, variant, prior)
     for name in ("__init__.py", "criterion.py", LAUNCHER.name):
         write_text(folder / PLUGIN.name / name, (PLUGIN / name).read_text(encoding="utf-8"))
