@@ -25,7 +25,8 @@ def runs(
 ) -> None:
     """List the runs, with the settings in which they differ, their test scores and disk use."""
     from mlsctl.cli.views.runs import print_pending, print_runs
-    from mlsctl.runs.store import list_runs, run_names, summarize_all
+    from mlsctl.runs.store import list_runs, run_names
+    from mlsctl.runs.summary import summarize_all
     from mlsctl.studies.pending import waiting_runs
 
     workspace = Workspace.default()
@@ -60,7 +61,7 @@ def show(names: RunsArgument, as_json: JsonFlag = False) -> None:
     """Show a run: its settings, training curve, scores and hardware."""
     from mlsctl.api.arguments import as_runs
     from mlsctl.cli.views.runs import print_run
-    from mlsctl.runs.store import describe
+    from mlsctl.runs.summary import describe
 
     found = as_runs(names, None)
     if as_json:
@@ -236,7 +237,7 @@ def _confirm(what: str) -> None:
 def doctor(as_json: JsonFlag = False) -> None:
     """Show the devices, versions, free disk and fairseq environment that mlsctl finds here."""
     from mlsctl.cli.views.manage import print_machine
-    from mlsctl.runs.environment import describe_machine
+    from mlsctl.runs.doctor import describe_machine
 
     machine = describe_machine(Workspace.default())
     if as_json:

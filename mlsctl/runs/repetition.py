@@ -12,7 +12,8 @@ from mlsctl.runs.environment import Change, changes_between, recorded_runtime
 from mlsctl.runs.finetuning import FirstRun
 from mlsctl.runs.plan import Plan, check_can_score, check_name_is_free
 from mlsctl.runs.records import Attempt
-from mlsctl.runs.store import Run, summarize
+from mlsctl.runs.store import Run
+from mlsctl.runs.summary import summarize
 from mlsctl.runs.train import train
 from mlsctl.runs.verification import data_problems
 from mlsctl.training.checkpoints import Checkpoints, final_micro_batch_tokens

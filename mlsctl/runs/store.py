@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from mlsctl.data.layout import OVERLAP_FILE
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
-from mlsctl.files import disk_bytes, is_locked, locked, remove_folder, remove_partials, write_json
+from mlsctl.files import is_locked, locked, remove_folder, remove_partials, write_json
 from mlsctl.runs.evaluation import FINAL, Evaluation, evaluation_key, is_final_on, settings_in_key
-from mlsctl.runs.identity import imported_run_id, run_id, varying_settings
+from mlsctl.runs.identity import imported_run_id, run_id
 from mlsctl.runs.records import (
     Attempt,
     BundleOrigin,
@@ -305,70 +305,3 @@ def find_runs(workspace: Workspace, pattern: str) -> list[Run]:
 def find_all_runs(workspace: Workspace, patterns: Iterable[str]) -> list[Run]:
     """The runs of each name or pattern in turn, each once."""
     return list(dict.fromkeys(run for each in patterns for run in find_runs(workspace, each)))
-
-
-def summarize(run: Run) -> dict[str, Any]:
-    """A run as JSON: what it is and how it went. The scores are its reported test scores."""
-    record, outcome = run.record, run.outcome
-    summary = summary_of(run.name, record.data, record.preset, run.settings, outcome)
-    status = run.status if outcome.status == "running" else outcome.status
-    return summary | {"created": record.created, "status": status} | _summary_scores(run)
-
-
-def summary_of(
-    name: str, data: DataRecord, preset: str | None, settings: TrainingSettings, outcome: Outcome
-) -> dict[str, Any]:
-    """The keys that every run has, even one that has yet to start."""
-    shown = ("engine", "smoothing", "alpha", "betas", "vocab", "seed", "loss")
-    values = settings.model_dump(mode="json", include=set(shown))
-    hidden = ("reported", "history_sha256")
-    return {
-        "name": name,
-        "label": settings.label,
-        "data": data.name,
-        "data_version": data.version,
-        "preset": preset,
-        **{key: values[key] for key in shown},
-        "created": None,
-        **{key: value for key, value in vars(outcome).items() if key not in hidden},
-    }
-
-
-def summarize_all(runs: Sequence[Run]) -> list[dict[str, Any]]:
-    """Each summary also has the run's size, and its settings that are not the same in all."""
-    varying = varying_settings([run.settings for run in runs])
-    return [
-        summarize(run) | {"differs": differs, "disk_bytes": disk_bytes(run.folder)}
-        for run, differs in zip(runs, varying, strict=True)
-    ]
-
-
-def describe(run: Run) -> dict[str, Any]:
-    """The summary, with everything else that the run's folder records."""
-    reported = run.outcome.reported.values()
-    return summarize(run) | {
-        "overlap": run.overlap("test"),
-        "id": run.record.id,
-        "continues": run.record.continues,
-        "init_from": run.record.init and run.record.init.name,
-        "imported_from": run.record.imported_from,
-        "from_bundle": run.from_bundle,
-        "settings": run.record.settings,
-        "validation": [asdict(row) for row in run.history.validations()],
-        "logged": run.history.logged_by_epoch(),
-        "evaluations": [
-            evaluation.to_json() | {"reported": evaluation.key in reported}
-            for evaluation in run.evaluations()
-        ],
-        "environment": run.attempts(),
-    }
-
-
-def _summary_scores(run: Run) -> dict[str, float | None]:
-    try:
-        if not (evaluation := run.reported("test")):
-            return {}
-        return {**evaluation.values, "reached_limit": evaluation.count_at_limit}
-    except (MlsctlError, OSError) as error:
-        log.warning("%s", error)
-        return {}

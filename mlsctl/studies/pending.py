@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from mlsctl.errors import MlsctlError
 from mlsctl.files import read_json, write_json
 from mlsctl.runs.records import DataRecord, Outcome
-from mlsctl.runs.store import Run, summary_of
+from mlsctl.runs.store import Run
+from mlsctl.runs.summary import summary_of
 from mlsctl.workspace import Workspace
 
 if TYPE_CHECKING:

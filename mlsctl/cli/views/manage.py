@@ -12,7 +12,7 @@ from mlsctl.cli.output import print_fields, print_json, print_line, print_table,
 from mlsctl.errors import install_command
 from mlsctl.runs.bundle import Contents
 from mlsctl.runs.repetition import Repetition
-from mlsctl.runs.store import summarize
+from mlsctl.runs.summary import summarize
 from mlsctl.runs.verification import Verification
 
 _INDENT = 8

@@ -29,7 +29,7 @@ from mlsctl.metrics.significance import look_levels
 from mlsctl.progress import duration
 from mlsctl.reports.report import Report
 from mlsctl.runs.plan import Plan
-from mlsctl.runs.store import summarize
+from mlsctl.runs.summary import summarize
 from mlsctl.studies.cost import Outline, TrialCost, training_pairs
 from mlsctl.studies.looks import baseline_of
 from mlsctl.studies.reproduce import Results, TrialResult

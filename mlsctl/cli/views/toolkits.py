@@ -7,7 +7,8 @@ from typing import Any
 from mlsctl.cli.output import print_json, print_line, print_wrapped
 from mlsctl.cli.views.runs import describe_model, print_evaluations
 from mlsctl.runs.exporting import FAIRSEQ_FILE
-from mlsctl.runs.store import Run, describe
+from mlsctl.runs.store import Run
+from mlsctl.runs.summary import describe
 from mlsctl.training.fairseq.install import expected_python, launcher
 from mlsctl.training.fairseq.to_fairseq import Options, as_arguments
 

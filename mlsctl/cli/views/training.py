@@ -8,7 +8,8 @@ from mlsctl.cli.output import print_fields, print_json, print_line
 from mlsctl.cli.views.runs import describe_model, print_evaluations, print_settings
 from mlsctl.progress import duration
 from mlsctl.runs.plan import Plan
-from mlsctl.runs.store import Run, describe
+from mlsctl.runs.store import Run
+from mlsctl.runs.summary import describe
 
 
 def show_trained(run: Run, as_json: bool) -> None:
