@@ -133,9 +133,9 @@ def _plan(
     settings: dict[str, Any],
     scratch: Workspace | None = None,
 ) -> Plan:
-    """Text that must be prepared again for a first run is stored in `scratch`, if that is given."""
+    """Text that must be prepared again for a parent run is stored in `scratch`, if given."""
     from mlsctl.data.dataset import open_dataset
-    from mlsctl.runs.finetuning import find_first_run
+    from mlsctl.runs.finetuning import find_parent_run
     from mlsctl.runs.plan import plan_run
     from mlsctl.runs.store import Run
     from mlsctl.settings import take_text
@@ -147,12 +147,12 @@ def _plan(
     home = as_workspace(workspace, [data, init := overrides.get("init")])
     if isinstance(init, Run):
         overrides["init"] = init.name
-    first = find_first_run(home, overrides, ref and ref.partition("@")[0])
-    dataset = first.own_dataset() if first and not ref else open_dataset(home, ref)
-    if first:
-        first.configure(preset, overrides, dataset)  # A mistake should not wait for the text.
-        dataset = first.find_adapted(dataset) or first.adapt(dataset, scratch)
-    return plan_run(home, dataset, overrides, preset=preset, name=name, first=first)
+    parent = find_parent_run(home, overrides, ref and ref.partition("@")[0])
+    dataset = parent.own_dataset() if parent and not ref else open_dataset(home, ref)
+    if parent:
+        parent.configure(preset, overrides, dataset)  # A mistake should not wait for the text.
+        dataset = parent.find_adapted(dataset) or parent.adapt(dataset, scratch)
+    return plan_run(home, dataset, overrides, preset=preset, name=name, parent=parent)
 
 
 @dataclass(frozen=True)

@@ -71,13 +71,13 @@ def _check_fit(dataset: Dataset, original: Dataset) -> None:
     if dataset.tgt != original.tgt or not {*dataset.src_languages} <= {*original.src_languages}:
         ours, theirs = (f"{'+'.join(d.src_languages)} to {d.tgt}" for d in (dataset, original))
         raise MlsctlError(
-            f"{dataset.name} is {ours}, and the first run translates {theirs}.",
+            f"{dataset.name} is {ours}, and the parent run translates {theirs}.",
             "Fine-tune on text of the same languages, under the same codes.",
         )
     for lang, own in dataset.text.items():
         if own["lowercase"] and not original.text[lang]["lowercase"]:
             raise MlsctlError(
-                f"The {lang} text of {dataset.name} is lower-cased, and the first run's is not.",
+                f"The {lang} text of {dataset.name} is lower-cased, and the parent run's is not.",
                 "Prepare it with --set lowercase=false.",
             )
 

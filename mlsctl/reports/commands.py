@@ -19,7 +19,7 @@ def train_command(
     """It names what departs from the preset, and decodes as `evaluation` did."""
     defaults = corpus.defaults(preset)
     values: dict[str, Any] = {"smoothing": settings.smoothing, "alpha": settings.alpha}
-    if settings.init:  # Its defaults are the first run's, so all that may differ is named.
+    if settings.init:  # Its defaults are the parent run's, so all that may differ is named.
         values |= settings.model_dump(exclude={*fixed_keys(settings), *settings.unused_keys})
     else:
         values |= departures(settings.model_dump(), defaults.settings.model_dump())

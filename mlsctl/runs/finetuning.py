@@ -1,4 +1,4 @@
-"""Fine-tuning: the first run that `init` names, and the settings and data that follow from it."""
+"""Fine-tuning: the parent run that `init` names, and the settings and data that follow from it."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -33,17 +33,17 @@ _DEFAULTS = {
 
 
 @dataclass(frozen=True)
-class FirstRun:
+class ParentRun:
     """The run whose final weights another starts from. A fine-tuned run keeps all of this."""
 
     record: InitRecord
     sha256: str
     weights_file: Path
     holder: Run
-    """The first run, or one that was fine-tuned from it. Its dataset has the model's subwords."""
+    """The parent run, or one that was fine-tuned from it. Its dataset has the model's subwords."""
 
     @classmethod
-    def of(cls, run: Run) -> "FirstRun":
+    def of(cls, run: Run) -> "ParentRun":
         if not (sha256 := run.outcome.weights_sha256):
             raise MlsctlError(
                 f"{run.name} ({run.status}) has no final weights to start from.",
@@ -54,7 +54,7 @@ class FirstRun:
         return cls(record, sha256, run.model_file, run)
 
     @classmethod
-    def kept_in(cls, run: Run) -> "FirstRun | None":
+    def kept_in(cls, run: Run) -> "ParentRun | None":
         if run.record.init and run.settings.init:
             return cls(run.record.init, run.settings.init, run.init_file, run)
         return None
@@ -81,9 +81,9 @@ class FirstRun:
         self, preset: str | None, overrides: Mapping[str, Any], dataset: Dataset | None
     ) -> Configuration:
         """The settings for fine-tuning it on `dataset`, which is None if not yet prepared."""
-        first, given = self.settings, dict(overrides)
-        inherited = first.model_dump(exclude={"engine", "seed", "init"})
-        is_reduced = bool(first.init)
+        parent, given = self.settings, dict(overrides)
+        inherited = parent.model_dump(exclude={"engine", "seed", "init"})
+        is_reduced = bool(parent.init)
         if preset in preset_names() and preset != self.record.preset:
             self._check_same_model(load_preset(preset), f"the preset {preset}")
             inherited, is_reduced = inherited | load_preset(preset), False
@@ -102,21 +102,21 @@ class FirstRun:
             defaults["accumulate"] = 1
         if given.get("warmup"):
             defaults["schedule"] = "inverse_sqrt"
-        if given.get("smoothing") not in (None, first.smoothing):
+        if given.get("smoothing") not in (None, parent.smoothing):
             del defaults["betas"]
-            if not first.alpha:
+            if not parent.alpha:
                 del defaults["alpha"]
         # As if the user had named them, so that a run's copy of the code is looked for.
-        code = {key: defaults.pop(key) for key in CODE_SETTINGS if key in first.functions}
+        code = {key: defaults.pop(key) for key in CODE_SETTINGS if key in parent.functions}
         given = with_stored_code(self.holder.workspace, code | given | {"init": self.sha256})
         return configure(None, given, shipped=defaults)
 
     def _check_same_model(self, values: Mapping[str, Any], origin: str) -> None:
-        for key in fixed_keys(first := self.settings):
-            own, asked = (format_value(key, x) for x in (getattr(first, key), values.get(key)))
+        for key in fixed_keys(parent := self.settings):
+            own, asked = (format_value(key, x) for x in (getattr(parent, key), values.get(key)))
             if values.get(key) is not None and asked != own:
                 raise MlsctlError(
-                    f"'{key}' is {own} in the first run, {self.record.name}, and {origin} asks "
+                    f"'{key}' is {own} in the parent run, {self.record.name}, and {origin} asks "
                     f"for {asked}.",
                     "Fine-tuning keeps the model and its vocabulary. Leave that out.",
                 )
@@ -130,12 +130,12 @@ def fixed_keys(settings: ModelSettings) -> list[str]:
     return ["vocab", *(key for key in ModelSettings.model_fields if key not in free)]
 
 
-def find_first_run(
+def find_parent_run(
     workspace: Workspace,
     overrides: Mapping[str, Any],
     data: str | None = None,
     existing: Sequence[Run] | None = None,
-) -> FirstRun | None:
+) -> ParentRun | None:
     """What `init` names, by a run's name or by its weights' hash.
 
     If that run is gone, one that was fine-tuned from it serves: by choice, one on the dataset
@@ -145,21 +145,21 @@ def find_first_run(
         return None
     present = run_names(workspace)
     if name in present:
-        return FirstRun.of(Run(workspace, name))
+        return ParentRun.of(Run(workspace, name))
     runs = list_runs(workspace) if existing is None else existing
-    kept = list(filter(None, map(FirstRun.kept_in, runs)))
+    kept = list(filter(None, map(ParentRun.kept_in, runs)))
     kept.sort(key=lambda each: each.holder.record.data.name != data)
     found = [each for each in kept if each.record.name == name]
     if not found and _HASH.fullmatch(name):
-        finished = [FirstRun.of(run) for run in runs if run.outcome.weights_sha256]
+        finished = [ParentRun.of(run) for run in runs if run.outcome.weights_sha256]
         found = [each for each in (*finished, *kept) if each.sha256.startswith(name)]
     if not found and name:
         gone = (each for each in kept if each.record.name not in present)
         found = [each for each in gone if each.record.name.startswith(name)]
         if found:  # The start of a name must still be that of one run only.
             rivals = (run for run in runs if run.name.startswith(name))
-            found += [FirstRun.of(run) for run in rivals if run.outcome.weights_sha256]
+            found += [ParentRun.of(run) for run in rivals if run.outcome.weights_sha256]
     if len(choices := {each.sha256: each.record.name for each in found}) > 1:
         listed = (f"{format_value('init', sha256)} ({run})" for sha256, run in choices.items())
         raise MlsctlError(f"'{name}' stands for several runs.", f"Give {' or '.join(listed)}.")
-    return found[0] if found else FirstRun.of(find_run(workspace, name))
+    return found[0] if found else ParentRun.of(find_run(workspace, name))

@@ -12,7 +12,7 @@ from mlsctl.training.settings import TrainingSettings, Variant, format_betas, va
 # What varies between the runs of one table.
 VARIED_IN_A_GROUP = frozenset({*Variant.model_fields, "seed"})
 INIT_DIGITS = 12
-"""This much of a first run's hash is shown, and is enough to name it."""
+"""This much of a parent run's hash is shown, and is enough to name it."""
 
 
 def run_id(

@@ -16,7 +16,7 @@ from mlsctl.data.recipe import load_recipe
 from mlsctl.errors import MlsctlError
 from mlsctl.extensions import Function, MissingCodeError, is_reference
 from mlsctl.runs.code import stored_code, with_stored_code
-from mlsctl.runs.finetuning import FirstRun
+from mlsctl.runs.finetuning import ParentRun
 from mlsctl.runs.identity import derive_name, differences, format_value, run_id
 from mlsctl.runs.store import Run, list_runs
 from mlsctl.settings import load_preset
@@ -37,7 +37,7 @@ class Plan(Configuration):
     """It may not exist yet."""
     dataset: Dataset
     preset: str
-    first: FirstRun | None = None
+    parent: ParentRun | None = None
     """The run that it fine-tunes."""
     from_scratch: bool = False
     """Do not start from the last state of a run of fewer epochs."""
@@ -67,16 +67,16 @@ def plan_run(
     preset: str | None = None,
     name: str | None = None,
     existing: Sequence[Run] | None = None,
-    first: FirstRun | None = None,
+    parent: ParentRun | None = None,
 ) -> Plan:
     """Resolve the settings and find their run. `existing` spares a caller with many a listing.
 
-    To fine-tune, give the `first` run that `init` names, and a dataset that is adapted to it.
+    To fine-tune, give the `parent` run that `init` names, and a dataset that is adapted to it.
     """
     overrides = overrides or {}
-    if first:
-        resolve = partial(first.configure, preset, dataset=dataset)
-        preset = preset or first.record.preset or ""
+    if parent:
+        resolve = partial(parent.configure, preset, dataset=dataset)
+        preset = preset or parent.record.preset or ""
     else:
         if not preset:
             preset = dataset.preset
@@ -87,7 +87,7 @@ def plan_run(
         chosen = resolve(overrides)
     except MissingCodeError as error:
         chosen = _resumed_without_file(workspace, dataset, resolve, overrides, name, error)
-    if chosen.settings.init and not first:
+    if chosen.settings.init and not parent:
         raise MlsctlError("A preset or recipe cannot set 'init'.", "Give it with --init.")
     _check_fit(chosen.settings, dataset)
     # A named run keeps the length that it was made with.
@@ -110,7 +110,7 @@ def plan_run(
         run=run,
         dataset=dataset,
         preset=preset,
-        first=first,
+        parent=parent,
     )
     check_name_is_free(plan)
     if run.status != "finished":

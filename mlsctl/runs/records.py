@@ -133,7 +133,7 @@ class DataRecord:
 @with_config(NO_OTHER_KEYS)
 @dataclass(frozen=True)
 class InitRecord:
-    """What a fine-tuned run keeps of its first run's record, since that run may be removed."""
+    """What a fine-tuned run keeps of its parent run's record, since that run may be removed."""
 
     name: str
     preset: str | None

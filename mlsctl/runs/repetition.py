@@ -9,7 +9,7 @@ from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import DamagedFileError, MlsctlError
 from mlsctl.runs.code import check_trusted, stored_code
 from mlsctl.runs.environment import Change, changes_between, recorded_runtime
-from mlsctl.runs.finetuning import FirstRun
+from mlsctl.runs.finetuning import ParentRun
 from mlsctl.runs.plan import Plan, check_can_score, check_name_is_free
 from mlsctl.runs.records import Attempt
 from mlsctl.runs.store import Run
@@ -87,7 +87,7 @@ def rerun(
         runtime=_runtime(repeat.attempts() or run.attempts(), overrides or {}),
         decoding=_decoding(run),
         code=stored_code(run),
-        first=FirstRun.kept_in(run),
+        parent=ParentRun.kept_in(run),
         from_scratch=True,
     )
     check_name_is_free(plan)

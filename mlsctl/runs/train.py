@@ -56,14 +56,14 @@ def create_run(plan: Plan) -> None:
         data=DataRecord.of(plan.dataset),
         created=datetime.now(UTC).isoformat(),
         continues=shorter.name if shorter else None,
-        init=plan.first.record if plan.first else None,
+        init=plan.parent.record if plan.parent else None,
     )
     with atomic_write(plan.run.folder) as folder:
         record.write(folder / RECORD_FILE)
         store_code(folder, plan.code)
-        if plan.first:
-            load_weights(plan.first.weights_file, plan.first.sha256)  # It refuses damaged ones.
-            link_or_copy(plan.first.weights_file, folder / plan.run.init_file.name)
+        if plan.parent:
+            load_weights(plan.parent.weights_file, plan.parent.sha256)  # It refuses damaged ones.
+            link_or_copy(plan.parent.weights_file, folder / plan.run.init_file.name)
         if prior is not None:
             store_prior(folder, plan.settings, prior)
         if shorter:

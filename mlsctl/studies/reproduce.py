@@ -112,7 +112,7 @@ def reproduce(
     _tell_versions_apart(corpora)
     add_test_sets(workspace, study, corpora, source_folder)
     planned = find_trials(workspace, study, corpora)
-    if unadapted := [each for each in planned if each.first and not (each.plan or each.error)]:
+    if unadapted := [each for each in planned if each.parent and not (each.plan or each.error)]:
         faults |= _adapt_all(unadapted)
         planned = find_trials(workspace, study, corpora)
     trained = {
@@ -189,10 +189,10 @@ def _adapt_all(trials: Sequence[Trial]) -> dict[str, str]:
     """Prepare the text again for the runs that these fine-tune, and say why any of it is not."""
     faults: dict[str, str] = {}
     for trial in trials:
-        first, corpus = trial.first, trial.corpus
+        parent, corpus = trial.parent, trial.corpus
         try:
-            if first and isinstance(corpus, Dataset) and not first.find_adapted(corpus):
-                first.adapt(corpus)
+            if parent and isinstance(corpus, Dataset) and not parent.find_adapted(corpus):
+                parent.adapt(corpus)
         except StoppedError:
             raise
         except (MlsctlError, OSError) as error:

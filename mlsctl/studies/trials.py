@@ -16,7 +16,7 @@ from mlsctl.errors import MlsctlError, StoppedError, explained, suggest
 from mlsctl.files import fingerprint
 from mlsctl.processes import interruptible
 from mlsctl.runs.diagnosis.settings import DiagnosisSettings
-from mlsctl.runs.finetuning import FirstRun, find_first_run
+from mlsctl.runs.finetuning import ParentRun, find_parent_run
 from mlsctl.runs.identity import format_value, run_id
 from mlsctl.runs.plan import Plan, plan_run
 from mlsctl.runs.store import Run, list_runs
@@ -68,7 +68,7 @@ class Trial:
     configuration: Configuration
     plan: TrialPlan | None = None
     error: str | None = None
-    first: FirstRun | None = None
+    parent: ParentRun | None = None
     """The run that it fine-tunes."""
     arms: tuple[StudyArm, ...] = ()
     """Those that it is a seed of. They differ only in their decoding."""
@@ -113,9 +113,7 @@ def find_corpora(workspace: Workspace, study: Study) -> dict[DataChoice, Dataset
             f"{study.name} has {size:,} cells; the most is {MAX_RUNS:,}.", "Split it."
         )
     refs = dict.fromkeys(ref for grid in study.grids for ref in grid.data or [None])
-    corpora = {
-        ref: find_corpus(workspace, ref or _first_runs_data(workspace, study)) for ref in refs
-    }
+    corpora = {ref: find_corpus(workspace, ref or _parents_data(workspace, study)) for ref in refs}
     files = {corpus.name: ref for ref, corpus in corpora.items() if ref and is_yaml_file(ref)}
     for ref, corpus in corpora.items():
         # A bare name means the version prepared last, so preparing the file would change it.
@@ -133,12 +131,12 @@ def find_corpora(workspace: Workspace, study: Study) -> dict[DataChoice, Dataset
     return found
 
 
-def _first_runs_data(workspace: Workspace, study: Study) -> str | None:
+def _parents_data(workspace: Workspace, study: Study) -> str | None:
     """If the study names no data, and fine-tunes only runs of one dataset, that is its data."""
     points = [point for grid in study.grids if not grid.data for point in grid.points()]
     arms = {point.arm: point.overrides for point in points}.values()
-    firsts = (find_first_run(workspace, overrides) for overrides in arms)
-    refs = {first.record.data if first else None for first in firsts}
+    parents = (find_parent_run(workspace, overrides) for overrides in arms)
+    refs = {parent.record.data if parent else None for parent in parents}
     return refs.pop() if len(refs) == 1 else None
 
 
@@ -165,12 +163,12 @@ def find_trials(workspace: Workspace, study: Study, corpora: Corpora) -> list[Tr
         corpus = corpora[point.data]
         preset = point.preset or corpus.preset
         with _naming_arm(study, point):
-            if first_run := find_first_run(workspace, point.overrides, corpus.name, existing):
+            if parent := find_parent_run(workspace, point.overrides, corpus.name, existing):
                 dataset = corpus if isinstance(corpus, Dataset) else None
-                chosen = first_run.configure(point.preset, point.overrides, dataset)
+                chosen = parent.configure(point.preset, point.overrides, dataset)
             else:
                 chosen = configure(preset, corpus.train_settings(preset), point.overrides)
-        cells.append(Trial(point, corpus, preset, chosen, first=first_run))
+        cells.append(Trial(point, corpus, preset, chosen, parent=parent))
     cells = _with_arms(cells, corpora)
     trials: dict[str, Trial] = {}
     owners: dict[tuple[str, str, str, bool], str] = {}
@@ -272,7 +270,7 @@ def _planned(workspace: Workspace, study: Study, trial: Trial, existing: Sequenc
     if isinstance(corpus, Recipe):
         return trial
     try:
-        if not (dataset := trial.first.find_adapted(corpus) if trial.first else corpus):
+        if not (dataset := trial.parent.find_adapted(corpus) if trial.parent else corpus):
             return trial
         plan = plan_run(
             workspace,
@@ -280,7 +278,7 @@ def _planned(workspace: Workspace, study: Study, trial: Trial, existing: Sequenc
             point.overrides,
             preset=point.preset,
             existing=existing,
-            first=trial.first,
+            parent=trial.parent,
         )
         _check_reusable(plan)
     except MlsctlError as error:  # It is this run's failure, not the study's.

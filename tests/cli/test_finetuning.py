@@ -27,7 +27,7 @@ TUNE = ["train", "--init", "ls", "--data", "new", "--epochs", 2, *SHORT]
 
 
 def prepare_new(cli, name, *options, src="sy", start=0):
-    """Raw text like the first run's, whose targets now end with a word of the source."""
+    """Raw text like the parent run's, whose targets now end with a word of the source."""
     demo = open_dataset(cli.workspace, "demo")
     sources, targets = (
         list(map(demo.processor(side).detokenize, demo.sentences("train", side, "tokenized")))
@@ -64,7 +64,7 @@ def check_starts_from(cli, first, *options):
     assert f"Before fine-tuning: validation {describe_loss(last.loss, last.nll)}" in result.err
 
 
-def first_run(cli, *options):
+def parent_run(cli, *options):
     cli("train", "--name", "first", "--epochs", 1, *sets("average=1"), *options)
     return Run(cli.workspace, "first")
 
@@ -74,8 +74,8 @@ FCONV += sets("encoder_convolutions=16:3", "decoder_convolutions=16:3")
 
 
 @pytest.mark.parametrize("model", [[*QUICK, *GREEDY, "--vocab", "separate"], FCONV])
-def test_update_0_has_the_first_runs_weights_and_validation_loss(prepared, model):
-    check_starts_from(prepared, first_run(prepared, *model))
+def test_update_0_has_the_parent_runs_weights_and_validation_loss(prepared, model):
+    check_starts_from(prepared, parent_run(prepared, *model))
 
 
 @pytest.mark.slow
@@ -100,7 +100,7 @@ def test_fairseq_fine_tunes_as_the_native_engine_does(tuned):
     assert ours[1] < ours[0] - 1e-3
 
 
-def test_defaults_are_the_first_runs_with_a_lower_rate_and_no_warm_up(tuned):
+def test_defaults_are_the_parent_runs_with_a_lower_rate_and_no_warm_up(tuned):
     first = Run(tuned.workspace, "mls")
     plan = tuned("train", "--init", "mls", "--dry-run", "--json").json
     changed = {k: v for k, v in plan["settings"].items() if v != getattr(first.settings, k)}
@@ -120,7 +120,7 @@ def test_defaults_are_the_first_runs_with_a_lower_rate_and_no_warm_up(tuned):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (sets("width=64"), "'width' is 32 in the first run, ls"),
+        (sets("width=64"), "'width' is 32 in the parent run, ls"),
         (sets("tie=none"), "'tie' is decoder"),
         (sets("arch=fconv"), "'arch' is transformer"),
         (["--vocab", "separate"], "'vocab' is shared"),
@@ -143,7 +143,7 @@ def test_text_that_the_model_cannot_read_is_refused(tuned):
 def test_new_text_gets_the_ids_that_translate_would_give_it(prepared, old, new):
     prepare_new(prepared, "old", "--merges", 50, *sets(f"subwords={old}", "lowercase=true"))
     prepare_new(prepared, "new", "--merges", 30, *sets(f"subwords={new}"), start=120)
-    first = first_run(prepared, "--data", "old", *QUICK, *GREEDY)
+    first = parent_run(prepared, "--data", "old", *QUICK, *GREEDY)
     check_ids(mlsctl.train("new", init=first, max_updates=1, beam=1, max_len_b=5), first)
 
 
@@ -192,7 +192,7 @@ def test_a_reports_command_means_the_same_run(_tuned_once):
     assert _tuned_once(*words[1:], "--dry-run", "--json").json["name"] == "tuned"
 
 
-def test_other_first_runs_are_neither_pooled_nor_paired(tuned):
+def test_other_parent_runs_are_neither_pooled_nor_paired(tuned):
     tuned("train", "--init", "mls", *TUNE[3:], "--smoothing", "ls", "--seed", 2, "--name", "tuned2")
     assert "init is" in tuned.refuses("compare", "a=tuned*", "b=ls", "--split", "new")
     runs = (Run(tuned.workspace, name) for name in ("tuned", "tuned2"))
@@ -200,7 +200,7 @@ def test_other_first_runs_are_neither_pooled_nor_paired(tuned):
     assert "fine-tuned" in tuned("report", "--table", 3).out
 
 
-def test_the_first_run_is_compared_on_the_new_test_set(tuned):
+def test_the_parent_run_is_compared_on_the_new_test_set(tuned):
     assert "Fine-tuned from  ls" in tuned("show", "tuned").out
     tuned("compare", "ls", "tuned", "--split", "new")
     run, first = (Run(tuned.workspace, name) for name in ("tuned", "ls"))
@@ -213,7 +213,7 @@ def test_the_first_run_is_compared_on_the_new_test_set(tuned):
     assert "not the test set" in tuned.refuses("compare", "ls", "later", "--split", "new")
 
 
-def test_nothing_is_lost_with_the_first_run(tuned, tmp_path):
+def test_nothing_is_lost_with_the_parent_run(tuned, tmp_path):
     weights = Run(tuned.workspace, "tuned").outcome.weights_sha256
     assert "saved after update 1" in stop_at(tuned, 0, command=TUNE).err
     tuned("remove", "ls", "mls", "demo", "--yes")

@@ -37,8 +37,8 @@ def show_plan(plan: Plan, as_json: bool) -> None:
     estimate = estimate_run(plan.settings, plan.runtime, plan.dataset)
     warn_of_cost(plan, estimate)
     status = plan.run.status if plan.run.exists else "new"
-    # By hand, fairseq-train would not start from the first run's weights.
-    is_fairseq = plan.settings.engine == "fairseq" and not plan.first
+    # By hand, fairseq-train would not start from the parent run's weights.
+    is_fairseq = plan.settings.engine == "fairseq" and not plan.parent
     preparation, command = _fairseq_commands(plan) if is_fairseq else (None, None)
     if as_json:
         print_json(
@@ -66,7 +66,7 @@ def show_plan(plan: Plan, as_json: bool) -> None:
         "Variant": plan.settings.label,
         "Status": status,
         "Data": plan.dataset.ref,
-        **({"Fine-tunes": plan.first.record.name} if plan.first else {"Preset": plan.preset}),
+        **({"Fine-tunes": plan.parent.record.name} if plan.parent else {"Preset": plan.preset}),
         "Model": f"{estimate.parameters:,} parameters",
         "Length": f"{plan.updates:,} updates",
         "Cost": f"{cost}, and up to {decimal(estimate.disk_bytes)} of disk",
