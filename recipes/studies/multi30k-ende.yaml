@@ -1,7 +1,7 @@
 description: Multi30k EN-DE to convergence, as set up by Wu et al. (2021), who report 41.02 tokenised BLEU.
 data: multi30k-ende-joint
 preset: tiny
-variants: [LS+VS, MLS]
+variants: [LS+VS]
 alpha: 0.1
 settings:
   encoder_layers: 4
@@ -19,5 +19,6 @@ settings:
   accumulate: 2
   max_updates: 8000
   epochs: 200 # More than those updates take.
+  patience: 10
   average: 10
 report: {tables: 3, metric: bleu_tok}

@@ -91,6 +91,10 @@ def archives():
             ),
             "casia2015/casia2015_en.txt": text(marked(TRAIN[:30], "en")),
         },
+        "deu-eng": {
+            "_about.txt": b"Pairs of sentences.",
+            "deu.txt": text(f"en {line}\tde {line}\tCC BY 2.0" for line in TRAIN[:30]),
+        },
     }
     for name, line in zip(TALKS, TEST, strict=True):
         found["de-en"] |= members(f"de-en/IWSLT14.{name}.de-en.{{}}.xml", "de en", [line], sgm)
@@ -136,7 +140,7 @@ PAIRS = {
     "wmt17-deen wmt17-ende": (120, 4, 5),
     "wmt14-fren": (1489, 1, 5),
     "iwslt14-deen": (48, 2, 5),
-    "casia-zhen": (21, 4, 5),
+    "casia-zhen tatoeba-deen": (21, 4, 5),
 }
 EXPECTED_PAIRS = {name: pairs for names, pairs in PAIRS.items() for name in names.split()}
 
@@ -162,7 +166,7 @@ def test_a_recipe_runs_whole(cli, server, tmp_path, name, mirror):
     for split in dataset.pairs:
         for side, lang in [("source", dataset.src), ("target", dataset.tgt)]:
             assert {line[:2] for line in dataset.sentences(split, side, "tokenized")} == {lang}
-    if name != "casia-zhen":
+    if not load_recipe(name).draw.test:
         references = list(dataset.sentences("test", "target", "plain"))
         assert references == marked(TEST, dataset.tgt)
     assert (dataset.recipe, dataset.is_sample) == (name, True)
