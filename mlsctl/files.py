@@ -9,6 +9,7 @@ import platform
 import re
 import shutil
 import sys
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -25,6 +26,8 @@ log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 _PARTIAL = ".partial"
 _REMOVED = f".removed{_PARTIAL}"
+_CLOCK_TICK_NS = 50_000_000
+_HASHES: dict[tuple[int, ...], str] = {}
 
 # Long enough to outlast `is_locked`, which takes the lock for an instant.
 _GRACE_SECONDS = 1.0
@@ -162,6 +165,31 @@ def read_json(path: Path) -> dict[str, Any]:
 def file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def hash_files(folder: Path) -> dict[str, str]:
+    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): file_sha256(path) for path in paths}
+
+
+def changed_files(folder: Path, hashes: Mapping[str, str]) -> list[str]:
+    return [name for name, sha256 in hashes.items() if not has_hash(folder / name, sha256)]
+
+
+def has_hash(path: Path, sha256: str) -> bool:
+    """A process reads each file once, and again only if the file has changed since."""
+    if not path.is_file():
+        return False
+    status = path.stat()
+    # Unlike the modification time, the change time cannot be set back.
+    state = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    if state in _HASHES:
+        return _HASHES[state] == sha256
+    is_settled = time.time_ns() - status.st_ctime_ns > _CLOCK_TICK_NS
+    found = file_sha256(path)
+    if is_settled:  # Or else a write within the same tick would leave the state as it is.
+        _HASHES[state] = found
+    return found == sha256
 
 
 def fingerprint(value: object) -> str:

@@ -8,18 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from mlsctl import progress
-from mlsctl.data.binarize import binarize_like
-from mlsctl.data.cache import hash_files
+from mlsctl.data.binarize import MAX_UNKNOWN_PERCENT, binarize_like
 from mlsctl.data.dataset import Dataset, Description, list_datasets, publish
 from mlsctl.data.layout import SIDES, DatasetPaths, Side
 from mlsctl.data.text import PlainProcessor, TextProcessor
 from mlsctl.errors import MlsctlError
-from mlsctl.files import fingerprint, link_or_copy, staging_folder
+from mlsctl.files import fingerprint, hash_files, link_or_copy, staging_folder
 from mlsctl.workspace import Workspace
 
 log = logging.getLogger(__name__)
-
-_MOST_UNKNOWN_PERCENT = 5
 
 
 def find_adapted(workspace: Workspace, dataset: Dataset, original: Dataset) -> Dataset | None:
@@ -106,14 +103,14 @@ def _settings(dataset: Dataset, original: Dataset) -> dict[str, Any]:
     ours, theirs = (each.settings.get("test_text", {}) for each in (dataset, original))
     of_tests = {key: value for key, value in theirs.items() if key != "tokenized"}
     of_tests |= {key: value for key, value in ours.items() if key == "tokenized"}
-    return {"subwords": original.settings.get("subwords", "bpe"), "test_text": of_tests}
+    return {"subwords": original.subwords, "test_text": of_tests}
 
 
 def _raw_processor(dataset: Dataset, lang: str, split: str) -> TextProcessor:
     side: Side = "target" if lang == dataset.tgt else "source"
     settings = dataset.processor(side, lang, split=split).settings
     raw = settings.model_copy(update={"tokenized": None})
-    return dataset.subword_class(None, lang, raw).processor
+    return dataset.subword_class.processor_class(lang, raw)
 
 
 def _write_text(layout: DatasetPaths, dataset: Dataset, original: Dataset) -> None:
@@ -160,7 +157,7 @@ def _report_unknown(dataset: Dataset) -> None:
     rates = dataset.summary["unknown_rate"][dataset.vocabs[0]]
     source, target = (rates[side]["train"] for side in SIDES)
     log.log(
-        logging.WARNING if max(source, target) > _MOST_UNKNOWN_PERCENT else logging.INFO,
+        logging.WARNING if max(source, target) > MAX_UNKNOWN_PERCENT else logging.INFO,
         "In %s, %.2f%% of the %s and %.2f%% of the %s training subwords are unknown to the model.",
         *(dataset.ref, source, dataset.src, target, dataset.tgt),
     )

@@ -1,7 +1,7 @@
 """From tokenised text to ids: the stage that learns subwords, and the one that applies them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -33,6 +33,9 @@ from mlsctl.data.subwords import SubwordModel, content_keys
 from mlsctl.errors import MlsctlError
 from mlsctl.processes import map_all
 from mlsctl.workspace import Workspace
+
+MAX_UNKNOWN_PERCENT = 5
+"""Of the training text. More is worth a warning."""
 
 _NUMBER = np.dtype("<u4")
 _BLOCK_SENTENCES = 50_000
@@ -118,6 +121,17 @@ def binarize_like(layout: DatasetPaths, splits: list[str], original: Dataset) ->
     with TemporaryDirectory(dir=layout.folder) as scratch:
         sides = _segment(layout, splits, original.subword_class, layout.folder, Path(scratch))
         return _Binarizer(layout, sides, SubwordSettings()).run_like(original)
+
+
+def check_unknown_rates(rates: Mapping[str, Mapping[str, float]]) -> list[str]:
+    """A warning if the dictionary leaves out much of the training text of either side."""
+    worst = max(splits["train"] for splits in rates.values())
+    if worst <= MAX_UNKNOWN_PERCENT:
+        return []
+    return [
+        f"{worst:.0f}% of one side's training text is unknown: the count threshold suits a larger "
+        "corpus. Use fewer --merges, or --set min_count=1."
+    ]
 
 
 @dataclass(frozen=True)

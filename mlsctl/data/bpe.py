@@ -36,9 +36,7 @@ class MosesBpe(SubwordModel):
     """Moses' tokeniser, then subword-nmt. Its file is one of codes: the merges, in order."""
 
     name = "BPE"
-
-    def _new_processor(self) -> TextProcessor:
-        return TextProcessor(self.lang, self.settings)
+    processor_class = TextProcessor
 
     @cached_property
     def _bpe(self) -> Any:

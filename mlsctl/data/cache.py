@@ -1,8 +1,7 @@
 """The cache of preparation's stages: work with the same inputs and settings is done once."""
 
 import logging
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +10,9 @@ from typing import Any
 from mlsctl.errors import DamagedFileError
 from mlsctl.files import (
     atomic_write,
-    file_sha256,
+    changed_files,
     fingerprint,
+    hash_files,
     locked,
     read_json,
     remove_folder,
@@ -27,8 +27,6 @@ _RECORD = "stage.json"
 # The last release that changed what a stage makes. Stages' names are part of a dataset's version,
 # so with another value every dataset is prepared anew, beside the old one.
 _UNCHANGED_SINCE = "0.1.0"
-_CLOCK_TICK_NS = 50_000_000
-_HASHES: dict[tuple[int, ...], str] = {}
 
 
 @dataclass(frozen=True)
@@ -96,31 +94,6 @@ def remove_stage(workspace: Workspace, name: str) -> None:
     with _lock(workspace, name):
         if _home(workspace, name).exists():
             remove_folder(_home(workspace, name))
-
-
-def hash_files(folder: Path) -> dict[str, str]:
-    paths = sorted(path for path in folder.rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): file_sha256(path) for path in paths}
-
-
-def changed_files(folder: Path, hashes: Mapping[str, str]) -> list[str]:
-    return [name for name, sha256 in hashes.items() if not has_hash(folder / name, sha256)]
-
-
-def has_hash(path: Path, sha256: str) -> bool:
-    """A process reads each file once, and again only if the file has changed since."""
-    if not path.is_file():
-        return False
-    status = path.stat()
-    # Unlike the modification time, the change time cannot be set back.
-    state = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    if state in _HASHES:
-        return _HASHES[state] == sha256
-    is_settled = time.time_ns() - status.st_ctime_ns > _CLOCK_TICK_NS
-    found = file_sha256(path)
-    if is_settled:  # Or else a write within the same tick would leave the state as it is.
-        _HASHES[state] = found
-    return found == sha256
 
 
 def _intact(name: str, folder: Path) -> Stage | None:

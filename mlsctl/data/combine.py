@@ -13,6 +13,7 @@ from mlsctl import progress
 from mlsctl.data.cache import Stage, run_stage
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.layout import FORMS, SPLITS, DatasetPaths, Form, Pair
+from mlsctl.data.overlap import HeldOut, nothing_unseen
 from mlsctl.data.recipe import (
     PairSelection,
     Processing,
@@ -21,7 +22,7 @@ from mlsctl.data.recipe import (
     added_settings,
     stored,
 )
-from mlsctl.data.splits import HeldOut, SplitWriter, corpus_stats, nothing_unseen
+from mlsctl.data.splits import SplitWriter, corpus_stats
 from mlsctl.data.text import TextProcessor, TextSettings
 from mlsctl.errors import MlsctlError
 from mlsctl.workspace import Workspace
@@ -98,7 +99,9 @@ class Combination:
         return directions
 
     def _pairs(self, member: Dataset, split: str, form: Form) -> Iterator[Pair]:
-        pairs: Iterator[Pair] = islice(_stored(member, split, form), self._size(member, split))
+        pairs: Iterator[Pair] = islice(
+            member.sentence_pairs(split, form), self._size(member, split)
+        )
         if split == "train":
             pairs = compress(pairs, self._unseen[member])
         if split == "train" and self._recipe.balance:
@@ -126,11 +129,16 @@ class Combination:
         if not self._recipe.drop_overlap:
             return {each: b"\1" * self._size(each, "train") for each in self._members}
         held_out = HeldOut(
-            pair for each in self._members for split in each.splits for pair in _stored(each, split)
+            pair
+            for each in self._members
+            for split in each.splits
+            for pair in each.sentence_pairs(split)
         )
         flags = {}
         for each in self._members:
-            flags[each] = held_out.unseen(islice(_stored(each, "train"), self._size(each, "train")))
+            flags[each] = held_out.unseen(
+                islice(each.sentence_pairs("train"), self._size(each, "train"))
+            )
             if not any(flags[each]):
                 raise nothing_unseen(f" of '{each.name}'")
         return flags
@@ -146,11 +154,6 @@ class Combination:
 
     def _size(self, member: Dataset, split: str) -> int:
         return min(member.pairs[split], self._recipe.limit.of(split) or member.pairs[split])
-
-
-def _stored(member: Dataset, split: str, form: Form = "tokenized") -> Iterator[Pair]:
-    sides = member.sentences(split, "source", form), member.sentences(split, "target", form)
-    return zip(*sides, strict=True)
 
 
 def check_settings(recipe: Recipe) -> None:

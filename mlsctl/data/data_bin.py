@@ -23,7 +23,8 @@ from mlsctl.data.recipe import Recipe, stored
 from mlsctl.data.sentencepiece import SPACE, SentencePiece, has_pieces
 from mlsctl.data.splits import SplitWriter
 from mlsctl.data.subwords import SubwordModel, content_keys, subword_class
-from mlsctl.data.text import TextSettings, check_tokenization
+from mlsctl.data.text import TextSettings
+from mlsctl.data.text_checks import check_tokenization
 from mlsctl.errors import MlsctlError
 from mlsctl.files import file_sha256
 from mlsctl.workspace import Workspace, check_name
@@ -94,7 +95,7 @@ class DataBin:
 
     @property
     def subword_class(self) -> type[SubwordModel]:
-        return subword_class(self._settings)
+        return subword_class(self._subwords)
 
     @cached_property
     def _has_pieces(self) -> bool:
@@ -102,11 +103,11 @@ class DataBin:
         return any(has_pieces(Dictionary.load(path)) for path in paths if path.is_file())
 
     @cached_property
-    def _settings(self) -> dict[str, str]:
+    def _subwords(self) -> str:
         """Its dictionaries tell the kind of subwords."""
         if not self._has_pieces:
-            return {}
-        return {"subwords": "sentencepiece" if self.subword_files() else "pieces"}
+            return "bpe"
+        return "sentencepiece" if self.subword_files() else "pieces"
 
     def adopt(
         self, workspace: Workspace, check: Callable[[DatasetPaths], None] | None = None
@@ -139,7 +140,7 @@ class DataBin:
             text={src: stored(copier.text("source")), tgt: stored(copier.text("target"))},
             files=stage.files,
             preset="base",
-            settings=self._settings,
+            settings={"subwords": self._subwords} if self._has_pieces else {},
             stages=[stage.name],
             **stage.facts,
         )

@@ -8,13 +8,15 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from mlsctl.data.cache import changed_files, has_hash, remove_stage
+from mlsctl.data.cache import remove_stage
 from mlsctl.data.dictionary import Dictionary, load_classes
-from mlsctl.data.layout import OVERLAP_FILE, SIDES, VOCABS, DatasetPaths, Form, Side, Vocab
+from mlsctl.data.layout import OVERLAP_FILE, SIDES, VOCABS, DatasetPaths, Form, Pair, Side, Vocab
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
 from mlsctl.files import (
     atomic_write,
+    changed_files,
     fingerprint,
+    has_hash,
     link_or_copy,
     locked,
     move_folder,
@@ -205,10 +207,15 @@ class Dataset(Description):
             )
 
     @property
+    def subwords(self) -> str:
+        """The kind, as in the setting. A record leaves out its default."""
+        return self.settings.get("subwords", "bpe")
+
+    @property
     def subword_class(self) -> type["SubwordModel"]:
         from mlsctl.data.subwords import subword_class
 
-        return subword_class(self.settings)
+        return subword_class(self.subwords)
 
     def subword_model(
         self, side: Side, lang: str | None = None, *, tokenized: bool = False
@@ -231,9 +238,9 @@ class Dataset(Description):
             cause = f"'{lang}' is not a {side} language of the dataset '{self.name}'."
             raise MlsctlError(cause, suggest(lang, languages))
         of_tests = {} if split in ("train", "valid") else self.settings.get("test_text", {})
-        return self.subword_class(
-            None, lang, TextSettings.parse(self.text[lang] | of_tests)
-        ).processor
+        return self.subword_class.processor_class(
+            lang, TextSettings.parse(self.text[lang] | of_tests)
+        )
 
     def sentences(self, split: str, side: Side, form: Form) -> Iterator[str]:
         self._check_split(split)
@@ -241,6 +248,10 @@ class Dataset(Description):
         if not self._holds(path):
             raise MlsctlError(f"The dataset '{self.name}' has no {form} text for '{split}'.")
         return stored_lines(self._checked(path))
+
+    def sentence_pairs(self, split: str, form: Form = "tokenized") -> Iterator[Pair]:
+        source, target = (self.sentences(split, side, form) for side in SIDES)
+        return zip(source, target, strict=True)
 
     def references(self, split: str, form: Form) -> list[list[str]]:
         """The target text, and any further translations that the split came with."""
@@ -381,7 +392,7 @@ def publish(
     return dataset
 
 
-def adopt_dataset(workspace: Workspace, dataset: Dataset) -> None:
+def move_dataset(workspace: Workspace, dataset: Dataset) -> None:
     """Move a version here from another workspace on this disk. The current version stays so."""
     home, name = workspace.datasets / dataset.name, dataset.name
     with locked(workspace.lock_file("dataset", name), f"The dataset '{name}'", wait=True):

@@ -1,9 +1,7 @@
-"""Language names and codes, telling a text's language, and the words of unspaced scripts."""
+"""Language names and codes, telling a text's language, and the BLEU tokeniser that it needs."""
 
-import logging
 import re
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -35,10 +33,6 @@ _HANGUL = re.compile("[\uac00-\ud7a3]")
 # Thai, Lao, Tibetan, Myanmar and Khmer.
 _OTHER_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff]")
 _LINES_SAMPLED = 200
-
-# Han characters, and the punctuation that is set among them with no spaces.
-_UNSPACED = "\u2018-\u201d\u3000-\u303f\u3400-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff"
-_NEEDLESS_SPACE = re.compile(f"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])")
 
 
 @lru_cache(maxsize=1024)
@@ -174,20 +168,3 @@ def _is_written_in(script: re.Pattern[str], lines: Sequence[str]) -> bool:
 
 def is_unannounced_chinese(lines: Sequence[str], lang: str) -> bool:
     return unspaced_language(lines) == "zh" and base_language(lang) not in ("zh", "ja")
-
-
-def word_splitter() -> Callable[[str], str]:
-    """A function that puts spaces between the words that jieba finds."""
-    require_extra("zh", "Splitting Chinese text into words")
-    with warnings.catch_warnings(action="ignore"):  # jieba predates today's Python.
-        import jieba
-    jieba.setLogLevel(logging.WARNING)
-    splitter = jieba.Tokenizer()
-    # Left to itself, jieba would load whatever cache it finds in the shared temporary folder.
-    splitter.FREQ, splitter.total = splitter.gen_pfdict(splitter.get_dict_file())
-    splitter.initialized = True
-    return lambda text: " ".join(splitter.cut(text))
-
-
-def remove_spaces(text: str) -> str:
-    return _NEEDLESS_SPACE.sub("", text)

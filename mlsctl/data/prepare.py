@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mlsctl import progress
-from mlsctl.data.binarize import binarize, given_models, learn_subwords
+from mlsctl.data.binarize import binarize, check_unknown_rates, given_models, learn_subwords
 from mlsctl.data.cache import Stage, cached_stage, is_outdated, run_stage
 from mlsctl.data.combine import Combination, check_settings
 from mlsctl.data.corpora import find_inputs
@@ -25,10 +25,11 @@ from mlsctl.data.dataset import (
 )
 from mlsctl.data.languages import choose_bleu_tokenizer
 from mlsctl.data.layout import DatasetPaths, Pair
+from mlsctl.data.overlap import count_overlap
 from mlsctl.data.recipe import Recipe, SubwordSettings, load_recipe, recipe_names, stored
-from mlsctl.data.splits import count_overlap, normalized, stored_pairs
+from mlsctl.data.splits import stored_pairs
 from mlsctl.data.testsets import store_optional_tests
-from mlsctl.data.text import TextProcessor, check_unknown_rates
+from mlsctl.data.text import TextProcessor
 from mlsctl.data.tokenize import readers_revision, tokenize_corpus
 from mlsctl.data.versions import (
     VersionMatcher,
@@ -170,9 +171,7 @@ def _load(
         return _without_downloads(recipe, keep=overrides.keys())
     if recipe.combine and "subwords" not in recipe.model_fields_set:
         with suppress(MlsctlError):  # A dataset that is missing is a shipped one, or is refused.
-            kinds = {
-                open_dataset(workspace, ref).settings.get("subwords") for ref in recipe.combine
-            }
+            kinds = {open_dataset(workspace, ref).subwords for ref in recipe.combine}
             if kinds == {"sentencepiece"}:
                 return recipe.model_copy(update={"subwords": "sentencepiece"})
     return recipe
@@ -362,8 +361,7 @@ def _count_overlap(workspace: Workspace, text: Stage, ids: Stage, layout: Datase
         return stored_pairs(cleaned if cleaned.text(split, "source").exists() else layout, split)
 
     def count(_: Path) -> dict[str, Any]:
-        held_out = {split: list(pairs(split)) for split in text.facts["pairs"] if split != "train"}
-        return count_overlap(pairs("train"), held_out, normalized)
+        return count_overlap(pairs, text.facts["pairs"])
 
     return run_stage(workspace, "overlap", text.hashes("text/") | ids.hashes("text/"), count)
 
@@ -377,9 +375,8 @@ def _publish(
         not any(stage.startswith("overlap-") for stage in dataset.stages)
         and not dataset.recounted_overlap()
     ):
-        held_out = {split: list(stored_pairs(dataset.layout, split)) for split in dataset.splits}
         with progress.task("Looking for held-out pairs in training"):
-            counts = count_overlap(stored_pairs(dataset.layout, "train"), held_out, normalized)
+            counts = count_overlap(partial(stored_pairs, dataset.layout), dataset.splits)
         if counts != dataset.overlap_counts:
             dataset.record_overlap(counts)
     return dataset

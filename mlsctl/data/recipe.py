@@ -134,7 +134,7 @@ class Processing(SubwordSettings, PairSelection, TextSettings):
 
     @property
     def subword_class(self) -> type[SubwordModel]:
-        return subword_class(stored(self, SubwordSettings))
+        return subword_class(self.subwords)
 
     @property
     def keeps_words(self) -> bool:

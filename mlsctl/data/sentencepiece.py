@@ -12,7 +12,7 @@ from typing import Any
 from mlsctl.data.dictionary import BYTE_PIECES, SPECIALS, Dictionary, is_vocabulary_padding
 from mlsctl.data.layout import SIDES
 from mlsctl.data.subwords import SubwordModel
-from mlsctl.data.text import PlainProcessor, TextProcessor
+from mlsctl.data.text import PlainProcessor
 from mlsctl.errors import MlsctlError
 
 SPACE = "\u2581"
@@ -29,9 +29,7 @@ class SentencePiece(SubwordModel):
     """Its file is a `.model`. Ours are BPE, with identity normalisation and byte fallback."""
 
     name = "SentencePiece"
-
-    def _new_processor(self) -> TextProcessor:
-        return PlainProcessor(self.lang, self.settings)
+    processor_class = PlainProcessor
 
     @cached_property
     def _model(self) -> Any:
@@ -135,26 +133,6 @@ class SentencePiece(SubwordModel):
                 )
 
 
-class GivenPieces(SentencePiece):
-    """For a model that came without its `.model`. Its tokens are pieces, which the user makes."""
-
-    def _new_processor(self) -> TextProcessor:
-        return _PiecesProcessor(self.lang, self.settings)
-
-    def split_word(self, word: str) -> list[str]:
-        return [word]
-
-    @staticmethod
-    def join(subwords: Sequence[str]) -> str:
-        return " ".join(subwords)
-
-    @staticmethod
-    def check_dictionaries(
-        dictionaries: Sequence[Dictionary], files: Sequence[Path | None]
-    ) -> None:
-        """There is no model to check them against."""
-
-
 class _PiecesProcessor(PlainProcessor):
     def tokenize(self, raw: str) -> str:
         if raw.strip() and SPACE not in raw:
@@ -173,6 +151,25 @@ class _PiecesProcessor(PlainProcessor):
 
     def corpus_plain(self, line: str) -> str:
         return self.detokenize(self.tokenize(line))
+
+
+class GivenPieces(SentencePiece):
+    """For a model that came without its `.model`. Its tokens are pieces, which the user makes."""
+
+    processor_class = _PiecesProcessor
+
+    def split_word(self, word: str) -> list[str]:
+        return [word]
+
+    @staticmethod
+    def join(subwords: Sequence[str]) -> str:
+        return " ".join(subwords)
+
+    @staticmethod
+    def check_dictionaries(
+        dictionaries: Sequence[Dictionary], files: Sequence[Path | None]
+    ) -> None:
+        """There is no model to check them against."""
 
 
 def is_in_pieces(lines: Sequence[str]) -> bool:

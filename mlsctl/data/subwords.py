@@ -7,9 +7,8 @@ Another kind of model is a subclass, and an entry in `subword_class`.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from mlsctl.data.dictionary import Dictionary
 from mlsctl.data.text import TextProcessor, TextSettings
@@ -20,9 +19,11 @@ class SubwordModel(ABC):
 
     name: ClassVar[str]
     """As messages call it."""
+    processor_class: ClassVar[type[TextProcessor]]
+    """What is done to text before it is split, and undone after it is joined."""
 
     def __init__(self, file: Path | None, lang: str, settings: TextSettings | None = None) -> None:
-        self.file, self.lang, self.settings = file, lang, settings or TextSettings()
+        self.file, self.processor = file, self.processor_class(lang, settings)
 
     def tokenize(self, line: str) -> str:
         """Tokens with spaces between. It is not done again if the settings say `tokenized`."""
@@ -38,14 +39,6 @@ class SubwordModel(ABC):
     def vocabulary(self) -> list[str]:
         """What a dictionary needs to spell any text, whether or not training has it."""
         return []
-
-    @cached_property
-    def processor(self) -> TextProcessor:
-        """What is done to text before it is split, and undone after it is joined."""
-        return self._new_processor()
-
-    @abstractmethod
-    def _new_processor(self) -> TextProcessor: ...
 
     @abstractmethod
     def split_word(self, word: str) -> list[str]:
@@ -89,8 +82,8 @@ class SubwordModel(ABC):
         """Refuse a source and a target dictionary that these two models cannot have made."""
 
 
-def subword_class(settings: Mapping[str, Any]) -> type[SubwordModel]:
-    """The kind of model that a dataset's recorded settings ask for."""
+def subword_class(name: str) -> type[SubwordModel]:
+    """By the setting `subwords`. Only an imported dataset has `pieces`."""
     from mlsctl.data.bpe import MosesBpe
     from mlsctl.data.sentencepiece import GivenPieces, SentencePiece
 
@@ -99,7 +92,7 @@ def subword_class(settings: Mapping[str, Any]) -> type[SubwordModel]:
         "sentencepiece": SentencePiece,
         "pieces": GivenPieces,
     }
-    return kinds[settings.get("subwords", "bpe")]
+    return kinds[name]
 
 
 def content_keys(contents: Sequence[bytes]) -> list[str]:

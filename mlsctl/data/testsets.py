@@ -14,17 +14,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from mlsctl import progress
-from mlsctl.data.cache import has_hash, hash_files
 from mlsctl.data.dataset import Dataset, dataset_names, open_dataset, stored_lines
 from mlsctl.data.layout import SIDES, Form, Side, Vocab
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
-from mlsctl.files import atomic_write, fingerprint, locked, read_json, remove_folder, write_json
+from mlsctl.files import (
+    atomic_write,
+    fingerprint,
+    has_hash,
+    hash_files,
+    locked,
+    read_json,
+    remove_folder,
+    write_json,
+)
 from mlsctl.workspace import Workspace
 
 if TYPE_CHECKING:
     from mlsctl.data.corpora import Corpus
     from mlsctl.data.recipe import Recipe
-    from mlsctl.data.subwords import SubwordModel
     from mlsctl.data.text import TextProcessor
 
 log = logging.getLogger(__name__)
@@ -120,7 +127,7 @@ class ExtendedDataset(Dataset):
         if split != self._name:
             return super().processor(side, lang, split=split)
         added = next((each for each in self.added if each.src == lang), self.added[0])
-        return self._model(added, side).processor
+        return self._processor(added, side)
 
     def sentences(self, split: str, side: Side, form: Form) -> Iterator[str]:
         if split != self._name:
@@ -143,16 +150,12 @@ class ExtendedDataset(Dataset):
     @cache  # noqa: B019 (the seeds of a study share one pass over the training text)
     def overlap(self) -> int | None:
         """How many of the added pairs are in the training text. None if it has no such text."""
-        from mlsctl.data.splits import count_overlap, normalized
+        from mlsctl.data.overlap import count_overlap
 
         if not self._holds(self.layout.text("train", "source")):
             return None
-        train, added = (
-            zip(*(self.sentences(split, side, "tokenized") for side in SIDES), strict=True)
-            for split in ("train", self._name)
-        )
         with progress.task(f"Looking for the pairs of {self._name} in training"):
-            return count_overlap(train, {self._name: list(added)}, normalized)[self._name]["pairs"]
+            return count_overlap(self.sentence_pairs, [self._name])[self._name]["pairs"]
 
     @property
     def _name(self) -> str:
@@ -161,12 +164,12 @@ class ExtendedDataset(Dataset):
     def _has_references(self, split: str) -> bool:
         return split == self._name or super()._has_references(split)
 
-    def _model(self, added: AddedSet, side: Side) -> "SubwordModel":
+    def _processor(self, added: AddedSet, side: Side) -> "TextProcessor":
         """With the dataset's settings for test sets, but tokenising unless this one came so."""
         lang, index = (added.src, 0) if side == "source" else (added.tgt, 1)
         settings = super().processor(side, lang, split="test").settings
         settings = settings.model_copy(update={"tokenized": added.tokenized[index]})
-        return self.subword_class(self.subword_model(side, lang).file, lang, settings)
+        return self.subword_class.processor_class(lang, settings)
 
 
 @cache
@@ -176,9 +179,11 @@ def _processed(dataset: ExtendedDataset, number: int, form: Form) -> tuple[str, 
 
     lines: list[str] = []
     for added in dataset.added:
-        model = dataset._model(added, "target" if number else "source")
-        convert = model.processor.corpus_plain if form == "plain" else model.tokenize
-        join = piece_joiner(type(model), added.texts[number], f"The test set '{added.name}'")
+        processor = dataset._processor(added, "target" if number else "source")
+        convert = processor.corpus_plain if form == "plain" else processor.corpus_tokens
+        join = piece_joiner(
+            dataset.subword_class, added.texts[number], f"The test set '{added.name}'"
+        )
         lines += map(convert, map(join or str, added.texts[number]))
     return tuple(lines)
 
@@ -226,7 +231,7 @@ def with_test_set(
 def _test_set_of(dataset: Dataset) -> AddedSet:
     """As it was given, for each run to tokenise in its own way."""
     _check_name(dataset.name)
-    has_tokens = dataset.settings.get("subwords", "bpe") == "bpe"
+    has_tokens = dataset.subwords == "bpe"
     source, target = (
         has_tokens and bool(dataset.processor(side, split="test").settings.tokenized)
         for side in SIDES
@@ -239,7 +244,7 @@ def _test_set_of(dataset: Dataset) -> AddedSet:
 
 def _check_is_own_test_set(dataset: ExtendedDataset) -> None:
     """The name keeps its first text, and a dataset that is prepared again may train on that."""
-    from mlsctl.data.splits import normalized
+    from mlsctl.data.overlap import normalized
 
     added, own = (dataset.sentences(split, "source", "plain") for split in (dataset.name, "test"))
     if list(map(normalized, added)) != list(map(normalized, own)):
@@ -367,7 +372,8 @@ def _read_optional(recipe: "Recipe", name: str, folder: Path | None) -> AddedSet
 
 
 def _read(recipe: "Recipe", name: str, corpora: Sequence["Corpus"]) -> AddedSet:
-    from mlsctl.data.text import TextSettings, check_tokenization
+    from mlsctl.data.text import TextSettings
+    from mlsctl.data.text_checks import check_tokenization
 
     pairs = [pair for corpus in corpora for pair in corpus.pairs()]
     if not any(source and target for source, target in pairs):

@@ -1,32 +1,35 @@
-"""From raw text to tokens and back, and noticing text that is not what its settings say."""
+"""From raw text to tokens and back."""
 
+import logging
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
-from mlsctl.data import languages
-from mlsctl.data.languages import base_language, is_unannounced_chinese, unspaced_language
-from mlsctl.errors import MlsctlError
+from mlsctl.data.languages import (
+    BleuTokenizer,
+    base_language,
+    moses_language,
+)
+from mlsctl.errors import require_extra
 from mlsctl.settings import Settings
 
 Step = Callable[[str], str]
 
 CEDILLA_LETTERS, COMMA_LETTERS = "ŞşŢţ", "ȘșȚț"
-SOFT_HYPHEN = "\xad"
+MOSES_ENTITY = re.compile(r"&(?:apos|quot|amp|lt|gt|#91|#93|#124);")
 
 _DOTLESS_LANGUAGES = ("tr", "az")
 _DOTLESS_LOWER = str.maketrans("Iİ", "ıi")
 
-_MOSES_ESCAPE = re.compile(r"(?:^| )&(?:apos|quot|amp|lt|gt|#91|#93|#124);")
 _FINAL_STOP = re.compile(r"(?<=[^ .])\.$")
 
-_ENOUGH_LINES = 20
-_MOST_UNKNOWN_PERCENT = 5
-_LONGEST_MEAN_CHINESE_WORD = 6  # characters, with the space after it
+# Han characters, and the punctuation that is set among them with no spaces.
+_UNSPACED = "\u2018-\u201d\u3000-\u303f\u3400-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff"
+_NEEDLESS_SPACE = re.compile(f"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])")
 
 
 class TextSettings(Settings):
@@ -56,7 +59,7 @@ class TextSettings(Settings):
     """Split the full stop off an abbreviation that ends a line, as the Perl tokeniser does."""
     escape: bool = True
     """Write & | < > ' " [ ] as Moses' entities."""
-    bleu_tokenizer: languages.BleuTokenizer | None = None
+    bleu_tokenizer: BleuTokenizer | None = None
     """sacreBLEU's tokeniser for `bleu`. By default the one that the target language calls for."""
 
 
@@ -66,7 +69,7 @@ class TextProcessor:
     def __init__(self, lang: str, settings: TextSettings | None = None) -> None:
         self.lang = lang
         self.settings = settings or TextSettings()
-        self._language = languages.moses_language(lang)
+        self._language = moses_language(lang)
 
     def tokenize(self, raw: str) -> str:
         """Raw text to tokens, also where the corpus itself came tokenised."""
@@ -76,13 +79,13 @@ class TextProcessor:
 
     def detokenize(self, tokenized: str) -> str:
         plain = self._detokenizer.detokenize(tokenized.split(), unescape=self.settings.escape)
-        return languages.remove_spaces(plain) if self._language == "zh" else plain
+        return _NEEDLESS_SPACE.sub("", plain) if self._language == "zh" else plain
 
     def corpus_tokens(self, line: str) -> str:
         """The tokens of a line of the corpus, which is never tokenised twice."""
         if not self.settings.tokenized:
             return self.tokenize(line)
-        line = _fold_cedillas(line) if self._folds_cedillas else line
+        line = fold_cedillas(line) if self._folds_cedillas else line
         return " ".join((self.lower(line) if self.settings.lowercase else line).split())
 
     def lower(self, text: str) -> str:
@@ -143,7 +146,7 @@ class TextProcessor:
             _straighten_apostrophes if settings.straighten_apostrophes else None,
             _normalizer(self._language) if settings.normalize_punctuation else None,
             _remove_non_printing if settings.remove_non_printing else None,
-            _fold_cedillas if self._folds_cedillas else None,
+            fold_cedillas if self._folds_cedillas else None,
             *self._splitting_steps(),
             self.lower if settings.lowercase and not settings.lowercase_first else None,
         ]
@@ -157,7 +160,7 @@ class TextProcessor:
             language, aggressive_hyphens=settings.aggressive_hyphens, escape=settings.escape
         )
         return [
-            languages.word_splitter() if language == "zh" else None,
+            _chinese_segmenter() if language == "zh" else None,
             tokenizer,
             _split_final_stop if settings.split_final_stop else None,
         ]
@@ -215,34 +218,26 @@ def lower_dotless(text: str) -> str:
 
 
 def drop_soft_hyphens(text: str) -> str:
-    return text.replace(SOFT_HYPHEN, "")
+    return text.replace("\xad", "")
+
+
+def _chinese_segmenter() -> Step:
+    """Puts spaces between the words that jieba finds."""
+    require_extra("zh", "Splitting Chinese text into words")
+    with warnings.catch_warnings(action="ignore"):  # jieba predates today's Python.
+        import jieba
+    jieba.setLogLevel(logging.WARNING)
+    splitter = jieba.Tokenizer()
+    # Left to itself, jieba would load whatever cache it finds in the shared temporary folder.
+    splitter.FREQ, splitter.total = splitter.gen_pfdict(splitter.get_dict_file())
+    splitter.initialized = True
+    return lambda text: " ".join(splitter.cut(text))
 
 
 def _normalizer(language: str) -> Step:
     from mlsctl.data.moses import Normalizer
 
     return Normalizer(language)
-
-
-def looks_tokenized(lines: Sequence[str]) -> bool:
-    """Whether most final full stops stand alone, or Moses' entities start many words."""
-    stopped = [line for line in map(str.rstrip, lines) if line.endswith(".")]
-    detached = sum(line.endswith(" .") for line in stopped)
-    escaped = sum(map(has_moses_escapes, lines))
-    # Thai or Chinese text has so few full stops that a stray one would be most of them.
-    is_detached = 2 * detached > len(stopped) and 20 * detached >= len(lines)
-    return is_detached or (10 * escaped > len(lines) and detached == len(stopped))
-
-
-def has_moses_escapes(line: str) -> bool:
-    return _MOSES_ESCAPE.search(line) is not None
-
-
-def lacks_moses_escapes(lines: Sequence[str]) -> bool:
-    """Whether tokenised text has quotes as they are, where Moses would have written entities."""
-    return any("'" in line or '"' in line for line in lines) and not any(
-        map(has_moses_escapes, lines)
-    )
 
 
 def _composed(text: str) -> str:
@@ -259,7 +254,7 @@ def _remove_non_printing(text: str) -> str:
     return "".join(" " if unicodedata.category(each)[0] == "C" else each for each in text)
 
 
-def _fold_cedillas(text: str) -> str:
+def fold_cedillas(text: str) -> str:
     for cedilla, comma in zip(CEDILLA_LETTERS, COMMA_LETTERS, strict=True):
         text = text.replace(cedilla, comma)
     return text
@@ -267,78 +262,3 @@ def _fold_cedillas(text: str) -> str:
 
 def _split_final_stop(tokenized: str) -> str:
     return _FINAL_STOP.sub(" .", tokenized) if tokenized.endswith(".") else tokenized
-
-
-def check_tokenization(
-    lines: Sequence[str], name: str, lang: str, settings: TextSettings
-) -> list[str]:
-    """Warnings about the first lines of a file. Tokenising escaped text again is refused."""
-    warnings = []
-    if is_unannounced_chinese(lines, lang):
-        warnings.append(
-            f"{Path(name).name} looks Chinese, but is read as '{lang}'. "
-            "Only under the code zh is it split into words and scored as Chinese."
-        )
-    if settings.tokenized is None:
-        warnings += _check_raw(lines, name, lang)
-    if settings.tokenized and len(lines) >= _ENOUGH_LINES:
-        warnings += _check_tokenized(lines, Path(name).name, lang, settings)
-    return warnings
-
-
-def check_unknown_rates(rates: Mapping[str, Mapping[str, float]]) -> list[str]:
-    """A warning if the dictionary leaves out much of the training text of either side."""
-    worst = max(splits["train"] for splits in rates.values())
-    if worst <= _MOST_UNKNOWN_PERCENT:
-        return []
-    return [
-        f"{worst:.0f}% of one side's training text is unknown: the count threshold suits a larger "
-        "corpus. Use fewer --merges, or --set min_count=1."
-    ]
-
-
-def _check_raw(lines: Sequence[str], name: str, lang: str) -> list[str]:
-    options = f"--tokenized, or for this language alone --set languages.{lang}.tokenized=true"
-    escaped = [number for number, line in enumerate(lines, 1) if has_moses_escapes(line)]
-    seems_tokenized = looks_tokenized(lines)
-    if seems_tokenized and escaped:
-        raise MlsctlError(
-            f"{name} is tokenised already: sentence {escaped[0]} has Moses' entities. "
-            "Tokenising it again would split them and inflate every score.",
-            f"Add {options}. If it really is raw text, add --set tokenized=false.",
-        )
-    if seems_tokenized or any(lines[number - 1].endswith(" .") for number in escaped):
-        return [f"{Path(name).name} looks tokenised already. If it is, add {options}."]
-    return []
-
-
-def _check_tokenized(
-    lines: Sequence[str], name: str, lang: str, settings: TextSettings
-) -> list[str]:
-    warnings, text = [], " ".join(lines)
-    if sign := _sign_of_raw_text(lines):
-        warnings.append(
-            f"{name} is taken as tokenised, but {sign}. To tokenise one language or the test sets "
-            f"only, add --set languages.{lang}.tokenized=false or --set test_text.tokenized=false."
-        )
-    elif settings.escape and lacks_moses_escapes(lines):
-        warnings.append(
-            "The text has quotes that are not written as Moses' entities. Add --set escape=false, "
-            "so that `translate` leaves those of its input alone too."
-        )
-    is_caseless = base_language(lang) in ("zh", "ja", "ko")
-    if text.islower() and not settings.lowercase and not is_caseless:
-        warnings.append(
-            "The text has no capitals. Add --set lowercase=true, so that `translate` "
-            "lower-cases its input too."
-        )
-    return warnings
-
-
-def _sign_of_raw_text(lines: Sequence[str]) -> str:
-    if unspaced_language(lines):
-        text = " ".join(lines)
-        is_unsplit = len(text) > _LONGEST_MEAN_CHINESE_WORD * len(text.split())
-        return "its words are not split" if is_unsplit else ""
-    is_attached = not looks_tokenized(lines) and any(line.endswith(".") for line in lines)
-    return "its full stops are not split off" if is_attached else ""

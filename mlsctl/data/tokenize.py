@@ -16,18 +16,13 @@ from mlsctl import progress
 from mlsctl.data.cache import Stage, run_stage
 from mlsctl.data.corpora import Corpus
 from mlsctl.data.layout import FORMS, SIDES, DatasetPaths, Pair
+from mlsctl.data.overlap import HeldOut, nothing_unseen
 from mlsctl.data.recipe import PairSelection, Processing, Recipe, stored
 from mlsctl.data.sentencepiece import piece_joiner
-from mlsctl.data.splits import (
-    HeldOut,
-    SplitWriter,
-    corpus_stats,
-    keep_lines,
-    nothing_unseen,
-    stored_pairs,
-)
+from mlsctl.data.splits import SplitWriter, corpus_stats, keep_lines, stored_pairs
 from mlsctl.data.subwords import SubwordModel
-from mlsctl.data.text import TextProcessor, TextSettings, check_tokenization
+from mlsctl.data.text import TextProcessor, TextSettings
+from mlsctl.data.text_checks import check_tokenization
 from mlsctl.errors import MlsctlError
 from mlsctl.processes import map_stream
 from mlsctl.workspace import Workspace
@@ -364,4 +359,4 @@ def _tokenize_chunk(
 @cache
 def _processor(kind: type[SubwordModel], lang: str, settings: TextSettings) -> TextProcessor:
     """One in each process, so that it remembers the words of earlier chunks."""
-    return kind(None, lang, settings).processor
+    return kind.processor_class(lang, settings)

@@ -21,14 +21,14 @@ from rich.filesize import decimal
 
 from mlsctl import progress
 from mlsctl.data.archives import open_zip
-from mlsctl.data.cache import changed_files
-from mlsctl.data.dataset import adopt_dataset, open_dataset
+from mlsctl.data.dataset import move_dataset, open_dataset
 from mlsctl.data.layout import OVERLAP_FILE
 from mlsctl.data.readers.lines import check_expansion, reporting_damage
 from mlsctl.errors import MlsctlError
 from mlsctl.files import (
     FORMAT_VERSION,
     atomic_write,
+    changed_files,
     file_sha256,
     link_or_copy,
     move_folder,
@@ -274,7 +274,7 @@ def _put_in_place(
     for added in {each for evaluation in evaluations for each in evaluation.added_sets()}:
         added.store(workspace)
     for ref, staged in datasets.items():
-        adopt_dataset(workspace, staged)
+        move_dataset(workspace, staged)
         for run in (run for run in runs if run.record.data.ref == ref):
             placed, folder = Run(workspace, run.name), f"runs/{run.name}"
             if _is_present(workspace, folder, folders[folder]):

@@ -112,7 +112,7 @@ def export_run(run: Run, toolkit: Toolkit, folder: Path, checkpoint: str = FINAL
         "src": dataset.src,
         "tgt": dataset.tgt,
         "text": dataset.text,
-        "subwords": dataset.settings.get("subwords", "bpe"),
+        "subwords": dataset.subwords,
         "mlsctl": __version__,
     }
     with atomic_write(folder) as scratch:

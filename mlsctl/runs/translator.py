@@ -11,7 +11,8 @@ from mlsctl.data.dataset import Dataset
 from mlsctl.data.dictionary import Dictionary
 from mlsctl.data.sentencepiece import GivenPieces, SentencePiece
 from mlsctl.data.subwords import SubwordModel
-from mlsctl.data.text import drop_soft_hyphens, looks_tokenized
+from mlsctl.data.text import drop_soft_hyphens
+from mlsctl.data.text_checks import looks_tokenized
 from mlsctl.decoding.decode import Member, decode, force_decode
 from mlsctl.decoding.search import Hypothesis
 from mlsctl.decoding.settings import DecodingSettings

@@ -111,7 +111,7 @@ def validation_bleu(
         lang=dataset.tgt,
         lowercase=dataset.lowercase,
         tokenizer="",
-        bleu_tokenizer=subwords.settings.bleu_tokenizer,
+        bleu_tokenizer=subwords.processor.settings.bleu_tokenizer,
         metrics=["bleu"],
     )
     return scores["bleu"].value

@@ -9,8 +9,8 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import pytest
 
-from mlsctl.data.cache import hash_files
 from mlsctl.data.dataset import open_dataset
+from mlsctl.files import hash_files
 from mlsctl.runs.store import Run
 from tests.conftest import Cli, sets
 

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from mlsctl.data import cache as stage_cache
+from mlsctl import files
 from mlsctl.data.cache import run_stage
 from mlsctl.data.dataset import list_datasets, open_dataset, remove_dataset
 from mlsctl.data.dictionary import EOS
@@ -183,10 +183,10 @@ def test_a_flipped_bit_is_refused_by_name_until_it_is_mended(workspace, name):
 
 def test_only_what_is_read_is_hashed_and_only_once(workspace, monkeypatch):
     dataset, hashed = demo(workspace), []
-    monkeypatch.setattr(stage_cache, "_HASHES", {})
-    monkeypatch.setattr(stage_cache, "_CLOCK_TICK_NS", -(10**12))
+    monkeypatch.setattr(files, "_HASHES", {})
+    monkeypatch.setattr(files, "_CLOCK_TICK_NS", -(10**12))
     monkeypatch.setattr(
-        stage_cache, "file_sha256", lambda path: hashed.append(path.name) or file_sha256(path)
+        files, "file_sha256", lambda path: hashed.append(path.name) or file_sha256(path)
     )
     for _ in range(2):
         open_dataset(workspace, dataset.ref).dictionaries("shared")

@@ -3,7 +3,7 @@
 import pytest
 
 from mlsctl.data.dataset import open_dataset
-from mlsctl.data.splits import normalized
+from mlsctl.data.overlap import normalized
 from mlsctl.data.synthetic import generate_pairs
 from tests.cli.test_prepare import KEEP, LANGUAGES, pairs_of, prepare, write
 from tests.conftest import sets

@@ -4,7 +4,8 @@ from importlib.metadata import version
 import pytest
 
 from mlsctl.data.readers.lines import read_lines
-from mlsctl.data.text import TextProcessor, TextSettings, looks_tokenized
+from mlsctl.data.text import TextProcessor, TextSettings
+from mlsctl.data.text_checks import looks_tokenized
 from mlsctl.errors import MlsctlError
 
 

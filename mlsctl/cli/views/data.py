@@ -36,7 +36,7 @@ def dataset_json(dataset: Dataset) -> dict[str, Any]:
         },
         **dataset.summary,
         "overlap": dataset.overlap_counts,
-        "subwords": dataset.settings.get("subwords", "bpe"),
+        "subwords": dataset.subwords,
         **dataset.vocabulary,
     }
 
@@ -106,7 +106,7 @@ def _fields(dataset: Dataset) -> list[tuple[str, str]]:
         for split, counts in dataset.overlap_counts.items()
         if counts["sources"] > counts["pairs"]
     ]
-    size = "BPE merges" if dataset.subword_class.name == "BPE" else "SentencePiece"
+    size = "BPE merges" if dataset.subwords == "bpe" else "SentencePiece"
     unit = "" if size == "BPE merges" else " pieces"
     fields = {
         "read": f"{summary['read']['train']:,} training pairs",

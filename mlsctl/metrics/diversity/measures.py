@@ -1,7 +1,6 @@
 """The measures of diversity that count words: L1 distances, vocabulary, copies and the like."""
 
 import html
-import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -9,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mlsctl.data.dictionary import TokenClass
+from mlsctl.data.text import MOSES_ENTITY
 from mlsctl.metrics.base import Array
 from mlsctl.metrics.diversity.estimates import Estimate, Z, by_block, rate
 from mlsctl.metrics.resampling import SEED, central_interval
 
 Words = Sequence[str]
-
-_MOSES_ENTITY = re.compile(r"&(?:amp|lt|gt|apos|quot|#91|#93|#124);")
 
 PUNCTUATION = frozenset([".", ",", "?", "!", '"', "'", "...", "!!!", "?!", "!?", ";", ":"])
 
@@ -61,7 +59,7 @@ UPPER_BOUNDS = dict.fromkeys([*NGRAM_DISTANCES, "length_l1"], 2.0) | {
 
 def words_of(line: str, *, lowercase: bool = False) -> list[str]:
     """Escapes are undone, so that it does not matter whether a tokeniser made them."""
-    line = _MOSES_ENTITY.sub(lambda entity: html.unescape(entity[0]), line)
+    line = MOSES_ENTITY.sub(lambda entity: html.unescape(entity[0]), line)
     return (line.lower() if lowercase else line).split()
 
 
@@ -75,8 +73,8 @@ def distinct_words(outputs: Sequence[Words]) -> Estimate:
     if not sentences:
         return Estimate(0, (0, 0))
     own = np.array([sum(sentences[word] == 1 for word in set(words)) for words in outputs])
-    count, reach = len(sentences), Z * float(np.sqrt((len(own) - 1) * own.var()))
-    return Estimate(count, (max(count - reach, 0), count + reach))
+    count, half_width = len(sentences), Z * float(np.sqrt((len(own) - 1) * own.var()))
+    return Estimate(count, (max(count - half_width, 0), count + half_width))
 
 
 def punctuation_rate(outputs: Sequence[Words]) -> Estimate:

@@ -14,13 +14,8 @@ from mlsctl.data.languages import (
     language_of_suffix,
     unspaced_language,
 )
-from mlsctl.data.text import (
-    TextProcessor,
-    has_dotless_i,
-    has_moses_escapes,
-    lacks_moses_escapes,
-    looks_tokenized,
-)
+from mlsctl.data.text import TextProcessor, has_dotless_i
+from mlsctl.data.text_checks import has_moses_escapes, lacks_moses_escapes, looks_tokenized
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.base import Score
 from mlsctl.metrics.scores import Texts, given_tokens, score_corpus
