@@ -58,6 +58,11 @@ class Identity(NamedTuple):
     """Those that differ from their defaults, in brackets, or nothing."""
 
     @classmethod
+    def of(cls, name: str, sha256: str, options: Mapping[str, Any]) -> Self:
+        written = ",".join(f"{key}={value!r}" for key, value in sorted(options.items()))
+        return cls(name, sha256[:12], written and f"({written})")
+
+    @classmethod
     def parse(cls, text: object) -> Self | None:
         found = _IDENTITY.fullmatch(text) if isinstance(text, str) and text.isprintable() else None
         return cls(found["name"], found["hash"], found["options"] or "") if found else None
@@ -125,9 +130,7 @@ class Function:
 
     @property
     def identity(self) -> Identity:
-        options = ",".join(f"{key}={value!r}" for key, value in sorted(self.options.items()))
-        digest = hashlib.sha256(self.source).hexdigest()
-        return Identity(self.name, digest[:12], options and f"({options})")
+        return Identity.of(self.name, hashlib.sha256(self.source).hexdigest(), self.options)
 
     @property
     def option_arguments(self) -> list[str]:

@@ -85,11 +85,7 @@ class MosesBpe(SubwordModel):
     ) -> None:
         """Text that is split otherwise than in training becomes unknown or unfamiliar tokens."""
         for side, dictionary, codes in zip(SIDES, dictionaries, files, strict=True):
-            tokens = [
-                each
-                for each in dictionary.symbols[len(SPECIALS) :]
-                if not is_vocabulary_padding(each)
-            ]
+            tokens = dictionary.tokens
             if codes:
                 is_joint = dictionaries[0] == dictionaries[1]
                 made = _merged_subwords(filter(None, files if is_joint else [codes]))
@@ -126,7 +122,9 @@ def _check_last_merges(codes: Path, stems: set[str]) -> None:
 def _merged_subwords(codes: Iterable[Path]) -> list[str]:
     """What the merges in these files make, wherever in a word, in the order that they first do."""
     merges = (line for path in codes for line in _read_codes(path).split("\n")[1:-1])
-    return list(dict.fromkeys(merge.replace(" ", "").removesuffix("</w>") for merge in merges))
+    return list(
+        dict.fromkeys(merge.replace(" ", "").removesuffix(_END_OF_WORD) for merge in merges)
+    )
 
 
 def _read_codes(path: Path) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from glob import escape
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NoReturn
 
 from mlsctl.data.archives import member
 from mlsctl.data.download import Download, Fetched, fetch, find_local
@@ -171,7 +171,7 @@ def _existing(name: str, suffixes: Iterable[str]) -> Path | None:
     return next((path for path in paths if path.is_file()), None)
 
 
-def _not_found(names: str, prefix: str) -> Path:
+def _not_found(names: str, prefix: str) -> NoReturn:
     place = Path(prefix)
     similar = sorted(place.parent.glob(f"{escape(place.name)}.*"))[:_PATHS_SHOWN]
     if place.is_dir() and not similar:

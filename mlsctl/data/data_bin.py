@@ -90,8 +90,7 @@ class DataBin:
 
     @property
     def vocab(self) -> Vocab:
-        source, target = self.dictionaries()
-        return "shared" if source == target else "separate"
+        return _vocab_of(*self.dictionaries())
 
     @property
     def subword_class(self) -> type[SubwordModel]:
@@ -131,7 +130,7 @@ class DataBin:
         stage = run_stage(workspace, "adopted", copier.identity(), copier.build)
         if check:
             layout = DatasetPaths(stage.folder, src, tgt)
-            copier.check_subwords(layout, self.vocab)
+            copier.check_subwords(layout)
             check(layout)
         description = Description(
             name=name,
@@ -165,16 +164,18 @@ class DataBin:
         kind: type[SubwordModel] = MosesBpe
         joint = ["bpecodes", "code"]
         if self._has_pieces:
-            kind, joint = (
-                SentencePiece,
-                ["sentencepiece.bpe.model", "sentence.bpe.model", "spm.model"],
-            )
+            kind = SentencePiece
+            joint = ["sentencepiece.bpe.model", "sentence.bpe.model", "spm.model"]
         exported = tuple(map(kind.file_name, (self.src, self.tgt)))
         for names in (exported, *((name, name) for name in joint)):
             source, target = (self.folder / name for name in names)
             if source.is_file() and target.is_file():
                 return source, target
         return None
+
+
+def _vocab_of(source: Dictionary, target: Dictionary) -> Vocab:
+    return "shared" if source == target else "separate"
 
 
 def _find_references(src: str, tgt: str, prefixes: Mapping[str, str | Path]) -> dict[str, Corpus]:
@@ -217,6 +218,10 @@ class _Copier:
     def dictionaries(self) -> dict[Side, Dictionary]:
         return {side: Dictionary.load(self._dictionary(side)) for side in SIDES}
 
+    @cached_property
+    def vocab(self) -> Vocab:
+        return _vocab_of(*self.dictionaries.values())
+
     def text(self, side: Side) -> TextSettings:
         return _text_settings(self.given_text, self.dictionaries[side], self._dictionary(side))
 
@@ -234,28 +239,27 @@ class _Copier:
 
     def build(self, folder: Path) -> dict[str, Any]:
         layout, dictionaries = replace(self.origin, folder=folder), self.dictionaries
-        vocab: Vocab = "shared" if dictionaries["source"] == dictionaries["target"] else "separate"
         for side in SIDES:
-            dictionaries[side].save(layout.dictionary(vocab, side))
+            dictionaries[side].save(layout.dictionary(self.vocab, side))
         for side, content in zip(SIDES, self.models, strict=False):
             (folder / self.kind.file_name(layout.lang(side))).write_bytes(content)
-        pairs = {split: self._copy(layout, vocab, split, dictionaries) for split in self._splits()}
+        pairs = {split: self._copy(layout, split) for split in self._splits()}
         for split, corpus in self.references.items():
             pairs[split] = self._write_text(layout, split, corpus, pairs.get(split))
             for side in SIDES:
-                self._encode(layout, vocab, split, side, dictionaries[side])
-        has_classes = vocab == "shared" and "train" in pairs
+                self._encode(layout, split, side)
+        has_classes = self.vocab == "shared" and "train" in pairs
         vocabulary = _write_classes(layout, dictionaries["target"]) if has_classes else {}
         return {"pairs": pairs, "vocabulary": vocabulary}
 
-    def check_subwords(self, layout: DatasetPaths, vocab: Vocab) -> None:
+    def check_subwords(self, layout: DatasetPaths) -> None:
         """Refuse subword models and text settings under which text gets other ids than it did."""
         own = self._splits()
         # Training text may have been split at random, and has no unknown tokens.
         sampled = [split for split in own if split != "train"] or own
         for side in SIDES:
             ids = {
-                split: IndexedFile(layout.binarized(vocab, split, side))
+                split: IndexedFile(layout.binarized(self.vocab, split, side))
                 for split in (*sampled, *self.references)
             }
             model = self._model(layout, side)
@@ -331,20 +335,17 @@ class _Copier:
                 return paths
         return []
 
-    def _copy(
-        self, layout: DatasetPaths, vocab: Vocab, split: str, dictionaries: dict[Side, Dictionary]
-    ) -> int:
+    def _copy(self, layout: DatasetPaths, split: str) -> int:
         sizes = set()
         for side in SIDES:
             paths = self._ids(split, side)
             ids = IndexedFile(paths[0].with_suffix(""))
-            if ids.tokens.min(initial=0) < 0 or ids.tokens.max(initial=0) >= len(
-                dictionaries[side]
-            ):
+            size = len(self.dictionaries[side])
+            if ids.tokens.min(initial=0) < 0 or ids.tokens.max(initial=0) >= size:
                 raise MlsctlError(f"{paths[0]} was not made with {self._dictionary(side)}.")
             sizes.add(len(ids))
             for path in paths:
-                shutil.copyfile(path, f"{layout.binarized(vocab, split, side)}{path.suffix}")
+                shutil.copyfile(path, f"{layout.binarized(self.vocab, split, side)}{path.suffix}")
         if len(sizes) > 1:
             raise MlsctlError(f"The two sides of '{split}' in {self.origin.folder} differ in size.")
         return sizes.pop()
@@ -354,13 +355,9 @@ class _Copier:
     ) -> int:
         pairs = list(corpus.pairs())
         if not pairs or expected not in (None, len(pairs)):
+            but = f", but '{split}' in {self.origin.folder} has {expected:,}" if expected else ""
             raise MlsctlError(
-                f"{corpus.names[1]} has {len(pairs):,} sentences"
-                + (
-                    f", but '{split}' in {self.origin.folder} has {expected:,}."
-                    if expected
-                    else "."
-                ),
+                f"{corpus.names[1]} has {len(pairs):,} sentences{but}.",
                 "Give the text that the split was made from.",
             )
         tokenized, plain = [], []
@@ -378,14 +375,12 @@ class _Copier:
             originals.write_all(zip(plain[0], plain[1], strict=True))
         return len(pairs)
 
-    def _encode(
-        self, layout: DatasetPaths, vocab: Vocab, split: str, side: Side, dictionary: Dictionary
-    ) -> None:
+    def _encode(self, layout: DatasetPaths, split: str, side: Side) -> None:
         """Binarise a split that the data-bin lacks. One that it has is a check on the settings."""
-        model = self._model(layout, side)
+        model, dictionary = self._model(layout, side), self.dictionaries[side]
         lines = stored_lines(layout.text(split, side))
         sentences = [np.array(dictionary.encode(model.split(line))) for line in lines]
-        prefix = layout.binarized(vocab, split, side)
+        prefix = layout.binarized(self.vocab, split, side)
         if split not in self._splits():
             lengths = np.array([len(sentence) for sentence in sentences])
             write_indexed(prefix, sentences, lengths, len(dictionary))

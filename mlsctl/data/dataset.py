@@ -1,8 +1,8 @@
-"""Prepared datasets: immutable versions side by side, of which one a name is current."""
+"""Prepared datasets: immutable versions side by side, one of them current under each name."""
 
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass, field, fields
 from itertools import product
 from pathlib import Path
@@ -93,7 +93,7 @@ class Dataset(Description):
         with suppress(DamagedFileError, TypeError, AttributeError):
             record = read_json(folder / _RECORD)
             dataset = cls(folder=folder, **{key: record[key] for key in record.keys() & known})
-            if version_name(record) == folder.name and data_sha256(dataset) == dataset.sha256:
+            if _version_name(record) == folder.name and data_sha256(dataset) == dataset.sha256:
                 return dataset
         raise _damaged(folder / _RECORD)
 
@@ -290,7 +290,7 @@ class Dataset(Description):
             raise MlsctlError(cause, suggest(split, self.pairs))
 
 
-def version_name(record: dict[str, Any]) -> str:
+def _version_name(record: dict[str, Any]) -> str:
     return fingerprint(record)[:_VERSION_DIGITS]
 
 
@@ -375,7 +375,7 @@ def publish(
     """Store it, as the `current` version of its name or beside that. `files` says where each is."""
     record, name = _record(description), description.name
     folder = workspace.datasets / name / version_of(description)
-    with locked(workspace.lock_file("dataset", name), f"The dataset '{name}'", wait=True):
+    with _lock(workspace, name):
         remove_partials(folder.parent)
         if folder.exists() and not _is_intact(folder):
             log.warning("%s is damaged, and is made again.", folder)
@@ -394,8 +394,8 @@ def publish(
 
 def move_dataset(workspace: Workspace, dataset: Dataset) -> None:
     """Move a version here from another workspace on this disk. The current version stays so."""
-    home, name = workspace.datasets / dataset.name, dataset.name
-    with locked(workspace.lock_file("dataset", name), f"The dataset '{name}'", wait=True):
+    home = workspace.datasets / dataset.name
+    with _lock(workspace, dataset.name):
         if dataset.version not in (versions := versions_in(home)):
             # Unless it is written down, the newest version would count as the current one.
             current = _current(home, versions) if versions else dataset.version
@@ -408,17 +408,21 @@ def move_dataset(workspace: Workspace, dataset: Dataset) -> None:
 
 
 def version_of(description: Description) -> str:
-    return version_name(_record(description))
+    return _version_name(_record(description))
 
 
 def remove_dataset(workspace: Workspace, dataset: Dataset) -> None:
     """Delete one version, and the cached stages that no other dataset was made from."""
     home = dataset.folder.parent
-    with locked(workspace.lock_file("dataset", dataset.name), f"The dataset '{dataset.name}'"):
+    with _lock(workspace, dataset.name, wait=False):
         remove_folder(dataset.folder if len(versions_in(home)) > 1 else home)
         needed = {stage for other in list_datasets(workspace, True) for stage in other.stages}
         for stage in set(dataset.stages) - needed:
             remove_stage(workspace, stage)
+
+
+def _lock(workspace: Workspace, name: str, *, wait: bool = True) -> AbstractContextManager[None]:
+    return locked(workspace.lock_file("dataset", name), f"The dataset '{name}'", wait=wait)
 
 
 def data_sha256(description: Description) -> str:

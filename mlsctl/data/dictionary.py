@@ -16,7 +16,7 @@ BYTE_PIECES = tuple(f"<0x{byte:02X}>" for byte in range(256))
 """With these, SentencePiece spells a character that it has no piece for."""
 
 _SIZE_MULTIPLE = 8
-_FILLER = re.compile(r"madeupword[0-9]{4}")
+_PADDING = re.compile(r"madeupword[0-9]{4}")
 _OVERWRITE = " #fairseq:overwrite"
 _ENTRY = re.compile(rf"(.+) ([-+]?[0-9]{{1,18}})({_OVERWRITE})?")
 
@@ -25,7 +25,7 @@ _EXAMPLES = 10
 
 def is_vocabulary_padding(symbol: str) -> bool:
     """It brings a dictionary to a size that matrix hardware likes, and is never text."""
-    return _FILLER.fullmatch(symbol) is not None
+    return _PADDING.fullmatch(symbol) is not None
 
 
 class Dictionary:
@@ -34,7 +34,7 @@ class Dictionary:
     As in fairseq, a symbol that is listed again gets a further id, and text is given the last.
     """
 
-    def __init__(self, entries: Iterable[tuple[str, int]] = ()) -> None:
+    def __init__(self, entries: Iterable[tuple[str, int]]) -> None:
         listed = [*((special, 0) for special in SPECIALS), *entries]
         self.symbols = [symbol for symbol, _ in listed]
         self.counts = [count for _, count in listed]
@@ -74,6 +74,11 @@ class Dictionary:
             seen.add(symbol)
         write_text(path, "".join(lines))
 
+    @property
+    def tokens(self) -> list[str]:
+        """The symbols that stand for text: neither special ones nor vocabulary padding."""
+        return [each for each in self.symbols[len(SPECIALS) :] if not is_vocabulary_padding(each)]
+
     def encode(self, subwords: Sequence[str]) -> list[int]:
         """A sentence's ids, ending with EOS."""
         return [*map(self.index, subwords), EOS]
@@ -110,6 +115,7 @@ class TokenClass(IntEnum):
     COMMON = 1
     TARGET = 2
     FILLER = 3
+    """Vocabulary padding, under the name that `classes.txt` stores."""
 
     @property
     def label(self) -> str:

@@ -198,11 +198,8 @@ def _cached(mirror: Mirror) -> Fetched | None:
 
 
 def _download(mirror: Mirror) -> Fetched:
-    from mlsctl.data.transfer import (
-        complete,
-        discard,
-        transfer,  # httpx is slow to import.
-    )
+    # httpx is slow to import.
+    from mlsctl.data.transfer import complete, discard, transfer
 
     part, path = _folder(mirror).with_suffix(".part"), _folder(mirror) / mirror.file_name
     continued = part.exists()

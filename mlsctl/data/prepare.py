@@ -37,8 +37,8 @@ from mlsctl.data.versions import (
     changed_settings,
     count_warnings,
     counts_of,
-    is_original_combination,
-    is_original_corpus,
+    is_sample_combination,
+    is_sample,
 )
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.files import fingerprint
@@ -125,8 +125,6 @@ def prepare_variation(
         made, files = _finish(workspace, recipe, text, layout, dataset.text)
         kept = ("is_sample", "is_synthetic", "directions", "inputs", "addresses")
         made = replace(made, **{key: getattr(dataset, key) for key in kept})
-        if original := _original(recipe):
-            made = replace(made, changed_settings=changed_settings(recipe, original, made.summary))
         return _publish(workspace, made, files, current=False)
     name, overrides = _shipped_recipe_of(workspace, dataset), merge(_as_prepared(dataset), changes)
     return prepare(workspace, name, source_folder=source_folder, overrides=overrides, current=False)
@@ -193,7 +191,7 @@ def _versions(workspace: Workspace, name: str) -> tuple[list[Dataset], list[str]
 def _first_match(
     workspace: Workspace, versions: list[Dataset], load: Callable[[Overrides | None], Recipe]
 ) -> Dataset | None:
-    matcher = VersionMatcher(workspace, _original(load(None)))
+    matcher = VersionMatcher(workspace, load(None).original)
     return next((each for each in versions if matcher.gives(load(each.base or {}), each)), None)
 
 
@@ -207,13 +205,9 @@ def _say_what_is_kept(dataset: Dataset, today: Recipe) -> None:
         )
 
 
-def _original(recipe: Recipe) -> Recipe | None:
-    return load_recipe(recipe.based_on) if recipe.based_on else None
-
-
 def _build(workspace: Workspace, recipe: Recipe, folder: Path | None) -> tuple[Description, Files]:
     build = _from_datasets if recipe.combine else _from_corpus
-    return build(workspace, recipe, _original(recipe), folder)
+    return build(workspace, recipe, folder)
 
 
 def _without_downloads(recipe: Recipe, keep: Container[str]) -> Recipe:
@@ -224,7 +218,7 @@ def _without_downloads(recipe: Recipe, keep: Container[str]) -> Recipe:
 
 
 def _from_corpus(
-    workspace: Workspace, recipe: Recipe, original: Recipe | None, folder: Path | None
+    workspace: Workspace, recipe: Recipe, folder: Path | None
 ) -> tuple[Description, Files]:
     _check_early(recipe)
     languages = recipe.language_pair
@@ -236,13 +230,11 @@ def _from_corpus(
         workspace, recipe, text, DatasetPaths(text.folder, *languages), settings
     )
     counts = counts_of(description.summary, description.pairs)
-    changed = changed_settings(recipe, original, description.summary) if original else []
     return replace(
         description,
-        is_sample=bool(original and not is_original_corpus(recipe, original, inputs, counts)),
+        is_sample=is_sample(recipe, inputs, counts),
         is_synthetic=recipe.generate is not None and not recipe.train,
-        changed_settings=changed,
-        addresses=addresses(recipe, original),
+        addresses=addresses(recipe, recipe.original),
         inputs=[
             {"split": split, **identity}
             for split, corpora in inputs.items()
@@ -275,7 +267,7 @@ def _check_early(recipe: Recipe) -> None:
 
 
 def _from_datasets(
-    workspace: Workspace, recipe: Recipe, original: Recipe | None, folder: Path | None
+    workspace: Workspace, recipe: Recipe, folder: Path | None
 ) -> tuple[Description, Files]:
     check_settings(recipe)
     members = [_member(workspace, ref, folder) for ref in recipe.combine]
@@ -283,13 +275,11 @@ def _from_datasets(
     text = combination.join(workspace)
     layout = DatasetPaths(text.folder, combination.src, combination.tgt)
     description, files = _finish(workspace, recipe, text, layout, combination.text_settings())
-    is_other = original and not is_original_combination(recipe, original, members)
-    changed = changed_settings(recipe, original, description.summary) if original else []
     return replace(
         description,
-        is_sample=bool(is_other) or any(member.is_sample for member in members),
+        is_sample=is_sample_combination(recipe, members),
         is_synthetic=any(member.is_synthetic for member in members),
-        changed_settings=changed
+        changed_settings=description.changed_settings
         + [f"{member.name}.{key}" for member in members for key in member.changed_settings],
         directions=text.facts["directions"],
         inputs=[{"dataset": member.ref, "sha256": member.sha256} for member in members],
@@ -345,6 +335,7 @@ def _finish(
         preset=recipe.preset,
         training=recipe.training,
         recipe=recipe.based_on,
+        changed_settings=changed_settings(recipe, summary),
         settings=recipe.record(),
         summary=summary | {"warnings": [*text.facts["warnings"], *warnings]},
         stages=[stage.name for stage, _ in contents],

@@ -90,7 +90,7 @@ class PairSelection(Settings):
     max_ratio: Ratio | None = None
     """Drop training pairs with one side over this many times as long as the other."""
     valid_every: Annotated[int, Field(ge=2)] | None = None
-    """With no validation files, every so-manyth training pair is one for validation."""
+    """With no validation files, every Nth training pair is held out for validation."""
     draw: Draw = Draw()
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 1
     """For drawing, balancing and generating pairs."""
@@ -292,6 +292,11 @@ class Recipe(Processing):
         return self._base
 
     @property
+    def original(self) -> "Recipe | None":
+        """The shipped recipe that it is based on."""
+        return load_recipe(self.based_on) if self.based_on else None
+
+    @property
     def splits(self) -> dict[str, tuple[Part, ...]]:
         """The splits that have files."""
         splits = {"train": self.train, "valid": self.valid, "test": self.test, **self.more_tests}
@@ -394,10 +399,8 @@ def _is_raw(recipe: Recipe) -> bool:
 
 def _has_own_text(recipe: Recipe) -> bool:
     """Whether it trains on anything but the corpus of a shipped recipe."""
-    if recipe.based_on is None:
-        return True
-    original = load_recipe(recipe.based_on)
-    return (recipe.train, recipe.combine) != (original.train, original.combine)
+    original = recipe.original
+    return not original or (recipe.train, recipe.combine) != (original.train, original.combine)
 
 
 def _recipe_file(name_or_path: str, folder: Path) -> Path | None:

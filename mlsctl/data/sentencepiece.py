@@ -125,7 +125,7 @@ class SentencePiece(SubwordModel):
         if dictionaries[0] == dictionaries[1]:
             known = [known[0] | known[1]] * 2
         for side, dictionary, file, pieces in zip(SIDES, dictionaries, files, known, strict=True):
-            tokens = [each for each in _text_tokens(dictionary) if len(each) > 1]
+            tokens = [each for each in dictionary.tokens if len(each) > 1]
             if sum(token not in pieces for token in tokens) > len(tokens) / 10:
                 raise MlsctlError(
                     f"Many tokens of the {side} dictionary are no pieces of {file}.",
@@ -194,12 +194,8 @@ def piece_joiner(
 
 def has_pieces(dictionary: Dictionary) -> bool:
     """A vocabulary of other subwords may have a stray token that looks like a piece."""
-    tokens = _text_tokens(dictionary)
+    tokens = dictionary.tokens
     return sum(token.startswith(SPACE) for token in tokens) > len(tokens) / 100
-
-
-def _text_tokens(dictionary: Dictionary) -> list[str]:
-    return [each for each in dictionary.symbols[len(SPECIALS) :] if not is_vocabulary_padding(each)]
 
 
 def _load(content: bytes) -> Any:

@@ -310,12 +310,11 @@ def add_test_set(
 
 def store_optional_tests(workspace: Workspace, recipe: "Recipe", folder: Path | None) -> None:
     """Those of a recipe that could not be found later: in `folder`, or in no shipped recipe."""
-    from mlsctl.data.recipe import load_recipe
-
     if not recipe.optional_tests:
         return
     pair = {"src": recipe.src, "tgt": recipe.tgt}
-    original = load_recipe(recipe.based_on).model_copy(update=pair) if recipe.based_on else None
+    if original := recipe.original:
+        original = original.model_copy(update=pair)
     stored = stored_directions(workspace)
     for name in recipe.optional_tests:
         if not original or _origin(original, name) != _origin(recipe, name):

@@ -19,8 +19,7 @@ from mlsctl.errors import MlsctlError
 from mlsctl.files import fingerprint
 from mlsctl.workspace import Workspace
 
-Identity = list[dict[str, Any]]
-
+CorpusIdentity = list[dict[str, Any]]
 
 _COUNTED = {
     "raw": "pairs in the training files",
@@ -48,8 +47,10 @@ def count_warnings(recipe: Recipe, counts: dict[str, int]) -> list[str]:
     )
 
 
-def changed_settings(recipe: Recipe, original: Recipe, summary: dict[str, Any]) -> list[str]:
-    """Dropping the overlap is a change only where there was some."""
+def changed_settings(recipe: Recipe, summary: dict[str, Any]) -> list[str]:
+    """Against its shipped recipe. Dropping the overlap is a change only where there was some."""
+    if not (original := recipe.original):
+        return []
     ours, theirs = recipe.all_settings(), original.all_settings()
     idle = [] if summary["dropped"].get("overlap") else ["drop_overlap"]
     return [key for key in ours if ours[key] != theirs[key] and key not in idle]
@@ -82,23 +83,27 @@ def addresses(recipe: Recipe, original: Recipe | None) -> str | None:
     return fingerprint(own) if own else None
 
 
-def is_original_corpus(
-    recipe: Recipe, original: Recipe, inputs: dict[str, list[Corpus]], counts: dict[str, int]
-) -> bool:
-    if (recipe.src, recipe.tgt, recipe.limit) != (original.src, original.tgt, original.limit):
+def is_sample(recipe: Recipe, inputs: dict[str, list[Corpus]], counts: dict[str, int]) -> bool:
+    """Whether it is based on a shipped recipe, and has neither its checksums nor its counts."""
+    if not (original := recipe.original):
         return False
+    if (recipe.src, recipe.tgt, recipe.limit) != (original.src, original.tgt, original.limit):
+        return True
     same_parts = all(recipe.splits.get(split) == original.splits.get(split) for split in SPLITS)
     files = [file for split in SPLITS for corpus in inputs.get(split, []) for file in corpus.files]
     if same_parts and all(_has_known_checksum(file, original) for file in files):
-        return True
+        return False
     expected = {key: count for key, count in original.expected if count}
     matches = {key for key, count in expected.items() if counts[key] == count}
-    return bool(matches - {"valid", "test"}) and matches >= expected.keys() & {"valid", "test"}
+    return not (matches - {"valid", "test"} and matches >= expected.keys() & {"valid", "test"})
 
 
-def is_original_combination(recipe: Recipe, original: Recipe, members: Sequence[Dataset]) -> bool:
-    same_members = sorted(str(member.recipe) for member in members) == sorted(original.combine)
-    return same_members and recipe.limit == original.limit
+def is_sample_combination(recipe: Recipe, members: Sequence[Dataset]) -> bool:
+    """Whether it has a sample in it, or other members or limits than its shipped recipe."""
+    if any(member.is_sample for member in members):
+        return True
+    original, names = recipe.original, sorted(str(member.recipe) for member in members)
+    return bool(original and (names, recipe.limit) != (sorted(original.combine), original.limit))
 
 
 def _has_known_checksum(file: InputFile, original: Recipe) -> bool:
@@ -114,7 +119,7 @@ class VersionMatcher:
 
     def __init__(self, workspace: Workspace, original: Recipe | None) -> None:
         self._workspace, self._original = workspace, original
-        self._local: dict[str, dict[str, list[Identity]]] = {}
+        self._local: dict[str, dict[str, list[CorpusIdentity]]] = {}
 
     def gives(self, recipe: Recipe, dataset: Dataset) -> bool:
         ours = [recipe.record(), recipe.preset, recipe.training, recipe.based_on]
@@ -142,7 +147,7 @@ class VersionMatcher:
         local = self._local_identities(recipe)
         if not recipe.train:
             return stage_name("text", text_key(recipe, local)) in dataset.stages
-        recorded, inputs = iter(dataset.inputs), dict[str, list[Identity]]()
+        recorded, inputs = iter(dataset.inputs), dict[str, list[CorpusIdentity]]()
         for split, parts in recipe.splits.items():
             own = iter(local.get(split, []))
             for part in parts:
@@ -155,7 +160,7 @@ class VersionMatcher:
                 inputs.setdefault(split, []).append(identity)
         return stage_name("text", text_key(recipe, inputs)) in dataset.stages
 
-    def _local_identities(self, recipe: Recipe) -> dict[str, list[Identity]]:
+    def _local_identities(self, recipe: Recipe) -> dict[str, list[CorpusIdentity]]:
         """Those of the parts that need no download."""
         key = recipe.model_dump_json(include={"train", "valid", "test", "generate", "seed"})
         if key not in self._local:
@@ -167,7 +172,7 @@ class VersionMatcher:
 
     def _downloaded(
         self, recipe: Recipe, part: Part, recorded: Iterator[dict[str, Any]]
-    ) -> Identity:
+    ) -> CorpusIdentity:
         """The next recorded inputs, as far as they can be this part's files."""
         identity = []
         for key, member in dict.fromkeys(recipe.places(part)):

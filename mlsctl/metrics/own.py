@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from mlsctl.errors import MlsctlError, suggest
-from mlsctl.extensions import Function, UserCodeError, is_reference, with_options
+from mlsctl.extensions import Function, Identity, UserCodeError, is_reference, with_options
 from mlsctl.files import fingerprint
 from mlsctl.metrics.base import METRICS, Score, SentenceMean, check_metric_name
 
@@ -122,10 +122,9 @@ def _of_function(function: Callable[..., Any], options: Mapping[str, Any]) -> Ow
     except OSError:  # It was typed at a prompt.
         code = marshal.dumps(plain.__code__).hex()
     keywords = list(inspect.signature(function).parameters)[_ARGUMENTS:]
-    taken = {key: options[key] for key in sorted(keywords) if key in options}
-    written = ",".join(f"{key}={value!r}" for key, value in taken.items())
-    identity = f"{plain.__name__}@{fingerprint(code)[:12]}{written and f'({written})'}"
-    return OwnMetric(plain.__name__, identity, partial(function, **taken))
+    taken = {key: options[key] for key in keywords if key in options}
+    identity = Identity.of(plain.__name__, fingerprint(code), taken)
+    return OwnMetric(identity.name, str(identity), partial(function, **taken))
 
 
 def _as_list(returned: Any) -> Any:

@@ -17,17 +17,15 @@ _TRIALS_AT_ONCE = 64  # A multiple of 32, so that a block uses whole random numb
 _SENTENCES_AT_ONCE = 1024
 
 
-def bootstrap_weights(sentences: int, resamples: int = BOOTSTRAP_RESAMPLES) -> Iterator[Array]:
-    """Blocks (resamples, sentences) of how often each sentence is drawn, with replacement."""
-    generator = np.random.default_rng(SEED)
-    for rows in _blocks(resamples, max(_CELLS // max(sentences, 1), 1)):
-        drawn = generator.integers(sentences, size=(rows, sentences))
-        yield np.array([np.bincount(row, minlength=sentences) for row in drawn], dtype=np.float64)
-
-
 def bootstrap_totals(statistics: Array) -> Array:
     """Summed statistics (resamples, k). Every call draws the same sentences, so calls pair up."""
-    return np.concatenate([block @ statistics for block in bootstrap_weights(len(statistics))])
+    generator, sentences = np.random.default_rng(SEED), len(statistics)
+    totals = []
+    for rows in _blocks(BOOTSTRAP_RESAMPLES, max(_CELLS // max(sentences, 1), 1)):
+        drawn = generator.integers(sentences, size=(rows, sentences))
+        counts = np.array([np.bincount(row, minlength=sentences) for row in drawn], np.float64)
+        totals.append(counts @ statistics)
+    return np.concatenate(totals)
 
 
 def random_subset_totals(statistics: Array) -> Array:

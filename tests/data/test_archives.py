@@ -12,6 +12,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from mlsctl.data.readers.source import ReadOptions
 from mlsctl.data import archives
 from mlsctl.data.archives import member
 from mlsctl.data.readers.parallel import read_pairs
@@ -41,9 +42,9 @@ def saved(tmp_path):
 def test_two_members_are_read_side_by_side(saved, kind):
     archive = saved(PACKED[kind])
     sides = [member(archive, "corpus/train.de"), member(archive, "corpus/train.en.gz")]
-    assert list(read_pairs(sides, "de", "en")) == [("eins", "one"), ("zwei", "two")]
+    assert list(read_pairs(sides, "de", "en", ReadOptions())) == [("eins", "one"), ("zwei", "two")]
     marked_up = member(archive, "corpus/test.de.sgm")
-    assert list(read_pairs([marked_up, marked_up], "de", "en")) == [("drei", "drei")]
+    assert list(read_pairs([marked_up, marked_up], "de", "en", ReadOptions())) == [("drei", "drei")]
 
 
 def test_a_member_can_be_sent_to_another_process(saved):

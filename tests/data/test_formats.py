@@ -407,7 +407,7 @@ def test_a_pipe_loses_nothing_to_detection():
     os.write(writing, b"one\ntwo\n")
     os.close(writing)
     sides = [source("de", "eins\nzwei\n"), Source.of_file(Path(f"/dev/fd/{reading}"))]
-    assert list(read_pairs(sides, "de", "en")) == [("eins", "one"), ("zwei", "two")]
+    assert list(read_pairs(sides, "de", "en", ReadOptions())) == [("eins", "one"), ("zwei", "two")]
     os.close(reading)
 
 
@@ -440,14 +440,14 @@ def test_documents_in_another_order_are_noticed():
         source("en.sgm", sgm(["two"], "y") + sgm(["one"], "x")),
     ]
     with pytest.raises(MlsctlError, match=r"de.sgm, line 4 .*'x'.*en.sgm, line 4.*'y'.*check_ids"):
-        list(read_pairs(files, "de", "en"))
+        list(read_pairs(files, "de", "en", ReadOptions()))
     assert len(list(read_pairs(files, "de", "en", ReadOptions(check_ids=False)))) == 2
 
 
 def test_two_files_must_have_as_many_sentences():
     files = [source("a.de.sgm", sgm(["eins", "zwei"])), source("a.en", "one\n")]
     with pytest.raises(MlsctlError, match=r"a.de.sgm has 2 lines but a.en has 1"):
-        list(read_pairs(files, "de", "en"))
+        list(read_pairs(files, "de", "en", ReadOptions()))
 
 
 def test_a_table_is_not_taken_for_one_language():
@@ -479,7 +479,7 @@ def test_a_line_that_slipped_into_another_talk_is_noticed():
         source("train.tags.de-en.en", talk(1, "a") + talk(2, "b", "c")),
     ]
     with pytest.raises(MlsctlError, match=r"line 7 is in talk 1, .* is in talk 2"):
-        list(read_pairs(files, "de", "en"))
+        list(read_pairs(files, "de", "en", ReadOptions()))
 
 
 SENTENCE = st.text("aä ,;|\"'<>&\\{=😀\u2028\x85", max_size=8).map(lambda text: f"{text}.".strip())
@@ -536,7 +536,9 @@ def test_real_iwslt_files_agree_with_an_xml_parser(corpora):
         sides = [
             [seg.text.strip() for seg in ElementTree.parse(path).iter("seg")] for path in paths
         ]
-        pairs = list(read_pairs([Source.of_file(path) for path in paths], "de", "en"))
+        pairs = list(
+            read_pairs([Source.of_file(path) for path in paths], "de", "en", ReadOptions())
+        )
         assert pairs == list(zip(*sides, strict=True))
         total += len(pairs)
     assert total == 6750
@@ -545,14 +547,14 @@ def test_real_iwslt_files_agree_with_an_xml_parser(corpora):
 def test_real_sgm_files_that_are_not_xml(corpora):
     paths = [corpora / f"wmt-sgm/newstest2016-enfi-{side}.sgm" for side in ("src.en", "ref.fi")]
     sides = [re.findall(r'<seg id="\d+">\s*(.*?)\s*</seg>', path.read_text()) for path in paths]
-    pairs = list(read_pairs([Source.of_file(path) for path in paths], "en", "fi"))
+    pairs = list(read_pairs([Source.of_file(path) for path in paths], "en", "fi", ReadOptions()))
     assert len(pairs) == 3000
     assert pairs == list(zip(*sides, strict=True))
 
 
 def test_real_train_tags_of_a_later_year(corpora):
     paths = [corpora / f"iwslt17-train-tags-head/train.tags.de-en.{lang}" for lang in ("de", "en")]
-    pairs = list(read_pairs([Source.of_file(path) for path in paths], "de", "en"))
+    pairs = list(read_pairs([Source.of_file(path) for path in paths], "de", "en", ReadOptions()))
     assert len(pairs) == 11
     assert not any("<" in de + en for de, en in pairs)
 

@@ -25,13 +25,12 @@ _SEGMENT_READERS = {"sgm": read_segments, "iwslt-xml": read_segments, "iwslt-tag
 
 
 def read_pairs(
-    sources: Sequence[Source], src: str, tgt: str, options: ReadOptions | None = None
+    sources: Sequence[Source], src: str, tgt: str, options: ReadOptions
 ) -> Iterator[tuple[str, str]]:
     """Pairs from one file that holds both languages, or from the source's and the target's.
 
     A fault can come to light at any point, so the pairs count only once all have been read.
     """
-    options = options or ReadOptions()
     wanted = ColumnMatcher(src, tgt, options.columns)
     sources = _unzipped(sources, src, tgt)
     if len(sources) == 1:
@@ -50,7 +49,7 @@ def more_references(
     sources = _unzipped(sources, src, tgt)
     if len(sources) > 1 or detect_format(sources[0], options) != "wmt-xml":
         return []
-    return read_wmt_sides(sources[0], ColumnMatcher(src, tgt), options)[2:]
+    return read_wmt_sides(sources[0], src, tgt, options)[2:]
 
 
 def _unzipped(sources: Sequence[Source], src: str, tgt: str) -> Sequence[Source]:
@@ -86,7 +85,7 @@ def _from_one_file(
             f"Name their keys with {option('columns', 'SOURCE,TARGET')}.",
         )
     if kind == "wmt-xml":
-        sources, first, *_ = read_wmt_sides(source, wanted, options)
+        sources, first, *_ = read_wmt_sides(source, wanted.src, wanted.tgt, options)
         return zip(sources, first, strict=True)
     if kind == "tmx":
         return read_tmx(source, wanted, options)

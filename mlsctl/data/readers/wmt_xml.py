@@ -81,17 +81,17 @@ def matched_by_id(
     return [by_place[each.place] for each in order]
 
 
-def read_wmt_sides(source: Source, wanted: ColumnMatcher, options: ReadOptions) -> list[list[str]]:
+def read_wmt_sides(source: Source, src: str, tgt: str, options: ReadOptions) -> list[list[str]]:
     """The first text in the source language, then each in the target language."""
     test_set = read_wmt_xml(source, options)
     texts = [test_set.source, *test_set.references]
-    by_language = ColumnMatcher(wanted.src, wanted.tgt)
+    by_language = ColumnMatcher(src, tgt)
     sides = [by_language.candidates([text.lang for text in texts], side) for side in (0, 1)]
     if not all(sides):
         references = ", ".join(dict.fromkeys(text.lang for text in texts[1:])) or "no language"
         raise MlsctlError(
             f"{source.name} has its source in {texts[0].lang} and references in {references}.",
-            f"Give a file with {wanted.src} and {wanted.tgt}, or check --src and --tgt.",
+            f"Give a file with {src} and {tgt}, or check --src and --tgt.",
         )
     return [[each.text for each in texts[at].segments] for at in (sides[0][0], *sides[1])]
 

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import partial
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -12,7 +12,8 @@ import numpy as np
 from mlsctl.errors import require_list
 from mlsctl.metrics.base import BLEU_ORDER, Array, Score, value_of
 from mlsctl.metrics.diversity.estimates import MIN_CASES, Estimate, by_block, rate
-from mlsctl.metrics.diversity.measures import Words, ngrams
+from mlsctl.metrics.diversity.measures import Words
+from mlsctl.metrics.ngrams import Symbols
 from mlsctl.metrics.resampling import bootstrap_totals, central_interval
 from mlsctl.metrics.scores import require_same_length
 from mlsctl.metrics.significance import jackknife
@@ -40,7 +41,7 @@ def compare_buckets(
     produced, expected = [line.split() for line in outputs], [line.split() for line in references]
     if frequencies is None:
         frequencies = Counter(word for words in expected for word in words)
-    statistics = _statistics_of(outputs, references)
+    statistics = _bleu_statistics(outputs, references)
     return {
         "word_f1": _word_f1(produced, expected, frequencies),
         "bleu_by_length": _bleu_by_length(statistics),
@@ -52,8 +53,6 @@ def rare_word_f1(
     outputs: Sequence[str], references: Sequence[str], frequencies: Mapping[str, int]
 ) -> Estimate:
     """F1, as a percentage, of the words that `frequencies` has fewer than `RARE_BELOW` times."""
-    require_list(outputs, "outputs")
-    require_list(references, "references")
 
     def rare(line: str) -> Counter[str]:
         return Counter(word for word in line.split() if frequencies.get(word, 0) < RARE_BELOW)
@@ -63,8 +62,8 @@ def rare_word_f1(
 
 
 def bleu_estimate(bleu: Score) -> Estimate:
-    resampled = value_of(bleu.metric, bootstrap_totals(bleu.statistics))
-    sample = jackknife(bleu.statistics, partial(value_of, bleu.metric))
+    resampled = bleu.formula(bootstrap_totals(bleu.statistics))
+    sample = jackknife(bleu.statistics, bleu.formula)
     return Estimate(bleu.value, central_interval(resampled), influence=by_block(sample.influence))
 
 
@@ -73,12 +72,12 @@ def short_sentence_bleu(bleu: Score) -> Estimate:
     short = bleu.statistics[bleu.statistics[:, 1] < SHORT_BELOW]
     if len(short) < MIN_CASES:
         return Estimate()
-    return bleu_estimate(Score(bleu.metric, bleu.signature, short))
+    return bleu_estimate(replace(bleu, statistics=short))
 
 
 def good_sentences(outputs: Sequence[str], references: Sequence[str]) -> Estimate:
     """The percentage of sentences with a sentence BLEU of `GOOD_FROM` or more."""
-    return rate(_sentence_bleu(_statistics_of(outputs, references)) >= GOOD_FROM)
+    return rate(_sentence_bleu(_bleu_statistics(outputs, references)) >= GOOD_FROM)
 
 
 def _word_f1(
@@ -115,10 +114,11 @@ def _bleu_by_length(statistics: Array) -> Buckets:
     ]
 
 
-def _statistics_of(outputs: Sequence[str], references: Sequence[str]) -> Array:
-    pairs = zip(outputs, references, strict=True)
-    rows = [_bleu_statistics(output.split(), reference.split()) for output, reference in pairs]
-    return np.array(rows, dtype=np.int64).reshape(-1, 2 + 2 * BLEU_ORDER)
+def _bleu_statistics(outputs: Sequence[str], references: Sequence[str]) -> Array:
+    """Unlike sacreBLEU, compare-mt counts at least one n-gram of each order in a sentence."""
+    words = Symbols.of_words([list(map(str.split, text)) for text in (outputs, references)])
+    [matches], [ngrams, _] = words.matches(BLEU_ORDER), words.totals(BLEU_ORDER)
+    return np.column_stack([*words.lengths, matches, np.maximum(ngrams, 1)])
 
 
 def _sentence_bleu(statistics: Array) -> Array:
@@ -132,13 +132,6 @@ def _sentence_bleu_histogram(statistics: Array) -> Buckets:
         {"bucket": label, "sentences": counts[bucket]}
         for bucket, label in enumerate(_labels(BLEU_EDGES))
     ]
-
-
-def _bleu_statistics(output: Words, reference: Words) -> list[int]:
-    """Unlike sacreBLEU, compare-mt counts at least one n-gram of each order in a sentence."""
-    orders = range(1, BLEU_ORDER + 1)
-    matches = [(Counter(ngrams(output, n)) & Counter(ngrams(reference, n))).total() for n in orders]
-    return [len(output), len(reference), *matches, *(max(len(output) - n + 1, 1) for n in orders)]
 
 
 def _labels(edges: Sequence[int]) -> list[str]:

@@ -63,10 +63,6 @@ def words_of(line: str, *, lowercase: bool = False) -> list[str]:
     return (line.lower() if lowercase else line).split()
 
 
-def ngrams(words: Words, order: int) -> Iterator[tuple[str, ...]]:
-    return zip(*(words[start:] for start in range(order)), strict=False)
-
-
 def distinct_words(outputs: Sequence[Words]) -> Estimate:
     """The interval is the jackknife's: leaving a sentence out loses the words that only it has."""
     sentences = Counter(word for words in outputs for word in set(words))
@@ -102,7 +98,10 @@ def leakage(token_classes: Sequence[Sequence[int]]) -> dict[str, Estimate]:
 
 
 def ngram_l1(outputs: Sequence[Words], references: Sequence[Words], order: int) -> Estimate:
-    return _split_half_l1([ngrams(words, order) for words in (*outputs, *references)])
+    def ngrams(words: Words) -> Iterator[tuple[str, ...]]:
+        return zip(*(words[start:] for start in range(order)), strict=False)
+
+    return _split_half_l1([ngrams(words) for words in (*outputs, *references)])
 
 
 def length_l1(outputs: Sequence[Words], references: Sequence[Words]) -> Estimate:
