@@ -32,7 +32,7 @@ _MECAB = {"ja": "MeCab", "ko": "mecab_ko"}  # What reads those two dictionaries.
 
 
 class MlsctlError(Exception):
-    """A fault that the user can mend: its cause, and what to do about it."""
+    """A fault that the user can fix: its cause, and what to do about it."""
 
     def __init__(self, cause: str, remedy: str = "") -> None:
         super().__init__(cause, remedy)

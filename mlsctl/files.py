@@ -148,7 +148,7 @@ def write_json(path: Path, record: Mapping[str, Any]) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """Read what `write_json` wrote, less its format version."""
+    """Read what `write_json` wrote, without its format version."""
     try:
         record: dict[str, Any] = json.loads(path.read_bytes())
         version = int(record.pop("format"))

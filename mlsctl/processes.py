@@ -166,7 +166,7 @@ def _starting_children(environment: Mapping[str, str]) -> Iterator[None]:
         os.environ.update(before)
 
 
-def map_stream(
+def parallel_imap(
     work: Callable[[_Job], _Result], jobs: Iterable[_Job]
 ) -> Iterator[tuple[_Job, _Result]]:
     """Each job with its result, in order, with only a few in memory at a time."""
@@ -185,8 +185,10 @@ def map_stream(
         yield from ((job, future.result()) for job, future in running)
 
 
-def map_all(work: Callable[[_Job], _Result], jobs: Sequence[_Job], *, large: bool) -> list[_Result]:
-    """A few long jobs, side by side if they are `large`."""
+def parallel_map(
+    work: Callable[[_Job], _Result], jobs: Sequence[_Job], *, large: bool
+) -> list[_Result]:
+    """A few long jobs, in parallel if they are `large`."""
     workers = min(available_cores(), len(jobs))
     if workers <= 1 or not large:
         return [work(job) for job in jobs]

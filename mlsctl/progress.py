@@ -23,7 +23,7 @@ class Task:
     done: float = 0
     detail: str = ""
     window: float = 300
-    """The rate is that of about this many last seconds of progress."""
+    """The rate is averaged over about this many seconds."""
     _untimed: float = field(init=False)
     _marks: deque[tuple[float, float]] = field(init=False)
     """Times at which it advanced, with the timed work by then. The first starts the window."""
@@ -52,7 +52,7 @@ class Task:
 
     @property
     def rate(self) -> float:
-        """Units a second of late, not counting what was done before a resume."""
+        """Recent units a second, not counting what was done before a resume."""
         when, work = self._marks[0]
         return self._work_since(work) / max(time.monotonic() - when, 1e-9)
 

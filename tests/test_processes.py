@@ -12,7 +12,7 @@ import pytest
 
 from mlsctl import processes
 from mlsctl.errors import MlsctlError
-from mlsctl.processes import map_all, map_stream
+from mlsctl.processes import parallel_imap, parallel_map
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the jobs are inherited by fork")
 
@@ -25,7 +25,7 @@ def sleep(seconds):
     time.sleep(seconds)
 
 processes.available_cores = lambda: 2
-processes.map_all(sleep, [120, 120], large=True)
+processes.parallel_map(sleep, [120, 120], large=True)
 """
 
 
@@ -71,26 +71,26 @@ def test_a_script_without_a_main_guard_spawns_a_worker_with_its_own_environment(
 
 
 def test_small_inputs_start_no_process():
-    assert {pid for _, pid in map_stream(process_id, range(3))} == {os.getpid()}
-    assert set(map_all(process_id, [1, 2], large=False)) == {os.getpid()}
+    assert {pid for _, pid in parallel_imap(process_id, range(3))} == {os.getpid()}
+    assert set(parallel_map(process_id, [1, 2], large=False)) == {os.getpid()}
 
 
 def test_a_stream_keeps_its_order_and_reads_only_a_little_ahead():
     jobs = iter(range(50))
-    for expected, (job, pid) in enumerate(map_stream(process_id, jobs)):
+    for expected, (job, pid) in enumerate(parallel_imap(process_id, jobs)):
         assert (job, pid != os.getpid()) == (expected, True)
         assert 50 - jobs.__length_hint__() <= job + 6
 
 
 def test_a_workers_error_arrives_whole():
     with pytest.raises(MlsctlError) as raised:
-        map_all(refuse, [1, 2], large=True)
+        parallel_map(refuse, [1, 2], large=True)
     assert (raised.value.cause, raised.value.remedy) == ("No.", "Try this.")
 
 
 def test_a_killed_worker_is_a_message():
     with pytest.raises(MlsctlError, match="memory"):
-        map_all(os._exit, [1, 1], large=True)
+        parallel_map(os._exit, [1, 1], large=True)
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
@@ -127,7 +127,7 @@ def test_a_worker_leaves_its_parents_garbage_alone(monkeypatch):
     gc.disable()
     try:
         Garbage()
-        assert processes.map_all(frees_it, [1, 2], large=True) == [False, False]
+        assert processes.parallel_map(frees_it, [1, 2], large=True) == [False, False]
     finally:
         gc.enable()
     assert frees_it(None)

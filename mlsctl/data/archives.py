@@ -14,7 +14,7 @@ from typing import IO, BinaryIO, cast
 
 from mlsctl.data.readers.labels import ColumnMatcher
 from mlsctl.data.readers.lines import (
-    SUFFIXES,
+    COMPRESSION_SUFFIXES,
     check_expansion,
     open_file,
     read_blocks,
@@ -48,12 +48,12 @@ def text_members(archive: Source) -> list[Source]:
     return [_member(archive, name, f"{archive.name}/{name}") for name in names]
 
 
-def corpus_in_zip(archive: Source, wanted: ColumnMatcher) -> list[Source]:
+def corpus_in_zip(archive: Source, matcher: ColumnMatcher) -> list[Source]:
     """The two members whose names end in the languages, as OPUS has it, or else the only one."""
     members = text_members(archive)
     names = [each.name.removeprefix(f"{archive.name}/") for each in members]
     endings = [ending(name) for name in names]
-    sides = [wanted.candidates(endings, side) for side in (0, 1)]
+    sides = [matcher.candidates(endings, side) for side in (0, 1)]
     if len(sides[0]) == len(sides[1]) == 1:
         return [members[side[0]] for side in sides]
     if len(names) != 1:
@@ -61,7 +61,7 @@ def corpus_in_zip(archive: Source, wanted: ColumnMatcher) -> list[Source]:
             len(names) > _MEMBERS_SHOWN
         )
         raise MlsctlError(
-            f"Cannot tell which files in {archive.name} hold {wanted.src} and {wanted.tgt}; "
+            f"Cannot tell which files in {archive.name} hold {matcher.src} and {matcher.tgt}; "
             f"there are: {listing or 'none'}.",
             "Check --src and --tgt, or unpack it and name the files.",
         )
@@ -91,7 +91,9 @@ def _member(archive: Source, name: str, shown: str) -> Source:
 def ending(name: str) -> str:
     """`de`, of corpus.de or corpus.de.txt.gz."""
     suffixes = [
-        each for each in PurePosixPath(name).suffixes if each not in (*SUFFIXES, ".txt", ".sgm")
+        each
+        for each in PurePosixPath(name).suffixes
+        if each not in (*COMPRESSION_SUFFIXES, ".txt", ".sgm")
     ]
     return suffixes[-1][1:] if suffixes else ""
 

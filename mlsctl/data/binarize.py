@@ -31,7 +31,7 @@ from mlsctl.data.recipe import Recipe, SubwordSettings, added_settings
 from mlsctl.data.splits import blocks_of_lines, is_large, keep_lines, read_word_counts
 from mlsctl.data.subwords import SubwordModel, content_keys
 from mlsctl.errors import MlsctlError
-from mlsctl.processes import map_all
+from mlsctl.processes import parallel_map
 from mlsctl.workspace import Workspace
 
 MAX_UNKNOWN_PERCENT = 5
@@ -39,7 +39,7 @@ MAX_UNKNOWN_PERCENT = 5
 
 _NUMBER = np.dtype("<u4")
 _BLOCK_SENTENCES = 50_000
-_MOST_REMEMBERED_BYTES = 20_000_000
+_CACHE_BYTES = 20_000_000
 
 
 def given_models(recipe: Recipe, languages: Sequence[str]) -> list[bytes]:
@@ -79,7 +79,7 @@ def _learn(layout: DatasetPaths, recipe: Recipe) -> list[bytes]:
     with progress.task(f"Learning {recipe.subword_class.name}"):
         if recipe.joint_bpe:
             return [learn(SIDES)] * 2
-        return map_all(learn, [(side,) for side in SIDES], large=is_large(layout))
+        return parallel_map(learn, [(side,) for side in SIDES], large=is_large(layout))
 
 
 def _learn_on(
@@ -171,7 +171,9 @@ def _segment(
         model = kind(file if file.exists() else None, lang)
         jobs.append(({split: text.text(split, side) for split in splits}, model, scratch))
     with progress.task(f"Applying {kind.name}"):
-        return dict(zip(SIDES, map_all(_segment_side, jobs, large=is_large(text)), strict=True))
+        return dict(
+            zip(SIDES, parallel_map(_segment_side, jobs, large=is_large(text)), strict=True)
+        )
 
 
 def _segment_side(job: tuple[dict[str, Path], SubwordModel, Path]) -> _Segmented:
@@ -194,7 +196,7 @@ class _WordNumbers(dict[bytes, bytes]):
     def _forget(self) -> None:
         self.clear()
         self.update({b"": b"", b"\n": self._packed([SPECIALS[EOS]])})
-        self._room = _MOST_REMEMBERED_BYTES
+        self._room = _CACHE_BYTES
 
     def __missing__(self, word: bytes) -> bytes:
         if self._room < 0:  # In a script without spaces, nearly every word is new.

@@ -23,12 +23,12 @@ MARKER = "@@"
 _HEADER = "#version: 0.2"
 _OLD_HEADER = "#version: 0.1"
 _FAST_BPE_MERGE = re.compile(r"([^ ]+ [^ ]+) [0-9]+")
-_MOST_REMEMBERED = 50_000
-_MOST_FOREIGN, _FEW_TAGS = 0.02, 10
+_CACHE_WORDS = 50_000
+_MAX_FOREIGN, _FEW_TAGS = 0.02, 10
 """With the right codes, only tags and placeholders are made by no merge."""
 
 _END_OF_WORD = "</w>"
-_LEAST_COUNT = 2
+_MIN_COUNT = 2
 _INVERTED = bytes(max(254 - byte, 0) for byte in range(256))
 
 
@@ -45,7 +45,7 @@ class MosesBpe(SubwordModel):
         return BPE(io.StringIO(_read_codes(self.file)), separator=MARKER) if self.file else None
 
     def split_word(self, word: str) -> list[str]:
-        if self._bpe and len(self._bpe.cache) > _MOST_REMEMBERED:
+        if self._bpe and len(self._bpe.cache) > _CACHE_WORDS:
             self._bpe.cache.clear()
         *subwords, last = self._bpe.segment_tokens([word]) if self._bpe else [word]
         if last.endswith(MARKER) or last in SPECIALS or is_vocabulary_padding(last):
@@ -91,7 +91,7 @@ class MosesBpe(SubwordModel):
                 made = _merged_subwords(filter(None, files if is_joint else [codes]))
                 stems = {token.removesuffix(MARKER) for token in tokens}
                 foreign = sum(len(stem) > 1 for stem in stems.difference(made))
-                if foreign > max(len(stems) * _MOST_FOREIGN, _FEW_TAGS):
+                if foreign > max(len(stems) * _MAX_FOREIGN, _FEW_TAGS):
                     raise MlsctlError(
                         f"{foreign:,} tokens of the {side} dictionary cannot come from {codes}.",
                         "Give the --codes that it was made with: the source's, then the target's.",
@@ -198,7 +198,7 @@ class _MergeLearner:
         return symbol
 
     def _enqueue(self, pair: str) -> None:
-        if (count := self._counts[pair]) >= _LEAST_COUNT:
+        if (count := self._counts[pair]) >= _MIN_COUNT:
             heapq.heappush(self._queue, (-count, self._ranks[pair[0]], self._ranks[pair[1]], pair))
         else:
             del self._counts[pair], self._places[pair]

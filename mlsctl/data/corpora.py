@@ -12,14 +12,14 @@ from typing import Any, NoReturn
 from mlsctl.data.archives import member
 from mlsctl.data.download import Download, Fetched, fetch, find_local
 from mlsctl.data.layout import Pair
-from mlsctl.data.readers.lines import SUFFIXES
+from mlsctl.data.readers.lines import COMPRESSION_SUFFIXES
 from mlsctl.data.readers.parallel import more_references, read_pairs
 from mlsctl.data.readers.source import Source
 from mlsctl.data.recipe import Generate, Part, Recipe
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.files import file_sha256, fingerprint
 
-_COMPRESSIONS = ("", *SUFFIXES)
+_COMPRESSIONS = ("", *COMPRESSION_SUFFIXES)
 _ONE_LANGUAGE = ("", ".txt", ".sgm", ".xml")
 _BOTH_LANGUAGES = ("", ".tsv", ".csv", ".jsonl", ".tmx", ".parquet", ".xml", ".zip")
 _PATHS_SHOWN = 6

@@ -32,11 +32,11 @@ from mlsctl.workspace import Workspace, check_name
 log = logging.getLogger(__name__)
 
 _BLOCK_TOKENS = 1 << 22
-_MOST_DIFFERING = 0.2
+_MAX_DIFFERING = 0.2
 """Versions of a tokeniser disagree on a few sentences. Other settings or ids change far more."""
-_MOST_UNKNOWN_SUBWORDS, _MOST_UNKNOWN_WORDS = 0.03, 0.25
+_MAX_UNKNOWN_SUBWORDS, _MAX_UNKNOWN_WORDS = 0.03, 0.25
 """The right model leaves only unseen characters unknown. Without one, every unseen word is."""
-_MOST_CUT_WORDS, _FEW_WORDS = 0.1, 10
+_MAX_CUT_WORDS, _FEW_WORDS = 0.1, 10
 """The right model cuts a word of a joint dictionary only if it is rare in its own language."""
 _SAMPLED_SENTENCES = 300
 _GIVE_SETTINGS = (
@@ -266,7 +266,7 @@ class _Copier:
             for split in sampled:
                 self._check_split_again(model, ids[split], split, side)
             usual = max((_unknown_share(ids[split]) for split in sampled), default=0)
-            most = 2 * usual + (_MOST_UNKNOWN_SUBWORDS if self.models else _MOST_UNKNOWN_WORDS)
+            most = 2 * usual + (_MAX_UNKNOWN_SUBWORDS if self.models else _MAX_UNKNOWN_WORDS)
             for split, corpus in self.references.items():
                 name = corpus.names[SIDES.index(side)]
                 lines = islice(stored_lines(layout.text(split, side)), _SAMPLED_SENTENCES)
@@ -285,7 +285,7 @@ class _Copier:
         start = SPACE if self.kind is SentencePiece else ""
         whole = [word for word in words if start + word in self.dictionaries[side]]
         count = sum(len(model.split_word(word)) > 1 for word in whole)
-        if count > max(_MOST_CUT_WORDS * len(words), _FEW_WORDS):
+        if count > max(_MAX_CUT_WORDS * len(words), _FEW_WORDS):
             raise MlsctlError(
                 f"The {side} codes cut {count / len(words):.0%} of the words of {name}, although "
                 f"{self._dictionary(side)} has them whole.",
@@ -300,7 +300,7 @@ class _Copier:
         known = [ids[at][:-1] for at in places if UNK not in ids[at]]
         sentences = list(map(self.dictionaries[side].decode, known))
         count = sum(model.split(model.join(subwords)) != subwords for subwords in sentences)
-        if count > _MOST_DIFFERING * len(sentences):
+        if count > _MAX_DIFFERING * len(sentences):
             raise MlsctlError(
                 f"Of {len(sentences):,} {side} sentences of '{split}' in {self.origin.folder}, "
                 f"{count:,} are split into other subwords than these codes make.",
@@ -391,7 +391,7 @@ class _Copier:
                 f"{count:,} of the {len(sentences):,} {side} sentences of '{split}' are binarised "
                 f"otherwise in {self.origin.folder}."
             )
-            if count > _MOST_DIFFERING * len(sentences):
+            if count > _MAX_DIFFERING * len(sentences):
                 raise MlsctlError(finding, _GIVE_SETTINGS)
             if count:
                 log.warning("%s", finding)

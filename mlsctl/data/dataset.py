@@ -297,7 +297,7 @@ def _version_name(record: dict[str, Any]) -> str:
 def _damaged(path: Path) -> DamagedFileError:
     return DamagedFileError(
         f"{path} is missing or damaged: it does not have the hash that was recorded.",
-        "Run the `mlsctl prepare` or `mlsctl import` that made the dataset again, which mends it.",
+        "Run the `mlsctl prepare` or `mlsctl import` that made the dataset again, to repair it.",
     )
 
 

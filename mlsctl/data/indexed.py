@@ -16,7 +16,7 @@ _HEADER = struct.Struct("<9sQBQ")  # magic, version, type code, sentences
 _MAGIC, _VERSION = b"MMIDIDX\x00\x00", 1
 _TYPES = {4: "<i4", 5: "<i8", 8: "<u2", 9: "<u4"}
 _BYTES_PER_SENTENCE = 12  # an int32 length and an int64 offset
-_MOST_SYMBOLS_IN_16_BITS = 65_499
+_MAX_SYMBOLS_IN_16_BITS = 65_499
 
 
 class IndexedFile:
@@ -52,7 +52,7 @@ def write_indexed(
     prefix: Path, blocks: Iterable[Integers], lengths: Integers, dictionary_size: int
 ) -> None:
     """Write sentences of the given `lengths`, whose ids arrive in `blocks` of any size."""
-    code = 8 if dictionary_size <= _MOST_SYMBOLS_IN_16_BITS else 9
+    code = 8 if dictionary_size <= _MAX_SYMBOLS_IN_16_BITS else 9
     dtype = np.dtype(_TYPES[code])
     with _with_suffix(prefix, ".bin").open("wb") as file:
         for block in blocks:

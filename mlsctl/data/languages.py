@@ -25,7 +25,7 @@ _MOSES_CODES = (
     "sk sl sv sw ta th tr uk vi zh"
 )
 _NOT_LANGUAGES = ("gz", "xz", "tc", "lc", "sp", "md", "src", "bak", "run", "ori")
-_LEAST_IDENTIFIED_CHARACTERS = 40
+_MIN_IDENTIFIED_CHARACTERS = 40
 
 _HAN = re.compile("[\u3400-\u9fff]")
 _KANA = re.compile("[\u3040-\u30ff]")
@@ -94,7 +94,7 @@ def are_swapped(pairs: Sequence[tuple[str, str]], src: str, tgt: str) -> bool:
     sides = ["\n".join(pair[side][:500] for pair in pairs) for side in (0, 1)]
     if codes[0] == codes[1] or not all(map(parse_language, codes)):
         return False
-    if min(len(side.strip()) for side in sides) < _LEAST_IDENTIFIED_CHARACTERS:
+    if min(len(side.strip()) for side in sides) < _MIN_IDENTIFIED_CHARACTERS:
         return False
     identifier, labels = _identifier()
     if not labels.keys() >= set(codes):
@@ -106,7 +106,7 @@ def are_swapped(pairs: Sequence[tuple[str, str]], src: str, tgt: str) -> bool:
 def language_if_not_english(lines: Sequence[str]) -> str | None:
     """What the first lines read as, if hardly any of them reads as English."""
     sample = [line[:500] for line in lines[:_LINES_SAMPLED] if len(line) >= 20]
-    if sum(map(len, sample)) < 2 * _LEAST_IDENTIFIED_CHARACTERS:
+    if sum(map(len, sample)) < 2 * _MIN_IDENTIFIED_CHARACTERS:
         return None
     identifier, labels = _identifier()
     identifier.set_languages(list(labels.values()))

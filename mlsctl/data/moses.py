@@ -4,7 +4,7 @@ import re
 
 from sacremoses import MosesPunctNormalizer, MosesTokenizer
 
-_MOST_REMEMBERED = 250_000
+_CACHE_WORDS = 250_000
 
 # Moses' rules see little of a word's surroundings: whether the line starts or ends there, and
 # whether a full stop comes before a small letter or a digit. A control character marks each case.
@@ -46,7 +46,7 @@ class Tokenizer(dict[str, str]):
         return " ".join(map(self.__getitem__, line.split(" ")))
 
     def __missing__(self, marked: str) -> str:
-        if len(self) >= _MOST_REMEMBERED:
+        if len(self) >= _CACHE_WORDS:
             self.clear()
         self[marked] = tokenized = self._plain_word(marked) or self._in_context(marked)
         return tokenized

@@ -37,8 +37,8 @@ from mlsctl.data.versions import (
     changed_settings,
     count_warnings,
     counts_of,
-    is_sample_combination,
     is_sample,
+    is_sample_combination,
 )
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.files import fingerprint

@@ -35,7 +35,7 @@ _ALWAYS_STORED = frozenset(
     format encoding decode_entities check_ids columns header delimiter quoting""".split()  # noqa: SIM905
 )
 
-_MOST_ANCESTORS = 10
+_MAX_ANCESTORS = 10
 # What own training text takes from the base recipe even under a shipped recipe's processing.
 _SAFEGUARDS = ("drop_overlap",)
 
@@ -411,7 +411,7 @@ def _recipe_file(name_or_path: str, folder: Path) -> Path | None:
 
 def _with_ancestors(path: Path, depth: int) -> tuple[list[Overrides], str | None]:
     """A file's settings after those that it extends, and the nearest shipped recipe among them."""
-    if depth > _MOST_ANCESTORS:
+    if depth > _MAX_ANCESTORS:
         raise MlsctlError(f"{path}: recipes extend one another in a circle, or too deeply.")
     layer = with_paths_in(load_yaml(path), path.parent)
     inherited: list[Overrides] = []

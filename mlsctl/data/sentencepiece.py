@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from mlsctl.data.dictionary import BYTE_PIECES, SPECIALS, Dictionary, is_vocabulary_padding
+from mlsctl.data.dictionary import BYTE_PIECES, SPECIALS, Dictionary
 from mlsctl.data.layout import SIDES
 from mlsctl.data.subwords import SubwordModel
 from mlsctl.data.text import PlainProcessor
@@ -21,8 +21,8 @@ SPACE = "\u2581"
 _BYTES = {piece: bytes([byte]) for byte, piece in enumerate(BYTE_PIECES)}
 # The trainer reserves three characters, and skips long input, such as a paragraph of Thai.
 _LEARNABLE = re.compile("[^\0\u2581\u2585]{1,200}")
-_MOST_CHARACTERS_LEARNED = 1_500_000
-_MOST_MODEL_BYTES = 100_000_000
+_MAX_CHARACTERS_LEARNED = 1_500_000
+_MAX_MODEL_BYTES = 100_000_000
 
 
 class SentencePiece(SubwordModel):
@@ -93,7 +93,7 @@ class SentencePiece(SubwordModel):
         if not path.is_file():
             raise MlsctlError(f"{path}: no such file.")
         try:
-            content = path.read_bytes() if path.stat().st_size <= _MOST_MODEL_BYTES else b""
+            content = path.read_bytes() if path.stat().st_size <= _MAX_MODEL_BYTES else b""
             model = _load(content)
         except (RuntimeError, ValueError):
             raise MlsctlError(
@@ -214,7 +214,7 @@ def _text_pieces(model: Any) -> list[str]:
 
 def _sample(word_counts: Mapping[str, int]) -> Iterator[tuple[str, int]]:
     """The most frequent words, with their counts. A hash picks among those that are as frequent."""
-    room = _MOST_CHARACTERS_LEARNED
+    room = _MAX_CHARACTERS_LEARNED
     ranked = sorted(word_counts, key=lambda word: zlib.crc32(word.encode()))
     for word in sorted(ranked, key=word_counts.__getitem__, reverse=True):
         yield from ((part, word_counts[word]) for part in _LEARNABLE.findall(word))

@@ -14,7 +14,7 @@ from mlsctl.data.layout import SIDES, DatasetPaths, Form, Pair, Side
 from mlsctl.data.overlap import count_overlap
 from mlsctl.data.text import CEDILLA_LETTERS, COMMA_LETTERS
 from mlsctl.files import atomic_write
-from mlsctl.processes import map_all
+from mlsctl.processes import parallel_map
 
 _BLOCK_BYTES = 1 << 20
 _LARGE_BYTES = 1_000_000
@@ -63,7 +63,7 @@ def corpus_stats(layout: DatasetPaths, splits: Sequence[str]) -> dict[str, Any]:
     """Write each side's word counts, and compare the training text with the other splits."""
     scored = [split for split in splits if split != "train"]
     with progress.task("Counting words"):
-        map_all(partial(_count_words, layout), SIDES, large=is_large(layout))
+        parallel_map(partial(_count_words, layout), SIDES, large=is_large(layout))
         return {
             "overlap": count_overlap(partial(stored_pairs, layout), scored, key=str),
             "warnings": [line for side in SIDES for line in _cedilla_warning(layout, side, scored)],

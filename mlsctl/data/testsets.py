@@ -77,7 +77,7 @@ class AddedSet:
         return fingerprint([self.src, self.tgt, self.texts, self.tokenized])
 
     def store(self, workspace: Workspace) -> None:
-        """The same text again changes nothing, or mends a damaged copy. Another is refused."""
+        """The same text again changes nothing, or repairs a damaged copy. Another is refused."""
         folder = _folder(workspace, self.name, self.src, self.tgt)
         what = f"The test set '{self.name}'"
         with locked(workspace.lock_file("testset", self.name), what, wait=True):

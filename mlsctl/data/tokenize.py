@@ -24,14 +24,14 @@ from mlsctl.data.subwords import SubwordModel
 from mlsctl.data.text import TextProcessor, TextSettings
 from mlsctl.data.text_checks import check_tokenization
 from mlsctl.errors import MlsctlError
-from mlsctl.processes import map_stream
+from mlsctl.processes import parallel_imap
 from mlsctl.workspace import Workspace
 
-_DEFAULT_SHARE, _DEFAULT_MOST = 20, 2000
+_HOLDOUT_ONE_IN, _MAX_HOLDOUT = 20, 2000
 
 LanguageSettings = tuple[str, TextSettings]
 
-# Raise it when a reader is mended, so that users' own files are read again.
+# Raise it when a reader is fixed, so that users' own files are read again.
 _READERS_REVISION = 1
 
 _CHUNK_PAIRS = 2500
@@ -63,13 +63,13 @@ class HoldoutSampler:
     def __init__(self, sizes: dict[str, int | None], seed: int) -> None:
         self._sizes = sizes
         self._salt = seed.to_bytes(8, "little")
-        self._room = sum(size or _DEFAULT_MOST for size in sizes.values())
+        self._capacity = sum(size or _MAX_HOLDOUT for size in sizes.values())
         self._highest: list[Drawn] = []
         self._keys: set[bytes] = set()
 
     def add(self, tokenized: Pair, raw: Pair) -> None:
         key = hashlib.blake2b(tokenized[0].encode(), digest_size=8, salt=self._salt).digest()
-        is_full = len(self._highest) == self._room
+        is_full = len(self._highest) == self._capacity
         if (is_full and key < self._highest[0].key) or key in self._keys:
             return
         self._keys.add(key)
@@ -79,7 +79,7 @@ class HoldoutSampler:
 
     def sample(self, total: int) -> dict[str, list[Drawn]]:
         """Each split's pairs, of the `total` that were added."""
-        default = max(1, min(_DEFAULT_MOST, total // _DEFAULT_SHARE, len(self._highest) // 2))
+        default = max(1, min(_MAX_HOLDOUT, total // _HOLDOUT_ONE_IN, len(self._highest) // 2))
         sizes = {split: size or default for split, size in self._sizes.items()}
         wanted = sum(sizes.values())
         if wanted >= total or wanted > len(self._highest):
@@ -97,7 +97,7 @@ def tokenize_corpus(workspace: Workspace, recipe: Recipe, inputs: dict[str, list
     revision = readers_revision(recipe)
     try:
         return run_stage(
-            workspace, "text", key, lambda at: _Tokenizing(at, recipe, inputs).run(), revision
+            workspace, "text", key, lambda at: _CorpusTokenizer(at, recipe, inputs).run(), revision
         )
     finally:
         _processor.cache_clear()
@@ -160,7 +160,7 @@ def _spaced_part(text: str) -> str:
     return text
 
 
-class _Tokenizing:
+class _CorpusTokenizer:
     def __init__(self, folder: Path, recipe: Recipe, inputs: dict[str, list[Corpus]]) -> None:
         self._layout = DatasetPaths(folder, *recipe.language_pair)
         self._recipe, self._inputs, self._kind = recipe, inputs, recipe.subword_class
@@ -288,7 +288,7 @@ class _Tokenizing:
         chunks = _chunks(islice(pairs, self._recipe.limit.of(split)))
         work = partial(_tokenize_chunk, self._kind, self._languages(split))
         with progress.task(f"Tokenising {split}", self._expected(split), "pairs") as task:
-            for raw, tokenized in map_stream(work, chunks):
+            for raw, tokenized in parallel_imap(work, chunks):
                 yield from zip(tokenized, raw, strict=True)
                 self._read[split] += len(raw)
                 task.advance(len(raw))

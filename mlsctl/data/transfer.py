@@ -28,8 +28,13 @@ LONGEST_WAIT_SECONDS = 120
 """A server whose Retry-After asks for more gives way to the next mirror."""
 TIMEOUT = httpx.Timeout(60, connect=15)
 
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
-_PASSING_ERRORS = (httpx.ReadError, httpx.ReadTimeout, httpx.RemoteProtocolError, httpx.WriteError)
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
+_TRANSIENT_ERRORS = (
+    httpx.ReadError,
+    httpx.ReadTimeout,
+    httpx.RemoteProtocolError,
+    httpx.WriteError,
+)
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,20})-\d+/(\d{1,20}|\*)")
 
 
@@ -42,7 +47,7 @@ class _Interrupted(MlsctlError):
 
 
 class _Unreachable(_Interrupted):
-    """No connection was made. That passes only if the server has been there a moment ago."""
+    """No connection was made. It is retried only if the server has been there a moment ago."""
 
 
 def transfer(url: str, part: Path, description: str, size: int | None = None) -> None:
@@ -124,7 +129,7 @@ def _attempt(
                 write_json(_version_file(part), {"version": _version(response)})
             task.total = total or size
             _receive(response, part, size or MAX_BYTES, task)
-    except _PASSING_ERRORS as error:
+    except _TRANSIENT_ERRORS as error:
         reason = "timed out" if isinstance(error, httpx.ReadTimeout) else "was cut"
         raise _Interrupted(f"the connection {reason} after {_size(part):,} bytes") from None
     except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
@@ -160,7 +165,7 @@ def _extent(response: httpx.Response, part: Path) -> tuple[int, int | None]:
             return int(told[1]), None if told[2] == "*" else int(told[2])
         discard(part)
         raise _Interrupted(f"{answer}, without the range that was asked for")
-    if status not in _PASSING_STATUSES:
+    if status not in _TRANSIENT_STATUSES:
         raise MlsctlError(answer)
     if (seconds := _retry_after(response)) > LONGEST_WAIT_SECONDS:
         raise MlsctlError(f"{answer}, and it asks for a pause of {seconds:,} s")

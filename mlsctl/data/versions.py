@@ -11,7 +11,7 @@ from mlsctl.data.corpora import Corpus, InputFile, find_inputs
 from mlsctl.data.dataset import Dataset, open_dataset
 from mlsctl.data.download import Download
 from mlsctl.data.layout import SPLITS
-from mlsctl.data.readers.lines import SUFFIXES
+from mlsctl.data.readers.lines import COMPRESSION_SUFFIXES
 from mlsctl.data.recipe import Part, Processing, Recipe
 from mlsctl.data.subwords import content_keys
 from mlsctl.data.tokenize import text_key
@@ -190,5 +190,5 @@ def _may_be(file: dict[str, Any], download: Download, member: str, any_content: 
         if is_named and (any_content or mirror.checksums.get("sha256") in (None, file["sha256"])):
             return True
     unpacked = Path((member or download.mirrors[0].file_name).removesuffix(".gz")).name
-    names = {unpacked + suffix for suffix in ("", *SUFFIXES)}
+    names = {unpacked + suffix for suffix in ("", *COMPRESSION_SUFFIXES)}
     return file.get("file") in names - {mirror.file_name for mirror in download.mirrors}

@@ -21,7 +21,7 @@ from mlsctl.files import fingerprint
 from mlsctl.metrics.ngrams import Symbols
 
 Array = NDArray[Any]
-Form = Literal["detokenised", "tokenised", "compound-split"]
+TextForm = Literal["detokenised", "tokenised", "compound-split"]
 
 BLEU_ORDER = 4
 CHRF_ORDER = 6
@@ -104,7 +104,7 @@ class Metric(ABC):
 class TextMetric(Metric):
     """One that compares an output with its references. Its statistics are sacreBLEU's."""
 
-    form: Form
+    form: TextForm
 
     @abstractmethod
     def statistics(self, texts: Sequence[Sequence[str]]) -> Array:

@@ -13,8 +13,8 @@ from mlsctl.errors import MlsctlError, require_list, suggest
 from mlsctl.metrics.base import (
     Array,
     Bleu,
-    Form,
     Score,
+    TextForm,
     TextMetric,
     signature_fields,
     text_metrics,
@@ -44,7 +44,7 @@ class Texts:
         require_list(self.plain, "plain")
         require_list(self.tokenized, "tokenized")
 
-    def before_splitting(self, form: Form) -> Sequence[str]:
+    def before_splitting(self, form: TextForm) -> Sequence[str]:
         """The lines of a form, whose compounds are still whole."""
         return self.plain if form == "detokenised" else self.tokenized
 

@@ -12,10 +12,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from mlsctl.data.readers.source import ReadOptions
 from mlsctl.data import archives
 from mlsctl.data.archives import member
 from mlsctl.data.readers.parallel import read_pairs
+from mlsctl.data.readers.source import ReadOptions
 from mlsctl.errors import MlsctlError
 from tests.loopback import tar_of, zip_of
 

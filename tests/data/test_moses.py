@@ -63,7 +63,7 @@ def test_awkward_text_comes_out_as_from_sacremoses(lines, lang, hyphens):
 
 
 def test_the_tokenizer_forgets_words_to_bound_its_memory(monkeypatch):
-    monkeypatch.setattr(moses, "_MOST_REMEMBERED", 3)
+    monkeypatch.setattr(moses, "_CACHE_WORDS", 3)
     tokenizer = Tokenizer("en")
     assert tokenizer("One, two, three, four, five.") == "One , two , three , four , five ."
     assert len(tokenizer) <= 3

@@ -175,7 +175,7 @@ def test_merges_is_the_most_pieces_and_the_same_text_gives_the_same_dataset(cli,
 
 
 def test_a_large_text_is_learned_from_its_most_frequent_words(monkeypatch):
-    monkeypatch.setattr(pieces, "_MOST_CHARACTERS_LEARNED", 6)
+    monkeypatch.setattr(pieces, "_MAX_CHARACTERS_LEARNED", 6)
     model = pieces._load(pieces.SentencePiece.learn(Counter(xyz=1, abc=9, fed=5), 100))
     assert model.encode("abc fed x", out_type=str) == ["▁abc", "▁fed", "▁", "<0x78>"]
 

@@ -92,7 +92,7 @@ def is_known_label(cell: str) -> bool:
 
 
 def _by_role(labels: Sequence[str]) -> list[list[int]]:
-    if any(label.strip().lower() in _vocabulary().fillers for label in labels):
+    if any(label.strip().lower() in _label_words().fillers for label in labels):
         return [[], []]  # Beside `text`, a column called `source` may say where that came from.
     return [
         [i for i, label in enumerate(labels) if _meaning(label)[:2] == (role, "")]
@@ -107,15 +107,15 @@ class _Meaning(NamedTuple):
     """Its script and its region, where they are named."""
 
 
-class _Vocabulary(NamedTuple):
+class _LabelWords(NamedTuple):
     roles: dict[str, str]
     fillers: frozenset[str]
 
 
 @cache
-def _vocabulary() -> _Vocabulary:
+def _label_words() -> _LabelWords:
     listed = load_yaml(shipped("formats") / "labels.yaml")
-    return _Vocabulary(
+    return _LabelWords(
         {word: role for role, words in listed["roles"].items() for word in words},
         frozenset(listed["fillers"]),
     )
@@ -124,7 +124,7 @@ def _vocabulary() -> _Vocabulary:
 @lru_cache(maxsize=1024)
 def _meaning(label: str) -> _Meaning:
     """`Source text (German)` has the role "source" and the language "de". Other words stay."""
-    known, text = _vocabulary(), label.strip().lower()
+    known, text = _label_words(), label.strip().lower()
     if len(text) > _MAX_LABEL_CHARACTERS:
         return _Meaning("", text, {})
     words = [word for word in _SEPARATORS.split(text) if word and word not in known.fillers]

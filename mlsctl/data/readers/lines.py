@@ -17,7 +17,7 @@ from mlsctl.errors import MlsctlError
 
 log = logging.getLogger(__name__)
 
-SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 MAX_LINE_CHARACTERS = 1_000_000
 MAX_BYTES = 100 * 10**9
 # Text compresses 3 to 30 times. Small files are exempt, as they may well repeat themselves.

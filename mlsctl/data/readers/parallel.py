@@ -31,10 +31,10 @@ def read_pairs(
 
     A fault can come to light at any point, so the pairs count only once all have been read.
     """
-    wanted = ColumnMatcher(src, tgt, options.columns)
+    matcher = ColumnMatcher(src, tgt, options.columns)
     sources = _unzipped(sources, src, tgt)
     if len(sources) == 1:
-        return _from_one_file(sources[0], wanted, options)
+        return _from_one_file(sources[0], matcher, options)
     if len(sources) == 2:
         pairs = _from_two_files(sources[0], sources[1], options)
         names = sources[0].name, sources[1].name
@@ -69,28 +69,28 @@ def _sentences(source: Source, kind: Format, options: ReadOptions) -> Iterator[s
 
 
 def _from_one_file(
-    source: Source, wanted: ColumnMatcher, options: ReadOptions
+    source: Source, matcher: ColumnMatcher, options: ReadOptions
 ) -> Iterator[tuple[str, str]]:
     kind = detect_format(source, options, both_languages=True)
     if kind in ("tsv", "csv"):
-        return read_table(source, wanted, options, "\t" if kind == "tsv" else ",")
+        return read_table(source, matcher, options, "\t" if kind == "tsv" else ",")
     if kind in ("jsonl", "parquet"):
         return unswapped(
-            read_parquet(source, wanted)
+            read_parquet(source, matcher)
             if kind == "parquet"
-            else read_json_lines(source, wanted, options),
-            (wanted.src, wanted.tgt),
+            else read_json_lines(source, matcher, options),
+            (matcher.src, matcher.tgt),
             options,
             (f"the source in {source.name}", "the target"),
             f"Name their keys with {option('columns', 'SOURCE,TARGET')}.",
         )
     if kind == "wmt-xml":
-        sources, first, *_ = read_wmt_sides(source, wanted.src, wanted.tgt, options)
+        sources, first, *_ = read_wmt_sides(source, matcher.src, matcher.tgt, options)
         return zip(sources, first, strict=True)
     if kind == "tmx":
-        return read_tmx(source, wanted, options)
+        return read_tmx(source, matcher, options)
     raise MlsctlError(
-        f"{source.name} seems to hold one language, not both {wanted.src} and {wanted.tgt}.",
+        f"{source.name} seems to hold one language, not both {matcher.src} and {matcher.tgt}.",
         f"Give a file for each, or name its format, as in {option('format', 'csv')}.",
     )
 

@@ -20,16 +20,16 @@ _Find = Callable[[tuple[str, ...]], tuple[int, int] | None]
 
 
 def read_json_lines(
-    source: Source, wanted: ColumnMatcher, options: ReadOptions
+    source: Source, matcher: ColumnMatcher, options: ReadOptions
 ) -> Iterator[tuple[str, str]]:
     # A sentence that is a bare number keeps its spelling.
     decoder = json.JSONDecoder(parse_int=str, parse_float=str, object_pairs_hook=_without_repeats)
-    find = lru_cache(maxsize=16)(wanted.find)
+    find = lru_cache(maxsize=16)(matcher.find)
     for number, line in enumerate(source.lines(options.encoding), 1):
         if not line.strip():
             continue
         try:
-            pair = _pair(decoder.decode(line), wanted, find)
+            pair = _pair(decoder.decode(line), matcher, find)
         except json.JSONDecodeError as error:
             cause = f"not valid JSON at column {error.colno}: {error.msg.removesuffix(' at')}."
             raise source.fault(number, cause, _SHAPE) from None
@@ -51,11 +51,11 @@ def parquet_keys(source: Source) -> list[str]:
     return list(filter(None, nested)) or [field.name for field in fields]
 
 
-def read_parquet(source: Source, wanted: ColumnMatcher) -> Iterator[tuple[str, str]]:
+def read_parquet(source: Source, matcher: ColumnMatcher) -> Iterator[tuple[str, str]]:
     require_extra("parquet", f"Reading {source.name}")
     from pyarrow import parquet, types
 
-    find = lru_cache(maxsize=16)(wanted.find)
+    find = lru_cache(maxsize=16)(matcher.find)
     with source.open() as stream, reporting_damage(source.name):
         packed, characters = stream.seek(0, io.SEEK_END), 0
         file = parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
@@ -64,15 +64,15 @@ def read_parquet(source: Source, wanted: ColumnMatcher) -> Iterator[tuple[str, s
         schema = file.schema_arrow
         if "translation" in schema.names and types.is_struct(schema.field("translation").type):
             columns = ["translation"]
-        elif found := wanted.find(schema.names):
+        elif found := matcher.find(schema.names):
             columns = [schema.names[position] for position in found]
         else:
-            cause, remedy = wanted.not_found("columns", schema.names)
+            cause, remedy = matcher.not_found("columns", schema.names)
             raise MlsctlError(f"{source.name}: {cause}", remedy)
         batches = file.iter_batches(_BATCH_ROWS, columns=columns, use_threads=False)
         for number, record in enumerate((row for rows in batches for row in rows.to_pylist()), 1):
             try:
-                pair = ("", "") if record == {"translation": None} else _pair(record, wanted, find)
+                pair = ("", "") if record == {"translation": None} else _pair(record, matcher, find)
                 if max(map(len, pair)) > MAX_LINE_CHARACTERS:
                     raise MlsctlError(
                         f"longer than the limit of {MAX_LINE_CHARACTERS:,} characters."
@@ -94,14 +94,14 @@ def _without_repeats(items: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
-def _pair(record: Any, wanted: ColumnMatcher, find: _Find) -> tuple[str, str]:
+def _pair(record: Any, matcher: ColumnMatcher, find: _Find) -> tuple[str, str]:
     if not isinstance(record, dict):
         raise MlsctlError("not a JSON object.", _SHAPE)
     if isinstance(record.get("translation"), dict):
         record = record["translation"]
     keys = tuple(record)
     if not (found := find(keys)):
-        raise MlsctlError(*wanted.not_found("keys", keys))
+        raise MlsctlError(*matcher.not_found("keys", keys))
     return _sentence(record, keys[found[0]]), _sentence(record, keys[found[1]])
 
 
@@ -112,5 +112,5 @@ def _sentence(record: dict[str, Any], key: str) -> str:
     if not isinstance(value, str):
         raise MlsctlError(f"{key!r} does not hold text.", "Give one sentence for each language.")
     if not value.isascii() and _SURROGATE.search(value):
-        raise MlsctlError(f"{key!r} holds half of a \\uD800-\\uDFFF pair.", "Mend the escape.")
+        raise MlsctlError(f"{key!r} holds half of a \\uD800-\\uDFFF pair.", "Fix the escape.")
     return one_line(value)

@@ -47,7 +47,7 @@ def read_segments(source: Source, options: ReadOptions) -> Iterator[Segment]:
 
 
 def read_talks(source: Source, options: ReadOptions) -> Iterator[Segment]:
-    """The lines of a train.tags file less its metadata. Titles and descriptions count as text."""
+    """A train.tags file's lines, without its metadata. Titles and descriptions count as text."""
     place = "no talk"
     for number, line in enumerate(source.lines(options.encoding), 1):
         if "<" in line:
@@ -121,7 +121,7 @@ class _Scanner:
         elif tag == "!--":
             self.comment_line = number
         elif tag == "/seg":
-            raise self.source.fault(number, "</seg> closes nothing.", "Mend its opening tag.")
+            raise self.source.fault(number, "</seg> closes nothing.", "Fix its opening tag.")
         elif tag == "!entity":
             raise self.source.fault(number, "DTD entities are not read.", "Write their text out.")
         elif tag == "src":

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, Literal, Self
 from pydantic import field_validator
 
 from mlsctl.data.languages import are_swapped
-from mlsctl.data.readers.lines import SUFFIXES, decode_lines, decode_text, open_file
+from mlsctl.data.readers.lines import COMPRESSION_SUFFIXES, decode_lines, decode_text, open_file
 from mlsctl.errors import MlsctlError
 from mlsctl.settings import Settings
 
@@ -160,7 +160,7 @@ def detect_format(source: Source, options: ReadOptions, *, both_languages: bool 
     if options.format != "auto":
         return options.format
     path = PurePath(source.name.lower())
-    if path.suffix in SUFFIXES:
+    if path.suffix in COMPRESSION_SUFFIXES:
         path = path.with_suffix("")
     if path.suffix in _BY_SUFFIX:
         return _BY_SUFFIX[path.suffix]

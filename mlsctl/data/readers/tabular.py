@@ -40,25 +40,25 @@ class _Layout(NamedTuple):
 
 
 def read_table(
-    source: Source, wanted: ColumnMatcher, options: ReadOptions, usual: str
+    source: Source, matcher: ColumnMatcher, options: ReadOptions, usual: str
 ) -> Iterator[tuple[str, str]]:
     """`usual` is the delimiter that the file's format implies, which its content may overrule."""
     if not source.reopens:
         raise MlsctlError(f"{source.name} is not a regular file.", "Save the table to one first.")
-    delimiter = _delimiter(source, wanted, options, usual)
+    delimiter = _delimiter(source, matcher, options, usual)
     quoting = options.quoting
     if quoting is None:
         quoting = delimiter in ",;" or _quotes_wrap_cells(source, options, delimiter)
     rows = _rows(source, source.lines(options.encoding), delimiter, quoting)
     if not (top := list(islice(rows, _HEADER_ROWS))):
         return
-    layout = _layout(source, top, wanted, options)
+    layout = _layout(source, top, matcher, options)
     body = chain(top[top.index(layout.model) + layout.has_header :], rows)
     first, second = (column + 1 for column in layout.columns)
     remedy = f"Give {option('columns', f'{second},{first}')}"
     yield from unswapped(
-        _pairs(source, body, layout, wanted, options, delimiter),
-        (wanted.src, wanted.tgt),
+        _pairs(source, body, layout, matcher, options, delimiter),
+        (matcher.src, matcher.tgt),
         options,
         (f"column {first} of {source.name}", f"column {second}"),
         f"{remedy}, and give all tables that order." if options.columns else f"{remedy}.",
@@ -69,7 +69,7 @@ def _pairs(
     source: Source,
     rows: Iterable[_Row],
     layout: _Layout,
-    wanted: ColumnMatcher,
+    matcher: ColumnMatcher,
     options: ReadOptions,
     delimiter: str,
 ) -> Iterator[tuple[str, str]]:
@@ -87,7 +87,7 @@ def _pairs(
         if (
             may_be_header
             and options.header is not False
-            and _repeats_header(source, row, layout, wanted)
+            and _repeats_header(source, row, layout, matcher)
         ):
             continue
         yield one_line(row.cells[first]), one_line(row.cells[second])
@@ -123,11 +123,11 @@ def _quoted_rows(source: Source, lines: Iterable[str], delimiter: str) -> Iterat
         raise source.fault(
             first,
             cause,
-            f"Mend the quotes, or if they are part of the text give {option('quoting', 'false')}.",
+            f"Fix the quotes, or if they are part of the text give {option('quoting', 'false')}.",
         ) from None
 
 
-def _delimiter(source: Source, wanted: ColumnMatcher, options: ReadOptions, usual: str) -> str:
+def _delimiter(source: Source, matcher: ColumnMatcher, options: ReadOptions, usual: str) -> str:
     """The one that gives a header, or else the only one that gives rows of one width."""
     if options.delimiter:
         return _DELIMITERS[options.delimiter]
@@ -138,7 +138,7 @@ def _delimiter(source: Source, wanted: ColumnMatcher, options: ReadOptions, usua
     for delimiter, rows in tables.items():
         with suppress(MlsctlError):  # The sample may end inside a quoted cell.
             rows.extend(_rows(source, sample, delimiter, delimiter in ",;"))
-        if any(_named_columns(row, wanted) for row in rows[:_HEADER_ROWS]):
+        if any(_named_columns(row, matcher) for row in rows[:_HEADER_ROWS]):
             return delimiter
         if delimiter == usual == "\t" and 2 * sum(len(row.cells) > 1 for row in rows) > len(rows):
             return usual
@@ -186,33 +186,33 @@ def _quotes_wrap_cells(source: Source, options: ReadOptions, delimiter: str) -> 
     return bool(doubtful_line)
 
 
-def _named_columns(row: _Row, wanted: ColumnMatcher) -> tuple[int, int] | None:
+def _named_columns(row: _Row, matcher: ColumnMatcher) -> tuple[int, int] | None:
     """Where a header has the two languages. Numbers from the user name nothing."""
-    by_label = ColumnMatcher(wanted.src, wanted.tgt) if _numbered_columns(wanted) else wanted
+    by_label = ColumnMatcher(matcher.src, matcher.tgt) if _numbered_columns(matcher) else matcher
     return by_label.find(row.cells)
 
 
-def _numbered_columns(wanted: ColumnMatcher) -> tuple[int, int] | None:
-    if wanted.columns and all(re.fullmatch("[1-9][0-9]{0,5}", name) for name in wanted.columns):
-        return int(wanted.columns[0]) - 1, int(wanted.columns[1]) - 1
+def _numbered_columns(matcher: ColumnMatcher) -> tuple[int, int] | None:
+    if matcher.columns and all(re.fullmatch("[1-9][0-9]{0,5}", name) for name in matcher.columns):
+        return int(matcher.columns[0]) - 1, int(matcher.columns[1]) - 1
     return None
 
 
 def _layout(
-    source: Source, top: Sequence[_Row], wanted: ColumnMatcher, options: ReadOptions
+    source: Source, top: Sequence[_Row], matcher: ColumnMatcher, options: ReadOptions
 ) -> _Layout:
-    numbered = _numbered_columns(wanted)
+    numbered = _numbered_columns(matcher)
     for index, row in enumerate(top if options.header is not False else ()):
-        if named := _named_columns(row, wanted):
+        if named := _named_columns(row, matcher):
             _check_titles(source, top[:index], row, named)
             # `columns=2,1`, meant for a table without a header, must not swap one that has it.
-            says_languages = len(wanted.varieties(row.cells, 0)) == 1
+            says_languages = len(matcher.varieties(row.cells, 0)) == 1
             if not numbered or (numbered == named[::-1] and says_languages):
                 return _Layout(named, row, has_header=True)
             model, has_header = row, True
             break
     else:
-        model, has_header = _first_row(source, top, wanted, options)
+        model, has_header = _first_row(source, top, matcher, options)
     if numbered and max(numbered) < len(model.cells):
         return _Layout(numbered, model, has_header)
     if len(model.cells) == 1:
@@ -222,10 +222,10 @@ def _layout(
             f"Remove the line, or name the separator, as in {option('delimiter', 'semicolon')}.",
         )
     is_unclear = has_header and (
-        any(map(is_known_label, model.cells)) or wanted.mentioned_in(model.cells)
+        any(map(is_known_label, model.cells)) or matcher.mentioned_in(model.cells)
     )
     if options.columns or is_unclear or _filled_width(model.cells) > 2:
-        cause, remedy = wanted.not_found("columns", model.cells)
+        cause, remedy = matcher.not_found("columns", model.cells)
         raise source.fault(model.line, cause, f"{remedy} Columns can be numbered, from 1.")
     return _Layout((0, 1), model, has_header)
 
@@ -244,7 +244,7 @@ def _check_titles(
 
 
 def _first_row(
-    source: Source, top: Sequence[_Row], wanted: ColumnMatcher, options: ReadOptions
+    source: Source, top: Sequence[_Row], matcher: ColumnMatcher, options: ReadOptions
 ) -> tuple[_Row, bool]:
     """Where no row names the two languages: the row to start at, and whether it is a header."""
     first, below_titles = (
@@ -253,12 +253,12 @@ def _first_row(
     )
     cells = below_titles.cells
     if options.header is not False and (
-        sum(map(is_known_label, cells)) > 1 or wanted.mentioned_in(cells)
+        sum(map(is_known_label, cells)) > 1 or matcher.mentioned_in(cells)
     ):
         return below_titles, True
     if options.header is not None:
         return first, options.header
-    if options.columns and not _numbered_columns(wanted):
+    if options.columns and not _numbered_columns(matcher):
         return first, True
     words_above_sentences = all(map(_ONE_WORD.fullmatch, first.cells)) and any(
         " " in cell for row in top[1:] for cell in row.cells
@@ -294,14 +294,14 @@ def _starts_in_another_script(column: Sequence[str]) -> bool:
     return len(below) > _FEW_LINES and first not in below
 
 
-def _repeats_header(source: Source, row: _Row, layout: _Layout, wanted: ColumnMatcher) -> bool:
+def _repeats_header(source: Source, row: _Row, layout: _Layout, matcher: ColumnMatcher) -> bool:
     """Files that were joined have a header each. One in another order is refused."""
     if layout.has_header and row.cells == layout.model.cells:
         return True
     is_reordered = layout.has_header and sorted(row.cells) == sorted(layout.model.cells)
     cell = row.cells[layout.columns[0]]
     is_label = not cell.endswith((".", "!", "?")) and is_known_label(cell)
-    named = _named_columns(row, wanted) if is_label else None
+    named = _named_columns(row, matcher) if is_label else None
     if is_reordered or named not in (None, layout.columns):
         raise source.fault(
             row.line,

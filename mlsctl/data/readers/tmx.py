@@ -12,11 +12,11 @@ from mlsctl.errors import MlsctlError
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 # These hold the original document's formatting codes, not text.
 _CODES = frozenset({"bpt", "ept", "it", "ph", "ut"})
-_MOST_LANGUAGES = 1000
+_MAX_LANGUAGES = 1000
 
 
 def read_tmx(
-    source: Source, wanted: ColumnMatcher, options: ReadOptions
+    source: Source, matcher: ColumnMatcher, options: ReadOptions
 ) -> Iterator[tuple[str, str]]:
     """A unit that lacks one language gives an empty side.
 
@@ -27,16 +27,16 @@ def read_tmx(
     def all_languages() -> list[str]:
         found: set[str] = set()
         for _, languages, _ in _units(source, options):
-            found.update(languages if len(found) < _MOST_LANGUAGES else ())
+            found.update(languages if len(found) < _MAX_LANGUAGES else ())
         return sorted(found)
 
     @lru_cache(maxsize=256)
     def positions(languages: tuple[str, ...], side: int) -> list[int] | None:
-        found = wanted.candidates(languages, side)
-        if found and source.reopens and wanted.is_vague(languages[found[0]], side):
-            best = {all_languages()[i] for i in wanted.candidates(all_languages(), side)}
+        found = matcher.candidates(languages, side)
+        if found and source.reopens and matcher.is_vague(languages[found[0]], side):
+            best = {all_languages()[i] for i in matcher.candidates(all_languages(), side)}
             found = [i for i in found if languages[i] in best]
-        return found if found or not wanted.varieties(languages, side) else None
+        return found if found or not matcher.varieties(languages, side) else None
 
     has_pair = False
     for line, languages, texts in _units(source, options):
@@ -44,7 +44,7 @@ def read_tmx(
         if first is None or second is None:
             continue
         if len(first) > 1 or len(second) > 1:
-            raise source.fault(line, *wanted.not_found("variants", languages))
+            raise source.fault(line, *matcher.not_found("variants", languages))
         has_pair |= bool(first and second)
         if first or second:
             yield (
@@ -52,7 +52,7 @@ def read_tmx(
                 one_line(texts[second[0]]) if second else "",
             )
     if not has_pair:
-        cause, remedy = wanted.not_found("languages", all_languages() if source.reopens else [])
+        cause, remedy = matcher.not_found("languages", all_languages() if source.reopens else [])
         raise MlsctlError(f"{source.name}: {cause}", remedy)
 
 

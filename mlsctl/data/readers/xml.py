@@ -41,7 +41,7 @@ def read_elements(
 
 
 class _Collector:
-    """Receives the parser's events, and builds only the wanted elements, less their namespaces."""
+    """Receives the parser's events, and builds only the wanted elements, without namespaces."""
 
     def __init__(self, tag: str, muted: Container[str]) -> None:
         self.finished: list[tuple[int, Element]] = []
