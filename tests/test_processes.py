@@ -122,8 +122,7 @@ def frees_it(_):
     return os.getpid() in FREED_BY
 
 
-def test_a_worker_leaves_its_parents_garbage_alone(monkeypatch):
-    monkeypatch.setattr(processes, "available_cores", lambda: 2)
+def test_a_worker_leaves_its_parents_garbage_alone():
     gc.disable()
     try:
         Garbage()

@@ -124,7 +124,12 @@ def prepare_variation(
         layout = DatasetPaths(text.folder, dataset.src, dataset.tgt)
         made, files = _finish(workspace, recipe, text, layout, dataset.text)
         kept = ("is_sample", "is_synthetic", "directions", "inputs", "addresses")
-        made = replace(made, **{key: getattr(dataset, key) for key in kept})
+        of_members = [key for key in dataset.changed_settings if "." in key]
+        made = replace(
+            made,
+            changed_settings=made.changed_settings + of_members,
+            **{key: getattr(dataset, key) for key in kept},
+        )
         return _publish(workspace, made, files, current=False)
     name, overrides = _shipped_recipe_of(workspace, dataset), merge(_as_prepared(dataset), changes)
     return prepare(workspace, name, source_folder=source_folder, overrides=overrides, current=False)
@@ -137,7 +142,14 @@ def _as_prepared(dataset: Dataset) -> Overrides:
 
 def _changed_recipe(dataset: Dataset, changes: Overrides) -> Recipe:
     """It names no files: a dataset records none of their paths."""
-    origin = {"src": dataset.src, "tgt": dataset.tgt, "based_on": dataset.recipe}
+    if not dataset.summary:  # It was imported.
+        raise _needs_raw_text(dataset)
+    if dataset.settings.get("codes") and "codes" not in changes:
+        raise MlsctlError(
+            f"{dataset.ref} was made with given subword codes, and records only their names.",
+            "Give `codes` in the arm's `prepare` too, or `codes: null` to learn new ones.",
+        )
+    origin = {"src": dataset.src, "tgt": dataset.tgt, "based_on": dataset.recipe, "codes": None}
     return Recipe.parse_layers([_as_prepared(dataset), origin, changes])
 
 
@@ -151,7 +163,11 @@ def _shipped_recipe_of(workspace: Workspace, dataset: Dataset) -> str:
     same = dataset.recipe and prepared_from(workspace, dataset.recipe, _as_prepared(dataset))
     if dataset.recipe and same and same.sha256 == dataset.sha256:
         return dataset.recipe
-    raise MlsctlError(
+    raise _needs_raw_text(dataset)
+
+
+def _needs_raw_text(dataset: Dataset) -> MlsctlError:
+    return MlsctlError(
         f"That takes the raw text of {dataset.ref}, and the workspace does not record its place.",
         "Describe the corpus in a recipe's file, and give that file as the study's `data`.",
     )

@@ -8,7 +8,7 @@ from mlsctl.data.dictionary import EOS, SPECIALS, UNK, Dictionary, classify, des
 from mlsctl.errors import MlsctlError
 
 
-def test_order_threshold_and_fillers_are_fairseqs(tmp_path):
+def test_order_threshold_and_padding_are_fairseqs(tmp_path):
     dictionary = Dictionary.from_counts({"b": 2, "é": 5, "B": 2, "rare": 1}, min_count=2)
     dictionary.save(tmp_path / "dict")
     assert (tmp_path / "dict").read_text("utf-8") == "é 5\nB 2\nb 2\nmadeupword0000 0\n"

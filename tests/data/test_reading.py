@@ -16,7 +16,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from xopen import zstd
 
-from mlsctl.data.readers import lines as compression
 from mlsctl.data.readers.lines import (
     MAX_LINE_CHARACTERS,
     aligned,
@@ -205,7 +204,7 @@ def test_an_endless_compression_bomb_is_refused(compress):
 
 
 def test_the_limit_on_the_unpacked_size(monkeypatch):
-    monkeypatch.setattr(compression, "MAX_BYTES", len(CLEAN) - 1)
+    monkeypatch.setattr("mlsctl.data.readers.lines.MAX_BYTES", len(CLEAN) - 1)
     with pytest.raises(MlsctlError, match="unpacks to more than the limit"):
         decoded(SAVED["gzip"])
 

@@ -5,11 +5,12 @@ import shutil
 import pytest
 
 from mlsctl.data import binarize
-from mlsctl.data import recipe as processing
 from mlsctl.data import recipe as recipes
+from mlsctl.data.data_bin import DataBin
 from mlsctl.data.dataset import open_dataset
-from mlsctl.data.prepare import prepare, prepared_from
+from mlsctl.data.prepare import find_variation, prepare, prepare_variation, prepared_from
 from mlsctl.data.synthetic import generate_pairs
+from mlsctl.errors import MlsctlError
 from tests.cli.test_prepare import write
 from tests.compatibility.formats import FORMATS, Released
 
@@ -133,17 +134,17 @@ def test_a_shipped_recipe_has_the_version_that_0_2_0_gave(cli):
 def test_a_new_setting_changes_no_version_or_stage_until_it_is_used(cli, monkeypatch):
     before = prepare(cli.workspace, "mine.yaml")
 
-    class Subwords(processing.SubwordSettings):
+    class Subwords(recipes.SubwordSettings):
         novel: int = 3
 
-    class Processing(Subwords, processing.Processing):
+    class Processing(Subwords, recipes.Processing):
         pass
 
     class Recipe(Processing, recipes.Recipe):
         pass
 
     monkeypatch.setattr(binarize, "SubwordSettings", Subwords)
-    monkeypatch.setattr(processing, "Processing", Processing)
+    monkeypatch.setattr(recipes, "Processing", Processing)
     monkeypatch.setattr(recipes, "Recipe", Recipe)
     assert prepare(cli.workspace, "mine.yaml", overrides={"novel": 3}) == before
     used = prepare(cli.workspace, "mine.yaml", overrides={"novel": 4})
@@ -189,3 +190,37 @@ def test_a_table_that_an_older_reader_swapped_is_read_again(cli, tmp_path, monke
     else:
         assert "read.columns=2,1" in cli.refuses(*command)
     assert not misread.damaged_files()
+
+
+def test_an_imported_dataset_has_no_variation(cli):
+    made = prepare(cli.workspace, "mine.yaml", overrides={"subwords": "bpe"})
+    imported = DataBin(made.bin_folder("shared"), "de", "en").adopt(cli.workspace)
+    for vary in (prepare_variation, find_variation):
+        with pytest.raises(MlsctlError, match="takes the raw text of imported-deen"):
+            vary(cli.workspace, imported, {"merges": 10})
+
+
+def test_a_variation_never_takes_given_codes_by_their_name_alone(cli, tmp_path):
+    learned = prepare(cli.workspace, "mine.yaml", overrides={"subwords": "bpe"})
+    (tmp_path / "real").mkdir()
+    shutil.copyfile(learned.subword_model("source").file, "real/codes")
+    codes = {"codes": {"de": "real/codes", "en": "real/codes"}}
+    given = prepare(cli.workspace, "mine.yaml", overrides=codes)
+    (tmp_path / "codes").write_text("#version: 0.2\na b\n")
+    for vary in (prepare_variation, find_variation):
+        with pytest.raises(MlsctlError, match="was made with given subword codes"):
+            vary(cli.workspace, given, {"min_count": 2})
+    varied = prepare_variation(cli.workspace, given, {"min_count": 2} | codes)
+    assert varied.files["codes.de"] == given.files["codes.de"]
+    assert prepare_variation(cli.workspace, given, {"codes": None}).files == learned.files
+
+
+def test_a_variation_of_a_combination_is_the_version_that_prepare_gives(cli):
+    small = {"generate": {"train": 60, "valid": 5, "test": 5}, "merges": 50}
+    prepare(cli.workspace, "demo", overrides=small)
+    prepare(cli.workspace, "mine.yaml")
+    members = {"combine": ["demo", "mine"], "merges": 30}
+    both = prepare(cli.workspace, "both", overrides=members)
+    varied = prepare_variation(cli.workspace, both, {"merges": 20})
+    assert varied.changed_settings == ["demo.merges"]
+    assert varied == prepare(cli.workspace, "both", overrides=members | {"merges": 20})
