@@ -8,7 +8,7 @@ from mlsctl.metrics.diversity.buckets import GOOD_FROM, RARE_BELOW, SHORT_BELOW
 from mlsctl.metrics.diversity.estimates import estimate_in
 from mlsctl.metrics.diversity.measures import MEASURES
 from mlsctl.metrics.significance import format_interval
-from mlsctl.reports.tables import Entry, Grid, signed
+from mlsctl.reports.tables import Grid, signed
 from mlsctl.runs.diagnosis.records import HUMAN_LEVEL, Matched, Panel, Sweep, point_of
 
 
@@ -184,5 +184,4 @@ def _cell(panel: Panel, key: str) -> str:
 
 
 def _grid(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> Grid:
-    lines = [name.split("\n") for name in header]
-    return Grid(title, lines, [list(map(Entry, row)) for row in rows], is_detail=True)
+    return Grid.of(header, rows, title, is_detail=True)

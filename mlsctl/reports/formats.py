@@ -7,8 +7,7 @@ import re
 import textwrap
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import groupby, zip_longest
+from itertools import groupby, starmap, zip_longest
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -61,6 +60,12 @@ def _marked(spans: Iterable[Span], escape: Callable[[str], str], start: str, end
     return " ".join(start + escape(text) + end if mark else escape(text) for text, mark in spans)
 
 
+def _header_rows(grid: Grid) -> Iterator[tuple[str, ...]]:
+    """Headings of fewer lines stand at the bottom."""
+    depth = max(map(len, grid.header))
+    return zip(*([""] * (depth - len(lines)) + list(lines) for lines in grid.header), strict=True)
+
+
 # Text
 
 
@@ -70,8 +75,8 @@ class StyledLine(NamedTuple):
     """As rich names it."""
 
 
-def to_text(tables: Sequence[Table], width: int = _PAGE_WIDTH) -> str:
-    return "".join(f"{line.text}\n" for line in text_lines(tables, width))
+def to_text(tables: Sequence[Table]) -> str:
+    return "".join(f"{line.text}\n" for line in text_lines(tables, _PAGE_WIDTH))
 
 
 def text_lines(tables: Sequence[Table], width: int, rule: str = "─") -> Iterator[StyledLine]:
@@ -84,7 +89,10 @@ def text_lines(tables: Sequence[Table], width: int, rule: str = "─") -> Iterat
         for grid in table.grids:
             yield from [StyledLine()] * bool(grid.rows or not is_in_list)
             is_in_list = not grid.rows
-            yield from grid_lines(grid, width, rule)
+            if grid.rows:
+                yield from grid_lines(grid, width, rule)
+            else:
+                yield _paragraph(grid.title, width, "bold")
         if notes := [note for note in table.all_notes if note not in said]:
             yield from (StyledLine(), *(_paragraph(note, width, "dim") for note in notes))
         said.update(notes)
@@ -95,16 +103,77 @@ def text_lines(tables: Sequence[Table], width: int, rule: str = "─") -> Iterat
 
 
 def grid_lines(grid: Grid, width: int, rule: str = "─") -> Iterator[StyledLine]:
-    """Laid out here, since rich takes seconds over hundreds of tables."""
+    """Every table in a terminal. It is laid out here, since rich takes seconds over 1,000 rows.
+
+    No word or number is cut. Where a table is too wide, words wrap, a long name gets a line of its
+    own above its row, and the last columns go on in another table with the same labels.
+    """
     if grid.title:
         yield _paragraph(grid.title, width, "bold")
-    for index, piece in enumerate(grid.split(width, len(_GAP)) if grid.rows else ()):
-        folded, depth = _folded(piece, width), max(map(len, piece.header))
-        columns = [_column(folded, at, depth) for at in range(len(piece.header))]
-        lines = [_GAP.join(cells) for cells in zip(*columns, strict=True)]
+    widths = _fitted_widths(grid, width)
+    for index, columns in enumerate(grid.split(widths, width, len(_GAP))):
         yield from [StyledLine()] * bool(index)
-        yield StyledLine("\n".join(line.rstrip() for line in lines[:depth]), "bold")
-        yield StyledLine("\n".join([rule * cell_len(lines[0]), *map(str.rstrip, lines[depth:])]))
+        yield from _piece_lines(grid.only(columns), [widths[at] for at in columns], width, rule)
+
+
+def wrap(text: str, width: int, indent: str = _INDENT) -> list[str]:
+    """A long word, such as a path or a signature, stays whole so that it can be copied.
+
+    Chinese characters are twice as wide as textwrap takes them to be.
+    """
+    if text.isprintable() and cell_len(text) <= width:
+        return [text]
+    lines: list[str] = []
+    for word in text.split():
+        if lines and cell_len(longer := f"{lines[-1]} {word}") <= width:
+            lines[-1] = longer
+        else:
+            lines.append(indent * bool(lines) + word)
+    return lines
+
+
+def _fitted_widths(grid: Grid, width: int) -> list[int]:
+    """Columns of words narrow until the grid fits, or they are down to their longest words."""
+    widths, left = grid.widths(), grid.left
+    excess = sum(widths) + len(_GAP) * (len(widths) - 1) - width
+    # Short names read better repeated, in a table that is split, than wrapped.
+    if excess <= 0 or (left == 1 and not grid.is_detail and 2 * widths[0] <= width):
+        return widths
+    least = [_narrowest(grid, index) for index in range(left)]
+    if excess > sum(widths[:left]) - sum(least) and 3 * least[0] > width:
+        least[0] = max(map(cell_len, grid.header[0]))  # Longer names go above their rows.
+    for _ in range(min(excess, sum(widths[:left]) - sum(least))):
+        widths[max(range(left), key=lambda index: widths[index] - least[index])] -= 1
+    return widths
+
+
+def _narrowest(grid: Grid, index: int) -> int:
+    words = (word for row in grid.rows for word in wrap("".join(row[index]), 0))
+    return max(map(cell_len, [*grid.header[index], *words]))
+
+
+def _piece_lines(grid: Grid, widths: Sequence[int], width: int, rule: str) -> list[StyledLine]:
+    marks = [max((len(row[at].marks) for row in grid.rows), default=0) for at in range(len(widths))]
+
+    def padded(index: int, entry: Entry) -> str:
+        """Marks hang to the right, so that the digits line up."""
+        space = widths[index] - marks[index] - cell_len(entry.text) if index >= grid.left else 0
+        text = " " * space + "".join(entry)
+        return text + " " * (widths[index] - cell_len(text))
+
+    def line(entries: Iterable[Entry]) -> str:
+        return _GAP.join(starmap(padded, enumerate(entries))).rstrip()
+
+    lines = [rule * (sum(widths) + len(_GAP) * (len(widths) - 1))]
+    for row in grid.rows:
+        words = [wrap("".join(row[index]), widths[index]) for index in range(grid.left)]
+        if any(cell_len(each) > widths[0] for each in words[0]):
+            lines += wrap("".join(row[0]), width)
+            words[0] = []
+        cells = [*(map(Entry, each) for each in words), *([entry] for entry in row[grid.left :])]
+        lines += map(line, zip_longest(*cells, fillvalue=Entry("")))
+    heading = (line(map(Entry, texts)) for texts in _header_rows(grid))
+    return [StyledLine("\n".join(heading), "bold"), StyledLine("\n".join(lines))]
 
 
 def _text_quotations(quotations: Sequence[Quotation], width: int) -> Iterator[StyledLine]:
@@ -126,54 +195,7 @@ def _printable(text: str) -> str:
 
 
 def _paragraph(text: str, width: int, style: str) -> StyledLine:
-    return StyledLine("\n".join(_wrap(text, min(width, _WIDEST_TEXT))), style)
-
-
-def _folded(grid: Grid, width: int) -> Grid:
-    """Columns of words go on in further rows until the grid fits. No word or number is cut."""
-    depth = max(map(len, grid.header))
-    widths = [cell_len(_column(grid, index, depth)[0]) for index in range(len(grid.header))]
-    excess = sum(widths) + len(_GAP) * (len(widths) - 1) - width
-    if excess <= 0:
-        return grid
-    least = [_narrowest(grid, index) for index in range(grid.left)]
-    for _ in range(excess):
-        widths[max(range(grid.left), key=lambda index: widths[index] - least[index])] -= 1
-    rows: list[Sequence[Entry]] = []
-    for row in grid.rows:
-        words = [
-            map(Entry, _wrap("".join(row[index]), max(widths[index], least[index])))
-            for index in range(grid.left)
-        ]
-        rows += zip_longest(*words, *([entry] for entry in row[grid.left :]), fillvalue=Entry(""))
-    return replace(grid, rows=rows)
-
-
-def _narrowest(grid: Grid, index: int) -> int:
-    lines = (line for row in grid.rows for line in _wrap(row[index].text, len(_INDENT) + 1))
-    return max(map(cell_len, [*grid.header[index], *lines]))
-
-
-def _column(grid: Grid, index: int, depth: int) -> list[str]:
-    """Its heading on `depth` lines and then its cells, all of one width."""
-    heading = [""] * (depth - len(grid.header[index])) + list(grid.header[index])
-    entries = [*map(Entry, heading), *(row[index] for row in grid.rows)]
-    texts = ["".join(each) for each in entries] if index < grid.left else _right_aligned(entries)
-    width = max(map(cell_len, texts))
-    return [set_cell_size(text, width) for text in texts]
-
-
-def _right_aligned(entries: Sequence[Entry]) -> list[str]:
-    """Marks hang to the right, so that the digits line up."""
-    width = max(cell_len(entry.text) for entry in entries)
-    return [" " * (width - cell_len(text)) + text + marks for text, marks in entries]
-
-
-def _wrap(text: str, width: int) -> list[str]:
-    """A long word, such as a signature, stays whole so that it can be copied."""
-    return textwrap.wrap(
-        text, width, subsequent_indent=_INDENT, break_long_words=False, break_on_hyphens=False
-    )
+    return StyledLine("\n".join(wrap(text, min(width, _WIDEST_TEXT))), style)
 
 
 # Markdown
@@ -275,7 +297,9 @@ def _latex_table(table: Table) -> Iterator[str]:
 
 def _floats(grid: Grid) -> Iterator[tuple[str, Sequence[Grid]]]:
     """A float cannot run over a page, so a grid that is both wide and long takes several."""
-    pieces = list(grid.split(_PAGE_WIDTH, _LATEX_GAP))
+    pieces = [grid]  # Several columns of words wrap instead.
+    if grid.left == 1:
+        pieces = list(map(grid.only, grid.split(grid.widths(), _PAGE_WIDTH, _LATEX_GAP)))
     most = max(_FLOAT_ROWS // len(grid.rows), 1)
     return ((grid.title, pieces[at : at + most]) for at in range(0, len(pieces), most))
 
@@ -297,9 +321,7 @@ def _tabular(grid: Grid) -> Iterator[str]:
     words = rf"p{{{0.42 / grid.left:.2f}\linewidth}}" if wrapping else "l"
     yield rf"\begin{{tabular}}{{{words * grid.left}{'r' * (len(grid.header) - grid.left)}}}"
     yield r"\toprule"
-    depth = max(map(len, grid.header))
-    headings = [[""] * (depth - len(lines)) + list(lines) for lines in grid.header]
-    for line in zip(*headings, strict=True):
+    for line in _header_rows(grid):
         yield _latex_row(map(escape_latex, line))
     yield r"\midrule"
     for row in grid.rows:

@@ -1,6 +1,6 @@
 """The table of scored files: their arms, and each file's diversity measures."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 from typing import TYPE_CHECKING, Any
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from mlsctl.metrics.diversity.estimates import Estimate, estimate_in
 from mlsctl.metrics.diversity.measures import MEASURES, Measure
 from mlsctl.reports.arms import ArmsTable
-from mlsctl.reports.tables import Entry, Grid, Table
+from mlsctl.reports.tables import Grid, Table
 
 if TYPE_CHECKING:
     from mlsctl.metrics.systems.scoring import ScoredFiles
@@ -40,11 +40,6 @@ class ScoresTable(ArmsTable):
                 yield _buckets(panel["buckets"])
 
 
-def _grid(header: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> Grid:
-    cells = [list(map(Entry, row)) for row in rows]
-    return Grid(title, [[name] for name in header], cells, is_detail=True)
-
-
 def _estimate(estimate: Estimate, measure: Measure = _RATE) -> tuple[str, str]:
     """A value and its interval. A rate from too few cases is shown as its counts."""
     if estimate.counts and estimate.too_few:
@@ -65,7 +60,8 @@ def _panel(panel: Record, human: Record, title: str) -> Grid:
         for key, measure in MEASURES.items()
         if key in panel
     ]
-    return _grid(["Measure", "System", "95% interval", "Human", "95% interval"], rows, title)
+    header = ["Measure", "System", "95% interval", "Human", "95% interval"]
+    return Grid.of(header, rows, title, is_detail=True)
 
 
 def _pronouns(by_word: Mapping[str, Record]) -> Grid:
@@ -78,9 +74,8 @@ def _pronouns(by_word: Mapping[str, Record]) -> Grid:
         ]
         for word, record in by_word.items()
     ]
-    return _grid(
-        ["Pronoun", "Cases", "Recall", "95% interval", "Misgendered", "95% interval"], rows
-    )
+    header = ["Pronoun", "Cases", "Recall", "95% interval", "Misgendered", "95% interval"]
+    return Grid.of(header, rows, is_detail=True)
 
 
 def _buckets(buckets: Record) -> Grid:
@@ -92,7 +87,7 @@ def _buckets(buckets: Record) -> Grid:
         fillvalue=("", ""),
     )
     header = ["Word frequency", "F1", "Reference length", "BLEU", "Sentence BLEU", "Sentences"]
-    return _grid(header, [list(chain(*row)) for row in columns])
+    return Grid.of(header, [list(chain(*row)) for row in columns], is_detail=True)
 
 
 def _cells(buckets: Sequence[Record], key: str, spec: str) -> list[tuple[str, str]]:

@@ -1,6 +1,6 @@
 """A table as rows of plain text: what every output format starts from."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -29,23 +29,50 @@ class Grid:
     """It backs up the grid before it, and a paper would leave it out."""
     published: frozenset[int] = frozenset()
     """The columns that hold published numbers."""
-    note: str = ""
-    """What explains a detail, and is left out with it."""
 
-    def split(self, width: int, gap: int) -> Iterator["Grid"]:
-        """Pieces of at most about `width` characters, each with the row labels."""
-        if self.is_detail or self.left > 1:
-            yield self
-            return
+    @classmethod
+    def of(
+        cls,
+        header: Sequence[str],
+        rows: Iterable[Sequence[str]],
+        title: str = "",
+        *,
+        left: int = 1,
+        is_detail: bool = False,
+    ) -> "Grid":
+        """From text without marks. A heading may have several lines."""
+        entries = [list(map(Entry, row)) for row in rows]
+        return cls(title, [name.split("\n") for name in header], entries, left, is_detail)
+
+    def widths(self) -> list[int]:
+        """Of each column, in characters. Marks hang to the right of the longest text."""
+        columns = (
+            [*map(Entry, heading), *(row[index] for row in self.rows)]
+            for index, heading in enumerate(self.header)
+        )
+        return [
+            sum(max(map(cell_len, texts)) for texts in zip(*column, strict=True))
+            for column in columns
+        ]
+
+    def split(self, widths: Sequence[int], room: int, gap: int) -> Iterator[list[int]]:
+        """The columns of each piece that fits in `room`. All have the columns of words."""
         labels = list(range(self.left))
         piece: list[int] = []
         for unit in self._units():
-            needed = sum(self._width(index) + gap for index in (*labels, *piece, *unit)) - gap
-            if piece and needed > width:
-                yield self._only([*labels, *piece])
+            if piece and sum(widths[at] + gap for at in (*labels, *piece, *unit)) - gap > room:
+                yield [*labels, *piece]
                 piece = []
             piece += unit
-        yield self._only([*labels, *piece])
+        yield [*labels, *piece]
+
+    def only(self, columns: Sequence[int]) -> "Grid":
+        return replace(
+            self,
+            header=[self.header[index] for index in columns],
+            rows=[[row[index] for index in columns] for row in self.rows],
+            published=frozenset(at for at, index in enumerate(columns) if index in self.published),
+        )
 
     def _units(self) -> list[list[int]]:
         """A published column, or a p-value, stays with the one that it stands beside."""
@@ -57,19 +84,6 @@ class Grid:
             else:
                 units.append([index])
         return units
-
-    def _width(self, index: int) -> int:
-        """Marks hang to the right of the longest text."""
-        entries = [*map(Entry, self.header[index]), *(row[index] for row in self.rows)]
-        return sum(max(map(cell_len, texts)) for texts in zip(*entries, strict=True))
-
-    def _only(self, indices: Sequence[int]) -> "Grid":
-        return replace(
-            self,
-            header=[self.header[index] for index in indices],
-            rows=[[row[index] for index in indices] for row in self.rows],
-            published=frozenset(at for at, index in enumerate(indices) if index in self.published),
-        )
 
 
 class Span(NamedTuple):
@@ -108,7 +122,7 @@ class Table:
 
     @property
     def all_notes(self) -> list[str]:
-        return [*(grid.note for grid in self.grids if grid.note), *self.notes, *self.remarks]
+        return [*self.notes, *self.remarks]
 
 
 def signed(value: float, decimals: int = 2) -> str:

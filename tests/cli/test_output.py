@@ -41,7 +41,7 @@ def printed(show, width, *arguments, **options):
     return file.getvalue()
 
 
-WORD = st.sampled_from(["a", "中文", "[red]", ":dog:", "x-y-" * 8])
+WORD = st.sampled_from(["a", "中文", "[red]", ":dog:", "x-y-" * 8, "b\tc"])
 WORDS = st.lists(WORD, max_size=4).map(" ".join)
 NUMBERS = st.sampled_from(["1.00", "[-0.12, +0.34]", "12,345", ""])
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from mlsctl.cli.output import print_line, print_table, print_wrapped
+from mlsctl.cli.output import print_grid, print_line, print_wrapped
 from mlsctl.cli.views.runs import print_counted
 from mlsctl.reports.diagnosis import (
     describe_best,
@@ -28,7 +28,8 @@ def print_diagnosis(diagnosis: Diagnosis) -> None:
         _print_part(title, describe_matched(matched), matched_grids(matched))
         _print_at_limit(diagnosis, matched.panels, matched.sentences)
     if grid := diversity_grid(sweep):
-        _print_grid(grid)
+        print_grid(grid)
+        print_line()
         print_wrapped(describe_best(sweep))
         print_line()
 
@@ -44,10 +45,5 @@ def _print_part(title: str, about: str, tables: Iterable[Grid]) -> None:
     print_wrapped(about)
     print_line()
     for grid in tables:
-        _print_grid(grid)
-
-
-def _print_grid(grid: Grid) -> None:
-    header = ["\n".join(lines) for lines in grid.header]
-    print_table(header, ([entry.text for entry in row] for row in grid.rows), title=grid.title)
-    print_line()
+        print_grid(grid)
+        print_line()

@@ -8,7 +8,7 @@ from mlsctl.data.layout import SPLITS
 from mlsctl.errors import MlsctlError
 from mlsctl.reports.page.section import Section, fill
 from mlsctl.reports.selection import Selection
-from mlsctl.reports.tables import Entry, Grid
+from mlsctl.reports.tables import Grid
 from mlsctl.runs.identity import VARIED_IN_A_GROUP, format_value, group_id
 from mlsctl.runs.store import Run
 
@@ -41,7 +41,7 @@ def _data(selection: Selection) -> Grid:
         for corpus in selection.corpora
     ]
     header = ["Dataset", "Direction", "Recipe", "SHA-256", *(f"Pairs, {split}" for split in SPLITS)]
-    return _grid(header, rows, left=4)
+    return Grid.of(header, rows, left=4)
 
 
 def _title(selection: Selection, runs: Sequence[Run]) -> str:
@@ -75,7 +75,7 @@ def _runs(runs: Sequence[Run]) -> Grid:
             ]
         )
     header = ["Run", "Variant", "Status", "Weights' SHA-256", "Seed", "Parameters", "Updates"]
-    return _grid(header, rows, left=4)
+    return Grid.of(header, rows, left=4)
 
 
 def _machines(run: Run) -> Iterator[str]:
@@ -93,7 +93,3 @@ def _machines(run: Run) -> Iterator[str]:
 
 def _number(value: object) -> str:
     return f"{value:,}" if isinstance(value, int) else "-"
-
-
-def _grid(header: Sequence[str], rows: Sequence[Sequence[str]], left: int) -> Grid:
-    return Grid("", [[name] for name in header], [list(map(Entry, row)) for row in rows], left)
