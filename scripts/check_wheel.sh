@@ -24,6 +24,7 @@ grep --quiet '"demo"' example.py # Or else it would download a corpus.
 MLSCTL_WORKSPACE=mlsctl-demo venv/bin/python example.py | tee printed.txt
 grep --quiet MLS printed.txt
 
-# It finds that dataset, and two of its five runs.
-venv/bin/mlsctl demo
+# It finds that dataset, and reuses the example's runs.
+venv/bin/mlsctl demo | tee demo.txt
+tail -n 1 demo.txt | grep --quiet '^Verdict '
 test -s mlsctl-demo/studies/demo/report.html

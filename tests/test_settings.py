@@ -20,7 +20,7 @@ from mlsctl.settings import (
     parse_assignments,
     parse_yaml,
 )
-from mlsctl.studies.slurm import Resources
+from mlsctl.studies.resources import Resources
 from mlsctl.studies.study import load_study
 
 

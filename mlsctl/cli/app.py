@@ -1,8 +1,7 @@
-"""The Typer application that commands attach to, and the options that they share."""
+"""The Typer application that commands attach to."""
 
 from enum import StrEnum
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
@@ -18,7 +17,7 @@ class HelpPanel(StrEnum):
     RUNS = "Train and translate"
     RESULTS = "Results"
     MANAGE = "Manage"
-    FAIRSEQ = "Other toolkits"
+    TOOLKITS = "Other toolkits"
 
 
 class _Commands(TyperGroup):
@@ -53,45 +52,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-RunArgument = Annotated[
-    str, typer.Argument(metavar="RUN", help="A run's name, or enough of its start.")
-]
-RunsArgument = Annotated[
-    list[str],
-    typer.Argument(metavar="RUN", help="Runs' names, enough of their starts, or patterns."),
-]
-DataOption = Annotated[
-    str | None,
-    typer.Option("--data", help="The dataset. May be left out when the workspace has one."),
-]
-SetOption = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change any setting. Repeatable."),
-]
-ConfigOption = Annotated[
-    Path | None, typer.Option("--config", metavar="FILE", help="Settings as a YAML file.")
-]
-DeviceOption = Annotated[
-    str | None,
-    typer.Option("--device", help="cpu, cuda, cuda:N or mps. By default the best one present."),
-]
-BetasOption = Annotated[
-    str | None,
-    typer.Option(metavar="T,C,S", help="WLS's weights for target, common and source tokens."),
-]
-EncodingOption = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The encoding of the text, if it is not UTF-8.")
-]
-SignificanceTestOption = Annotated[
-    Literal["randomisation", "sacrebleu-bootstrap"],
-    typer.Option(
-        metavar="NAME",
-        help="The test of significance: randomisation, or sacrebleu-bootstrap, "
-        "which rejects too often.",
-    ),
-]
 
 
 def _print_version(asked: bool) -> None:

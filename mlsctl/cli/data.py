@@ -1,13 +1,21 @@
 """The commands on data: `prepare`, `recipes` and `vocab`."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from mlsctl.cli.app import ConfigOption, EncodingOption, HelpPanel, JsonFlag, SetOption, app
-from mlsctl.cli.options import BleuTokenizerOption, name_and_prefix, named_tests
+from mlsctl.cli.app import HelpPanel, app
+from mlsctl.cli.options import (
+    BleuTokenizerOption,
+    ConfigOption,
+    DownloadsOption,
+    EncodingOption,
+    JsonFlag,
+    SetOption,
+    name_and_prefix,
+    named_tests,
+)
 from mlsctl.cli.output import print_json, print_note
 from mlsctl.errors import MlsctlError
 from mlsctl.workspace import Workspace
@@ -25,20 +33,18 @@ def prepare(
             metavar="NAME", help="A recipe's name, a YAML file, or a new name for your own text."
         ),
     ],
-    source_folder: Annotated[
-        Path | None,
-        typer.Option("--from", metavar="DIR", help="The recipe's downloads are in this folder."),
-    ] = None,
+    source_folder: DownloadsOption = None,
     train: Annotated[
         list[str] | None,
         _prefixes("--train", "PREFIX.LANG files, or one table, TMX, XML or zip file. Repeatable."),
     ] = None,
     valid: Annotated[
-        list[str] | None, _prefixes("--valid", "Likewise. Drawn from training if left out.")
+        list[str] | None,
+        _prefixes("--valid", "As --train. By default held out of the training text."),
     ] = None,
     test: Annotated[
         list[str] | None,
-        _prefixes("--test", "Likewise. Repeat it, as PREFIX or NAME=PREFIX, for more test sets."),
+        _prefixes("--test", "As --valid. Repeat it, as PREFIX or NAME=PREFIX, for more sets."),
     ] = None,
     src: Annotated[str | None, typer.Option(metavar="LANG", help="The source language.")] = None,
     tgt: Annotated[str | None, typer.Option(metavar="LANG", help="The target language.")] = None,
@@ -46,13 +52,16 @@ def prepare(
         bool, typer.Option("--tokenized", help="The text is tokenised already.")
     ] = False,
     merges: Annotated[
-        int | None, typer.Option(metavar="N", help="Subwords to learn for each language.")
+        int | None,
+        typer.Option(metavar="N", help="BPE merges, or SentencePiece pieces, per language."),
     ] = None,
     bleu_tokenizer: BleuTokenizerOption = None,
     encoding: EncodingOption = None,
     combine: Annotated[
         list[str] | None,
-        typer.Option(metavar="DATASET", help="Join datasets with one target language. Repeatable."),
+        typer.Option(
+            metavar="DATASET", help="Concatenate datasets that share a target. Repeatable."
+        ),
     ] = None,
     assignments: SetOption = None,
     config: ConfigOption = None,
@@ -125,7 +134,7 @@ def recipes(
 def vocab(
     name: Annotated[
         str | None,
-        typer.Argument(metavar="DATASET", help="May be left out when the workspace has one."),
+        typer.Argument(metavar="DATASET", help="Optional if the workspace has only one."),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from mlsctl.cli.app import HelpPanel, JsonFlag, RunArgument, RunsArgument, app
-from mlsctl.cli.options import is_one_run
+from mlsctl.cli.app import HelpPanel, app
+from mlsctl.cli.options import JsonFlag, RunsArgument, is_one_run
 from mlsctl.cli.output import print_json, print_line, print_note
 from mlsctl.errors import MlsctlError
 from mlsctl.processes import tune_allocator
@@ -106,7 +106,9 @@ def verify(names: RunsArgument, as_json: JsonFlag = False) -> None:
 
 @app.command(rich_help_panel=HelpPanel.MANAGE)
 def rerun(
-    original: RunArgument,
+    original: Annotated[
+        str, typer.Argument(metavar="RUN", help="A run's name, or a unique prefix of it.")
+    ],
     name: Annotated[
         str | None, typer.Option(help="The name of the repeat. By default rerun-RUN.")
     ] = None,
@@ -118,17 +120,17 @@ def rerun(
         typer.Option(
             "--set",
             metavar="KEY=VALUE",
-            help="Change how it is carried out, such as threads. Repeatable.",
+            help="Change a runtime setting, such as threads. Repeatable.",
         ),
     ] = None,
     trust_code: Annotated[
-        bool, typer.Option("--trust-code", help="Run a prior or loss that came in a bundle.")
+        bool, typer.Option("--trust-code", help="Allow the code of a prior or loss from a bundle.")
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Train a run again from its record, and say whether the weights are identical.
 
-    The repeat is a run of its own, which tables do not count. The same command again resumes it.
+    The repeat is a separate run, which tables ignore. The same command again resumes it.
     """
     from mlsctl import api
     from mlsctl.runs.code import UntrustedCodeError

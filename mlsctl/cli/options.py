@@ -13,6 +13,37 @@ from mlsctl.errors import MlsctlError
 
 _NAMED_PREFIX = re.compile(r"([\w-]+)=(.+)")
 
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+RunsArgument = Annotated[
+    list[str],
+    typer.Argument(metavar="RUN", help="Run names, unique prefixes or patterns."),
+]
+DataOption = Annotated[
+    str | None,
+    typer.Option("--data", help="The dataset. Optional if the workspace has only one."),
+]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change any setting. Repeatable."),
+]
+ConfigOption = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="Settings as a YAML file.")
+]
+DeviceOption = Annotated[
+    str | None,
+    typer.Option("--device", help="cpu, cuda, cuda:N or mps. By default the best available."),
+]
+BetasOption = Annotated[
+    str | None,
+    typer.Option(metavar="T,C,S", help="WLS's weights for target, common and source tokens."),
+]
+EncodingOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The encoding of the text, if it is not UTF-8.")
+]
+DownloadsOption = Annotated[
+    Path | None,
+    typer.Option("--from", metavar="DIR", help="Take a recipe's downloads from this folder."),
+]
 BertOption = Annotated[
     str | None,
     typer.Option(
@@ -34,7 +65,7 @@ BleuTokenizerOption = Annotated[
 PronounsOption = Annotated[
     Path | None,
     typer.Option(
-        "--pronouns", metavar="FILE", help="More pronouns: YAML with lists `female` and `male`."
+        "--pronouns", metavar="FILE", help="Extra pronouns: YAML with lists `female` and `male`."
     ),
 ]
 
@@ -43,7 +74,8 @@ FormatOption = Annotated[
     typer.Option(
         "--format",
         metavar="NAME",
-        help="text, markdown, latex, csv, json or html. By default text, or as --output is named.",
+        help="text, markdown, latex, csv, json or html. By default from --output's extension, "
+        "or else text.",
         rich_help_panel="Output",
     ),
 ]
@@ -66,7 +98,7 @@ CheckpointOption = Annotated[
     str,
     typer.Option(help="final (the averaged model), best, last, epoch-N, or a snapshot update-N."),
 ]
-BeamOption = Annotated[int | None, _decoding_option(help="Width of the beam search. By default 5.")]
+BeamOption = Annotated[int | None, _decoding_option(help="Beam size. By default 5.")]
 LengthPenaltyOption = Annotated[
     float | None,
     _decoding_option(help="Exponent of length normalisation. By default 1; 0 turns it off."),
@@ -75,34 +107,32 @@ TemperatureOption = Annotated[
     float | None,
     _decoding_option(help="Sample at this temperature instead of searching. 0 is greedy."),
 ]
-TopKOption = Annotated[int | None, _decoding_option(help="Sample among the k likeliest tokens.")]
+TopKOption = Annotated[int | None, _decoding_option(help="Sample from the k most probable tokens.")]
 TopPOption = Annotated[
     float | None,
-    _decoding_option(help="Sample among the likeliest tokens that hold this probability."),
+    _decoding_option(help="Nucleus sampling with this probability mass."),
 ]
 EpsilonOption = Annotated[
     float | None,
-    _decoding_option(help="Sample among the tokens with at least this probability, such as 0.02."),
+    _decoding_option(help="Sample from tokens with at least this probability, such as 0.02."),
 ]
 MbrOption = Annotated[
     int | None,
-    _decoding_option(metavar="N", help="Draw N samples, and choose by mean chrF against them all."),
+    _decoding_option(metavar="N", help="Minimum Bayes risk decoding by chrF over N samples."),
 ]
 UnsmoothOption = Annotated[
     float | None,
     _decoding_option(
-        metavar="K", help="Take K times the run's label smoothing out of its predictions."
+        metavar="K", help="Subtract K times the run's label smoothing from its predictions."
     ),
 ]
 SamplingSeedOption = Annotated[
-    int | None, _decoding_option("--seed", help="For sampling. By default 1.")
+    int | None, _decoding_option("--seed", help="Random seed for sampling. By default 1.")
 ]
-NbestOption = Annotated[
-    int | None, _decoding_option(help="Translations for each line. By default 1.")
-]
+NbestOption = Annotated[int | None, _decoding_option(help="Translations per line. By default 1.")]
 BatchSizeOption = Annotated[
     int | None,
-    _decoding_option(min=1, help="Sentences decoded at once. It changes only the speed."),
+    _decoding_option(min=1, help="Sentences per batch. It affects only speed."),
 ]
 
 

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.text import Text
 
 from mlsctl.errors import MlsctlError
-from mlsctl.files import writing_to
+from mlsctl.files import write_text, writing_to
 from mlsctl.reports.formats import grid_lines, text_lines, wrap
 from mlsctl.reports.tables import Grid, Table
 
@@ -48,9 +48,18 @@ def _flush() -> None:
             raise
 
 
-def print_json(result: object) -> None:
-    with writing_to(STANDARD_OUTPUT):
-        print(json.dumps(result, indent=2, ensure_ascii=False, allow_nan=False))
+def print_json(result: object, output: Path | None = None) -> None:
+    print_text(json.dumps(result, indent=2, ensure_ascii=False, allow_nan=False) + "\n", output)
+
+
+def print_text(text: str, output: Path | None) -> None:
+    """A result as it is, or with `output` into that file."""
+    if output:
+        write_text(output_file(output), text)
+        print_note(f"Wrote {output}")
+    else:
+        with writing_to(STANDARD_OUTPUT):
+            print(text, end="")
 
 
 def print_line(text: str = "", style: str = "") -> None:

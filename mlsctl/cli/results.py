@@ -1,40 +1,52 @@
 """The commands that give results: `compare`, `score`, `report` and `diagnose`."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
-from mlsctl.cli import options
-from mlsctl.cli.app import (
-    DeviceOption,
-    EncodingOption,
-    HelpPanel,
-    JsonFlag,
-    RunsArgument,
-    SignificanceTestOption,
-    app,
-)
+from mlsctl.cli.app import HelpPanel, app
 from mlsctl.cli.options import (
     BatchSizeOption,
+    BeamOption,
     BertCommand,
     BertOption,
+    BleuTokenizerOption,
     CaptionOption,
+    DeviceOption,
+    EncodingOption,
+    EpsilonOption,
     FormatOption,
+    JsonFlag,
     LengthPenaltyOption,
+    MbrOption,
     OutputOption,
     PronounsOption,
+    RunsArgument,
+    SamplingSeedOption,
+    TemperatureOption,
+    TopKOption,
+    TopPOption,
+    UnsmoothOption,
 )
 from mlsctl.cli.output import output_file, print_json, print_line, print_note
 from mlsctl.errors import MlsctlError
+from mlsctl.processes import tune_allocator
 
 BaselineOption = Annotated[
     str | None, typer.Option(metavar="ARM", help="The arm to test against. By default the first.")
 ]
 MarginOption = Annotated[
     float | None,
-    typer.Option(help="A smaller difference does not matter, so arms can be found equivalent."),
+    typer.Option(help="The equivalence margin: the smallest difference that matters."),
+]
+SignificanceTestOption = Annotated[
+    Literal["randomisation", "sacrebleu-bootstrap"],
+    typer.Option(
+        metavar="NAME",
+        help="The significance test for single systems: randomisation, or sacrebleu-bootstrap, "
+        "which gives too many false positives.",
+    ),
 ]
 MetricsOption = Annotated[
     list[str] | None,
@@ -46,7 +58,7 @@ MetricsOption = Annotated[
 ]
 LowerIsBetterOption = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME", help="These --scores count errors. Repeatable."),
+    typer.Option(metavar="NAME", help="Lower is better for these --scores. Repeatable."),
 ]
 MetricOptionsOption = Annotated[
     list[str] | None,
@@ -72,7 +84,7 @@ def compare(
             metavar="[NAME=]RUNS",
             show_default=False,
             help="Runs' names or patterns, the baseline first. Each run is an arm, but "
-            "NAME=PATTERN makes one arm of the seeds that match. A repeated NAME joins.",
+            "NAME=PATTERN makes one arm of the seeds that match. A repeated NAME adds to its arm.",
         ),
     ] = None,
     by: Annotated[
@@ -93,7 +105,7 @@ def compare(
         typer.Option(
             "--ensemble",
             metavar="ARM",
-            help="Add the row ARM-ensemble, with that arm's seeds as one system. Repeatable.",
+            help="Add the row ARM-ensemble, an ensemble of that arm's seeds. Repeatable.",
         ),
     ] = None,
     metrics: MetricsOption = None,
@@ -101,22 +113,22 @@ def compare(
         list[str] | None,
         typer.Option(
             metavar="NAME=PATTERN",
-            help="An outside tool's number for each sentence, as in 'comet={run}.{split}.txt'. "
+            help="Sentence-level scores from another tool, as in 'comet={run}.{split}.txt'. "
             "Missing files are listed, each with the translations to score.",
         ),
     ] = None,
     lower_is_better: LowerIsBetterOption = None,
     margin: MarginOption = None,
     test: SignificanceTestOption = "randomisation",
-    beam: options.BeamOption = None,
+    beam: BeamOption = None,
     length_penalty: LengthPenaltyOption = None,
-    temperature: options.TemperatureOption = None,
-    top_k: options.TopKOption = None,
-    top_p: options.TopPOption = None,
-    epsilon: options.EpsilonOption = None,
-    mbr: options.MbrOption = None,
-    unsmooth: options.UnsmoothOption = None,
-    seed: options.SamplingSeedOption = None,
+    temperature: TemperatureOption = None,
+    top_k: TopKOption = None,
+    top_p: TopPOption = None,
+    epsilon: EpsilonOption = None,
+    mbr: MbrOption = None,
+    unsmooth: UnsmoothOption = None,
+    seed: SamplingSeedOption = None,
     assignments: Annotated[
         list[str] | None,
         typer.Option(
@@ -136,8 +148,7 @@ def compare(
 ) -> None:
     """Test runs, or arms of seeds, against a baseline, and show what differs in their settings."""
     from mlsctl.api import comparison
-    from mlsctl.cli.views.comparison import choose_format, show_table
-    from mlsctl.processes import tune_allocator
+    from mlsctl.cli.views.results import choose_format, show_table
     from mlsctl.settings import command_line_overrides
 
     chosen = choose_format(form, as_json, output)
@@ -209,7 +220,7 @@ def score(
         str | None,
         typer.Option(
             metavar="CODE",
-            help="The target language. By default told from the reference's name or script.",
+            help="The target language. By default detected from the reference's name or script.",
         ),
     ] = None,
     src_lang: Annotated[
@@ -222,16 +233,17 @@ def score(
     ] = None,
     num_refs: Annotated[
         int | None,
-        typer.Option(min=1, metavar="N", help="Each line of --ref has N references, between tabs."),
+        typer.Option(min=1, metavar="N", help="Each line of --ref has N tab-separated references."),
     ] = None,
-    bleu_tokenizer: options.BleuTokenizerOption = None,
+    bleu_tokenizer: BleuTokenizerOption = None,
     tokenized: Annotated[
         bool, typer.Option("--tokenized", help="References and outputs are tokenised already.")
     ] = False,
     remove_bpe: Annotated[
         bool,
         typer.Option(
-            "--remove-bpe", help="Join @@ subwords, but for ECE. SentencePiece's always are."
+            "--remove-bpe",
+            help="Join @@ subwords, except for ECE. SentencePiece pieces are always joined.",
         ),
     ] = False,
     lowercase: Annotated[bool, typer.Option("--lowercase", help="Ignore case.")] = False,
@@ -253,7 +265,7 @@ def score(
         list[str] | None,
         typer.Option(
             metavar="NAME=FILE",
-            help="An outside tool's number for each sentence: COMET's output, or a column. Give "
+            help="Sentence-level scores from another tool: COMET's output, or a column. Give "
             "one for each --hyp file, in order, or a pattern such as 'human={hyp}.txt'. "
             "Without --hyp and --ref, each file is a system.",
         ),
@@ -281,7 +293,7 @@ def score(
 ) -> None:
     """Score any system's files, and test whether systems differ."""
     from mlsctl.api import comparison
-    from mlsctl.cli.views.comparison import choose_format, show_table
+    from mlsctl.cli.views.results import check_not_input, choose_format, show_table
 
     chosen = choose_format(form, as_json, output)
     table = comparison.score(
@@ -315,7 +327,8 @@ def score(
     )
     read = [*(references or ()), *table.files.hypotheses, *(confidences or ())]
     read += [Path(each.partition("=")[2]) for each in scores or ()]
-    show_table(table, chosen, output, inputs=filter(None, [*read, source, pronouns, contrastive]))
+    check_not_input(output, filter(None, [*read, source, pronouns, contrastive]))
+    show_table(table, chosen, output)
 
 
 def _metric_options(assignments: list[str] | None) -> Any:
@@ -325,13 +338,6 @@ def _metric_options(assignments: list[str] | None) -> Any:
     for key in sorted(given.keys() - {"options"}):
         raise MlsctlError(f"--set {key}: unknown setting.", f"Write options.{key} for a metric's.")
     return given.get("options")
-
-
-class ReportFormat(StrEnum):
-    TEXT = "text"
-    MARKDOWN = "markdown"
-    LATEX = "latex"
-    CSV = "csv"
 
 
 def _option(panel: str, *names: str, **more: Any) -> Any:
@@ -362,7 +368,7 @@ def report(
     ] = False,
     metric: Annotated[
         str | None,
-        _option(_WHAT, help="bleu, chrf, FILE.py:NAME and so on. The paper's has bleu_compound."),
+        _option(_WHAT, help="Such as bleu, chrf or FILE.py:NAME. The paper uses bleu_compound."),
     ] = None,
     assignments: MetricOptionsOption = None,
     split: Annotated[
@@ -374,11 +380,11 @@ def report(
     ] = None,
     where: Annotated[
         list[str] | None,
-        _option(_WHICH, metavar="KEY=VALUE", help="Any setting, preset or name. Repeatable."),
+        _option(_WHICH, metavar="KEY=VALUE", help="Filter by setting, preset or name. Repeatable."),
     ] = None,
     form: Annotated[
-        ReportFormat | None,
-        _option(_HOW, "--format", help="By default text, or as --output is named."),
+        Literal["text", "markdown", "latex", "csv"] | None,
+        _option(_HOW, "--format", help="By default from --output's extension, or else text."),
     ] = None,
     caption: Annotated[
         str | None, _option(_HOW, metavar="TEXT", help="Your own caption, in place of the title.")
@@ -391,11 +397,10 @@ def report(
 ) -> None:
     """Tables, figures and claims from the runs that exist. By default, your runs compared."""
     from mlsctl import api
-    from mlsctl.cli.views.report import check_outputs, deliver
+    from mlsctl.cli.views.results import check_outputs, choose_format, show_report
     from mlsctl.reports.report import Report
 
-    if as_json and form:
-        raise MlsctlError("--json and --format each choose the output's form.", "Keep one.")
+    chosen = choose_format(form, as_json, output)
     is_printed = bool(tables or claims) or not (figure or html)
     if output and figure and is_printed:
         raise MlsctlError("--output names one file.", "Ask for the figure in a command of its own.")
@@ -407,7 +412,9 @@ def report(
     figure_file = (output or Path(f"{figure}.png")) if figure else None
     text_file = None if figure else output
     check_outputs({"--figure": figure_file, "--html": html, "--output": text_file})
-    if text_file and text_file.suffix.lower() == ".html" and not (form or as_json or html):
+    if text_file and chosen == "html":
+        if html:
+            raise MlsctlError("--html and --output would each write a page.", "Keep one.")
         html, text_file, is_printed = text_file, None, False
     result = api.report(
         tables=tables or [],
@@ -424,10 +431,11 @@ def report(
     files = [output_file(path) for path in (figure_file, html) if path]
     for path in files:
         print_note(f"Wrote {path}")
-    if is_printed or as_json:
-        if not is_printed:
-            result = Report()
-        deliver(result, "json" if as_json else form, text_file, files, caption)
+    if chosen == "json" and (is_printed or as_json):
+        shown = (result if is_printed else Report()).to_json()
+        print_json(shown | {"files": list(map(str, files))}, text_file)
+    elif is_printed:
+        show_report(result, chosen, text_file, caption or "")
 
 
 @app.command(rich_help_panel=HelpPanel.RESULTS, cls=BertCommand)
@@ -444,14 +452,14 @@ def diagnose(
     beams: Annotated[
         str | None,
         typer.Option(
-            metavar="B,B,...", help="Search with these beam widths.", rich_help_panel="Decoding"
+            metavar="B,B,...", help="Search with these beam sizes.", rich_help_panel="Decoding"
         ),
     ] = None,
     unsmooth: Annotated[
         str | None,
         typer.Option(
             metavar="K,K,...",
-            help="Also sample with K times the run's smoothing taken out.",
+            help="Also sample with K times the run's smoothing subtracted.",
             rich_help_panel="Decoding",
         ),
     ] = None,
@@ -459,7 +467,7 @@ def diagnose(
         str | None,
         typer.Option(
             metavar="E,E,...",
-            help="Also sample among tokens of probability E or more.",
+            help="Also use epsilon sampling with these thresholds.",
             rich_help_panel="Decoding",
         ),
     ] = None,
@@ -467,7 +475,7 @@ def diagnose(
         str | None,
         typer.Option(
             metavar="N,N,...",
-            help="Also choose the best of N samples, at each --epsilon or else at 0.02.",
+            help="Also use MBR over N samples, at each --epsilon or else at 0.02.",
             rich_help_panel="Decoding",
         ),
     ] = None,
@@ -476,8 +484,7 @@ def diagnose(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="What to measure on. By default the sweep takes valid, "
-            "and the comparison at matched BLEU takes test.",
+            help="By default valid for the sweep, and test for the comparison at matched BLEU.",
         ),
     ] = None,
     match: Annotated[
@@ -495,7 +502,6 @@ def diagnose(
     """
     from mlsctl import api
     from mlsctl.cli.views.diagnosis import print_diagnosis
-    from mlsctl.processes import tune_allocator
     from mlsctl.settings import command_line_overrides
 
     settings = command_line_overrides(

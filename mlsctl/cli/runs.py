@@ -4,23 +4,35 @@ import json
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mlsctl.cli import options
-from mlsctl.cli.app import (
+from mlsctl.cli.app import HelpPanel, app
+from mlsctl.cli.options import (
+    BatchSizeOption,
+    BeamOption,
     BetasOption,
+    CheckpointOption,
     ConfigOption,
     DataOption,
     DeviceOption,
+    DownloadsOption,
     EncodingOption,
-    HelpPanel,
+    EpsilonOption,
     JsonFlag,
+    LengthPenaltyOption,
+    MbrOption,
+    NbestOption,
     RunsArgument,
+    SamplingSeedOption,
     SetOption,
-    app,
+    TemperatureOption,
+    TopKOption,
+    TopPOption,
+    UnsmoothOption,
+    is_one_run,
+    named_tests,
 )
 from mlsctl.cli.output import STANDARD_OUTPUT, print_json
 from mlsctl.files import writing_to
@@ -50,16 +62,19 @@ def train(
             help="Your own loss. --set options.KEY=VALUE gives its arguments.",
         ),
     ] = None,
-    alpha: Annotated[float | None, typer.Option(help="How much to smooth. By default 0.1.")] = None,
+    alpha: Annotated[
+        float | None, typer.Option(help="The smoothing weight. By default 0.1.")
+    ] = None,
     betas: BetasOption = None,
     vocab: Annotated[
-        str | None, typer.Option(metavar="shared|separate", help="By default shared.")
+        str | None,
+        typer.Option(metavar="shared|separate", help="The vocabulary. By default shared."),
     ] = None,
     preset: Annotated[
         str | None,
         typer.Option(help="A model and optimiser, such as tiny or base. By default the recipe's."),
     ] = None,
-    seed: Annotated[int | None, typer.Option(help="By default 1.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Random seed. By default 1.")] = None,
     epochs: Annotated[
         int | None, typer.Option(help="By default the preset's, or enough for twice the warm-up.")
     ] = None,
@@ -67,11 +82,11 @@ def train(
         str | None, typer.Option(help="The run's name. By default made from its settings.")
     ] = None,
     engine: Annotated[
-        str | None, typer.Option(metavar="native|fairseq", help="By default native.")
+        str | None, typer.Option(metavar="native|fairseq", help="The trainer. By default native.")
     ] = None,
     device: DeviceOption = None,
     devices: Annotated[
-        int | None, typer.Option(help="GPUs, or CPU processes, that share each update.")
+        int | None, typer.Option(help="GPUs, or CPU processes, for data parallelism.")
     ] = None,
     assignments: SetOption = None,
     config: ConfigOption = None,
@@ -122,25 +137,25 @@ def train(
 @app.command(rich_help_panel=HelpPanel.RUNS)
 def translate(
     names: RunsArgument,
-    checkpoint: options.CheckpointOption = "final",
+    checkpoint: CheckpointOption = "final",
     lang: Annotated[
-        str | None, typer.Option(help="The input's language, if the model reads several.")
+        str | None, typer.Option(help="The source language, for a multilingual model.")
     ] = None,
     tokenized: Annotated[
         bool, typer.Option("--tokenized", help="The input is tokenised already.")
     ] = False,
     encoding: EncodingOption = None,
-    beam: options.BeamOption = None,
-    length_penalty: options.LengthPenaltyOption = None,
-    temperature: options.TemperatureOption = None,
-    top_k: options.TopKOption = None,
-    top_p: options.TopPOption = None,
-    epsilon: options.EpsilonOption = None,
-    mbr: options.MbrOption = None,
-    unsmooth: options.UnsmoothOption = None,
-    seed: options.SamplingSeedOption = None,
-    nbest: options.NbestOption = None,
-    batch_size: options.BatchSizeOption = None,
+    beam: BeamOption = None,
+    length_penalty: LengthPenaltyOption = None,
+    temperature: TemperatureOption = None,
+    top_k: TopKOption = None,
+    top_p: TopPOption = None,
+    epsilon: EpsilonOption = None,
+    mbr: MbrOption = None,
+    unsmooth: UnsmoothOption = None,
+    seed: SamplingSeedOption = None,
+    nbest: NbestOption = None,
+    batch_size: BatchSizeOption = None,
     device: DeviceOption = None,
     assignments: SetOption = None,
     as_json: Annotated[
@@ -149,10 +164,10 @@ def translate(
 ) -> None:
     """Translate standard input, line for line. Several runs translate as an ensemble.
 
-    With --nbest above 1, each translation is a row of: line number, score, text.
+    With --nbest above 1, each row has a line number, a score and a translation.
     """
-    from mlsctl.api import Model
     from mlsctl.api.arguments import as_runs
+    from mlsctl.api.model import Model
     from mlsctl.data.readers.lines import arriving_lines
     from mlsctl.settings import command_line_overrides
 
@@ -221,38 +236,35 @@ def evaluate(
         bool, typer.Option("--tokenized", help="The text of --test is tokenised already.")
     ] = False,
     encoding: EncodingOption = None,
-    source_folder: Annotated[
-        Path | None,
-        typer.Option("--from", metavar="DIR", help="A recipe's test sets are in this folder."),
-    ] = None,
+    source_folder: DownloadsOption = None,
     metrics: Annotated[
         list[str] | None,
         typer.Option("--metric", metavar="FILE.py:NAME", help="Add your own metric. Repeatable."),
     ] = None,
-    checkpoint: options.CheckpointOption = "final",
-    beam: options.BeamOption = None,
-    length_penalty: options.LengthPenaltyOption = None,
-    temperature: options.TemperatureOption = None,
-    top_k: options.TopKOption = None,
-    top_p: options.TopPOption = None,
-    epsilon: options.EpsilonOption = None,
-    mbr: options.MbrOption = None,
-    unsmooth: options.UnsmoothOption = None,
-    seed: options.SamplingSeedOption = None,
-    nbest: options.NbestOption = None,
-    batch_size: options.BatchSizeOption = None,
+    checkpoint: CheckpointOption = "final",
+    beam: BeamOption = None,
+    length_penalty: LengthPenaltyOption = None,
+    temperature: TemperatureOption = None,
+    top_k: TopKOption = None,
+    top_p: TopPOption = None,
+    epsilon: EpsilonOption = None,
+    mbr: MbrOption = None,
+    unsmooth: UnsmoothOption = None,
+    seed: SamplingSeedOption = None,
+    nbest: NbestOption = None,
+    batch_size: BatchSizeOption = None,
     device: DeviceOption = None,
     assignments: SetOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Decode and score runs in another way, or on another test set. Earlier results stay."""
-    from mlsctl.api import Model, evaluate_each
+    """Score runs with another decoding or on another test set. Earlier results are kept."""
     from mlsctl.api.arguments import as_runs
+    from mlsctl.api.model import Model, evaluate_each
     from mlsctl.cli.views.runs import print_evaluation, print_evaluations_of_runs
     from mlsctl.settings import command_line_overrides, merge
 
     models = [Model(run, checkpoint, device, batch_size) for run in as_runs(names, None)]
-    splits = dict.fromkeys(split or ([] if test else ["test"])) | options.named_tests(test or [])
+    splits = dict.fromkeys(split or ([] if test else ["test"])) | named_tests(test or [])
     settings = command_line_overrides(
         None,
         assignments or [],
@@ -274,7 +286,7 @@ def evaluate(
     found = evaluate_each(models, splits, settings, source_folder, metrics or [])
     if as_json:
         rows = [{"name": each.run.name, **each.to_json()} for each in found]
-        is_one = options.is_one_run(names) and len(rows) == 1
+        is_one = is_one_run(names) and len(rows) == 1
         print_json(rows[0] if is_one else {"evaluations": rows})
     elif len(found) == 1:
         print_evaluation(found[0].run, found[0])

@@ -1,15 +1,22 @@
 """The commands that do a whole job: `demo` and `reproduce`."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from mlsctl.cli.app import ConfigOption, DeviceOption, HelpPanel, JsonFlag, SetOption, app
-from mlsctl.cli.options import CaptionOption, FormatOption, OutputOption
+from mlsctl.cli.app import HelpPanel, app
+from mlsctl.cli.options import (
+    CaptionOption,
+    ConfigOption,
+    DeviceOption,
+    DownloadsOption,
+    FormatOption,
+    JsonFlag,
+    OutputOption,
+    SetOption,
+)
 from mlsctl.cli.output import print_json, print_note
-from mlsctl.errors import MlsctlError
 from mlsctl.processes import tune_allocator
 from mlsctl.workspace import Workspace
 
@@ -18,31 +25,26 @@ _WORKSPACE = Workspace(Path("mlsctl-demo"))
 
 @app.command(rich_help_panel=HelpPanel.START)
 def demo(assignments: SetOption = None, as_json: JsonFlag = False) -> None:
-    """See the whole job in a few minutes, offline, on a generated corpus.
+    """Test masked label smoothing on a generated corpus, offline, in a few minutes.
 
     It works in ./mlsctl-demo, and a second call reuses what is there.
     """
     from mlsctl import api
-    from mlsctl.cli.views.studies import next_steps, print_next_steps, print_study, study_json
+    from mlsctl.cli.views.demo import next_steps, print_demo
+    from mlsctl.cli.views.studies import study_json
     from mlsctl.settings import parse_assignments
 
     settings = parse_assignments(assignments or [])
     print_note(f"Five variants of a small Transformer on synthetic text, in {_WORKSPACE.root}.")
     tune_allocator()
     done = api.reproduce("demo", config=settings, workspace=_WORKSPACE, check=False)
-    steps = next_steps(done.results, assignments or []) if done.results.is_complete else {}
+    steps = next_steps(done.results) if done.results.is_complete else {}
     if as_json:
         place = {"workspace": str(_WORKSPACE.root), "next_commands": list(steps.values())}
         print_json(study_json(done) | place)
     else:
-        print_study(done)
-        print_next_steps(steps)
+        print_demo(done, steps)
     done.check()
-
-
-class ExecutorName(StrEnum):
-    LOCAL = "local"
-    SLURM = "slurm"
 
 
 @app.command(rich_help_panel=HelpPanel.START)
@@ -51,8 +53,8 @@ def reproduce(
         str,
         typer.Argument(
             metavar="STUDY",
-            help="mls-paper, mls-table1 to mls-table6, diversity-paper, multi30k-deen, "
-            "multi30k-ende, or your own YAML file.",
+            help="Your own YAML file, or a shipped study such as mls-paper, mls-table3, "
+            "multi30k-mls or diversity-paper.",
         ),
     ],
     data: Annotated[
@@ -61,10 +63,7 @@ def reproduce(
             metavar="NAME", help="Use this dataset or recipe in place of the study's. Repeatable."
         ),
     ] = None,
-    source_folder: Annotated[
-        Path | None,
-        typer.Option("--from", metavar="DIR", help="The recipes' downloads are in this folder."),
-    ] = None,
+    source_folder: DownloadsOption = None,
     preset: Annotated[
         str | None, typer.Option(help="By default the study's, or else each recipe's.")
     ] = None,
@@ -77,10 +76,10 @@ def reproduce(
         typer.Option(metavar="N", min=1, help="Runs at a time. By default, fill the machine."),
     ] = None,
     executor: Annotated[
-        ExecutorName, typer.Option(help="Where the runs are trained.")
-    ] = ExecutorName.LOCAL,
+        Literal["local", "slurm"], typer.Option(help="Where the runs are trained.")
+    ] = "local",
     resources: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="What each run asks of Slurm, as YAML.")
+        Path | None, typer.Option(metavar="FILE", help="Each run's Slurm resources, as YAML.")
     ] = None,
     device: DeviceOption = None,
     assignments: SetOption = None,
@@ -95,10 +94,10 @@ def reproduce(
 ) -> None:
     """Run a study: prepare its data, train its arms, and test them.
 
-    Finished runs are reused, and the same command continues.
+    Finished runs are reused, so the same command resumes a study.
     """
     from mlsctl import api
-    from mlsctl.cli.views.comparison import choose_format
+    from mlsctl.cli.views.results import check_not_input, choose_format
     from mlsctl.cli.views.studies import outline_json, print_outline, show_study
     from mlsctl.settings import command_line_overrides
     from mlsctl.studies.cost import outline
@@ -106,8 +105,7 @@ def reproduce(
     settings = command_line_overrides(config, assignments or [], epochs=epochs, device=device)
     tune_allocator()
     chosen = choose_format(form, as_json, output)
-    if output and output.exists() and Path(name).is_file() and output.samefile(name):
-        raise MlsctlError(f"--output would overwrite the study {output}.", "Name another file.")
+    check_not_input(output, [Path(name)])
     if dry_run:
         study = api.changed_study(name, data or [], preset, seeds, settings)
         api.choose_executor(executor, resources, jobs)  # To refuse what the real command would.

@@ -1,24 +1,24 @@
 """The commands that work with other toolkits: `import`, `export`, `plugin` and `setup`."""
 
 from dataclasses import asdict
-from enum import StrEnum
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, Literal
 
 import typer
 
-from mlsctl.cli.app import (
+from mlsctl.cli.app import HelpPanel, app
+from mlsctl.cli.options import (
     BetasOption,
+    CheckpointOption,
     DataOption,
     DeviceOption,
-    HelpPanel,
     JsonFlag,
     RunsArgument,
     SetOption,
-    app,
+    name_and_prefix,
+    named_tests,
 )
-from mlsctl.cli.options import CheckpointOption, name_and_prefix, named_tests
 from mlsctl.cli.output import print_json, print_line
 from mlsctl.errors import MlsctlError
 from mlsctl.processes import tune_allocator
@@ -30,18 +30,21 @@ def _of_data_bin(*names: str, metavar: str | None = None, help: str) -> Any:
 
 
 def _of_variant(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel="If the file does not tell")
+    return typer.Option(
+        metavar=metavar, help=help, rich_help_panel="If the checkpoint does not record it"
+    )
 
 
-@app.command("import", rich_help_panel=HelpPanel.FAIRSEQ)
+@app.command("import", rich_help_panel=HelpPanel.TOOLKITS)
 def import_(
     context: typer.Context,
     checkpoint: Annotated[
         Path,
-        typer.Argument(metavar="FILE", help="A bundle, or a Transformer or fconv of fairseq's."),
+        typer.Argument(metavar="FILE", help="A bundle, or a fairseq Transformer or fconv."),
     ],
     data_bin: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The folder with its dictionaries.")
+        Path | None,
+        typer.Option(metavar="DIR", help="The folder with the checkpoint's dictionaries."),
     ] = None,
     data: Annotated[
         str | None,
@@ -63,10 +66,10 @@ def import_(
     ] = None,
     test: Annotated[
         list[str] | None,
-        _of_data_bin(metavar="PREFIX", help="Likewise. Repeat it, as NAME=PREFIX, for more sets."),
+        _of_data_bin(metavar="PREFIX", help="As --valid. Repeat it, as NAME=PREFIX, for more."),
     ] = None,
     tokenized: Annotated[
-        bool, _of_data_bin("--tokenized", help="Those files are tokenised, or split by BPE.")
+        bool, _of_data_bin("--tokenized", help="--valid and --test are tokenised or split by BPE.")
     ] = False,
     lowercase: Annotated[
         bool, _of_data_bin("--lowercase", help="The model reads and writes lower case.")
@@ -75,16 +78,18 @@ def import_(
         list[str] | None,
         _of_data_bin("--set", metavar="KEY=VALUE", help="How its text was tokenised. Repeatable."),
     ] = None,
-    smoothing: Annotated[str | None, _of_variant("none|ls|wls|mls", "Its smoothing.")] = None,
-    alpha: Annotated[float | None, _of_variant("FLOAT", "How much it smoothed.")] = None,
+    smoothing: Annotated[
+        str | None, _of_variant("none|ls|wls|mls", "The checkpoint's smoothing.")
+    ] = None,
+    alpha: Annotated[float | None, _of_variant("FLOAT", "Its smoothing weight.")] = None,
     betas: Annotated[str | None, _of_variant("T,C,S", "WLS's weights.")] = None,
     device: DeviceOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Add the runs of a bundle, or make a run of a fairseq checkpoint.
 
-    It runs no code from the file, and needs no fairseq. A checkpoint's run translates, and is
-    scored where --valid or --test gives the true text.
+    It runs no code from the file, and needs no fairseq. A checkpoint's run can translate, and is
+    scored if --valid or --test gives the references.
     """
     from mlsctl.runs.bundle import import_bundle, is_bundle
 
@@ -134,16 +139,13 @@ def import_(
     show_imported(run, as_json)
 
 
-class Destination(StrEnum):
-    BUNDLE = "bundle"
-    FAIRSEQ = "fairseq"
-    CTRANSLATE2 = "ctranslate2"
-
-
-@app.command(rich_help_panel=HelpPanel.FAIRSEQ)
+@app.command(rich_help_panel=HelpPanel.TOOLKITS)
 def export(
     names: RunsArgument,
-    to: Annotated[Destination, typer.Option(help="A bundle, or the toolkit that is to load it.")],
+    to: Annotated[
+        Literal["bundle", "fairseq", "ctranslate2"],
+        typer.Option(help="A bundle, or the toolkit that is to load it."),
+    ],
     output: Annotated[
         Path | None,
         typer.Option(
@@ -161,7 +163,7 @@ def export(
     from mlsctl.runs.store import find_all_runs
 
     run, *others = find_all_runs(Workspace.default(), names)
-    if to == Destination.BUNDLE:
+    if to == "bundle":
         if checkpoint != "final":
             raise MlsctlError("A bundle holds the final model.", "Leave out --checkpoint.")
         from mlsctl.cli.views.manage import show_bundled
@@ -174,19 +176,19 @@ def export(
         raise MlsctlError(f"{to} takes one run, not {len(others) + 1}.", "Export each by itself.")
 
     from mlsctl.cli.views.toolkits import show_exported
-    from mlsctl.runs.exporting import Toolkit, export_run
+    from mlsctl.runs.exporting import export_run
 
     folder = output or Path(f"{run.name}-{to}")
-    show_exported(folder, export_run(run, cast("Toolkit", to.value), folder, checkpoint), as_json)
+    show_exported(folder, export_run(run, to, folder, checkpoint), as_json)
 
 
-@app.command(rich_help_panel=HelpPanel.FAIRSEQ)
+@app.command(rich_help_panel=HelpPanel.TOOLKITS)
 def plugin(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write both.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder to write.")],
     data: DataOption = None,
     data_bin: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Or your own, with a joint dictionary and train split."),
+        typer.Option(metavar="DIR", help="Or a data-bin, with a joint dictionary and train split."),
     ] = None,
     src: Annotated[str, typer.Option(metavar="LANG", help="Its source language.")] = "",
     tgt: Annotated[str, typer.Option(metavar="LANG", help="Its target language.")] = "",
@@ -223,23 +225,16 @@ def plugin(
     show_plugin(data_bin or dataset.bin_folder(variant.vocab), options, as_json)
 
 
-class Installable(StrEnum):
-    FAIRSEQ = "fairseq"
-
-
-class Installer(StrEnum):
-    CONDA = "conda"
-    PIP = "pip"
-
-
-@app.command(rich_help_panel=HelpPanel.FAIRSEQ)
+@app.command(rich_help_panel=HelpPanel.TOOLKITS)
 def setup(
-    toolkit: Annotated[Installable, typer.Argument(metavar="fairseq", help="What to set up.")],
+    toolkit: Annotated[
+        Literal["fairseq"], typer.Argument(metavar="fairseq", help="What to set up.")
+    ],
     installer: Annotated[
-        Installer | None,
+        Literal["conda", "pip"] | None,
         typer.Option("--with", help="By default conda, if there is micromamba, mamba or conda."),
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Build it again.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Rebuild it.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Build fairseq's own environment, for `train --engine fairseq`.
@@ -248,7 +243,7 @@ def setup(
     """
     from mlsctl.training.fairseq.install import find_python, set_up
 
-    found = set_up(installer.value if installer else None, force=force)
+    found = set_up(installer, force=force)
     if as_json:
         print_json({"path": str(find_python()), **asdict(found)})
     else:

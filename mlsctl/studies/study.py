@@ -151,10 +151,6 @@ class Study:
         return replace(self, grids=grids, changes=self.changes.with_changes(changes))
 
 
-def study_names() -> list[str]:
-    return shipped_names("studies")
-
-
 def load_study(name_or_path: str) -> Study:
     """A shipped study by its name, or a user's by the path of its YAML file."""
     study = _load(_study_file(name_or_path, Path()), within=(), loaded={})
@@ -165,8 +161,8 @@ def load_study(name_or_path: str) -> Study:
 def _study_file(name_or_path: str, folder: Path) -> Path:
     if is_yaml_file(name_or_path):
         return folder / Path(name_or_path).expanduser()
-    if name_or_path not in study_names():
-        remedy = f"{suggest(name_or_path, study_names())} Your own study is a .yaml file."
+    if name_or_path not in (names := shipped_names("studies")):
+        remedy = f"{suggest(name_or_path, names)} Your own study is a .yaml file."
         raise MlsctlError(f"There is no study '{name_or_path}'.", remedy)
     return shipped("studies") / f"{name_or_path}.yaml"
 

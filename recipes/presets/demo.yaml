@@ -1,4 +1,4 @@
-# For the generated corpus: a run takes about half a minute.
+# For the generated corpus: a run takes about 15 seconds on one core.
 encoder_layers: 2
 decoder_layers: 2
 width: 64

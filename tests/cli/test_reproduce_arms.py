@@ -93,6 +93,9 @@ def test_arms_of_every_kind_give_the_numbers_of_compare_on_every_test_set(copy_o
     assert "Synthetic: generated text" in latex
     stored = (cli.workspace.studies / "study" / "tables.tex").read_text()
     assert stored == latex.replace(f"{cli.home}/", "")
+    cli(*same, "--output", cli.home / "page.html")
+    page = (cli.workspace.studies / "study" / "report.html").read_text()
+    assert (cli.home / "page.html").read_text() == page
 
     # `prepare` itself makes the same data of the same settings.
     sizes = [f"--set=generate.{split}={count}" for split, count in before.pairs.items()]

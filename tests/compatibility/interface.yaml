@@ -88,7 +88,7 @@ settings:
     grids.alpha, grids.betas, grids.seeds, grids.preset, grids.settings, grids.diagnose, grids.diagnose.temperatures,
     grids.diagnose.beams, grids.diagnose.length_penalty, grids.diagnose.split, grids.diagnose.match,
     grids.diagnose.bert, grids.diagnose.pronouns, report, report.tables, report.claims, report.metric]
-  mlsctl.studies.slurm.Resources: [partition, account, qos, constraint, time, mem,
+  mlsctl.studies.resources.Resources: [partition, account, qos, constraint, time, mem,
     cpus, gpus, warning_seconds, max_requeues, setup, sbatch, folder]
 python:
   mlsctl.smoothing.uniform_prior: ['1:size']

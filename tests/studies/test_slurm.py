@@ -14,7 +14,7 @@ import pytest
 from mlsctl.errors import MlsctlError, StoppedError
 from mlsctl.runs.store import list_runs
 from mlsctl.studies import slurm as executor
-from mlsctl.studies.slurm import Resources
+from mlsctl.studies.resources import Resources
 from tests.conftest import QUICK
 from tests.studies.processes import epochs_done, reproducing, wait_for
 

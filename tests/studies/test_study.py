@@ -3,9 +3,10 @@
 import pytest
 
 from mlsctl.errors import MlsctlError
+from mlsctl.files import shipped_names
 from mlsctl.papers.published import load_paper
 from mlsctl.studies.grid import changes_from
-from mlsctl.studies.study import load_study, study_names
+from mlsctl.studies.study import load_study
 from mlsctl.studies.trials import arms_by_dataset, find_corpora, find_trials
 from mlsctl.training.settings import format_betas
 from mlsctl.workspace import Workspace
@@ -68,7 +69,7 @@ def test_the_paper_trains_each_cell_once_with_the_papers_settings(trials):
     assert (study.report.tables, study.report.claims) == ((1, 2, 3, 4, 5, 6), True)
 
 
-@pytest.mark.parametrize("name", study_names())
+@pytest.mark.parametrize("name", shipped_names("studies"))
 def test_every_shipped_study_resolves(trials, name):
     assert load_study(name).description
     assert all(trial.error is None for trial in trials(load_study(name)))

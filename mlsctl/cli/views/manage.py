@@ -9,6 +9,7 @@ from typing import Any
 from rich.filesize import decimal
 
 from mlsctl.cli.output import print_fields, print_json, print_line, print_table, print_wrapped
+from mlsctl.cli.views.runs import LISTED_METRICS
 from mlsctl.errors import install_command
 from mlsctl.runs.bundle import Contents
 from mlsctl.runs.repetition import Repetition
@@ -17,7 +18,6 @@ from mlsctl.runs.verification import Verification
 
 _INDENT = 8
 _HASH_SHOWN = 12
-_METRICS = ("bleu", "bleu_compound")
 
 
 def print_machine(machine: dict[str, Any]) -> None:
@@ -95,11 +95,11 @@ def print_repetition(repetition: Repetition) -> None:
         [
             run["name"],
             run["weights_sha256"][:_HASH_SHOWN],
-            *(f"{run[metric]:.2f}" if metric in run else "-" for metric in _METRICS),
+            *(f"{run[metric]:.2f}" if metric in run else "-" for metric in LISTED_METRICS),
         ]
         for run in map(summarize, (repetition.original, repetition.repeat))
     ]
-    print_table(["Run", "Weights", *_METRICS], rows, left=2)
+    print_table(["Run", "Weights", *LISTED_METRICS], rows, left=2)
     print_line()
     print_wrapped(_verdict(repetition))
     for change in repetition.differences:

@@ -19,7 +19,7 @@ from mlsctl.workspace import Workspace
 if TYPE_CHECKING:
     from mlsctl.training.settings import TrainingSettings
 
-_LISTED_METRICS = ("bleu", "bleu_compound")
+LISTED_METRICS = ("bleu", "bleu_compound")
 _EPOCHS_SHOWN = 10
 _SETTINGS_SHOWN = 6
 
@@ -32,13 +32,13 @@ def print_runs(summaries: Sequence[dict[str, Any]]) -> None:
         [
             *(run[key] for key in ("name", "label", "status")),
             *(values.get(key, "-") for key in shown),
-            *(_number(run.get(metric)) for metric in _LISTED_METRICS),
+            *(_number(run.get(metric)) for metric in LISTED_METRICS),
             _count(run.get("reached_limit")),
             decimal(run["disk_bytes"]),
         ]
         for run, values in zip(summaries, differences, strict=True)
     ]
-    header = ["Run", "Variant", "Status", *shown, *_LISTED_METRICS, "At limit", "Disk"]
+    header = ["Run", "Variant", "Status", *shown, *LISTED_METRICS, "At limit", "Disk"]
     print_table(header, rows, left=3)
     if others:
         print_line()
@@ -111,6 +111,10 @@ def print_evaluation(run: Run, evaluation: Evaluation) -> None:
     print_line(f"Translations: {evaluation.text_file}")
 
 
+def reported_evaluations(run: Run) -> dict[str, Evaluation]:
+    return {split: each for split in run.outcome.reported if (each := run.reported(split))}
+
+
 def print_evaluations_of_runs(evaluations: Sequence[Evaluation]) -> None:
     """One table. What all its rows have in common stands in the title."""
     facts = {
@@ -143,15 +147,15 @@ def print_evaluations(
         for part in (None, *evaluation.parts):
             scores = {metric: evaluation.score(metric, part) for metric in evaluation.values}
             rows[f"{name} {part or ''}".strip()] = scores
-    print_scores(rows, heading=heading, title=title)
-    print_counts(evaluations)
+    print_scores(rows, heading, title)
+    _print_counts(evaluations)
     for note in notes:
         print_line(note, "dim")
     print_line()
     print_signatures(*rows.values())
 
 
-def print_counts(evaluations: Mapping[str, Evaluation]) -> None:
+def _print_counts(evaluations: Mapping[str, Evaluation]) -> None:
     """What a reader of these scores has to know: outputs cut short, and pairs seen in training."""
     at_limit, overlap = {}, {}
     has_one_dataset = len({each.run.record.data.sha256 for each in evaluations.values()}) == 1

@@ -10,8 +10,8 @@ Scores = Mapping[str, Score | RecordedScore]
 """One system's scores, by metric."""
 
 
-def print_scores(rows: Mapping[str, Scores], *, heading: str = "System", title: str = "") -> None:
-    """A row for each system (or test set), and a column for each metric that one of them has."""
+def print_scores(rows: Mapping[str, Scores], heading: str, title: str) -> None:
+    """A column for each metric that one of the rows has."""
     present = [metric for scores in rows.values() for metric in scores]
     metrics = [metric for metric in dict.fromkeys([*METRICS, *present]) if metric in present]
 

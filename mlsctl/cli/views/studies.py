@@ -1,12 +1,6 @@
-"""What `reproduce` and `demo` print: a study's outline, its report, and what to try next."""
+"""What `reproduce` prints: a study's dry run, or its report."""
 
-import json
-import os
-import shlex
-import shutil
-import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +8,15 @@ from rich.filesize import decimal
 
 from mlsctl.api import Reproduction
 from mlsctl.cli.output import (
-    output_file,
     print_fields,
     print_json,
     print_line,
     print_note,
     print_table,
-    print_tables,
+    print_text,
 )
-from mlsctl.cli.views.report import deliver
+from mlsctl.cli.views.results import show_report
 from mlsctl.data.dataset import Dataset
-from mlsctl.files import write_text
 from mlsctl.metrics.significance import look_levels
 from mlsctl.progress import duration
 from mlsctl.reports.report import Report
@@ -32,7 +24,7 @@ from mlsctl.runs.plan import Plan
 from mlsctl.runs.summary import summarize
 from mlsctl.studies.cost import Outline, TrialCost, training_pairs
 from mlsctl.studies.looks import baseline_of
-from mlsctl.studies.reproduce import Results, TrialResult
+from mlsctl.studies.reproduce import TrialResult
 from mlsctl.studies.trials import StudyArm, Trial, arms_by_dataset, corpus_key
 
 
@@ -67,25 +59,22 @@ def study_json(done: Reproduction) -> dict[str, Any]:
 
 
 def show_study(done: Reproduction, form: str, output: Path | None, caption: str) -> None:
-    if form == "json" and output:
-        text = json.dumps(study_json(done), indent=2, ensure_ascii=False, allow_nan=False)
-        write_text(output_file(output), text + "\n")
-        print_note(f"Wrote {output}")
-    elif form == "json":
-        print_json(study_json(done))
-    elif form == "text" and not output:
-        print_study(done, caption)
+    if form == "json":
+        print_json(study_json(done), output)
+    elif form == "html" and done.page:
+        print_text(done.page.read_text(encoding="utf-8"), output)
     elif done.report:
-        deliver(done.report, form, output, [], caption)
-        print_note(f"All of it as one page: {done.page}")
+        show_report(done.report, form, output, caption)
+        if form == "text" and not output:
+            print_files(done)
+        else:
+            print_note(f"All of it as one page: {done.page}")
 
 
-def print_study(done: Reproduction, caption: str = "") -> None:
-    if done.report:
-        print_tables(done.report.parts(caption))
-        print_line()
-        print_line(f"As LaTeX: {done.latex}")
-        print_line(f"All of it as one page: {done.page}")
+def print_files(done: Reproduction) -> None:
+    print_line()
+    print_line(f"As LaTeX: {done.latex}")
+    print_line(f"All of it as one page: {done.page}")
 
 
 def _summary(plan: Plan) -> dict[str, Any]:
@@ -226,46 +215,3 @@ def _totals(outline: Outline) -> dict[str, str]:
     if errors := dict.fromkeys(run.trial.error for run in outline.runs if run.trial.error):
         totals["Cannot run"] = " ".join(errors)
     return totals
-
-
-def next_steps(results: Results, assignments: Sequence[str]) -> dict[str, str]:
-    """What each command is for, and the command."""
-    runs = {run.record.label: run for run in results.runs}
-    baseline, mls = runs["LS+VS"], runs["MLS"]
-    sentence = min(mls.dataset().sentences("test", "source", "plain"), key=len)
-    same_settings = [word for assignment in assignments for word in ("--set", assignment)]
-    more_seeds = [] if any(text.startswith("seed=") for text in assignments) else ["--seeds", "3"]
-
-    def command(*arguments: str) -> str:
-        place = shlex.quote(str(mls.workspace.root))
-        return f"MLSCTL_WORKSPACE={place} {shlex.join([*_program(), *arguments])}"
-
-    return {
-        "Is the difference real?": command("compare", baseline.name, mls.name),
-        "Translate": f"echo {shlex.quote(sentence)} | {command('translate', mls.name)}",
-        "The table as LaTeX": command("report", "--table", "3", "--format", "latex"),
-        "Count seed noise too": command("reproduce", "demo", *more_seeds, *same_settings),
-        "What the real paper takes": shlex.join(
-            [*_program(), "reproduce", "mls-paper", "--dry-run"]
-        ),
-    }
-
-
-def print_next_steps(steps: Mapping[str, str]) -> None:
-    if steps:
-        print_line()
-        print_line("Try next", "bold")
-    for purpose, command in steps.items():
-        print_line(f"  # {purpose}", "dim")
-        print_line(f"  {command}")
-
-
-def _program() -> list[str]:
-    """`make demo` runs an mlsctl that is not on the PATH."""
-    script = Path(sys.executable).with_name("mlsctl")
-    if not script.exists():
-        return [sys.executable, "-m", "mlsctl"]
-    on_path = shutil.which("mlsctl")
-    if on_path and script.samefile(on_path):
-        return ["mlsctl"]
-    return [os.path.relpath(script) if Path.cwd() in script.parent.parents else str(script)]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mlsctl.cli.output import print_json, print_line, print_wrapped
-from mlsctl.cli.views.runs import describe_model, print_evaluations
+from mlsctl.cli.views.runs import describe_model, print_evaluations, reported_evaluations
 from mlsctl.runs.exporting import FAIRSEQ_FILE
 from mlsctl.runs.store import Run
 from mlsctl.runs.summary import describe
@@ -20,7 +20,7 @@ def show_imported(run: Run, as_json: bool) -> None:
     print_line(f"{run.name} ({run.record.label})", "bold")
     print_line(f"{describe_model(run)}, from {run.record.imported_from}")
     print_line()
-    if reported := {split: each for split in run.outcome.reported if (each := run.reported(split))}:
+    if reported := reported_evaluations(run):
         print_evaluations(reported, "Split")
     else:
         print_wrapped(

@@ -5,7 +5,12 @@ import shlex
 from rich.filesize import decimal
 
 from mlsctl.cli.output import print_fields, print_json, print_line
-from mlsctl.cli.views.runs import describe_model, print_evaluations, print_settings
+from mlsctl.cli.views.runs import (
+    describe_model,
+    print_evaluations,
+    print_settings,
+    reported_evaluations,
+)
 from mlsctl.progress import duration
 from mlsctl.runs.plan import Plan
 from mlsctl.runs.store import Run
@@ -19,8 +24,7 @@ def show_trained(run: Run, as_json: bool) -> None:
     print_line(f"{run.name} ({run.record.label})", "bold")
     print_line(describe_model(run))
     print_line()
-    reported = {split: each for split in run.outcome.reported if (each := run.reported(split))}
-    print_evaluations(reported, "Split")
+    print_evaluations(reported_evaluations(run), "Split")
     if init := run.record.init:
         split = (
             [] if init.data_sha256 == run.record.data.sha256 else ["--split", run.record.data.name]
