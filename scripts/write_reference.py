@@ -1,9 +1,10 @@
 """Write the command and settings reference from the code. Usage: write_reference.py FILE"""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
@@ -15,57 +16,91 @@ from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.training.settings import Runtime, TrainingSettings
 
 SETTINGS = {
-    "Settings that make a run what it is": TrainingSettings,
-    "Settings for how a run is carried out": Runtime,
+    "Training settings": TrainingSettings,
+    "Runtime settings": Runtime,
     "Decoding settings": DecodingSettings,
     "Recipe settings": Recipe,
 }
+INTRODUCTION = """\
+# Reference
+
+Every [command](#commands) and [setting](#settings), generated from the code by `make reference`.
+"""
+ABOUT_SETTINGS = """\
+## Settings
+
+Give a setting with `--set KEY=VALUE` or in a YAML file. Each is shown with its default, which a
+preset or recipe may replace; of several values, the first is the default. Training settings are
+part of a run's identity, and runtime settings are not.
+"""
+
+
+class Item(NamedTuple):
+    """An argument, option or setting."""
+
+    spelling: str
+    meaning: str
 
 
 def reference() -> str:
-    lines = ["# Reference", "", "Generated from the code by `make reference`.", "", "## Commands"]
-    lines += describe_commands(get_command(app), "mlsctl")
+    sections = [INTRODUCTION, *command_sections(), ABOUT_SETTINGS]
     for title, model in SETTINGS.items():
         bases = {base: "" for base in model.__mro__ if issubclass(base, BaseModel)}
-        rows = settings_rows(model, "", bases)
-        lines += ["", f"## {title}", "", *table(["Key", "Default", "Meaning"], rows)]
-    return "\n".join(lines) + "\n"
+        sections += [f"### {title}\n", bullets(list(settings_of(model, "", bases)))]
+    return "\n".join(sections)
 
 
-def describe_commands(group: Any, prefix: str) -> Iterator[str]:
-    for name in group.list_commands(None):
-        command = group.commands[name]
-        if hasattr(command, "commands"):
-            yield from describe_commands(command, f"{prefix} {name}")
-            continue
-        yield from ["", f"### {prefix} {name}", "", one_line(command.help), ""]
-        rows = [[f"`{spelling(each)}`", each.help or ""] for each in command.params]
-        yield from table(["Argument or option", "Meaning"], rows)
+def command_sections() -> Iterator[str]:
+    """An option that several commands have is described once, and each of them names it."""
+    group: Any = get_command(app)
+    commands = [group.commands[name] for name in group.list_commands(None)]
+    items = {command.name: list(map(parameter_item, command.params)) for command in commands}
+    uses = Counter(item for each in items.values() for item in each)
+    shared = sorted(item for item in uses if uses[item] > 1 and item.spelling.startswith("-"))
+    flags = Counter(item.spelling.split()[0] for item in shared)
+
+    def mention(item: Item) -> str:
+        flag = item.spelling.split()[0]
+        return f"`{flag if flags[flag] == 1 else item.spelling}`"
+
+    yield "## Commands\n"
+    for command in commands:
+        yield from (f"### mlsctl {command.name}\n", f"{one_line(command.help)}\n")
+        if own := [item for item in items[command.name] if item not in shared]:
+            yield bullets(own)
+        if others := [mention(item) for item in items[command.name] if item in shared]:
+            yield f"[Shared](#shared-options): {', '.join(others)}.\n"
+    yield from ("### Shared options\n", bullets(shared))
 
 
-def spelling(parameter: Any) -> str:
+def parameter_item(parameter: Any) -> Item:
     if parameter.param_type_name == "argument":
-        return parameter.metavar or parameter.name.upper()
+        return Item(parameter.metavar, parameter.help or "")
     flags = ", ".join([*parameter.opts, *parameter.secondary_opts])
-    return " ".join(filter(None, [flags, parameter.metavar]))
+    value = parameter.metavar or "|".join(choices_of(parameter.type_descriptor.annotation))
+    return Item(f"{flags} {value}".strip(), parameter.help or "")
 
 
-def settings_rows(
+def choices_of(annotation: Any) -> list[str]:
+    return list(get_args(annotation)) if get_origin(annotation) is Literal else []
+
+
+def settings_of(
     model: type[BaseModel], prefix: str, listed: dict[type[BaseModel], str]
-) -> Iterator[list[str]]:
-    """`listed` has the prefix of each group that has its rows, so that none is repeated."""
+) -> Iterator[Item]:
+    """`listed` has the prefix of each group that has its items, so that none is repeated."""
     for name, field in model.model_fields.items():
         key = prefix + (field.alias or name)
         group, inner = group_in(field.annotation, f"{key}.")
         meaning = field.description or (group and group.__doc__) or ""
         if group is None:
-            yield [f"`{key}`", default_of(field), meaning]
+            yield Item(key + values_of(field), meaning)
         elif group in listed:
-            yield [f"`{inner}KEY`", "", f"{meaning} KEY is {keys_of(group, listed[group])}."]
+            yield Item(f"{inner}KEY", f"{meaning} KEY is {keys_of(group, listed[group])}.")
         else:
             listed[group] = inner
-            yield [f"`{key}`", "", meaning]
-            yield from settings_rows(group, inner, listed)
+            yield Item(key, meaning)
+            yield from settings_of(group, inner, listed)
 
 
 def group_in(annotation: Any, prefix: str) -> tuple[type[BaseModel] | None, str]:
@@ -85,19 +120,16 @@ def keys_of(group: type[BaseModel], prefix: str) -> str:
     return f"as in `{prefix}KEY`" if prefix else f"any of those from `{first}` to `{last}`"
 
 
-def default_of(field: FieldInfo) -> str:
-    if isinstance(field.default, bool):
-        return f"`{str(field.default).lower()}`"
-    return (
-        f"`{field.default}`"
-        if field.default != "" and type(field.default) in (int, float, str)
-        else ""
-    )
+def values_of(field: FieldInfo) -> str:
+    """Its default, if it has one, and then its other choices."""
+    if field.default == "" or not isinstance(field.default, bool | int | float | str):
+        return ""
+    default = str(field.default).lower() if isinstance(field.default, bool) else str(field.default)
+    return "=" + "|".join(dict.fromkeys([default, *choices_of(field.annotation)]))
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
-    for row in (header, ["---"] * len(header), *rows):
-        yield "| " + " | ".join(one_line(cell).replace("|", r"\|") for cell in row) + " |"
+def bullets(items: Sequence[Item]) -> str:
+    return "".join(f"- `{spelling}`: {one_line(meaning)}\n" for spelling, meaning in items)
 
 
 def one_line(text: str) -> str:

@@ -5,7 +5,9 @@ import runpy
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
+from mlsctl.cli.main import app
 from tests.conftest import Cli
 
 ROOT = Path(__file__).parents[1]
@@ -31,8 +33,19 @@ def test_the_reference_is_current():
 
 
 def test_the_reference_gives_every_option_and_setting_a_meaning():
-    rows = (ROOT / "docs" / "reference.md").read_text().splitlines()
-    assert [row for row in rows if row.endswith("|  |")] == []
+    lines = (ROOT / "docs" / "reference.md").read_text().splitlines()
+    assert [line for line in lines if line.endswith("`: ")] == []
+
+
+def test_the_reference_has_every_option_under_its_command():
+    text = (ROOT / "docs" / "reference.md").read_text()
+    sections = dict(section.split("\n", 1) for section in text.split("\n### ")[1:])
+    for name, command in get_command(app).commands.items():
+        own = sections[f"mlsctl {name}"]
+        described = own + sections["Shared options"]
+        for option in (each for each in command.params if each.param_type_name == "option"):
+            assert re.search(f"`{option.opts[0]}[` ,]", own)
+            assert f"`: {option.help}\n" in described
 
 
 @pytest.fixture(scope="module")

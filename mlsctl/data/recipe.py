@@ -60,10 +60,10 @@ def added_settings(settings: Settings, group: type[Settings]) -> list[tuple[str,
 
 
 class Draw(Settings):
-    """Pairs to take out of training for a split that has no files."""
+    """Pairs to hold out of training for a split that has no files."""
 
     valid: PositiveInt | None = None
-    """Validation pairs. By default a twentieth of the corpus, and at most 2,000."""
+    """Validation pairs. By default 5% of the corpus, and at most 2,000."""
     test: PositiveInt | None = None
     """Test pairs, with the same default."""
 
@@ -106,11 +106,11 @@ class SubwordSettings(Settings):
     """How words are split, and which of the pieces enter the dictionaries."""
 
     subwords: Literal["bpe", "sentencepiece"] = "bpe"
-    """`bpe` is Moses' tokeniser and subword-nmt. `sentencepiece` gives text back as it was
-    written, and is the default for your own raw text."""
+    """`bpe` is Moses' tokeniser and subword-nmt. `sentencepiece` is reversible, and is the default
+    for your own raw text."""
     merges: Annotated[NonNegativeInt, Field(le=500_000)] = 8000
-    """For each language, BPE merges, or the most pieces beyond characters and bytes. With 0, words
-    stay whole, or under `subwords=sentencepiece` become characters."""
+    """BPE merges per language, or the most SentencePiece pieces beyond characters and bytes. With
+    0, BPE keeps whole words and SentencePiece gives characters."""
     joint_bpe: bool = False
     """Learn one subword model on both languages together."""
     codes: Path | dict[str, Path] | None = None
@@ -227,7 +227,7 @@ class Generate(Settings):
 
 
 class Expected(Settings):
-    """Counts of pairs that the true corpus gives. Any that differs is reported."""
+    """The expected counts of pairs. A mismatch is reported."""
 
     raw: PositiveInt | None = None
     """In the training files."""
@@ -276,9 +276,9 @@ class Recipe(Processing):
     """Test sets that are no part of the dataset, and are scored only when `--split` names them."""
     read: ReadOptions = ReadOptions()
     generate: Generate | None = None
-    """Make a synthetic corpus, where other recipes read files."""
+    """Generate a synthetic corpus instead of reading files."""
     combine: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
-    """Join these datasets, which share a target language, where other recipes read files."""
+    """Concatenate these datasets, which share a target language, instead of reading files."""
     expected: Annotated[Expected, BeforeValidator(lambda value: value or {})] = Expected()
     preset: str = "small"
     """The preset that `train` uses unless it is given another."""

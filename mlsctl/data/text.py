@@ -36,7 +36,7 @@ class TextSettings(Settings):
     """How sentences become tokens."""
 
     tokenized: bool | None = None
-    """The corpus is tokenised already. Left unset, text that looks so is noticed."""
+    """The corpus is tokenised already. By default this is detected."""
     lowercase: bool = False
     """Lower-case the text; scores then ignore case."""
     lowercase_first: bool = False

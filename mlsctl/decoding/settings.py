@@ -18,31 +18,30 @@ def asks_for_sampling(values: Mapping[str, Any]) -> str | None:
 
 class DecodingSettings(Settings):
     beam: Annotated[int, Field(ge=1, le=1000)] = 5
-    """Width of the beam search."""
+    """Beam size."""
     length_penalty: Annotated[float, Field(ge=-10, le=10)] = 1.0
     """Rank finished hypotheses by log-probability / length^this. 0 is no length normalisation."""
     temperature: NonNegativeFloat | None = None
     """Sample at this temperature instead of searching. 0 is greedy."""
     top_k: PositiveInt | None = None
-    """Sample among only this many likeliest tokens."""
+    """Sample from the k most probable tokens."""
     top_p: Annotated[float, Field(gt=0, le=1)] | None = None
-    """Sample among the fewest likeliest tokens that hold this much probability."""
+    """Nucleus sampling with this probability mass."""
     sampling_seed: NonNegativeInt = 1
-    """With a line's number, fixes that line's samples."""
+    """Random seed for sampling. With the line number, it determines a line's samples."""
     nbest: Annotated[int, Field(ge=1, le=1000)] = 1
     """Translations to keep for each line. The first is the one scored."""
     max_len_a: NonNegativeFloat | None = None
     """A translation has at most max_len_a x source length + max_len_b subwords. With neither set,
     it has at most 200 or 3 x source length, whichever is more."""
     max_len_b: PositiveInt | None = None
-    """See max_len_a. If only one of the two is set, max_len_a is 0 or max_len_b is 200."""
+    """See `max_len_a`. If only one is set, `max_len_a` is 0 or `max_len_b` is 200."""
     unsmooth: Annotated[float, Field(ge=0, le=1e6)] | None = None
-    """Take this many times the run's label smoothing out of its predictions. 1 undoes it."""
+    """Subtract this multiple of the run's label smoothing from its predictions. 1 undoes it."""
     epsilon: Annotated[float, Field(ge=0, le=1)] | None = None
-    """Sample among tokens with at least this probability, by default at temperature 1."""
+    """Sample from tokens with at least this probability, by default at temperature 1."""
     mbr: Annotated[int, Field(ge=1, le=1000)] | None = None
-    """Draw this many samples, by default at temperature 1, and choose the one with the highest
-    mean chrF against them all."""
+    """Minimum Bayes risk decoding by chrF over this many samples, by default at temperature 1."""
 
     @model_validator(mode="before")
     @classmethod

@@ -51,23 +51,23 @@ Convolutions = Annotated[
 
 class ModelSettings(Settings):
     arch: Literal["transformer", "fconv"] = "transformer"
-    """The family of model: the Transformer, or the convolutional one."""
+    """The Transformer, or fairseq's convolutional model."""
     encoder_layers: PositiveInt = 6
-    """Layers in the encoder."""
+    """Encoder layers."""
     decoder_layers: PositiveInt = 6
-    """Layers in the decoder."""
+    """Decoder layers."""
     width: Annotated[int, Field(ge=4, multiple_of=2)] = 512
-    """Size of the embeddings, and of each Transformer layer's output."""
+    """Embedding and model dimension."""
     ffn_width: PositiveInt = 2048
-    """Size inside the feed-forward blocks."""
+    """Feed-forward hidden size."""
     heads: PositiveInt = 8
     """Attention heads."""
     norm: Literal["post", "pre"] = "post"
-    """Whether layer normalisation comes after each block or before it."""
+    """Layer normalisation after or before each block."""
     activation: Literal["relu", "gelu"] = "relu"
-    """The feed-forward blocks' non-linearity."""
+    """The feed-forward activation."""
     tie: Literal["none", "decoder", "all"] = "none"
-    """Share one matrix between the decoder's input and output, or the encoder's input too."""
+    """Tie the decoder's input and output embeddings, or the encoder's too."""
     dropout: Probability = 0.3
     """Dropout on embeddings and on each block's output."""
     attention_dropout: Probability = 0.0
@@ -75,13 +75,13 @@ class ModelSettings(Settings):
     activation_dropout: Probability = 0.0
     """Dropout inside the feed-forward blocks."""
     max_positions: Annotated[int, Field(ge=4)] = 1024
-    """The most subwords in a sentence, EOS included."""
+    """Maximum sentence length in subwords, EOS included."""
     encoder_convolutions: Convolutions = "512:3x20"
     """fconv's encoder layers, as CHANNELS:KERNELxLAYERS with commas between."""
     decoder_convolutions: Convolutions = "512:3x20"
     """fconv's decoder layers. Each attends to the source."""
     output_width: PositiveInt = 256
-    """Size of the vectors that fconv's output layer reads."""
+    """Dimension of fconv's output embeddings."""
 
     @property
     def unused_keys(self) -> tuple[str, ...]:

@@ -110,12 +110,12 @@ def _known_loss(name: str) -> str:
 
 class Variant(Settings):
     smoothing: Annotated[str, AfterValidator(_known_prior)] = "ls"
-    """Where the smoothed probability goes: `none`, `ls` (everywhere), `wls` (by betas), `mls` (to
-    non-source), `unigram` (by target counts), or your own prior, as FILE.py:NAME."""
+    """The smoothing prior: `none`, `ls` (uniform), `wls` (weighted by `betas`), `mls` (no
+    source-only tokens), `unigram` (target frequencies), or your own FILE.py:NAME."""
     alpha: Probability = 0.1
-    """The probability that smoothing takes from the gold token. Without smoothing it is 0."""
+    """The label-smoothing weight. Without smoothing it is 0."""
     betas: Annotated[Betas, BeforeValidator(parse_betas)] | None = None
-    """WLS's shares for target, common and source tokens. By default 1/2,1/2,0."""
+    """WLS's weights for target, common and source tokens. By default 1/2,1/2,0."""
     vocab: Literal["shared", "separate"] = "shared"
     """One joint dictionary, or one for each language."""
     loss: Annotated[str, AfterValidator(_known_loss)] | None = None
@@ -172,50 +172,50 @@ class OptimizerSettings(Settings):
     optimizer: Literal["adam", "nag"] = "adam"
     """Adam with decoupled weight decay, or Nesterov's accelerated gradient."""
     lr: PositiveFloat = 7e-4
-    """The learning rate at the end of the warm-up."""
+    """The peak learning rate."""
     schedule: Literal["inverse_sqrt", "fixed"] = "inverse_sqrt"
-    """A linear warm-up and then decay, or the same rate throughout."""
+    """Linear warm-up with inverse square root decay, or a constant rate."""
     warmup: PositiveInt = 1000
     """Updates of warm-up."""
     warmup_init_lr: NonNegativeFloat = 1e-7
     """The learning rate of the first update."""
     adam_beta1: Probability = 0.9
-    """Adam's decay of the gradient's mean."""
+    """Adam's first-moment decay."""
     adam_beta2: Probability = 0.98
-    """Adam's decay of the gradient's square."""
+    """Adam's second-moment decay."""
     adam_eps: PositiveFloat = 1e-8
-    """Added to Adam's denominator, before bias correction."""
+    """Adam's epsilon, added before bias correction."""
     momentum: Annotated[float, Field(gt=0, lt=1)] = 0.99
     """NAG's momentum."""
     weight_decay: NonNegativeFloat = 1e-4
-    """Each update first shrinks every weight by lr x this."""
+    """Decoupled weight decay, as in AdamW."""
     clip_norm: NonNegativeFloat = 0.0
-    """The largest gradient norm. 0 is no clipping."""
+    """Gradient clipping threshold. 0 turns it off."""
 
 
 class LoopSettings(Settings):
     engine: Literal["native", "fairseq"] = "native"
-    """What trains the model."""
+    """The training engine."""
     init: Annotated[str, Field(pattern="^[0-9a-f]{64}$")] | None = None
-    """Fine-tune this run: start from its final weights. What is recorded is their hash."""
+    """Fine-tune from this run's final weights. Their hash is recorded."""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 1
-    """Fixes the initial weights, the batches and dropout."""
+    """Random seed for initialisation, batch order and dropout."""
     batch_tokens: Annotated[int, Field(ge=8)] = 2048
-    """The most tokens in a batch: sentences x the longest side among them."""
+    """Maximum tokens per batch, padding included."""
     accumulate: PositiveInt = 8
-    """Batches in an update, over all devices together."""
+    """Batches per update (gradient accumulation), over all devices together."""
     epochs: PositiveInt = 50
-    """Passes over the training set. Unless given, enough for `max_updates` or twice the warm-up."""
+    """Training epochs. Unless given, at least enough for `max_updates` or twice the warm-up."""
     max_updates: PositiveInt | None = None
     """Stop after this many updates, even within an epoch."""
     valid_metric: Literal["loss", "bleu"] = "loss"
-    """What `patience` and `select` go by. BLEU decodes the validation set after each epoch."""
+    """The metric for `patience` and `select`. BLEU decodes the validation set after each epoch."""
     patience: PositiveInt | None = None
-    """Stop after this many epochs without a better validation result."""
+    """Early stopping: epochs without a better validation result."""
     select: Literal["last", "best"] = "last"
-    """Which epochs make the final model."""
+    """Whether to average the last epochs or the best ones."""
     average: PositiveInt = 3
-    """How many epochs' weights are averaged into the final model."""
+    """Checkpoints averaged into the final model."""
 
 
 class TrainingSettings(LoopSettings, OptimizerSettings, ModelSettings, Variant):
@@ -249,21 +249,20 @@ class Runtime(Settings):
     threads: PositiveInt | None = None
     """CPU threads for each process. By default, all cores."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """`auto` is bf16 on a CUDA card that has it, and fp32 elsewhere. A resume keeps its own."""
+    """`auto` is bf16 on a GPU that supports it, otherwise fp32. A resumed run keeps its own."""
     micro_batch_tokens: PositiveInt | None = None
-    """Cut or merge an update's batches into micro-batches of up to this size. By default a CUDA
-    card merges them all and a CPU none; fconv's are never merged. Running out of memory lowers
-    it."""
+    """Split or merge an update's batches into micro-batches of at most this size. By default CUDA
+    merges them all and a CPU none; fconv never merges. It is lowered when memory runs out."""
     deterministic: bool = False
-    """Use only CUDA kernels whose results repeat bit for bit. It is slower. A CPU's always do."""
+    """Use only deterministic CUDA kernels, which are slower. A CPU is always deterministic."""
     save_minutes: PositiveFloat = 10.0
     """Save the training state this often, as well as after each epoch."""
     keep_checkpoints: NonNegativeInt = 0
     """Keep this many last epochs, beside the best one and those that will be averaged."""
     snapshots: NonNegativeInt = 0
-    """Keep the weights this many times an epoch, during the first `snapshot_epochs`."""
+    """Extra checkpoints per epoch, during the first `snapshot_epochs`."""
     snapshot_epochs: PositiveInt = 3
-    """See snapshots."""
+    """Epochs that have snapshots."""
     tensorboard: bool = False
     """Also write the metrics for TensorBoard, into the run's `tensorboard` folder."""
 

@@ -89,7 +89,7 @@ class Source:
 
 
 class ReadOptions(Settings):
-    """How to read a corpus's files. What is left unset is told from the file, or asked for."""
+    """How to read a corpus's files. What is unset is detected, or asked for."""
 
     format: Format = "auto"
     """The files' format. `auto` goes by a file's name, and then by its first line."""
@@ -100,7 +100,7 @@ class ReadOptions(Settings):
     check_ids: bool = True
     """Whether paired sgm, iwslt-xml and iwslt-tags files must agree in their ids."""
     check_languages: bool = True
-    """Whether to refuse a corpus whose two sides each read as the other's language."""
+    """Whether to refuse a corpus whose source and target seem to be swapped."""
     columns: tuple[str, str] | None = None
     """The source's and the target's column (a name, or a number from 1), key or TMX language."""
     header: bool | None = None
