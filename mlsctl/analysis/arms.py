@@ -3,16 +3,29 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
 
-from mlsctl.analysis.observations import Observation, RunObservation, labels_of, unify_decodings
+from mlsctl.analysis.observations import (
+    FileObservation,
+    Observation,
+    RunObservation,
+    labels_of,
+    unify_decodings,
+)
 from mlsctl.errors import MlsctlError
 from mlsctl.runs.identity import format_value
 from mlsctl.runs.store import Run
 from mlsctl.training.settings import Variant
 
+if TYPE_CHECKING:
+    from mlsctl.metrics.systems.scoring import ScoredFiles, ScoredSystem
+
 MOST_NAMED = 4
 """Arms that differ in more settings are named after their first run."""
+
+_TOO_MANY_TO_AGREE = 100
+"""Two seeds do not translate so many sentences alike. A copy would hide their variance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +46,7 @@ class Arm:
         for each in observations:
             seeds = kept.setdefault(each.test_set, {})
             first = next(iter(seeds.values()), each)
-            _refuse_mixture(name, first.name, each.name, differences(first, each))
+            _refuse_mixture(name, first.name, each.name, _differences(first, each))
             if seeds.setdefault(each.seed, each).name != each.name:
                 repeats.append(each)
         in_order = {
@@ -54,12 +67,52 @@ class Arm:
         return next((seeds[0].labels for seeds in self.observations.values()), {})
 
     @property
+    def evaluated(self) -> list[RunObservation]:
+        """Its observations on every test set. Empty for an arm of files."""
+        found = (each for seeds in self.observations.values() for each in seeds)
+        return [each for each in found if isinstance(each, RunObservation)]
+
+    @property
+    def runs(self) -> list[Run]:
+        """Every one that it rests on: for an ensemble, its members."""
+        return list(dict.fromkeys(run for each in self.evaluated for run in each.runs))
+
+    @property
     def is_ensemble(self) -> bool:
         return "ensemble" in self.labels
 
     @property
     def is_trained(self) -> bool:
         return any(seeds[0].is_trained for seeds in self.observations.values())
+
+
+def arm_of_files(
+    name: str, systems: Sequence["ScoredSystem"], files: "ScoredFiles", *, paired: bool
+) -> Arm:
+    """Several files are the seeds of a way of training. One is a fixed system."""
+    for first, second in combinations(systems, 2):
+        lines = first.translations
+        if len(lines) >= _TOO_MANY_TO_AGREE and lines == second.translations:
+            raise MlsctlError(
+                f"In the arm '{name}', {first.name} and {second.name} have the same "
+                "translations, so they are not two seeds.",
+                "Leave out the copy.",
+            )
+    observations = [
+        FileObservation(
+            name=system.name,
+            seed=seed,
+            test_set=files.test_set,
+            scores=system.scores,
+            sources=files.source_lines,
+            references=files.reference_lines,
+            translations=system.translations,
+            pairing="in order" if paired else None,
+            is_trained=len(systems) > 1,
+        )
+        for seed, system in enumerate(systems, 1)
+    ]
+    return Arm.of(name, observations)
 
 
 def arms_by_settings(observations: Sequence[RunObservation]) -> tuple[list[str], list[Arm]]:
@@ -93,7 +146,35 @@ def are_paired(first: Sequence[Observation], second: Sequence[Observation]) -> b
     return is_alike and len(seeds) > 1 and seeds == {each.seed for each in second}
 
 
-def differences(first: Observation, second: Observation) -> dict[str, tuple[str, str]]:
+def setting_changes(baseline: Arm, arm: Arm) -> dict[str, tuple[Any, Any]]:
+    """The baseline's value and the arm's, for each setting in which their runs differ."""
+    if not (baseline.evaluated and arm.evaluated):
+        return {}
+    theirs, ours = baseline.evaluated[0], arm.evaluated[0]
+    changes = ours.changes_from(theirs)
+    if "data" in changes and (prepared := _preparation_changes(theirs.run, ours.run)):
+        changes = prepared | {key: each for key, each in changes.items() if key != "data"}
+    seeds = [
+        list(dict.fromkeys(run.settings.seed for run in each.runs)) for each in (baseline, arm)
+    ]
+    if seeds[0] != seeds[1]:
+        first, second = (s[0] if len(s) == 1 else ", ".join(map(str, s)) for s in seeds)
+        changes["seed"] = first, second
+    return changes
+
+
+def _preparation_changes(theirs: Run, ours: Run) -> dict[str, tuple[Any, Any]]:
+    """Empty unless both datasets are here, and their settings are all that tells them apart."""
+    from mlsctl.data.versions import setting_differences
+
+    try:
+        found = setting_differences(theirs.dataset(), ours.dataset())
+    except MlsctlError:
+        return {}
+    return {f"prepare.{key}": values for key, values in found.items()}
+
+
+def _differences(first: Observation, second: Observation) -> dict[str, tuple[str, str]]:
     """Each label in which they differ, with both values as a user would write them."""
 
     def written(observation: Observation, key: str) -> str:

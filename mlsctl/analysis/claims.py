@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-Verdict = Literal["supported", "contradicted", "inconclusive", "cannot be judged", "not run"]
+ClaimVerdict = Literal["supported", "contradicted", "inconclusive", "cannot be judged", "not run"]
 
 
 @dataclass(frozen=True)
@@ -21,16 +21,16 @@ class Finding:
     effect: float | None = None
     interval: tuple[float, float] | None = None
     counts_seed_noise: bool = False
-    """Whether both sides have several seeds."""
+    """Whether both systems have several seeds."""
     published_effect: float | None = None
     overlap: int | None = None
     """The pairs that it was measured on that are also in training."""
     reached_limit: int | None = None
-    """The outputs of both sides that reached the length limit."""
+    """The outputs of both systems that reached the length limit."""
     comparison: dict[str, Any] | None = None
     """The test behind the interval, as `Effect.to_json` gives it."""
     obstacle: str = ""
-    """Why its measure cannot move at this size, if it cannot. It then has no effect."""
+    """Why its measure cannot show an effect at this size, if it cannot. `effect` is then None."""
 
     @property
     def excludes_zero(self) -> bool:
@@ -53,7 +53,7 @@ class Claim:
     findings: Sequence[Finding] = ()
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> ClaimVerdict:
         verdicts = set(map(self.verdict_on, self.findings))
         if verdicts <= {"not run", "cannot be judged"}:
             return "cannot be judged" if "cannot be judged" in verdicts else "not run"
@@ -63,7 +63,7 @@ class Claim:
         is_refuted = "contradicted" in verdicts and "supported" not in verdicts
         return "contradicted" if is_refuted else "inconclusive"
 
-    def verdict_on(self, finding: Finding) -> Verdict:
+    def verdict_on(self, finding: Finding) -> ClaimVerdict:
         """A claim is about a way of training, of which one seed says nothing."""
         if finding.effect is None:
             return "cannot be judged" if finding.obstacle else "not run"

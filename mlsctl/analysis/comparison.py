@@ -17,6 +17,7 @@ from mlsctl.metrics import significance
 from mlsctl.metrics.base import METRICS, Metric, Score, SentenceMean, decimals_for, signature_fields
 from mlsctl.metrics.resampling import LEVEL
 from mlsctl.metrics.significance import Comparison, OneSeedTest, SampleSize, Verdict
+from mlsctl.runs.comparison import require_one_test_set
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +99,7 @@ class Effect:
     @property
     def sample_size(self) -> SampleSize | None:
         """What would decide it, if it is inconclusive."""
-        return significance.what_would_decide(
+        return significance.sample_size(
             self.comparison, margin=self.margin, trained=self.is_trained
         )
 
@@ -147,7 +148,7 @@ class Experiment:
         known: dict[str, str] = {}
         for test_set in self.test_sets:
             observations = [each for arm in self.arms for each in arm.on(test_set)]
-            _check_same_text(observations)
+            require_one_test_set(test_set, [(it.name, it.test_sha256) for it in observations])
             sha256 = observations[0].test_sha256 if observations else ""
             if sha256 and known.setdefault(sha256, test_set) != test_set:
                 raise _counted_twice(f"'{known[sha256]}' and '{test_set}' are the same text.")
@@ -378,13 +379,3 @@ def _concatenate(scores: Sequence[Score]) -> Score:
     signature = " + ".join(dict.fromkeys(score.signature for score in scores))
     statistics = np.concatenate([each.statistics for each in scores])
     return replace(scores[0], signature=signature, statistics=statistics)
-
-
-def _check_same_text(observations: Sequence[Observation]) -> None:
-    for each in observations:
-        if each.test_sha256 != observations[0].test_sha256:
-            raise MlsctlError(
-                f"{observations[0].name} and {each.name} were scored on different "
-                f"'{each.test_set}' sets, so they cannot be compared.",
-                "Give both one test set: mlsctl evaluate RUNS --test NAME=PREFIX",
-            )

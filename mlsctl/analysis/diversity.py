@@ -1,4 +1,4 @@
-"""Effects on the measures of diversity, paired by sentence and by seed, and which can move."""
+"""Effects on the measures of diversity, paired by sentence and by seed, and which can be judged."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ Terms = Sequence[tuple[float, Estimate]]
 """One seed's effect, as a weighted sum."""
 
 SATURATED = 0.95
-"""The share of its upper bound from which a distance has no room left."""
+"""The share of its upper bound from which a distance counts as saturated."""
 
 
 def compare_terms(
@@ -34,7 +34,7 @@ def compare_terms(
         # However the terms are correlated, the standard error of their sum is at most the sum of
         # theirs. Every seed gets that in full, since all have the same sentences.
         error = sum(
-            abs(weight) * _standard_error(estimate) / len(side)
+            abs(weight) * estimate.half_width / Z / len(side)
             for side in sides
             for terms in side
             for weight, estimate in terms
@@ -57,8 +57,11 @@ def _sample(terms: Terms) -> Sample:
     )
 
 
-def why_it_cannot_move(key: str, human: Estimate, seeds: Sequence[Terms]) -> str:
-    """Empty if it can. The rule is blind to the weights, and so to the effect's sign."""
+def why_uninformative(key: str, human: Estimate, seeds: Sequence[Terms]) -> str:
+    """Why the measure cannot show an effect at this size, or else empty.
+
+    The rule is blind to the weights, and so to the effect's sign.
+    """
     bound = UPPER_BOUNDS.get(key)
     if bound and human.value is not None and human.value >= SATURATED * bound:
         return f"human text against itself has {human.value:.3g} of at most {bound:g}"
@@ -72,11 +75,7 @@ def why_it_cannot_move(key: str, human: Estimate, seeds: Sequence[Terms]) -> str
     if counts := [each.counts for each in estimates if each.counts]:
         hits, cases = map(sum, zip(*counts, strict=True))
         if min(hits, cases - hits) < MIN_CASES:
-            return f"both sides together have {hits:,} of {cases:,} cases"
+            return f"both systems together have {hits:,} of {cases:,} cases"
     if "bleu" in key and all((each.value or 0) < 1 for each in estimates):
         return "every score is below 1 BLEU"
     return ""
-
-
-def _standard_error(estimate: Estimate) -> float:
-    return max(abs(end - (estimate.value or 0)) for end in estimate.interval or (0, 0)) / Z

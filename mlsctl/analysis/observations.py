@@ -1,18 +1,23 @@
 """One system's output on one test set: a run's evaluation, an ensemble's, or a file."""
 
+import logging
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from mlsctl.decoding.settings import DecodingSettings
-from mlsctl.errors import MlsctlError
+from mlsctl.errors import DamagedFileError
 from mlsctl.metrics.base import METRICS, Score
 from mlsctl.metrics.own import ChosenMetrics
 from mlsctl.runs.evaluation import FINAL, EnsembleEvaluation, Evaluation, evaluation_key
 from mlsctl.runs.rescoring import added_scores, comparable_scores
 from mlsctl.runs.store import Run
+from mlsctl.training.history import Row
+
+log = logging.getLogger(__name__)
 
 # With the dictionaries, these give every parameter its shape, and `init` its first value.
 _SHAPES = (
@@ -48,7 +53,7 @@ class Observation(ABC):
 
     @abstractmethod
     def score(self, metric: str) -> Score:
-        """As it was stored. `comparable` gives scores that may be set against others."""
+        """As it was stored. `comparable` gives scores that may be compared with others."""
 
     @abstractmethod
     def sentences(self) -> list[Sentence]: ...
@@ -77,27 +82,6 @@ class RunObservation(Observation):
             run.overlap(self.test_set),
             evaluation.count_at_limit or 0,
         )
-
-    @classmethod
-    def of(
-        cls,
-        run: Run,
-        split: str,
-        decoding: Mapping[str, Any] | None = None,
-        *,
-        device: str | None = None,
-        batch_size: int | None = None,
-    ) -> "RunObservation":
-        """By the run's own decoding, or the default with these changes. It decodes if it must."""
-        require_finished([run])
-        if not decoding and (reported := run.reported(split)):
-            return cls(reported)
-        settings = run.decoding(**decoding) if decoding else run.own_decoding()
-        if stored := run.find_evaluation(split, settings):
-            return cls(stored)
-        from mlsctl.runs.evaluate import evaluate  # It loads torch.
-
-        return cls(evaluate(run, split, settings, device=device, batch_size=batch_size))
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -171,7 +155,9 @@ class FileObservation(Observation):
     test_set: str
     test_sha256: str = ""
     scores: Mapping[str, Score]
-    lines: Iterable[Sentence]
+    sources: Sequence[str] | None = None
+    references: Sequence[str] = ()
+    translations: Sequence[str] = ()
     labels: Mapping[str, Any] = field(default_factory=dict)
     pairing: Hashable | None = None
     is_trained: bool = False
@@ -183,7 +169,8 @@ class FileObservation(Observation):
         return self.scores[metric]
 
     def sentences(self) -> list[Sentence]:
-        return list(self.lines)
+        sources = self.sources or repeat(None)
+        return list(map(Sentence, sources, self.references, self.translations))
 
 
 def labels_of(run: Run) -> dict[str, Any]:
@@ -193,13 +180,13 @@ def labels_of(run: Run) -> dict[str, Any]:
     return run.settings.model_dump(exclude={"seed"}) | origin
 
 
-def require_finished(runs: Iterable[Run]) -> None:
-    """Leaving out the seeds that failed would flatter an arm, so only the user may."""
-    if unfinished := [f"{run.name} ({run.status})" for run in runs if run.status != "finished"]:
-        raise MlsctlError(
-            f"There is no result yet from {', '.join(unfinished)}.",
-            "A run's `mlsctl train` command finishes it. --where status=finished leaves it out.",
-        )
+def intact_log(run: Run) -> list[Row]:
+    """Empty, with a warning, unless it is the log that training wrote."""
+    try:
+        return run.history.rows()
+    except DamagedFileError as error:
+        log.warning("%s Its learning curve is left out.", error.cause)
+        return []
 
 
 def comparable(observations: Sequence[Observation], metric: str) -> list[Score]:

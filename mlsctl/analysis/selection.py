@@ -19,7 +19,7 @@ from mlsctl.runs.store import Run
 from mlsctl.training.settings import TrainingSettings
 
 T = TypeVar("T", bound=Hashable)
-Condition = Callable[[Run], bool]
+RunFilter = Callable[[Run], bool]
 
 _FIELDS = TrainingSettings.model_fields | DecodingSettings.model_fields
 _NAMES: dict[str, Callable[[Run], str]] = {
@@ -39,7 +39,7 @@ class ArmMembers(NamedTuple, Generic[T]):
     is_named: bool = True
 
 
-def groups_of(
+def parse_arms(
     arms: Mapping[str, Any] | Iterable[Any], find: Callable[[Any], list[T]]
 ) -> list[ArmMembers[T]]:
     """From a mapping of names to patterns, or from arguments: `PATTERN` or `NAME=PATTERN`.
@@ -106,14 +106,14 @@ def group_by(runs: Iterable[Run], keys: Sequence[str]) -> list[ArmMembers[Run]]:
     return [ArmMembers(*each) for each in groups.items()]
 
 
-def parse_where(assignments: Iterable[str]) -> Condition:
+def parse_where(assignments: Iterable[str]) -> RunFilter:
     """A run must match every key, and for a key that is given twice, either value."""
     choices = defaultdict(list)
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not key or not equals:
             raise MlsctlError(f"--where {assignment}: expected key=value.")
-        choices[key].append(_condition(key, text))
+        choices[key].append(_filter(key, text))
     return lambda run: all(any(is_met(run) for is_met in each) for each in choices.values())
 
 
@@ -170,7 +170,7 @@ def _natural(text: str) -> list[Any]:
     return [int(part) if at % 2 else part for at, part in enumerate(re.split("([0-9]+)", text))]
 
 
-def _condition(key: str, text: str) -> Condition:
+def _filter(key: str, text: str) -> RunFilter:
     if key == "data" and "@" in text:
         return lambda run: fnmatchcase(run.record.data.ref, text)
     if key in _NAMES:

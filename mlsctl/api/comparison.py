@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from mlsctl import progress
-from mlsctl.analysis.arms import Arm, check_same_settings
+from mlsctl.analysis.arms import Arm, arm_of_files, check_same_settings
 from mlsctl.analysis.comparison import Experiment, check_design
-from mlsctl.analysis.observations import EnsembleObservation, RunObservation, require_finished
-from mlsctl.analysis.selection import ArmMembers, find_files, group_by, groups_of, parse_where
+from mlsctl.analysis.observations import EnsembleObservation, RunObservation
+from mlsctl.analysis.selection import ArmMembers, find_files, group_by, parse_arms, parse_where
 from mlsctl.api.arguments import StrPath, as_runs, as_workspace, check_one_search, require_lists
 from mlsctl.display import showing_progress_if_interactive
 from mlsctl.errors import MlsctlError, suggest
@@ -23,6 +23,7 @@ from mlsctl.metrics.own import MetricChoice, choose_metrics
 from mlsctl.metrics.significance import OneSeedTest
 from mlsctl.reports.arms import LEADING_METRICS, ArmsTable
 from mlsctl.reports.scores import ScoresTable
+from mlsctl.runs.comparison import find_or_evaluate, require_finished
 from mlsctl.runs.identity import format_value
 from mlsctl.runs.store import Run, list_runs
 from mlsctl.workspace import Workspace
@@ -100,14 +101,16 @@ def compare(
             observations = []
             for run in sorted(group.members, key=lambda run: str(run.record.created)):
                 observations += [
-                    RunObservation.of(run, split, decoding, device=device, batch_size=batch_size)
+                    RunObservation(
+                        find_or_evaluate(run, split, decoding, device=device, batch_size=batch_size)
+                    )
                     for split in splits
                 ]
                 task.advance()
             found.append(arm := Arm.of(group.name, observations))
             if name := ensembled.get(group.name):
                 found.append(Arm.of(name, _ensemble(arm, decoding, device, batch_size)))
-    counted = [cast(RunObservation, it) for arm in found for s in splits for it in arm.on(s)]
+    counted = [each for arm in found for each in arm.evaluated]
     for observation in counted:
         observation.add_metrics(chosen)
     for metric in external:
@@ -165,7 +168,7 @@ def score(
     `options` are as in `compare`. `scores` maps a name to an outside tool's files, which may be all
     that there is. The other arguments are the options of `mlsctl score`.
     """
-    from mlsctl.metrics.systems.scoring import DiversityOptions, score_systems, systems_of_scores
+    from mlsctl.metrics.systems.scoring import DiversityOptions, score_files, systems_of_scores
 
     require_lists(hypotheses=hypotheses, references=references, confidences=confidences)
     require_lists(metrics=metrics or (), scores=scores, lower_is_better=lower_is_better)
@@ -184,7 +187,7 @@ def score(
             "Without --hyp and --ref, there is only one name's --scores to test.",
             "Add them, or leave out the other metrics and what needs the text.",
         )
-    groups = groups_of(hypotheses if has_text else external[0].patterns, find_files)
+    groups = parse_arms(hypotheses if has_text else external[0].patterns, find_files)
     check_design([group.name for group in groups], None, margin)
     sizes = {group.name: len(group.members) for group in groups}
     if paired and (len(set(sizes.values())) > 1 or min(sizes.values()) < 2):
@@ -198,7 +201,7 @@ def score(
     panel = DiversityOptions(bert, Path(pronouns) if pronouns else None)
     paths = [path for group in groups for path in group.members]
     if has_text:
-        files = score_systems(
+        files = score_files(
             paths,
             list(map(Path, references)),
             source=Path(source) if source else None,
@@ -224,7 +227,7 @@ def score(
     baseline = _baseline(baseline, names)
     check_design(list(names), baseline, margin)
     arms = [
-        files.arm(group.name, [files.systems[at] for at in group.members], paired=paired)
+        arm_of_files(group.name, [files.systems[at] for at in group.members], files, paired=paired)
         for group in scored
     ]
     lead = list(dict.fromkeys([*(chosen.names or LEADING_METRICS * has_text), *added]))
@@ -271,9 +274,9 @@ def _ensembled(groups: Sequence[ArmMembers[Run]], wanted: Sequence[str]) -> dict
 def _ensemble(
     arm: Arm, changes: Mapping[str, Any] | None, device: str | None, batch_size: int | None
 ) -> Iterator[EnsembleObservation]:
-    for split, seeds in arm.observations.items():
-        runs = [cast(RunObservation, each).run for each in seeds]
-        decoding = runs[0].decoding(**changes) if changes else runs[0].own_decoding()
+    runs = arm.runs
+    decoding = runs[0].decoding(**changes) if changes else runs[0].own_decoding()
+    for split in arm.observations:
         yield EnsembleObservation(runs, split, decoding, device=device, batch_size=batch_size)
 
 
@@ -332,7 +335,7 @@ def _select(
     if isinstance(where, Mapping):
         where = [f"{key}={format_value(key, value)}" for key, value in where.items()]
     matches = parse_where(where)
-    given = groups_of(arms, lambda run: as_runs([run], workspace))
+    given = parse_arms(arms, lambda run: as_runs([run], workspace))
     if keys and any(group.is_named for group in given):
         raise MlsctlError("--by and NAME=PATTERN each say what the arms are.", "Keep one.")
     groups = []

@@ -1,4 +1,4 @@
-"""Whether two systems differ: the interval, the p-value, the verdict, and what would decide it.
+"""Whether two systems differ: the interval, the p-value, the verdict, and the sample size.
 
 Each test takes its interval and its p-value from one distribution, so the interval excludes 0
 exactly when p is below the level.
@@ -47,25 +47,12 @@ _SMALLEST_LEVEL = 1e-100  # Critical values overflow not far below it.
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """One seed's value of a measure. Sums and multiples stay paired by sentence."""
+    """One seed's value of a measure."""
 
     value: float
     influence: Array | None = None
     """Each sentence's, scaled so that the squares sum to the jackknife variance. None for a
     constant, or for a measure that is not kept by sentence."""
-
-    def __add__(self, other: "Sample") -> "Sample":
-        influence = _influences([self, other]).sum(axis=0)
-        return Sample(self.value + other.value, influence if influence.size else None)
-
-    def __sub__(self, other: "Sample") -> "Sample":
-        return self + -1 * other
-
-    def __mul__(self, weight: float) -> "Sample":
-        influence = None if self.influence is None else weight * self.influence
-        return Sample(weight * self.value, influence)
-
-    __rmul__ = __mul__
 
 
 def jackknife(statistics: Array, formula: Callable[[Array], Array]) -> Sample:
@@ -328,7 +315,7 @@ class SampleSize:
     """Whether it takes the seeds and the sentences. Otherwise either is enough."""
 
 
-def what_would_decide(
+def sample_size(
     comparison: Comparison, *, margin: float | None = None, trained: bool = True
 ) -> SampleSize | None:
     """How to detect the margin or, if larger, the observed difference. None with a verdict."""
@@ -353,7 +340,7 @@ def what_would_decide(
     low, high = freedom / special.chdtri(freedom, [LEVEL / 2, 1 - LEVEL / 2])
     fewest, likely, most = (
         replace(noise, seed=noise.seed * factor)
-        .on_more(growth)
+        .scaled(growth)
         .seeds_needed(effect, at_least=seeds + 1)
         for factor in (low, 1, high)
     )
@@ -389,7 +376,7 @@ def format_interval(interval: tuple[float, float], decimals: int = 2) -> str:
 
 
 def _compare_outputs(baseline: Score, system: Score, test: str, level: float) -> Comparison:
-    """One seed per system: set the difference against those that chance gives."""
+    """One seed per system: compare the difference with those that chance gives."""
     formula = baseline.formula
     if test == "randomisation":
         swapped = random_subset_totals(system.statistics - baseline.statistics)
@@ -526,7 +513,7 @@ class _Noise:
             comparison.paired,
         )
 
-    def on_more(self, factor: float) -> "_Noise":
+    def scaled(self, factor: float) -> "_Noise":
         """On `factor` times the sentences. Only the seeds' true quality does not average out."""
         if factor == 1:
             return self
@@ -552,13 +539,13 @@ class _Noise:
 
     def sentences_needed(self, effect: float, seeds: int, present: int) -> int | None:
         def is_enough(size: int) -> bool:
-            return self.on_more(size / present).power(effect, seeds) >= POWER
+            return self.scaled(size / present).power(effect, seeds) >= POWER
 
         return _first(_larger_sizes(present), is_enough)
 
     def sentences_with_more_seeds(self, effect: float, present: int) -> int | None:
         """Sentences with which it takes twice the seeds that the largest test set would."""
-        fewest = self.on_more(MAX_SENTENCES / present).seeds_needed(effect) if present else None
+        fewest = self.scaled(MAX_SENTENCES / present).seeds_needed(effect) if present else None
         return fewest and self.sentences_needed(effect, min(2 * fewest, MAX_SEEDS), present)
 
 

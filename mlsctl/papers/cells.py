@@ -16,10 +16,10 @@ from mlsctl.metrics.resampling import LEVEL
 from mlsctl.papers.commands import can_train, train_commands
 from mlsctl.papers.published import PublishedColumn, data_obstacles, load_paper, obstacles
 from mlsctl.papers.variants import LS_VS, MLS, Condition, System, changes_in
-from mlsctl.reports.claims import LIMIT_MARK, MISSING, limit_note, looks_note
+from mlsctl.reports.claims import LIMIT_MARK, limit_note, looks_note
 from mlsctl.reports.corpora import data_notes
 from mlsctl.reports.selection import Selection
-from mlsctl.reports.tables import Entry, Grid, Table, signed
+from mlsctl.reports.tables import MISSING, Entry, Grid, Table, flat_interval, signed
 from mlsctl.runs.store import Run
 
 INCOMPLETE_MARK = "‡"
@@ -77,6 +77,7 @@ class Cell(NamedTuple):
     number: dict[str, Any]
     """Its `metric` and `value`, for CSV."""
     effect: Effect | None = None
+    decimals: int = 2
 
 
 class Column(NamedTuple):
@@ -144,10 +145,7 @@ class NumberedTable:
 def _record(cell: Cell) -> dict[str, Any]:
     nested = ("runs", "comparison", "published_value", cell.number["metric"])
     record = {key: value for key, value in cell.facts.items() if key not in nested} | cell.number
-    if test := cell.facts.get("comparison"):
-        record |= test
-        record["interval_low"], record["interval_high"] = record.pop("interval")
-    return record
+    return record | flat_interval(cell.facts.get("comparison") or {})
 
 
 def _grids(block: Block) -> Iterator[Grid]:
@@ -162,8 +160,8 @@ def _grids(block: Block) -> Iterator[Grid]:
     differences = [
         [
             *map(Entry, [column.facts["title"], cell.facts["label"]][is_alone:]),
-            Entry(signed(effect.comparison.difference)),
-            Entry(significance.format_interval(effect.comparison.interval)),
+            Entry(signed(effect.comparison.difference, cell.decimals)),
+            Entry(significance.format_interval(effect.comparison.interval, cell.decimals)),
             Entry(
                 significance.format_p(effect.comparison.p_value, effect.comparison.level),
                 effect.mark,
@@ -186,7 +184,7 @@ def _grids(block: Block) -> Iterator[Grid]:
 def fill_scores(
     selection: Selection, number: int, title: str, layouts: Sequence[Layout]
 ) -> NumberedTable:
-    table, blocks = _Filler(selection, number), []
+    table, blocks = _TableBuilder(selection, number), []
     with progress.task(f"Testing Table {number}", total=len(layouts)) as task:
         for layout in layouts:
             blocks.append(table.block(layout))
@@ -199,7 +197,7 @@ def fill_scores(
     notes = [
         *_legend(cells, selection.looks),
         *table.notes,
-        *limit_note(table.cut),
+        *limit_note(table.at_limit),
         *data_notes(corpora),
     ]
     for (metric, signature), titles in table.signatures.items():
@@ -217,7 +215,7 @@ def fill_scores(
 def fill_shares(selection: Selection, number: int, title: str) -> NumberedTable:
     """How each joint vocabulary divides into source, common and target tokens."""
     corpora = [corpus for corpus in selection.corpora if corpus.class_sizes]
-    table, columns = _Filler(selection, number), []
+    table, columns = _TableBuilder(selection, number), []
     for corpus in corpora:
         sizes, cells = corpus.class_sizes, []
         for name, size in sizes.items():
@@ -230,7 +228,7 @@ def fill_shares(selection: Selection, number: int, title: str) -> NumberedTable:
         columns.append(Column(heading, about | corpus.to_json() | sizes, cells))
         printed = table.printed.find(recipe=corpus.record.recipe, direction=corpus.direction)
         if printed and selection.published:
-            columns.append(table.beside(printed, columns[-1], data_obstacles(corpus)))
+            columns.append(table.published_beside(printed, columns[-1], data_obstacles(corpus)))
     blocks = [Block("Class", {"title": "", "metric": "share"}, columns)] if columns else []
     note = "Shares and (counts) of the joint dictionary, without special tokens and padding."
     if not corpora:
@@ -267,14 +265,14 @@ def _legend(cells: Sequence[Cell], looks: Sequence[int]) -> Iterator[str]:
 
 
 @dataclass
-class _Filler:
+class _TableBuilder:
     """Gathers what goes under a table while its cells are made."""
 
     selection: Selection
     number: int
     notes: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
-    cut: list[str] = field(default_factory=list)
+    at_limit: list[str] = field(default_factory=list)
     commands: list[str] = field(default_factory=list)
     tested: set[str] = field(default_factory=set)
     signatures: dict[tuple[str, str], dict[str, None]] = field(default_factory=dict)
@@ -295,7 +293,9 @@ class _Filler:
         columns = [each for column in layout.columns for each in self._columns(layout, column)]
         return Block("Model", facts, columns)
 
-    def beside(self, printed: PublishedColumn, ours: Column, reasons: Sequence[str]) -> Column:
+    def published_beside(
+        self, printed: PublishedColumn, ours: Column, reasons: Sequence[str]
+    ) -> Column:
         """`reasons` say why ours cannot be compared with it."""
         self.placed.append(printed)
         if reasons:
@@ -334,7 +334,7 @@ class _Filler:
             which = [split] if len(condition.splits) > 1 else []
             title = ", ".join([name or condition.title(splits), *which])
             detail = ", ".join([condition.direction, *corpus.caveats])
-            heading = [name] if name else [corpus.title, detail, *condition.remarks(splits)]
+            heading = [name] if name else [corpus.title, detail, *condition.qualifiers(splits)]
             where = {"recipe": corpus.record.recipe, "direction": condition.direction}
             where |= {"split": split}
             gain = self.printed.effect(MLS.label, LS_VS.label, metric, alpha=alpha, **where)
@@ -348,7 +348,7 @@ class _Filler:
             yield (ours := Column([*heading, *which], facts, cells))
             printed = self.printed.find(metric=metric, alpha=alpha, **where)
             if printed and self.selection.published:
-                yield self.beside(printed, ours, obstacles(condition))
+                yield self.published_beside(printed, ours, obstacles(condition))
         used = {run.settings.seed for row in rows for run in group.by_system.get(row, ())}
         for row in rows:
             # An empty row gets every seed that its column has; another, its own unfinished ones.
@@ -381,7 +381,7 @@ class _Filler:
         if obstacle := experiment.obstacle(arm, metric, split):
             self.notes.append(f"{row.label} is not tested on {title}. {obstacle}")
         if result.reached_limit and not condition.part and split != ALL:
-            self.cut.append(
+            self.at_limit.append(
                 f"{result.reached_limit:,} of {arm.name} on {condition.test_set(split)}"
             )
         names = {each.seed: each.name for seeds in arm.observations.values() for each in seeds}
@@ -408,12 +408,12 @@ class _Filler:
                 test |= self._power(effect, gain, subject * (split == experiment.columns[-1]))
             facts["comparison"] = test
         entry = Entry(MISSING if status == "not run" else status)
+        decimals = experiment.decimals(metric)
         if values:
-            decimals = experiment.decimals(metric)
             spread = "" if deviation is None else f" ± {deviation:.{decimals}f} ({len(values)})"
             marks = INCOMPLETE_MARK * bool(unscored) + LIMIT_MARK * bool(result.reached_limit)
             entry = Entry(f"{mean:.{decimals}f}{spread}", (effect.mark if effect else "") + marks)
-        return Cell(entry, facts, {"metric": metric, "value": mean}, effect)
+        return Cell(entry, facts, {"metric": metric, "value": mean}, effect, decimals)
 
     def _values(self, arm: Arm, result: Result, metric: str, split: str) -> dict[int, float]:
         """The score of each seed that counts."""
@@ -458,7 +458,7 @@ class _Filler:
     def _power(self, effect: Effect, gain: float, title: str) -> dict[str, Any]:
         """What it would take to detect the paper's gain. With a `title`, a remark says so too."""
         comparison, deviation = effect.comparison, effect.comparison.seed_deviation
-        size = significance.what_would_decide(comparison, margin=abs(gain))
+        size = significance.sample_size(comparison, margin=abs(gain))
         if title and size and not effect.rests_on_one_seed:
             self.remarks.append(f"{title}: the paper's effect is {signed(gain)}. {size.text}")
         here = deviation and significance.seeds_needed(gain, deviation, paired=comparison.paired)

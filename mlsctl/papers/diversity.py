@@ -7,8 +7,7 @@ from itertools import product
 from typing import NamedTuple
 
 from mlsctl.analysis.claims import Finding
-from mlsctl.analysis.diversity import Terms as Estimates
-from mlsctl.analysis.diversity import compare_terms, why_it_cannot_move
+from mlsctl.analysis.diversity import Terms, compare_terms, why_uninformative
 from mlsctl.metrics.diversity.estimates import estimate_in
 from mlsctl.metrics.diversity.measures import MEASURES, NGRAM_DISTANCES
 from mlsctl.papers.diagnosed import Diagnosed, DiagnosedRun, diagnosed_in
@@ -22,7 +21,7 @@ from mlsctl.runs.diagnosis.settings import DEFAULT_LENGTH_PENALTY, GREEDY, SAMPL
 
 PAPER = "decoding-and-diversity"
 
-Terms = Sequence[tuple[float, Panel | None]]
+PanelTerms = Sequence[tuple[float, Panel | None]]
 """One seed's panels, each with its weight in the effect."""
 
 
@@ -32,8 +31,8 @@ class Contrast(NamedTuple):
     label: str
     """What is subtracted from what."""
     key: str
-    seeds: list[Terms]
-    baseline: Sequence[Terms] = ()
+    seeds: list[PanelTerms]
+    baseline: Sequence[PanelTerms] = ()
     """Subtracted unpaired, where the other variant has other seeds."""
     names_measure: bool = False
     """Whether the claim has several."""
@@ -46,9 +45,9 @@ _DISTANCES = ("unigram_l1", "fivegram_l1")
 _DISCRIMINATORS = ("tfidf_accuracy", "bert_accuracy")
 _NOTES = (
     "Effects on diversity are in sacreBLEU, percentage points, or L1 x 100. "
-    "Where 5-grams are too sparse, the highest order that can move is used.",
-    "Sampling is set against search for models without smoothing, as in the paper; for BLEU, "
-    "gender and matched BLEU, smoothed ones stand in where there are none. Matches that are not "
+    "Where 5-grams are too sparse, the highest n-gram order that can be judged is used.",
+    "Sampling is compared with search on models without smoothing, as in the paper; for BLEU, "
+    "gender and matched BLEU, smoothed ones are used where there are none. Matches that are not "
     "close in BLEU are left out.",
 )
 _UNPAIRED = (
@@ -71,9 +70,9 @@ def judge(selection: Selection) -> PaperClaims:
 
 
 def _finding(contrast: Contrast) -> Finding | None:
-    """The highest order that was measured and can move stands in for the 5-gram distance.
+    """The highest order that was measured and can be judged replaces the 5-gram distance.
 
-    Unigrams are judged anyway, so they do not stand in.
+    Unigrams do not, since they are judged anyway.
     """
     keys = NGRAM_DISTANCES[:0:-1] if contrast.key == NGRAM_DISTANCES[-1] else [contrast.key]
     seeds = len(_estimates(contrast.key, [*contrast.seeds, *contrast.baseline]))
@@ -91,7 +90,7 @@ def _finding_on(key: str, contrast: Contrast) -> Finding | None:
     if not ours or (contrast.baseline and not theirs):
         return None
     panels = (panel for terms in (*contrast.seeds, *contrast.baseline) for _, panel in terms)
-    cut = [panel.get("reached_limit") for panel in panels if panel]
+    at_limit = [panel.get("reached_limit") for panel in panels if panel]
     measure = MEASURES[key].label.removesuffix(" discriminator") if contrast.names_measure else ""
     finding = Finding(
         data=owner.group.title_on(split),
@@ -99,21 +98,21 @@ def _finding_on(key: str, contrast: Contrast) -> Finding | None:
         metric=key,
         setup=owner.group.setup,
         overlap=owner.group.overlap(split),
-        reached_limit=None if set(cut) == {None} else sum(filter(None, cut)),
+        reached_limit=None if set(at_limit) == {None} else sum(filter(None, at_limit)),
     )
     human = estimate_in(owner.runs[0].sweep.human, key)
-    if obstacle := why_it_cannot_move(key, human, ours + theirs):
+    if obstacle := why_uninformative(key, human, ours + theirs):
         return replace(finding, obstacle=obstacle)
     found = compare_terms(ours, key, theirs, owner.group.selection.looks)
     return replace(
         finding,
         effect=found.difference,
         interval=found.interval,
-        counts_seed_noise=found.counts_seed_noise,
+        counts_seed_noise=min(found.seeds) > 1,
     )
 
 
-def _estimates(key: str, seeds: Sequence[Terms]) -> list[Estimates]:
+def _estimates(key: str, seeds: Sequence[PanelTerms]) -> list[Terms]:
     """Of the seeds that have the measure in every term."""
     scale = 100 if key in MEASURES and not MEASURES[key].is_percentage else 1
     weighted = (
@@ -127,37 +126,37 @@ def _estimates(key: str, seeds: Sequence[Terms]) -> list[Estimates]:
 def _search(
     keys: Sequence[str], diagnosed: Sequence[Diagnosed], against: Point = SAMPLED
 ) -> Iterator[Contrast]:
-    """The widest beam less sampling, for models without smoothing."""
+    """The widest beam minus sampling, for models without smoothing."""
     for each, key in product(diagnosed, keys):
         if not each.system.is_smoothed:
-            for contrast in _widest_less(each, against, key):
+            for contrast in _widest_minus(each, against, key):
                 yield contrast._replace(names_measure=len(keys) > 1)
 
 
 def _bleu_of_search(diagnosed: Sequence[Diagnosed]) -> Iterator[Contrast]:
     for each in _preferably_unsmoothed(diagnosed):
-        yield from _widest_less(each, SAMPLED, "bleu")
+        yield from _widest_minus(each, SAMPLED, "bleu")
 
 
 def _commoner_gender(diagnosed: Sequence[Diagnosed]) -> Iterator[Contrast]:
     for each in _preferably_unsmoothed(diagnosed):
         if rarer := each.runs[0].sweep.rarer_gender:
             commoner, sign = ("male", -1) if rarer == "female" else ("female", 1)
-            yield from _widest_less(each, SAMPLED, "female_share", f", {commoner} share", sign)
+            yield from _widest_minus(each, SAMPLED, "female_share", f", {commoner} share", sign)
 
 
-def _widest_less(
+def _widest_minus(
     each: Diagnosed, against: Point, key: str, about: str = "", sign: int = 1
 ) -> Iterator[Contrast]:
     if (widest := _widest(each.points)) and widest != against:
         sweeps = (run.sweep for run in each.runs)
-        seeds: list[Terms] = [[(sign, s.at(widest)), (-sign, s.at(against))] for s in sweeps]
+        seeds: list[PanelTerms] = [[(sign, s.at(widest)), (-sign, s.at(against))] for s in sweeps]
         contrast = f"{each.system.full_label}: {widest.label} - {against.label}{about}"
         yield Contrast(each, each.runs[0].sweep.split, contrast, key, seeds)
 
 
 def _matched(key: str, diagnosed: Sequence[Diagnosed], early: bool = True) -> Iterator[Contrast]:
-    """Beam search less sampling. `{rarer}` in the key stands for the rarer gender."""
+    """Beam search minus sampling. `{rarer}` in the key stands for the rarer gender."""
 
     def searched(matched: Matched) -> Panel | None:
         if not early:
@@ -173,7 +172,7 @@ def _matched(key: str, diagnosed: Sequence[Diagnosed], early: bool = True) -> It
             search = f"{'early ' * early}{kind[1].label}"
             about = f", {rarer}" if "{rarer}" in key else ""
             contrast = f"{each.system.full_label}: {search} - {SAMPLED.label}{about}"
-            terms: list[Terms] = [[(1, searched(seed)), (-1, seed.sampled)] for seed in alike]
+            terms: list[PanelTerms] = [[(1, searched(seed)), (-1, seed.sampled)] for seed in alike]
             yield Contrast(each, kind[0], contrast, key.format(rarer=rarer), terms)
 
 
@@ -181,26 +180,26 @@ def _variants(
     keys: Sequence[str],
     diagnosed: Sequence[Diagnosed],
     pairs: Sequence[tuple[System, System]] = _SMOOTHING,
-    less_sampled: bool = False,
+    minus_sampled: bool = False,
 ) -> Iterator[Contrast]:
-    """One variant less another when sampled; or that difference under search, less when sampled."""
+    """One variant minus another when sampled, or how much larger that is under search."""
     for ours, theirs, key in product(diagnosed, diagnosed, keys):
         if ours.group is not theirs.group or not _is_pair(ours.system, theirs.system, pairs):
             continue
         weights, where = {SAMPLED: 1}, SAMPLED.label
-        if less_sampled:
+        if minus_sampled:
             if not (widest := _widest([point for point in ours.points if point in theirs.points])):
                 continue
             weights, where = {widest: 1, SAMPLED: -1}, f"{widest.label} minus {SAMPLED.label}"
         seeds, baseline = _terms(ours.runs, weights), _terms(theirs.runs, weights)
         if [run.seed for run in ours.runs] == [run.seed for run in theirs.runs]:
-            less = _terms(theirs.runs, {point: -weight for point, weight in weights.items()})
-            seeds, baseline = [[*a, *b] for a, b in zip(seeds, less, strict=True)], []
+            negated = _terms(theirs.runs, {point: -weight for point, weight in weights.items()})
+            seeds, baseline = [[*a, *b] for a, b in zip(seeds, negated, strict=True)], []
         label = f"{ours.system.label} - {theirs.system.label}, α={ours.system.alpha:g}, {where}"
         yield Contrast(ours, ours.runs[0].sweep.split, label, key, seeds, baseline, len(keys) > 1)
 
 
-def _terms(runs: Sequence[DiagnosedRun], weights: dict[Point, int]) -> list[Terms]:
+def _terms(runs: Sequence[DiagnosedRun], weights: dict[Point, int]) -> list[PanelTerms]:
     return [[(weight, run.sweep.at(point)) for point, weight in weights.items()] for run in runs]
 
 
@@ -243,7 +242,7 @@ _CONTRASTS: dict[str, Contrasts] = {
     "smoothing-distorts-samples": partial(_variants, [*_DISTANCES, "length_l1"]),
     "smoothing-adds-punctuation": partial(_variants, ["punctuation_rate"]),
     "smoothing-is-detectable": partial(_variants, _DISCRIMINATORS),
-    "search-hides-smoothing": partial(_variants, ["bleu"], less_sampled=True),
+    "search-hides-smoothing": partial(_variants, ["bleu"], minus_sampled=True),
     "smoothing-leaks-source": partial(_variants, ["leakage_sentences"], pairs=[(LS_VS, VS)]),
     "mls-stops-leakage": partial(_variants, ["leakage_sentences"], pairs=[(MLS, LS_VS)]),
 }

@@ -41,12 +41,12 @@ def paper_sections(selection: Selection, report: Report) -> list[Section | None]
 def _diagnoses(selection: Selection) -> Section | None:
     """That of each variant's lowest seed."""
     models = diagnosed_in(selection, strict=False)
-    shown = [(_title(selection, model), _parts(model)) for model in models[:_MOST_VARIANTS]]
+    shown = [(_title(model), _parts(model)) for model in models[:_MOST_VARIANTS]]
     body = fill("diversity.html", shown=shown, left_out=len(models) - len(shown))
     return Section("Diversity", body) if shown else None
 
 
-def _title(selection: Selection, model: Diagnosed) -> str:
+def _title(model: Diagnosed) -> str:
     group, run = model.group, model.runs[0]
     about = [group.title_on(run.sweep.split), model.system.full_label, group.setup]
     return "; ".join(filter(None, [*about, f"seed {run.seed}"]))

@@ -95,7 +95,7 @@ def data_obstacles(corpus: ReportedDataset) -> list[str]:
 
 
 def obstacles(condition: Condition) -> list[str]:
-    """Why its scores cannot be set against the paper's: other data, settings or decoding."""
+    """Why its scores cannot be compared with the paper's: other data, settings or decoding."""
     group, preset = condition.group, load_paper().preset or condition.group.preset
     found = data_obstacles(group.corpus) + ["the runs were imported"] * group.is_imported
     found += ["the runs were fine-tuned"] * bool(group.settings.init)

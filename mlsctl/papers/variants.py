@@ -1,6 +1,5 @@
-"""The paper's variants as arms: which runs are set against each other, and under what heading."""
+"""The paper's variants as arms: which runs are compared, and under what heading."""
 
-import logging
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -11,8 +10,7 @@ from typing import Any, NamedTuple
 
 from mlsctl.analysis.arms import Arm
 from mlsctl.analysis.comparison import Experiment
-from mlsctl.analysis.observations import Observation, RunObservation, unify_decodings
-from mlsctl.errors import DamagedFileError
+from mlsctl.analysis.observations import Observation, RunObservation, intact_log, unify_decodings
 from mlsctl.reports.commands import departures
 from mlsctl.reports.corpora import ReportedDataset
 from mlsctl.reports.selection import Selection
@@ -29,8 +27,6 @@ from mlsctl.training.settings import (
     format_betas,
     variant_label,
 )
-
-log = logging.getLogger(__name__)
 
 DEFAULT_ALPHA: float = Variant.model_fields["alpha"].default
 PAPER_METRIC = "bleu_compound"
@@ -174,22 +170,25 @@ class Condition:
     """One direction of a multilingual test set."""
     decoding: str = ""
     """Its name, if it is unusual and no title above says so."""
-    distinction: str = ""
+    other_text: str = ""
+    """Which text its test set is, if the group was scored on several under one name."""
     _arms: dict[System, Arm] = field(default_factory=dict, repr=False)
 
     @property
     def direction(self) -> str:
         return self.part.upper() if self.part else self.group.corpus.direction
 
-    def remarks(self, splits: Iterable[str]) -> list[str]:
+    def qualifiers(self, splits: Iterable[str]) -> list[str]:
         """What is said of its scores, beside what is said of the dataset."""
         leaks = [leak + " (all directions)" * bool(self.part) for leak in self.group.leaks(splits)]
-        return list(filter(None, [self.decoding, self.distinction, *leaks]))
+        return list(filter(None, [self.decoding, self.other_text, *leaks]))
 
     def title(self, splits: Iterable[str] = ()) -> str:
         """Such as `dero-en DE-EN (sample)`."""
         name = self.group.corpus.title + (f" {self.direction}" if self.part else "")
-        return _qualified(name, [*self.group.corpus.caveats, *self.remarks(splits or self.splits)])
+        return _qualified(
+            name, [*self.group.corpus.caveats, *self.qualifiers(splits or self.splits)]
+        )
 
     def test_set(self, split: str) -> str:
         return "/".join(filter(None, [self.group.corpus.title, split, self.part]))
@@ -217,20 +216,12 @@ class Condition:
         return {
             each: [
                 row
-                for row in _intact_rows(each)
+                for row in intact_log(each.run)
                 if isinstance(row.nll, int | float) and math.isfinite(row.nll)
             ]
             for each in self.arm(system).on(self.splits[0])
             if isinstance(each, RunObservation)
         }
-
-
-def _intact_rows(observation: RunObservation) -> list[Row]:
-    try:
-        return observation.run.history.rows()
-    except DamagedFileError as error:
-        log.warning("%s Its learning curve is left out.", error.cause)
-        return []
 
 
 @lru_cache(maxsize=1)  # Every table, claim and figure of a report asks.

@@ -8,24 +8,30 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
-from mlsctl.analysis.arms import Arm
+from mlsctl.analysis.arms import Arm, setting_changes
 from mlsctl.analysis.comparison import ALL, ONE_SEED_MARK, Effect, Experiment, Result
 from mlsctl.analysis.examples import Example, find_examples
-from mlsctl.analysis.observations import RunObservation
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.metrics.base import label_of, signature_fields
 from mlsctl.metrics.resampling import LEVEL
 from mlsctl.metrics.significance import TEST_LABELS, format_interval, format_p, holm
-from mlsctl.reports.commands import train_command
+from mlsctl.reports.commands import SEEDS_FOR_A_VERDICT, commands_for_more_seeds
 from mlsctl.reports.corpora import ReportedDataset, data_notes
 from mlsctl.reports.formats import FORMATS, html_fragment
-from mlsctl.reports.tables import Entry, Grid, Quotation, Span, Table, signed
+from mlsctl.reports.tables import (
+    MISSING,
+    Entry,
+    Grid,
+    Quotation,
+    Span,
+    Table,
+    flat_interval,
+    signed,
+)
 from mlsctl.runs.identity import format_value
 
 LEADING_METRICS = ("bleu", "chrf")
-_SEEDS_FOR_A_VERDICT = 3
 _MOST_SEEDS_IN_A_COMMAND = 20
-_MISSING = "-"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,7 +98,7 @@ class ArmsTable:
             title += ", lower-cased"
             caption = caption and f"{caption.rstrip('. ')}. Scores are lower-cased."
         counts = list(self._counts())
-        notes, remarks = list(self._reading_notes(shown, for_paper)), list(self._remarks())
+        notes, remarks = list(self._legend(shown, for_paper)), list(self._remarks())
         if not for_paper:
             notes, remarks = notes + remarks, []
         notes += [note for note, matters in counts if matters or not for_paper]
@@ -215,7 +221,7 @@ class ArmsTable:
     def _score(self, arm: Arm, metric: str, test_set: str, with_seeds: bool = True) -> Entry:
         result = self.experiment.result(arm, metric, test_set)
         if result.mean is None:
-            return Entry(_MISSING)
+            return Entry(MISSING)
         decimals = self.experiment.decimals(metric)
         text = f"{result.mean:.{decimals}f}"
         if result.deviation is not None:
@@ -228,7 +234,7 @@ class ArmsTable:
         effect = self.experiment.effect(arm, metric, self.experiment.columns[-1])
         if effect is None:
             is_baseline = arm is self.experiment.baseline_arm
-            texts = ["", "", "", "baseline"] if is_baseline else [_MISSING] * 4
+            texts = ["", "", "", "baseline"] if is_baseline else [MISSING] * 4
         else:
             found, decimals = effect.comparison, self.experiment.decimals(metric)
             p_value = format_p(found.p_value, found.level)
@@ -241,27 +247,13 @@ class ArmsTable:
             [Entry("" if at else self.name_of(arm)), Entry(key)]
             + [Entry(format_value(key, value)) for value in values]
             for arm in self._others
-            for at, (key, values) in enumerate(self._changes(arm).items())
+            for at, (key, values) in enumerate(
+                setting_changes(self.experiment.baseline_arm, arm).items()
+            )
         ]
         if rows:
             header = [[self.heading], ["Setting"], ["Baseline's"], ["Its own"]]
             yield Grid("What differs", header, rows, left=4, is_detail=True)
-
-    def _changes(self, arm: Arm) -> dict[str, tuple[Any, Any]]:
-        theirs, ours = _runs(self.experiment.baseline_arm), _runs(arm)
-        if not theirs or not ours:
-            return {}
-        changes = ours[0].changes_from(theirs[0])
-        if "data" in changes and (prepared := _preparation_changes(theirs[0], ours[0])):
-            changes = prepared | {key: each for key, each in changes.items() if key != "data"}
-        seeds = [
-            list(dict.fromkeys(run.settings.seed for each in side for run in each.runs))
-            for side in (theirs, ours)
-        ]
-        if seeds[0] != seeds[1]:
-            first, second = (s[0] if len(s) == 1 else ", ".join(map(str, s)) for s in seeds)
-            changes["seed"] = first, second
-        return changes
 
     def _quotation(self, example: Example) -> Quotation:
         arm, baseline = self.name_of(example.arm), self.name_of(example.baseline)
@@ -299,7 +291,7 @@ class ArmsTable:
     @property
     def _data_notes(self) -> list[str]:
         """A table that is pasted elsewhere must still say that its corpus was only a sample."""
-        records = (each.run.record.data for arm in self.experiment.arms for each in _runs(arm))
+        records = (each.run.record.data for arm in self.experiment.arms for each in arm.evaluated)
         return data_notes(ReportedDataset(record, record.name, None) for record in records)
 
     @property
@@ -311,13 +303,13 @@ class ArmsTable:
     def subject_or_default(self) -> str:
         if self.subject:
             return self.subject
-        runs = [each for arm in self.experiment.arms for each in _runs(arm)]
+        runs = [each for arm in self.experiment.arms for each in arm.evaluated]
         datasets = _listed(each.run.record.data.name for each in runs)
         decodings = {each.evaluation.decoding.without_limit().label for each in runs}
         subject = f"{datasets} {_listed(self.experiment.test_sets)}".strip()
         return subject + (f", decoded by {decodings.pop()}" if len(decodings) == 1 else "")
 
-    def _reading_notes(self, metrics: Sequence[str], for_paper: bool) -> Iterator[str]:
+    def _legend(self, metrics: Sequence[str], for_paper: bool) -> Iterator[str]:
         experiment = self.experiment
         baseline = self.name_of(experiment.baseline_arm)
         if self._seeds != 1:
@@ -363,8 +355,9 @@ class ArmsTable:
         baseline, found = self.experiment.baseline_arm, effect.comparison
         values = self._results[baseline, found.metric, effect.test_set].values
         tested = values[: found.seeds[0]]
-        mean = f" On those seeds {self.name_of(baseline)} has {fmean(tested):.2f}."
-        return mean if len(tested) < len(values) else ""
+        mean = f"{fmean(tested):.{self.experiment.decimals(found.metric)}f}"
+        note = f" On those seeds {self.name_of(baseline)} has {mean}."
+        return note if len(tested) < len(values) else ""
 
     def _remarks(self) -> Iterator[str]:
         experiment = self.experiment
@@ -394,10 +387,9 @@ class ArmsTable:
                 yield f"{self.name_of(arm)} is not tested on {metric}: {obstacle}"
             for name in dict.fromkeys(each.name for each in arm.repeats):
                 yield f"{name} is left out: an older run has the same settings and seed."
-        if same := [
-            self.name_of(arm) for arm in self._others if _runs(arm) and not self._changes(arm)
-        ]:
-            yield f"{_listed(same)}: the settings and data are the baseline's."
+        baseline = experiment.baseline_arm
+        if same := [a for a in self._others if a.evaluated and not setting_changes(baseline, a)]:
+            yield f"{_listed(map(self.name_of, same))}: the settings and data are the baseline's."
 
     @cached_property
     def main_effects(self) -> list[Effect]:
@@ -416,7 +408,7 @@ class ArmsTable:
 
     def _counted(self, arm: Arm) -> dict[str, tuple[int | None, int]]:
         """Each count with its total. Outputs are summed over seeds, which share their overlap."""
-        runs = _runs(arm)
+        runs = arm.evaluated
         metric = self.experiment.metrics[0]
         sizes = {
             name: len(score.statistics)
@@ -462,29 +454,17 @@ class ArmsTable:
 
     @cached_property
     def _commands(self) -> list[str]:
-        """They give an arm of one seed the seeds that the others have, and at least three."""
         arms = [arm for arm in self.experiment.arms if not arm.is_ensemble]
-        test_sets = self.experiment.test_sets
         if self.study_command:
             return self._study_commands()
         if not any(effect.rests_on_one_seed for effect in self._effects_of_seeds):
             return []
-        seeds = {seed for arm in arms for seed in arm.seeds(test_sets)}
-        unused = [seed for seed in range(1, _SEEDS_FOR_A_VERDICT + 1) if seed not in seeds]
-        seeds.update(unused[: max(_SEEDS_FOR_A_VERDICT - len(seeds), 0)])
-        runs = [each for arm in arms for each in _runs(arm)]
-        commands = (
-            _train_command(runs_of_arm[0], seed)
-            for runs_of_arm in map(_runs, arms)
-            if len({each.seed for each in runs_of_arm}) == 1
-            for seed in sorted(seeds - {r.seed for r in runs if r.labels == runs_of_arm[0].labels})
-        )
-        return list(dict.fromkeys(filter(None, commands)))
+        return commands_for_more_seeds(arms, self.experiment.test_sets)
 
     def _study_commands(self) -> list[str]:
         """For the fewest seeds that are likely to decide an arm. Planned looks allow no more."""
         wanted = [
-            _SEEDS_FOR_A_VERDICT if effect.rests_on_one_seed else size.seeds
+            SEEDS_FOR_A_VERDICT if effect.rests_on_one_seed else size.seeds
             for effect in self._effects_of_seeds
             if (size := effect.sample_size) and not size.needs_both
         ]
@@ -512,7 +492,9 @@ class ArmsTable:
             ],
             "differences": {
                 key: {"baseline": theirs, "arm": ours}
-                for key, (theirs, ours) in self._changes(arm).items()
+                for key, (theirs, ours) in setting_changes(
+                    self.experiment.baseline_arm, arm
+                ).items()
             },
             **{key: count for key, (count, _) in self._counted(arm).items()},
             "verdict": effect.verdict if effect else None,
@@ -530,41 +512,9 @@ class ArmsTable:
             record: dict[str, Any] = {"arm": arm.name, "metric": metric, "test_set": test_set}
             record |= {"value": result.mean, "deviation": result.deviation}
             if effect := self.experiment.effect(arm, metric, test_set):
-                record |= self._effect_json(effect)
-                record["interval_low"], record["interval_high"] = record.pop("interval")
+                record |= flat_interval(self._effect_json(effect))
             records.append(record | {"seeds": len(result.scores)})
         return records
-
-
-def _preparation_changes(
-    theirs: RunObservation, ours: RunObservation
-) -> dict[str, tuple[Any, Any]]:
-    """Empty unless both datasets are here, and their settings are all that tells them apart."""
-    from mlsctl.data.versions import setting_differences
-
-    try:
-        found = setting_differences(theirs.run.dataset(), ours.run.dataset())
-    except MlsctlError:
-        return {}
-    return {f"prepare.{key}": values for key, values in found.items()}
-
-
-def _train_command(observation: RunObservation, seed: int) -> str | None:
-    """What trains the same run with another seed. None if that cannot be known."""
-    run = observation.run
-    if run.record.imported_from is not None or not (preset := run.record.preset):
-        return None
-    try:
-        corpus = ReportedDataset(run.record.data, run.record.data.ref, run.dataset())
-    except MlsctlError:
-        return None
-    settings = run.settings.model_copy(update={"seed": seed})
-    return train_command(corpus, corpus.preset_for(settings, preset), settings, run.any_reported())
-
-
-def _runs(arm: Arm) -> list[RunObservation]:
-    observations = (each for seeds in arm.observations.values() for each in seeds)
-    return [each for each in observations if isinstance(each, RunObservation)]
 
 
 def _label(metric: str) -> str:

@@ -8,9 +8,9 @@ from mlsctl.analysis.claims import Claim, Finding
 from mlsctl.analysis.comparison import ONE_SEED_MARK
 from mlsctl.metrics.diversity.measures import MEASURES
 from mlsctl.metrics.significance import format_interval, look_levels
-from mlsctl.reports.tables import Entry, Grid, Table, signed
+from mlsctl.reports.tables import MISSING, Entry, Grid, Table, flat_interval, signed
 
-LIMIT_MARK, MISSING = "§", "-"
+LIMIT_MARK = "§"
 _LONGEST_SETUP = 20
 _RULE = (
     "An effect supports or contradicts a claim when its {} over seeds lies wholly on one "
@@ -61,12 +61,7 @@ class PaperClaims:
             about = {"claim": claim.name, "statement": claim.statement}
             for finding in claim.to_json()["findings"] or [{}]:
                 finding.pop("comparison", None)
-                ends = zip(
-                    ("interval_low", "interval_high"),
-                    finding.pop("interval", None) or (),
-                    strict=False,
-                )
-                records.append(about | {"claim_verdict": claim.verdict} | finding | dict(ends))
+                records.append(about | {"claim_verdict": claim.verdict} | flat_interval(finding))
         return records
 
     def to_json(self) -> list[dict[str, Any]]:

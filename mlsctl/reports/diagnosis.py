@@ -12,7 +12,7 @@ from mlsctl.reports.tables import Grid, signed
 from mlsctl.runs.diagnosis.records import HUMAN_LEVEL, Matched, Panel, Sweep, point_of
 
 
-class Analysis(NamedTuple):
+class BucketAnalysis(NamedTuple):
     """One of the bucket analyses: its key in `buckets`, and the keys within a bucket."""
 
     key: str
@@ -33,12 +33,12 @@ class Analysis(NamedTuple):
         return f"{bucket['bucket']} ({bucket[self.size]:,})" if bucket[self.size] else None
 
 
-ANALYSES = (
-    Analysis("word_f1", "Word frequency", "Word F1", "f1", "words", ".3f"),
-    Analysis(
+BUCKET_ANALYSES = (
+    BucketAnalysis("word_f1", "Word frequency", "Word F1", "f1", "words", ".3f"),
+    BucketAnalysis(
         "bleu_by_length", "Reference length", "Tokenised BLEU", "bleu_tok", "sentences", ".1f"
     ),
-    Analysis("sentence_bleu", "Sentence BLEU", "Sentences", "sentences", None, ",d"),
+    BucketAnalysis("sentence_bleu", "Sentence BLEU", "Sentences", "sentences", None, ",d"),
 )
 
 # Each table's measures, under headings short enough for 80 columns.
@@ -75,8 +75,8 @@ _MATCHED_ROWS = {
 
 def describe_sweep(sweep: Sweep) -> str:
     return (
-        f"The sweep is on {sweep.split}, {sweep.sentences:,} sentences. ± reaches the farther end "
-        "of the 95% interval. A rate from too few cases is shown as its counts."
+        f"The sweep is on {sweep.split}, {sweep.sentences:,} sentences. ± is the distance to the "
+        "farther end of the 95% interval. A rate from too few cases is shown as its counts."
         + (f" The BERT discriminator is {sweep.bert['model']}." if sweep.bert else "")
     )
 
@@ -154,7 +154,7 @@ def matched_grids(matched: Matched) -> Iterator[Grid]:
         ]
         if rows:
             yield _grid(f"{title}, in %", ["Pronoun (cases)", *names], rows)
-    for analysis in ANALYSES:
+    for analysis in BUCKET_ANALYSES:
         yield _grid(analysis.measured, [analysis.heading, *names], _bucket_rows(analysis, panels))
 
 
@@ -164,7 +164,7 @@ def pronoun_cases(matched: Matched) -> dict[str, int]:
     return {word: cases for word, record in by_word if (cases := record["counts"]["recall"][1])}
 
 
-def _bucket_rows(analysis: Analysis, panels: Sequence[Panel]) -> Iterator[list[str]]:
+def _bucket_rows(analysis: BucketAnalysis, panels: Sequence[Panel]) -> Iterator[list[str]]:
     for buckets in zip(*(panel["buckets"][analysis.key] for panel in panels), strict=True):
         values = (bucket[analysis.value] for bucket in buckets)
         cells = ["-" if value is None else f"{value:{analysis.spec}}" for value in values]
@@ -179,8 +179,7 @@ def _cell(panel: Panel, key: str) -> str:
     if estimate.value is None or estimate.interval is None:
         return "-" if key in panel else ""
     shown = MEASURES[key].format if key in MEASURES else "{:.1f}".format
-    reach = max(abs(end - estimate.value) for end in estimate.interval)
-    return f"{shown(estimate.value)} ±{shown(reach)}"
+    return f"{shown(estimate.value)} ±{shown(estimate.half_width)}"
 
 
 def _grid(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> Grid:

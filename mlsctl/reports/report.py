@@ -62,12 +62,11 @@ def build_report(
     return Report(built, papers)
 
 
-def report_of_results(selection: Selection, *, claims: bool = False) -> Report:
-    """All that has results, and nothing that is empty."""
+def report_of_results(selection: Selection) -> Report:
+    """The tables that have results, and none that is empty."""
     tables = tables_with_results(selection)
-    papers = (judge(selection).tested() for judge in PAPERS if claims)
     own = list(_own_tables(selection, [table.compared for table in tables]))
-    return Report(tables, [paper for paper in papers if paper.claims], own)
+    return Report(tables, experiments=own)
 
 
 def own_tables(selection: Selection) -> list[ArmsTable]:

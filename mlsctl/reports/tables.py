@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from rich.cells import cell_len
 
 COMMANDS_HEADING = "To fill what is missing:"
+MISSING = "-"
 
 
 class Entry(NamedTuple):
@@ -127,3 +128,9 @@ class Table:
 
 def signed(value: float, decimals: int = 2) -> str:
     return f"{value:+.{decimals}f}"
+
+
+def flat_interval(record: Mapping[str, Any]) -> dict[str, Any]:
+    """For CSV: its `interval`, if it has one, as two columns at the end."""
+    ends = zip(("interval_low", "interval_high"), record.get("interval") or (), strict=False)
+    return {key: value for key, value in record.items() if key != "interval"} | dict(ends)

@@ -35,7 +35,6 @@ def arm(name, seeds, *, first=1, pairing="same", parts=None, signature="", is_tr
             seed=seed,
             test_set=test_set,
             scores={METRIC: Score(METRIC, signature, rows[lines])},
-            lines=[],
             pairing=pairing,
             is_trained=is_trained,
         )

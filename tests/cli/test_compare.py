@@ -104,7 +104,6 @@ def test_compare_runs_gives_the_commands_tests(trained):
     assert {t.metric: t.p_value for t in result.tests} == {
         t["metric"]: t["p_value"] for t in expected
     }
-    assert result.differences == {"smoothing": ("ls", "mls")}
 
 
 def test_claims_do_not_count_a_part_of_the_test_set_twice(copy_of_trained):

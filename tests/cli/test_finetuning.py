@@ -196,7 +196,7 @@ def test_other_parent_runs_are_neither_pooled_nor_paired(tuned):
     tuned("train", "--init", "mls", *TUNE[3:], "--smoothing", "ls", "--seed", 2, "--name", "tuned2")
     assert "init is" in tuned.refuses("compare", "a=tuned*", "b=ls", "--split", "new")
     runs = (Run(tuned.workspace, name) for name in ("tuned", "tuned2"))
-    assert len({RunObservation.of(run, "test").pairing for run in runs}) == 2
+    assert len({RunObservation(run.reported()).pairing for run in runs}) == 2
     assert "fine-tuned" in tuned("report", "--table", 3).out
 
 

@@ -103,7 +103,9 @@ def test_a_run_gains_a_metric_once_and_still_verifies(copy_of_trained, blank_fig
     expected = pytest.approx(fmean(map(len, evaluation.texts())) / 1000)
     assert cli("evaluate", "ls", *own, "--json").json["length"] == expected
     assert means(cli("compare", "ls", "mls", *own, "--json").json, "length")[0] == expected
-    assert cli("report", "--table", 3, *own).out.count(" 0.0") >= 2
+    shown = cli("report", "--table", 3, *own).out
+    [score, difference] = re.findall(r"^MLS +[+-]?0\.(\d+)", shown, re.MULTILINE)
+    assert len(difference) == len(score) > 2
     assert read("calls") == ["xx"]
     cli("verify", "ls")
 
@@ -245,6 +247,8 @@ def test_an_ensemble_is_one_system_and_is_decoded_once(study, monkeypatch):
     ]
     assert {(it["stars"], it["verdict"]) for it in table["comparisons"]} == {("", "inconclusive")}
     assert table["commands"] == []
+    cli("compare", "base=*", "--ensemble", "base", "--output", "page.html")
+    assert "</span>base, base-ensemble</span>" in Path("page.html").read_text()  # One curve.
     cli("verify", *names)
     assert "has one seed" in cli.refuses("compare", f"x={names[0]}", "--ensemble", "x")
 

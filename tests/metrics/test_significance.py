@@ -31,9 +31,9 @@ from mlsctl.metrics.significance import (
     holm,
     jackknife,
     look_levels,
+    sample_size,
     seeds_needed,
     verdict,
-    what_would_decide,
 )
 
 
@@ -180,11 +180,11 @@ def test_samples_without_sentences_get_welchs_test():
 
 
 @pytest.mark.parametrize("seeds", [1, 3])
-def test_a_difference_of_differences_is_paired_by_sentence(seeds):
+def test_an_effect_against_a_constant_gets_the_t_test_over_sentences(seeds):
     generator = np.random.default_rng(0)
     a, b, c, d = generator.normal(0, 10, 30) + generator.normal(size=(4, 30))
     truth = stats.ttest_1samp((d - c) - (b - a) / 2, 0)
-    effect = mean_of(d) - mean_of(c) - 0.5 * (mean_of(b) - mean_of(a))
+    effect = mean_of((d - c) - (b - a) / 2)
     result = compare_samples([Sample(0)] * seeds, [effect] * seeds, metric="rate", paired=True)
     assert result.p_value == pytest.approx(truth.pvalue)
     assert result.interval == pytest.approx(tuple(truth.confidence_interval()))
@@ -282,9 +282,9 @@ def test_a_lower_calibration_error_is_better():
 def test_one_seed_decides_only_between_fixed_systems(baseline):
     result = compare(steady_runs(*baseline), steady_runs(30))
     assert verdict(result, margin=50) == "inconclusive"
-    assert "seeds" in what_would_decide(result).text
+    assert "seeds" in sample_size(result).text
     assert verdict(result, trained=False) == "better"
-    assert what_would_decide(result, trained=False) is None
+    assert sample_size(result, trained=False) is None
 
 
 def test_look_levels_are_obrien_and_flemings():
@@ -340,36 +340,36 @@ def test_the_seeds_needed_give_80_percent_power(paired):
 
 def test_three_seeds_leave_a_wide_range_of_seeds_needed(multi30k):
     result = compare(multi30k["ls+vs"], multi30k["mls"])
-    size = what_would_decide(result, margin=0.31)
+    size = sample_size(result, margin=0.31)
     deviations = result.seed_deviation * np.sqrt(4 / stats.chi2.ppf([0.975, 0.025], df=4))
     assert size.seeds_range == tuple(seeds_needed(0.31, each) for each in deviations)
     assert size.text == (
         "To detect a difference of 0.31 with 80% power takes about 40 seeds per system "
         "(95% range: 15 to 318)."
     )
-    assert what_would_decide(result).effect == result.difference
+    assert sample_size(result).effect == result.difference
 
 
 def test_a_difference_far_beyond_the_margin_needs_few_seeds():
     system = [run(*[20 + gain] * 100) for gain in (6, 8)]
     result = compare([run(*[20] * 100)] * 2, system, paired=True)
-    size = what_would_decide(result, margin=0.3)
+    size = sample_size(result, margin=0.3)
     assert (size.effect, size.seeds) == (result.difference, 3)
 
 
 def test_the_sentences_needed_are_those_of_the_t_test_over_sentences():
     gains = np.tile([-1.0, 1.0], 50) + 0.1  # An effect of 0.1 deviations takes 785 observations.
     one_seed = compare([run(*[20] * 100)], [run(*(20 + gains))])
-    assert what_would_decide(one_seed, trained=False).sentences == pytest.approx(785, rel=0.1)
+    assert sample_size(one_seed, trained=False).sentences == pytest.approx(785, rel=0.1)
     seeds = compare([run(*[20] * 100)] * 3, [run(*(20 + gains))] * 3, paired=True)
-    size = what_would_decide(seeds)
+    size = sample_size(seeds)
     assert (size.seeds, size.sentences) == (None, 800)
     assert size.text.endswith("800 test sentences in place of 100; more seeds alone would not do.")
 
 
 def test_where_the_noise_is_interaction_a_larger_test_set_is_offered(multi30k):
     result = compare(multi30k["ls+vs"], multi30k["mls"], paired=True)
-    size = what_would_decide(result, margin=0.31)
+    size = sample_size(result, margin=0.31)
     assert (size.seeds, size.sentences, size.needs_both) == (19, 18_000, False)
 
 
@@ -377,11 +377,11 @@ def test_some_differences_need_both_seeds_and_sentences():
     gains = np.tile([-1.0, 1.0], 50)
     system = [run(*(20 + quality + gains)) for quality in (-0.3, 0, 0.3)]
     result = compare([run(*[20] * 100)] * 3, system, paired=True)
-    size = what_would_decide(result, margin=0.2)
+    size = sample_size(result, margin=0.2)
     assert size.needs_both
     test_set = result.test_set_deviation * (100 / size.sentences) ** 0.5
     assert size.seeds == seeds_needed(0.2, result.seed_deviation, test_set, paired=True)
-    assert what_would_decide(result).text.startswith("No practical experiment")
+    assert sample_size(result).text.startswith("No practical experiment")
 
 
 @pytest.mark.parametrize(("effect", "seeds"), [(0.5, 34), (0.8, 15), (1, 10)])
@@ -422,7 +422,10 @@ def test_different_test_sets_are_refused():
         (lambda: verdict(compare(steady_runs(1), steady_runs(1)), margin=0), "margin must be"),
         (lambda: compare_samples([Sample(1)], [Sample(2)], metric="nll"), "no interval for nll"),
         (lambda: compare_samples([Sample(1)], [Sample(np.inf)] * 2, metric="nll"), "infinite"),
-        (lambda: mean_of([1, 2]) - mean_of([1, 2, 3]), "on 2 and 3 sentences"),
+        (
+            lambda: compare_samples([mean_of([1, 2])], [mean_of([1, 2, 3])], metric=""),
+            "on 2 and 3 sentences",
+        ),
         (lambda: look_levels([]), "increasing"),
         (lambda: look_levels([4, 4]), "increasing"),
         (lambda: look_levels([4, 10**9]), "from 1 to 1000"),

@@ -8,7 +8,6 @@ import pytest
 from sacrebleu.metrics import BLEU, CHRF
 
 from mlsctl.analysis.comparison import Experiment
-from mlsctl.analysis.observations import Sentence
 from mlsctl.api.comparison import compare, score
 from mlsctl.errors import MlsctlError
 from mlsctl.metrics.base import Score
@@ -107,7 +106,8 @@ def test_test_sets_that_overlap_are_not_joined():
     def experiment(parts):
         seeds = arm("a", multi30k()["ls"], parts=parts)
         for name, lines in parts.items():
-            seeds.on(name)[0].lines = [Sentence(f"{at}", f"{at}.", "") for at in range(1000)[lines]]
+            first = seeds.on(name)[0]
+            first.sources = first.references = first.translations = [*map(str, range(1000)[lines])]
         return Experiment([seeds], list(parts), [METRIC])
 
     assert experiment({"a": slice(500), "b": slice(490, None)}).columns == ["a", "b", "all"]

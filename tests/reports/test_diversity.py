@@ -222,6 +222,15 @@ def test_variants_with_other_seeds_get_welchs_interval_over_all_of_them(prepared
     assert finding["interval"] == pytest.approx(list(expected))
 
 
+def test_one_seed_against_several_gives_no_verdict(prepared, lab):
+    for variant, values in ((VS, [20, 20.1, 20.2]), (LS_VS, [10])):
+        for run, bleu in zip(lab.seeds(variant, 0.3, count=len(values)), values, strict=True):
+            diagnose(run, {"bleu": Estimate(bleu, (bleu, bleu))}, {"bleu": 30})
+    [finding] = claims(prepared)["smoothing-lowers-sampled-bleu"]["findings"]
+    assert finding["interval"][1] < 0
+    assert (finding["verdict"], finding["counts_seed_noise"]) == ("inconclusive", False)
+
+
 def test_matches_on_different_sentences_are_not_seeds_of_one_effect(prepared, lab):
     sides = {name: {"rare_word_f1": 30} for name in ("early", "sampled", "searched")}
     for run, split in zip(lab.seeds(VS, 0.3, count=2), ("test", "valid"), strict=True):

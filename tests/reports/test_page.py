@@ -1,3 +1,4 @@
+import hashlib
 import os
 import re
 import shutil
@@ -8,6 +9,7 @@ import pytest
 
 from mlsctl.reports.page.html import write_html
 from mlsctl.reports.selection import select
+from mlsctl.training.history import TrainRow
 from tests.reports.fabrication import LS_VS, MLS, VS, cells, only_column, table
 
 NAME = "<b>news & more"
@@ -78,8 +80,7 @@ def test_a_page_from_python_holds_only_the_runs_that_it_is_given(lab, tmp_path, 
 def test_compare_writes_the_same_page_with_effects_curves_and_sentences(cli, lab, tmp_path):
     lab.seeds(LS_VS, 0.4, count=2)
     for run in lab.seeds(LS_VS, 0.2, count=2, dropout=0.25):
-        with run.history.path.open("a") as log:
-            log.write('{"split": "train", "update": 41, "<kl>": 0.5}\n')
+        run.history.append(TrainRow(2, 41, 9.0, 1.2, 1e-3, 500, 1.0, {"<kl>": 0.5}))
     file = tmp_path / "page.html"
     arguments = ("compare", "--by", "dropout", "--margin", 0.3)
     cli(*arguments, "--output", file)
@@ -98,6 +99,16 @@ def test_compare_writes_the_same_page_with_effects_curves_and_sentences(cli, lab
     scale = found["difference"] / (left["point"] - left["zero"])
     ends = [scale * (left[name] - left["zero"]) for name in ("band", "interval")]
     assert ends == pytest.approx([-0.3, found["interval"][0]], abs=0.02)
+
+
+def test_a_log_that_was_changed_is_not_drawn(cli, lab, tmp_path):
+    lab.run(LS_VS, name="first")
+    run = lab.run(MLS, name="second")
+    run.update_outcome(history_sha256=hashlib.sha256(run.history.path.read_bytes()).hexdigest())
+    run.history.append(TrainRow(2, 41, 9.0, 1.2, 1e-3, 500, 1.0, {"forged": 0.5}))
+    result = cli("compare", "first", "second", "--output", tmp_path / "page.html")
+    assert "is not the log that training wrote" in result.err
+    assert "forged" not in Page(tmp_path / "page.html").text
 
 
 @pytest.mark.slow

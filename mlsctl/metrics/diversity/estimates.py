@@ -31,6 +31,11 @@ class Estimate:
     """That of each block of sentences, by which two decodings are paired: see `by_block`."""
 
     @property
+    def half_width(self) -> float:
+        """The distance to the farther end of the interval, which need not be symmetric."""
+        return max(abs(end - (self.value or 0)) for end in self.interval or (0, 0))
+
+    @property
     def too_few(self) -> bool:
         """Whether it should be shown as its counts and not as a rate."""
         return self.counts is not None and self.counts[1] < MIN_CASES

@@ -1,18 +1,16 @@
 """What `mlsctl score` does: read the files, and score each system."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, combinations, repeat
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mlsctl import progress
-from mlsctl.analysis.arms import Arm
-from mlsctl.analysis.comparison import Experiment
-from mlsctl.analysis.observations import FileObservation, Sentence
 from mlsctl.data.languages import (
     base_language,
     choose_bleu_tokenizer,
@@ -33,7 +31,7 @@ from mlsctl.metrics.diversity.pronouns import load_pronouns
 from mlsctl.metrics.external import ExternalMetric, SystemOutput, read_scores
 from mlsctl.metrics.own import OwnMetric
 from mlsctl.metrics.scores import Texts, require_same_length
-from mlsctl.metrics.significance import Comparison, OneSeedTest
+from mlsctl.metrics.significance import Comparison, compare
 from mlsctl.metrics.systems.files import (
     Reading,
     TextFile,
@@ -54,8 +52,6 @@ log = logging.getLogger(__name__)
 Lines = Sequence[str]
 
 _LONGEST_LANGUAGE_CODE = 3
-_TOO_MANY_TO_AGREE = 100
-"""Two seeds do not translate so many sentences alike. A copy would hide their variance."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +61,7 @@ class DiversityOptions:
     pronouns: Path | None = None
 
 
-def diversity_panels(
+def _diversity_panels(
     texts: Sequence[Lines],
     source: Lines | None,
     lang: str,
@@ -111,92 +107,48 @@ def _copy_rates(texts: Sequence[Lines], source: Lines, lowercase: bool) -> list[
 
 
 @dataclass(frozen=True)
-class _Sentences:
-    """A view of the texts, since only examples read them."""
-
-    sources: Lines | None
-    references: Lines
-    translations: Lines
-
-    def __iter__(self) -> Iterator[Sentence]:
-        return map(Sentence, self.sources or repeat(None), self.references, self.translations)
-
-
-@dataclass(frozen=True)
 class ScoredSystem:
     name: str
     file: int
     """The place of its file among those given. WMT's XML can hold several systems."""
     scores: dict[str, Score]
-    diversity: dict[str, Any]
-    lines: Iterable[Sentence] = field(repr=False)
-    comparisons: list[Comparison] = field(default_factory=list)
-    """Against the first system, on each metric that both have with one signature."""
-    untested: dict[str, str] = field(default_factory=dict)
-    """For each other metric that both have, how the signatures differ."""
+    diversity: dict[str, Any] = field(default_factory=dict)
+    translations: Lines = field(default=(), repr=False)
+    baseline: "ScoredSystem | None" = field(default=None, repr=False)
+    """The first system, unless this is it."""
+
+    @cached_property
+    def comparisons(self) -> list[Comparison]:
+        """Against `baseline`, on each metric that both have with one signature."""
+        theirs = self.baseline.scores if self.baseline else {}
+        return [
+            compare([theirs[metric]], [ours])
+            for metric, ours in self.scores.items()
+            if metric in theirs and theirs[metric].signature == ours.signature
+        ]
 
 
 @dataclass(frozen=True)
 class ScoredFiles:
-    lang: str
     sentences: int
-    references: list[str]
     systems: list[ScoredSystem]
-    human: dict[str, Any]
-    """The diversity measures of the first reference."""
-    hypotheses: Sequence[Path] = ()
+    hypotheses: Sequence[Path]
     """The files that the systems came from."""
+    lang: str = ""
+    references: list[str] = field(default_factory=list)
+    """Their names."""
+    human: dict[str, Any] = field(default_factory=dict)
+    """The diversity measures of the first reference."""
+    source_lines: Lines | None = field(default=None, repr=False)
+    reference_lines: Lines = field(default=(), repr=False)
+    """Those of the first."""
 
     @property
     def test_set(self) -> str:
         return next(iter(self.references), "test")
 
-    def arm(self, name: str, systems: Sequence[ScoredSystem], *, paired: bool = False) -> Arm:
-        """Several files are the seeds of a way of training. One is a fixed system."""
-        for first, second in combinations(systems, 2):
-            if self.sentences >= _TOO_MANY_TO_AGREE and first.lines and first.lines == second.lines:
-                raise MlsctlError(
-                    f"In the arm '{name}', {first.name} and {second.name} have the same "
-                    "translations, so they are not two seeds.",
-                    "Leave out the copy.",
-                )
-        observations = [
-            FileObservation(
-                name=system.name,
-                seed=seed,
-                test_set=self.test_set,
-                scores=system.scores,
-                lines=system.lines,
-                pairing="in order" if paired else None,
-                is_trained=len(systems) > 1,
-            )
-            for seed, system in enumerate(systems, 1)
-        ]
-        return Arm.of(name, observations)
-
 
 def score_files(
-    hypotheses: Sequence[Path],
-    references: Sequence[Path],
-    *,
-    test: OneSeedTest = "randomisation",
-    **options: Any,
-) -> ScoredFiles:
-    """`score_systems`, with each file tested against the first. `mlsctl.score` takes seeds too."""
-    result = score_systems(hypotheses, references, **options)
-    arms = [result.arm(system.name, [system]) for system in result.systems]
-    metrics = list(dict.fromkeys(name for system in result.systems for name in system.scores))
-    experiment = Experiment(arms, result.references[:1], metrics, test=test)
-    experiment.warn_of_untested()
-    systems = []
-    for arm, system in zip(arms, result.systems, strict=True):
-        effects = (experiment.effect(arm, metric, result.references[0]) for metric in system.scores)
-        tests = [effect.comparison for effect in effects if effect]
-        systems.append(replace(system, comparisons=tests, untested=experiment.untested(arm)))
-    return replace(result, systems=systems)
-
-
-def score_systems(
     hypotheses: Sequence[Path],
     references: Sequence[Path],
     *,
@@ -259,7 +211,7 @@ def score_systems(
     other_gender = preparation.texts(contrasts[0]).plain if contrasts else None
     one_case = lowercase or _warn_of_case(systems, produced, expected[0])
     _warn_of_escapes(systems, produced, expected[0])
-    human, *panels = diversity_panels(
+    human, *panels = _diversity_panels(
         [texts.tokenized for texts in (expected[0], *produced)],
         preparation.source_tokens(sources[0]) if sources else None,
         preparation.lang,
@@ -280,11 +232,13 @@ def score_systems(
                 added.append(gender_accuracy(texts.plain, truth, other_gender))
             scores = {name: _narrowed(score) for name, score in scorer(texts).items()}
             scores |= calibration | {score.metric: score for score in added}
-            lines = _Sentences(originals, truth, texts.plain)
-            scored.append(ScoredSystem(file.name, place, scores, panel, lines))
+            baseline = scored[0] if scored else None
+            scored.append(ScoredSystem(file.name, place, scores, panel, texts.plain, baseline))
             task.advance()
     names = [file.name for file in truths]
-    return ScoredFiles(preparation.lang, len(truths[0].lines), names, scored, human, hypotheses)
+    return ScoredFiles(
+        len(truths[0].lines), scored, hypotheses, preparation.lang, names, human, originals, truth
+    )
 
 
 def systems_of_scores(paths: Sequence[Path], metric: ExternalMetric) -> ScoredFiles:
@@ -296,12 +250,10 @@ def systems_of_scores(paths: Sequence[Path], metric: ExternalMetric) -> ScoredFi
             first.values, each.values, (f"scores in {first.path}", f"in {each.path}")
         )
     systems = [
-        ScoredSystem(
-            each.system or str(each.path), place, {metric.name: metric.score(each)}, {}, ()
-        )
+        ScoredSystem(each.system or str(each.path), place, {metric.name: metric.score(each)})
         for place, each in found
     ]
-    return ScoredFiles("", len(first.values), [], systems, {}, paths)
+    return ScoredFiles(len(first.values), systems, paths)
 
 
 def _narrowed(score: Score) -> Score:

@@ -3,10 +3,10 @@
 from typing import Any
 
 from mlsctl.papers.variants import System
-from mlsctl.reports.figures.canvas import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION
+from mlsctl.reports.figures import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION
 
 # Markers and dashes repeat what the colours say, for print in grey.
-_LOOKS = {
+_STYLES = {
     "Transformer": (GREY, "v", ":"),
     "VS": (SKY, "^", ":"),
     "LS": (GREEN, "D", "-."),
@@ -17,7 +17,7 @@ _LOOKS = {
 _OTHER = (ORANGE, "X", "-")
 
 
-def look_of(system: System, **changes: Any) -> dict[str, Any]:
+def style_of(system: System, **changes: Any) -> dict[str, Any]:
     """Keywords for `Axes.plot`, the same for a variant in every figure."""
-    colour, marker, dashes = _LOOKS.get(system._replace(betas=None).label, _OTHER)
+    colour, marker, dashes = _STYLES.get(system._replace(betas=None).label, _OTHER)
     return {"color": colour, "marker": marker, "linestyle": dashes, "label": system.label} | changes

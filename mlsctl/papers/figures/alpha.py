@@ -4,7 +4,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mlsctl.metrics.base import label_of
-from mlsctl.papers.figures import look_of
+from mlsctl.papers.figures import style_of
 from mlsctl.papers.variants import (
     LS,
     LS_VS,
@@ -14,7 +14,7 @@ from mlsctl.papers.variants import (
     Condition,
     conditions_of,
 )
-from mlsctl.reports.figures.canvas import Chart, add_legend, panels, set_title
+from mlsctl.reports.figures import Chart, add_legend, panels, set_title
 from mlsctl.reports.selection import Selection
 
 _SHOWN = (LS, LS_VS, MLS)
@@ -51,9 +51,9 @@ def _draw_panel(axes: Axes, condition: Condition, metric: str) -> None:
         if scored := {at + shift: result for at, result in found.items() if result.scores}:
             means = [result.mean or 0 for result in scored.values()]
             deviations = [result.deviation or float("nan") for result in scored.values()]
-            axes.errorbar(list(scored), means, deviations, capsize=2, **look_of(system))
+            axes.errorbar(list(scored), means, deviations, capsize=2, **style_of(system))
     if (unsmoothed := experiment.result(condition.arm(VS), metric, split).mean) is not None:
-        axes.axhline(unsmoothed, **look_of(VS, marker=""))
+        axes.axhline(unsmoothed, **style_of(VS, marker=""))
     axes.set_xticks(alphas, [f"{alpha:g}" for alpha in alphas])
     axes.set(xlabel="α", ylabel=f"{label_of(metric)} on {', '.join(condition.splits)}")
     axes.set_xlim(alphas[0] - span / 6, alphas[-1] + span / 6)
@@ -63,7 +63,7 @@ def _draw_panel(axes: Axes, condition: Condition, metric: str) -> None:
 CHART = Chart(
     title="The amount of smoothing",
     caption="The mean score at each α. Bars are one standard deviation over seeds, and a point "
-    "without a bar is one seed. VS is not smoothed, so it is a level.",
+    "without a bar is one seed. VS is not smoothed, so it is a horizontal line.",
     needs="a finished run of LS, LS+VS or MLS",
     draw=_draw,
 )

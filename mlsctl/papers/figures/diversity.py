@@ -15,9 +15,9 @@ from matplotlib.patheffects import withStroke
 
 from mlsctl.metrics.diversity.estimates import estimate_in
 from mlsctl.papers.diagnosed import NEEDS, Diagnosed, diagnosed_in_group
-from mlsctl.papers.figures import look_of
+from mlsctl.papers.figures import style_of
 from mlsctl.papers.variants import groups_of
-from mlsctl.reports.figures.canvas import BLACK, GREEN, GREY, ORANGE, PURPLE, Chart, rows_of
+from mlsctl.reports.figures import BLACK, GREEN, GREY, ORANGE, PURPLE, Chart, rows_of
 from mlsctl.reports.selection import Selection
 from mlsctl.runs.diagnosis.records import HUMAN_LEVEL, Sweep
 from mlsctl.runs.diagnosis.settings import DEFAULT_LENGTH_PENALTY, GREEDY, SAMPLED, Point
@@ -106,9 +106,8 @@ def _blocks(selection: Selection) -> Iterator[list[Diagnosed]]:
     """The variants of each group at each α. Those without smoothing serve every α."""
     for group in groups_of(selection):
         models = diagnosed_in_group(selection, group)
-        for alpha in sorted({each.system.alpha for each in models if each.system.is_smoothed}) or [
-            0
-        ]:
+        alphas = {each.system.alpha for each in models if each.system.is_smoothed}
+        for alpha in sorted(alphas) or [0]:
             if block := [each for each in models if each.system.at(alpha) == each.system]:
                 yield block
 
@@ -116,11 +115,11 @@ def _blocks(selection: Selection) -> Iterator[list[Diagnosed]]:
 def _draw_panel(axes: Axes, models: Sequence[Diagnosed], key: str) -> None:
     lines = [(model, spots) for model in models if (spots := _spots(model, key))]
     for model, spots in lines:
-        colour = look_of(model.system)["color"]
+        colour = style_of(model.system)["color"]
         if plain := [spot for spot in spots if spot.point.is_plain]:
             _draw_plain(axes, plain, colour)
         _draw_methods(axes, spots, colour if len(models) > 1 else None)
-    _draw_levels(axes, lines[0][0].runs[0].sweep, key)
+    _draw_human_lines(axes, lines[0][0].runs[0].sweep, key)
     if key == _LEAD:
         _name_decodings(axes, max((spots for _, spots in lines), key=len))
     axes.grid()
@@ -159,8 +158,8 @@ def _draw_plain(axes: Axes, spots: Sequence[Spot], colour: str) -> None:
         line = list(beams)
         axes.plot(*_places([*greedy, *line]), color=colour, linewidth=0.7)
         sizes = [10 + 3 * min(spot.point.beam or 1, 12) for spot in line]
-        axes.scatter(*_places(line), s=sizes, color=colour, zorder=3, **_beam_look(penalty))
-    for spot in {spots[0], spots[-1]}:
+        axes.scatter(*_places(line), s=sizes, color=colour, zorder=3, **_beam_style(penalty))
+    for spot in dict.fromkeys([spots[0], spots[-1]]):
         axes.vlines(spot.bleu, spot.low, spot.high, color=colour, linewidth=1.5, alpha=0.25)
 
 
@@ -218,11 +217,11 @@ def _places(spots: Sequence[Spot]) -> tuple[list[float], list[float]]:
     return [spot.bleu for spot in spots], [spot.value for spot in spots]
 
 
-def _beam_look(length_penalty: float | None) -> dict[str, Any]:
+def _beam_style(length_penalty: float | None) -> dict[str, Any]:
     return {"marker": "x" if length_penalty == DEFAULT_LENGTH_PENALTY else "+", "linewidth": 0.9}
 
 
-def _draw_levels(axes: Axes, sweep: Sweep, key: str) -> None:
+def _draw_human_lines(axes: Axes, sweep: Sweep, key: str) -> None:
     human, training = estimate_in(sweep.human, key), estimate_in(sweep.training, key)
     if human.value is not None and human.interval and not human.too_few:
         axes.axhline(human.value, **_REFERENCES)
@@ -238,7 +237,7 @@ def _draw_levels(axes: Axes, sweep: Sweep, key: str) -> None:
 
 def _add_legend(row: SubFigure, models: Sequence[Diagnosed]) -> None:
     points = {point for model in models for point in model.points}
-    entries = {_name(model): {"color": look_of(model.system)["color"]} for model in models}
+    entries = {_name(model): {"color": style_of(model.system)["color"]} for model in models}
     marks: dict[str, Any] = {"color": BLACK, "linestyle": "none", "markersize": 5}
     if any(point.is_plain and point.temperature for point in points):
         entries["sampling"] = marks | {"marker": "o", "markerfacecolor": "white"}
@@ -246,14 +245,14 @@ def _add_legend(row: SubFigure, models: Sequence[Diagnosed]) -> None:
         entries["greedy"] = marks | {"marker": "o"}
     for penalty in sorted({p.length_penalty for p in points if p.length_penalty is not None}):
         about = "" if penalty == DEFAULT_LENGTH_PENALTY else f", length penalty {penalty:g}"
-        entries[f"beam search{about}"] = marks | _beam_look(penalty)
+        entries[f"beam search{about}"] = marks | _beam_style(penalty)
     for method, (marker, colour) in _METHODS.items():
         if method in map(_method, points):
             entries[method] = marks | {"marker": marker, "color": BLACK if models[1:] else colour}
     entries["references"] = _REFERENCES
     if any(line.get_label() == _TRAINING["label"] for axes in row.axes for line in axes.lines):
         entries["training text"] = _TRAINING
-    handles = [Line2D([], [], **look) for look in entries.values()]
+    handles = [Line2D([], [], **style) for style in entries.values()]
     columns = len(handles) if len(handles) <= 8 else (len(handles) + 1) // 2
     row.legend(handles, entries, loc="outside lower center", ncols=columns, columnspacing=1.4)
 
@@ -265,10 +264,10 @@ def _name(model: Diagnosed) -> str:
 
 CHART = Chart(
     title="Diversity against BLEU",
-    caption="Each solid line is one model, from sampling (circles, paler when hotter) through "
-    "greedy decoding to beam search (crosses, larger when wider). Dashed lines lead to its other "
-    "decodings. Bars at the ends, and the band around the references' dotted level, are 95% "
-    f"intervals for one run; for distinct words the band is ±{HUMAN_LEVEL:.0%}. Seeds are "
+    caption="Each solid line is one model, from sampling (circles, paler at higher temperatures) "
+    "through greedy decoding to beam search (crosses, larger for wider beams). Dashed lines lead "
+    "to its other decodings. Bars at the ends, and the band around the references' dotted line, "
+    f"are 95% intervals for one run; for distinct words the band is ±{HUMAN_LEVEL:.0%}. Seeds are "
     "averaged, and a measure that is always zero is left out.",
     needs=NEEDS,
     draw=_draw,

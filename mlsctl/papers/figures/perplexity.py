@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
-from mlsctl.papers.figures import look_of
+from mlsctl.papers.figures import style_of
 from mlsctl.papers.variants import (
     LS_VS,
     MLS,
@@ -17,7 +17,7 @@ from mlsctl.papers.variants import (
     System,
     groups_of,
 )
-from mlsctl.reports.figures.canvas import Chart, add_legend, panels, set_title
+from mlsctl.reports.figures import Chart, add_legend, panels, set_title
 from mlsctl.reports.selection import Selection
 from mlsctl.training.history import Row, TrainRow, ValidRow, perplexity
 
@@ -68,16 +68,16 @@ def _draw(selection: Selection) -> Figure | None:
 def _draw_panel(axes: Axes, group: Group, alpha: float) -> None:
     curves = {}
     for system in _SHOWN:
-        look = look_of(system, fillstyle="none")
+        style = style_of(system, fillstyle="none")
         if not (training := _curve_of(group, system.at(alpha), TrainRow)):
             continue
         curves[system] = training
         updates, values = list(training), list(training.values())
-        axes.plot(updates, list(map(fmean, values)), **look, markevery=[])
+        axes.plot(updates, list(map(fmean, values)), **style, markevery=[])
         lows, highs = list(map(min, values)), list(map(max, values))
-        axes.fill_between(updates, lows, highs, color=look["color"], alpha=0.15, linewidth=0)
+        axes.fill_between(updates, lows, highs, color=style["color"], alpha=0.15, linewidth=0)
         validation = _curve_of(group, system.at(alpha), ValidRow)
-        marks = look_of(system, fillstyle="none", linestyle="", label=None, markersize=5)
+        marks = style_of(system, fillstyle="none", linestyle="", label=None, markersize=5)
         axes.plot(list(validation), list(map(fmean, validation.values())), **marks)
     axes.set(xlabel="Updates", ylabel="Perplexity", yscale="log")
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
@@ -95,8 +95,8 @@ def _draw_gap(axes: Axes, masked: Curve, baseline: Curve) -> None:
         return
     gaps = [100 * (fmean(masked[update]) / fmean(baseline[update]) - 1) for update in updates]
     inset = axes.inset_axes((0.6, 0.62, 0.38, 0.28))
-    inset.axhline(0, color=look_of(LS_VS)["color"], linestyle="--", linewidth=0.8)
-    inset.plot(updates, gaps, color=look_of(MLS)["color"], linewidth=1)
+    inset.axhline(0, color=style_of(LS_VS)["color"], linestyle="--", linewidth=0.8)
+    inset.plot(updates, gaps, color=style_of(MLS)["color"], linewidth=1)
     inset.set_title("MLS against LS+VS, %", size=6.5, pad=3)
     inset.tick_params(labelsize=6.5, length=2, pad=1)
 

@@ -14,7 +14,7 @@ from mlsctl.papers.figures import (
     smoothing,
     venn,
 )
-from mlsctl.reports.figures.canvas import FILE_KINDS, Chart, render
+from mlsctl.reports.figures import FILE_KINDS, Chart, render
 from mlsctl.reports.selection import Selection
 
 FIGURES: dict[str, Chart] = {

@@ -6,9 +6,9 @@ from matplotlib.figure import Figure
 
 from mlsctl.metrics.base import Score
 from mlsctl.metrics.calibration import reliability
-from mlsctl.papers.figures import look_of
+from mlsctl.papers.figures import style_of
 from mlsctl.papers.variants import LS_VS, MLS, VS, Condition, conditions_of
-from mlsctl.reports.figures.canvas import GREY, Chart, panels, set_title
+from mlsctl.reports.figures import GREY, Chart, panels, set_title
 from mlsctl.reports.selection import Selection
 
 _SHOWN = (VS, LS_VS, MLS)
@@ -39,8 +39,8 @@ def _draw_panel(axes: Axes, condition: Condition, alpha: float) -> None:
         if (result := experiment.result(arm, "ece", experiment.columns[-1])).scores:
             pooled = np.concatenate([score.statistics for score in result.scores.values()])
             bins = [b for b in reliability(Score("ece", "", pooled)) if b.tokens >= _FEWEST_TOKENS]
-            look = look_of(system, label=f"{system.label}, ECE {result.mean:.2f}")
-            axes.plot([each.confidence for each in bins], [each.accuracy for each in bins], **look)
+            style = style_of(system, label=f"{system.label}, ECE {result.mean:.2f}")
+            axes.plot([each.confidence for each in bins], [each.accuracy for each in bins], **style)
     axes.set(xlabel="Confidence", ylabel="Accuracy", xlim=(0, 1.02), ylim=(0, 1.02), aspect="equal")
     axes.grid()
     axes.legend(loc="best")

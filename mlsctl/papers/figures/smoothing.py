@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter
 
 from mlsctl.papers.variants import DEFAULT_ALPHA, LS_VS, MLS, WLS, System
-from mlsctl.reports.figures.canvas import BLACK, CLASS_COLOURS, Chart, add_legend, panels, set_title
+from mlsctl.reports.figures import BLACK, CLASS_COLOURS, Chart, add_legend, panels, set_title
 from mlsctl.reports.selection import Selection
 
 # The gold token comes first, and is a target token.

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from mlsctl.reports.corpora import ReportedDataset
-from mlsctl.reports.figures.canvas import CLASS_COLOURS, GREY, Chart, panels, set_title
+from mlsctl.reports.figures import CLASS_COLOURS, GREY, Chart, panels, set_title
 from mlsctl.reports.selection import Selection
 
 _EXAMPLES, _LONGEST_EXAMPLE = 3, 12

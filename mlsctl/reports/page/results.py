@@ -26,8 +26,8 @@ def results(experiments: Sequence[ArmsTable]) -> Section | None:
     return Section("Results", fill("tables.html", shown=shown)) if shown else None
 
 
-def tables(title: str, sheets: Sequence[Table]) -> Section | None:
-    shown = [(sheet, None) for sheet in sheets]
+def tables(title: str, given: Sequence[Table]) -> Section | None:
+    shown = [(table, None) for table in given]
     return Section(title, fill("tables.html", shown=shown)) if shown else None
 
 
