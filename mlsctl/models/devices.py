@@ -13,6 +13,7 @@ from typing import TypeVar
 import torch
 
 from mlsctl.errors import MlsctlError
+from mlsctl.processes import available_cores
 
 _TORCH_THREADS = torch.get_num_threads()  # Before anything here changes it.
 
@@ -95,8 +96,7 @@ def device_name(device: torch.device) -> str:
 
 def default_threads() -> int:
     """torch's choice, which heeds OMP_NUM_THREADS, within the cores that this process may use."""
-    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-    return min(_TORCH_THREADS, len(allowed)) if allowed else _TORCH_THREADS
+    return min(_TORCH_THREADS, available_cores())
 
 
 def set_threads(threads: int | None = None) -> None:

@@ -10,7 +10,7 @@ import torch
 
 from mlsctl.data.dataset import open_dataset
 from mlsctl.files import write_json
-from mlsctl.models.devices import choose_device, has_bf16, suppress_out_of_memory
+from mlsctl.models.devices import choose_device, default_threads, has_bf16, suppress_out_of_memory
 from mlsctl.runs import cost
 from mlsctl.runs.environment import recorded_runtime, settle_runtime
 from mlsctl.runs.plan import plan_run
@@ -140,3 +140,9 @@ def test_a_resume_times_no_products(prepared, monkeypatch):
     create_run(plan)
     monkeypatch.delattr(cost, "_operations_per_second")
     assert train(plan).status == "finished"
+
+
+def test_threads_stay_within_a_containers_cpu_quota(monkeypatch):
+    monkeypatch.setattr("mlsctl.models.devices._TORCH_THREADS", 64)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 3)
+    assert default_threads() == 3
