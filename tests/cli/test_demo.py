@@ -30,7 +30,7 @@ def test_the_demo_fills_table_3_ends_with_a_verdict_and_reuses_its_own_workspace
 
     again = cli("demo", *SMALL, "--json").json
     variants = ["Transformer", "VS", "LS", "LS+VS", "MLS"]
-    assert [run["label"] for run in again["runs"]] == variants * 3
+    assert [run["label"] for run in again["runs"]] == variants + variants[3:] * 2
     [mls] = (each for each in again["comparisons"] if each["arm"] == "MLS")
     assert (mls["baseline"], mls["paired"], mls["margin"]) == ("LS+VS", True, 0.3)
     assert f"{mls['difference']:+.2f} sacreBLEU, over 3 seeds" in shown
@@ -42,7 +42,7 @@ def test_the_demo_fills_table_3_ends_with_a_verdict_and_reuses_its_own_workspace
     assert again.keys() >= {*promised["reproduce"], "workspace", "next_commands"}
     assert again["runs"][0].keys() >= set(promised["reproduce .runs[]"])
 
-    one_seed = cli("demo", *SMALL, "--set", "seed=2")
+    one_seed = cli("demo", *SMALL, "--set", "seed=1")
     assert "0 run(s) to do" in one_seed.err
     assert "over 1 seed\n" in one_seed.out
     assert one_seed.out.split()[-2:] == ["Verdict", "inconclusive"]
