@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,8 @@ from mlsctl.analysis.observations import (
 from mlsctl.errors import MlsctlError
 from mlsctl.runs.identity import format_value
 from mlsctl.runs.store import Run
-from mlsctl.training.settings import Variant
+from mlsctl.settings import load_preset, preset_names
+from mlsctl.training.settings import TrainingSettings, Variant
 
 if TYPE_CHECKING:
     from mlsctl.metrics.systems.scoring import ScoredFiles, ScoredSystem
@@ -113,6 +115,29 @@ def arm_of_files(
         for seed, system in enumerate(systems, 1)
     ]
     return Arm.of(name, observations)
+
+
+def baseline_first(runs: Iterable[Run]) -> list[Run]:
+    """Those with the fewest changes to their preset, and among those the oldest.
+
+    Age alone would not do: a study starts its arms together, and a race would choose the baseline.
+    """
+
+    def changes(run: Run) -> int:
+        if run.record.imported_from is not None:
+            return 0
+        ours = run.settings.model_dump(exclude={"seed"})
+        return sum(value != _preset_settings(run.record.preset)[key] for key, value in ours.items())
+
+    return sorted(runs, key=lambda run: (changes(run), str(run.record.created), run.name))
+
+
+@cache
+def _preset_settings(preset: str | None) -> dict[str, Any]:
+    """A user's own preset file may be gone, so the defaults stand in for it."""
+    given = load_preset(preset) if preset and preset in preset_names() else {}
+    known = {key: value for key, value in given.items() if key in TrainingSettings.model_fields}
+    return TrainingSettings.parse(known).model_dump()
 
 
 def arms_by_settings(observations: Sequence[RunObservation]) -> tuple[list[str], list[Arm]]:

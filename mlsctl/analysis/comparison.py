@@ -73,10 +73,13 @@ class Effect:
     comparison: Comparison
     margin: float | None = None
     is_trained: bool = True
+    is_at_floor: bool = False
+    """Every score is below 1 BLEU. Models that learned nothing are not called equivalent."""
 
     @property
     def verdict(self) -> Verdict:
-        return significance.verdict(self.comparison, margin=self.margin, trained=self.is_trained)
+        margin = None if self.is_at_floor else self.margin
+        return significance.verdict(self.comparison, margin=margin, trained=self.is_trained)
 
     @property
     def rests_on_one_seed(self) -> bool:
@@ -99,6 +102,9 @@ class Effect:
     @property
     def sample_size(self) -> SampleSize | None:
         """What would decide it, if it is inconclusive."""
+        if self.is_at_floor and self.verdict == "inconclusive" and not self.rests_on_one_seed:
+            advice = "Every score is below 1 BLEU. A verdict needs longer training or more data."
+            return SampleSize(self.margin or 0, advice)
         return significance.sample_size(
             self.comparison, margin=self.margin, trained=self.is_trained
         )
@@ -292,7 +298,9 @@ class Experiment:
         )
         margin = self.margin if metric == self.metrics[0] else None
         is_trained = any(side.is_trained for side in sides)
-        return Effect(arm.name, sides[0].name, test_set, comparison, margin, is_trained)
+        is_bleu = metric in METRICS and metric.startswith("bleu")
+        at_floor = is_bleu and max(*first.values, *second.values) < 1
+        return Effect(arm.name, sides[0].name, test_set, comparison, margin, is_trained, at_floor)
 
     def _comparable_pair(self, sides: Sequence[Arm], metric: str, test_set: str) -> _Scores:
         column = self._column(metric, test_set)

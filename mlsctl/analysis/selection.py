@@ -12,6 +12,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from mlsctl.analysis.arms import baseline_first
 from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
 from mlsctl.runs.identity import format_value
@@ -82,7 +83,7 @@ def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
 
 
 def group_by(runs: Iterable[Run], keys: Sequence[str]) -> list[ArmMembers[Run]]:
-    """An arm for each value: numbers in their order, and others in that of their oldest runs."""
+    """An arm for each value: numbers in their order, and others with the preset's first."""
     known = [*TrainingSettings.model_fields, *_NAMES]
     for key in keys:
         if key not in known:
@@ -97,7 +98,7 @@ def group_by(runs: Iterable[Run], keys: Sequence[str]) -> list[ArmMembers[Run]]:
         values = (value(run, key) for key in keys)
         return [each if isinstance(each, int | float) else 0 for each in values]
 
-    runs = sorted(set(runs), key=lambda run: (str(run.record.created), run.name))
+    runs = baseline_first(set(runs))
     datasets = {(run.record.data.name, run.record.data.ref) for run in runs}
     has_versions = len(dict(datasets)) < len(datasets)
     groups = defaultdict(list)

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from mlsctl.analysis.arms import MOST_NAMED, arms_by_settings
+from mlsctl.analysis.arms import MOST_NAMED, arms_by_settings, baseline_first
 from mlsctl.analysis.comparison import Experiment
 from mlsctl.analysis.observations import RunObservation
 from mlsctl.errors import MlsctlError
@@ -79,7 +79,7 @@ def _own_tables(selection: Selection, compared: Sequence[Container[str]]) -> Ite
     splits = selection.splits or scored_splits(selection.runs)[:1]
     metrics = [selection.metric] if selection.metric else list(LEADING_METRICS)
     alike: dict[tuple[tuple[str, str], ...], list[RunObservation]] = defaultdict(list)
-    for run in selection.runs:
+    for run in baseline_first(selection.runs):
         if found := selection.observations([run], splits):
             selection.check_statistics(found)
             alike[tuple((each.test_set, each.test_sha256) for each in found)] += found

@@ -231,3 +231,19 @@ def test_latex_compiles_and_fits_the_page(cli, runs, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout[-2000:]
     assert "Overfull" not in done.stdout
+
+
+def test_the_presets_own_settings_are_the_baseline_whichever_run_is_older(cli, lab):
+    lab.seeds(MLS, 0.2), lab.seeds(LS_VS, 0.4)
+    assert cli("compare", "--by", "smoothing", "--json").json["baseline"]["name"] == "ls"
+    lab.seeds(LS_VS, 0.3, activation="gelu")
+    [own] = cli("report", "--json").json["experiments"]
+    assert own["baseline"]["name"] == "relu, LS+VS α=0.1"
+
+
+def test_models_that_learned_nothing_are_not_equivalent(cli, lab):
+    lab.seeds(LS_VS, 1.0), lab.seeds(MLS, 1.0)
+    result = cli("compare", *ARMS, "--margin", 5, "--json")
+    assert max(map(abs, main_test(result)["interval"])) < 5
+    assert main_test(result)["verdict"] == "inconclusive"
+    assert "below 1 BLEU" in result.json["arms"][1]["sample_size"]["text"]
