@@ -16,7 +16,7 @@ from mlsctl.metrics.base import value_of
 
 # One sentence's BLEU is mostly its smoothing.
 _METRIC = "chrf"
-_ROUNDING = 1e-9
+_MIN_DIFFERENCE = 0.05  # A smaller one is shown as 0.0.
 # Chinese and Japanese have no spaces, so each character stands for a word.
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\s\u3040-\u9fff]+")
 
@@ -97,7 +97,7 @@ def find_examples(experiment: Experiment, arm: Arm, count: int) -> list[Example]
         example(*each)
         for sign in (1, -1)
         for each in sorted(differences, key=lambda each: -sign * each[0])[:count]
-        if sign * each[0] > _ROUNDING
+        if sign * each[0] >= _MIN_DIFFERENCE
     ]
 
 

@@ -562,7 +562,8 @@ def _advice(size: SampleSize, comparison: Comparison, margin: float | None) -> s
     if size.seeds_range:
         fewest, most = size.seeds_range
         upper = most or f"over {MAX_SEEDS:,}"
-        spread = "" if fewest == most else f" (95% range: {fewest} to {upper})"
+        start = "up" if fewest == size.seeds else fewest
+        spread = "" if fewest == most else f" (95% range: {start} to {upper})"
         ways.append(f"about {size.seeds} seeds per system{spread}")
     if size.sentences:
         ways.append(f"about {size.sentences:,} test sentences in place of {comparison.sentences:,}")

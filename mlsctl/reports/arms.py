@@ -31,7 +31,6 @@ from mlsctl.reports.tables import (
 from mlsctl.runs.identity import format_value
 
 LEADING_METRICS = ("bleu", "chrf")
-_MOST_SEEDS_IN_A_COMMAND = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -373,6 +372,9 @@ class ArmsTable:
         )
         for text, arms in advice.items():
             yield f"{', '.join(arms)}: {text}"
+        sizes = (effect.sample_size for effect in self._effects_of_seeds)
+        if not experiment.looks and any(size and size.seeds for size in sizes):
+            yield "Adding seeds until p < 0.05 finds false effects. Plan them with a study's looks."
         if self._commands and not self.study_command:
             yield "To test over seeds, give `mlsctl compare` arms as NAME=PATTERN, or --by KEY."
         lost = [
@@ -438,9 +440,9 @@ class ArmsTable:
             }
             some = [f"{self.name_of(arm)} {text}" for arm, text in texts.items() if text != "0"]
             some += ["otherwise 0"] * (len(some) < len(texts))
-            listed = (
-                next(iter(texts.values())) if len(set(texts.values())) == 1 else "; ".join(some)
-            )
+            first, *others = texts.values()
+            listed = first if set(others) <= {first} else "; ".join(some)
+            listed += " in each arm" * (listed == first and " of " in first and bool(others))
             yield f"{title}: {listed}.", any(counts[key][0] for counts in counted.values())
 
     def _signatures(self, metrics: Sequence[str]) -> Iterable[str]:
@@ -454,23 +456,13 @@ class ArmsTable:
 
     @cached_property
     def _commands(self) -> list[str]:
-        arms = [arm for arm in self.experiment.arms if not arm.is_ensemble]
-        if self.study_command:
-            return self._study_commands()
+        """Only for arms of one seed. Adding seeds after a test would find false effects."""
         if not any(effect.rests_on_one_seed for effect in self._effects_of_seeds):
             return []
+        if self.study_command:
+            return [f"{self.study_command} --seeds {SEEDS_FOR_A_VERDICT}"]
+        arms = [arm for arm in self.experiment.arms if not arm.is_ensemble]
         return commands_for_more_seeds(arms, self.experiment.test_sets)
-
-    def _study_commands(self) -> list[str]:
-        """For the fewest seeds that are likely to decide an arm. Planned looks allow no more."""
-        wanted = [
-            SEEDS_FOR_A_VERDICT if effect.rests_on_one_seed else size.seeds
-            for effect in self._effects_of_seeds
-            if (size := effect.sample_size) and not size.needs_both
-        ]
-        seeds = None if self.experiment.looks else min(filter(None, wanted), default=None)
-        is_practical = seeds and seeds <= _MOST_SEEDS_IN_A_COMMAND
-        return [f"{self.study_command} --seeds {seeds}"] if is_practical else []
 
     # Numbers
 

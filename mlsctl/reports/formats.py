@@ -282,6 +282,7 @@ def _latex_table(table: Table) -> Iterator[str]:
     for index, (subtitle, pieces) in enumerate(floats):
         yield from (r"\begin{table}[htbp]", r"\centering\small")
         yield rf"\caption{{{escape_latex('. '.join(filter(None, [title, subtitle])))}}}"
+        yield r"\smallskip"  # The standard classes leave no space under a caption.
         yield "\n\\par\\medskip\n".join("\n".join(_tabular(piece)) for piece in pieces)
         if index == len(floats) - 1 and notes:
             yield r"\par\medskip\footnotesize\raggedright"

@@ -88,6 +88,7 @@ def test_arms_of_every_kind_give_the_numbers_of_compare_on_every_test_set(copy_o
     again = cli(*same, "--output", cli.home / "t.tex", "--caption", "100% mine")
     assert "0 run(s) to do" in again.err
     assert "Preparing" not in again.err
+    assert "Verdict" in again.out
     latex = (cli.home / "t.tex").read_text()
     assert r"\caption{100\% mine" in latex
     assert "Synthetic: generated text" in latex

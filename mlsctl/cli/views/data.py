@@ -54,7 +54,7 @@ def print_dataset(dataset: Dataset, round_trip_bleu: float | None = None) -> Non
             "the test set, as tokenising cannot be undone. --set subwords=sentencepiece keeps raw "
             "text as it is."
         )
-    print_line(f"\nNext: mlsctl train --data {shlex.quote(dataset.name)} --smoothing mls")
+    print_line(f"\nNext: mlsctl train --data {shlex.quote(dataset.name)}")
 
 
 def print_vocabulary(dataset: Dataset) -> None:

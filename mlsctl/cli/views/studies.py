@@ -67,8 +67,10 @@ def show_study(done: Reproduction, form: str, output: Path | None, caption: str)
         show_report(done.report, form, output, caption)
         if form == "text" and not output:
             print_files(done)
-        else:
+        elif not output:
             print_note(f"All of it as one page: {done.page}")
+    if output and done.report:  # LaTeX has no verdict, and that is what the study was run for.
+        show_study(done, "text", None, caption)
 
 
 def print_files(done: Reproduction) -> None:
@@ -208,7 +210,7 @@ def _totals(outline: Outline) -> dict[str, str]:
         ]:
             totals[title] = ", ".join(names)
     if outline.seconds:
-        totals["Time"] = f"about {duration(outline.seconds)} of training here, one run at a time"
+        totals["Time"] = f"about {duration(outline.seconds)} of training here, summed over the runs"
         totals["Disk"] = f"up to {decimal(outline.disk_bytes)}, beside the datasets"
     if unknown := sum(run.status == "new" and not run.estimate for run in outline.runs):
         totals["Not counted"] = f"{unknown} run(s) whose recipe states no size"
