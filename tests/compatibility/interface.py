@@ -146,6 +146,7 @@ def _examples(cli):
             *("--hyp", ours, "--hyp", theirs, "--lang", "en", "--diversity"),
         ],
         ["reproduce", study, *TRAIN[1:]],
+        ["compare", "ls", "mls"],
         ["rerun", "ls"],
     ]
 

@@ -5,48 +5,60 @@
 commands:
   mlsctl: []
   mlsctl compare: ['1:VALUES', --split=VALUE, --metric=VALUES, --test=randomisation, --test=sacrebleu-bootstrap,
-    --json]
+    --json, '1:VALUES=', --by=VALUES, --baseline=VALUE, --where=VALUES, --split=VALUES, --ensemble=VALUES,
+    --scores=VALUES, --lower-is-better=VALUES, --margin=VALUE, --beam=VALUE, --length-penalty=VALUE,
+    --temperature=VALUE, --top-k=VALUE, --top-p=VALUE, --epsilon=VALUE, --mbr=VALUE, --unsmooth=VALUE,
+    --seed=VALUE, --set=VALUES, --batch-size=VALUE, --device=VALUE, --examples=VALUE, --format=text,
+    --format=markdown, --format=latex, --format=csv, --format=json, --format=html, --output=VALUE,
+    --caption=VALUE]
   mlsctl demo: [--set=VALUES, --json]
   mlsctl diagnose: ['1:VALUES', --temperatures=VALUE, --beams=VALUE, --length-penalty=VALUE,
     --split=VALUE, --match, --no-match, --bert=VALUE, --pronouns=VALUE, --batch-size=VALUE,
-    --device=VALUE, --json]
+    --device=VALUE, --json, --unsmooth=VALUE, --epsilon=VALUE, --mbr=VALUE]
   mlsctl doctor: [--json]
   mlsctl evaluate: ['1:VALUE', --split=VALUE, --checkpoint=VALUE, --beam=VALUE, --length-penalty=VALUE,
     --temperature=VALUE, --top-k=VALUE, --top-p=VALUE, --seed=VALUE, --nbest=VALUE, --batch-size=VALUE,
-    --device=VALUE, --set=VALUES, --json]
+    --device=VALUE, --set=VALUES, --json, '1:VALUES', --split=VALUES, --test=VALUES, --tokenized,
+    --encoding=VALUE, --from=VALUE, --metric=VALUES, --epsilon=VALUE, --mbr=VALUE, --unsmooth=VALUE]
   mlsctl export: ['1:VALUE', --to=fairseq!, --to=ctranslate2!, --output=VALUE, -o=VALUE, --checkpoint=VALUE,
-    --json]
+    --json, '1:VALUES', --to=bundle!]
   mlsctl import: ['1:VALUE', --data-bin=VALUE, --data=VALUE, --name=VALUE, --codes=VALUES, --src=VALUE,
     --tgt=VALUE, --valid=VALUE, --test=VALUE, --tokenized, --lowercase, --set=VALUES, --smoothing=VALUE,
-    --alpha=VALUE, --betas=VALUE, --device=VALUE, --json]
+    --alpha=VALUE, --betas=VALUE, --device=VALUE, --json, --test=VALUES]
   mlsctl plugin: ['1:VALUE', --data=VALUE, --data-bin=VALUE, --src=VALUE, --tgt=VALUE, --smoothing=VALUE,
-    --betas=VALUE, --json]
+    --betas=VALUE, --json, --set=VALUES]
   mlsctl prepare: ['1:VALUE', --from=VALUE, --train=VALUES, --valid=VALUES, --test=VALUES, --src=VALUE,
     --tgt=VALUE, --tokenized, --merges=VALUE, --encoding=VALUE, --combine=VALUES, --set=VALUES,
-    --config=VALUE, --json]
+    --config=VALUE, --json, --bleu-tokenizer=VALUE]
   mlsctl recipes: ['1:VALUE=', --json]
-  mlsctl remove: ['1:VALUES', --yes, -y, --json]
+  mlsctl remove: ['1:VALUES', --yes, -y, --json, --checkpoints]
   mlsctl report: [--table=VALUES, --figure=VALUE, --claims, --html=VALUE, --published, --metric=VALUE,
     --split=VALUES, --data=VALUES, --where=VALUES, --format=text, --format=markdown, --format=latex,
-    --format=csv, --output=VALUE, --json]
+    --format=csv, --output=VALUE, --json, --set=VALUES, --caption=VALUE]
   mlsctl reproduce: ['1:VALUE', --data=VALUES, --from=VALUE, --preset=VALUE, --epochs=VALUE,
     --seeds=VALUE, --jobs=VALUE, --executor=local, --executor=slurm, --resources=VALUE, --device=VALUE,
-    --set=VALUES, --config=VALUE, --dry-run, --json]
-  mlsctl runs: [--data=VALUE, --json]
+    --set=VALUES, --config=VALUE, --dry-run, --json, --format=text, --format=markdown, --format=latex,
+    --format=csv, --format=json, --format=html, --output=VALUE, --caption=VALUE]
+  mlsctl runs: [--data=VALUE, --json, '1:VALUES=']
   mlsctl score: [--ref=VALUES!, --hyp=VALUES!, --src=VALUE, --lang=VALUE, --tokenized, --remove-bpe,
     --lowercase, --confidence=VALUES, --test=randomisation, --test=sacrebleu-bootstrap, --diversity,
-    --bert=VALUE, --pronouns=VALUE, --encoding=VALUE, --json]
+    --bert=VALUE, --pronouns=VALUE, --encoding=VALUE, --json, --ref=VALUES, --hyp=VALUES, --src-lang=VALUE,
+    --columns=VALUE, --num-refs=VALUE, --bleu-tokenizer=VALUE, --paired, --baseline=VALUE, --metric=VALUES,
+    --set=VALUES, --scores=VALUES, --lower-is-better=VALUES, --contrastive=VALUE, --margin=VALUE,
+    --examples=VALUE, --format=text, --format=markdown, --format=latex, --format=csv, --format=json,
+    --format=html, --output=VALUE, --caption=VALUE]
   mlsctl setup: ['1:VALUE', --with=conda, --with=pip, --force, --json]
-  mlsctl show: ['1:VALUE', --json]
+  mlsctl show: ['1:VALUE', --json, '1:VALUES']
   mlsctl train: [--data=VALUE, --smoothing=VALUE, --alpha=VALUE, --betas=VALUE, --vocab=VALUE,
     --preset=VALUE, --seed=VALUE, --epochs=VALUE, --name=VALUE, --engine=VALUE, --device=VALUE,
-    --devices=VALUE, --set=VALUES, --config=VALUE, --dry-run, --json]
+    --devices=VALUE, --set=VALUES, --config=VALUE, --dry-run, --json, --init=VALUE, --loss=VALUE]
   mlsctl translate: ['1:VALUE', --checkpoint=VALUE, --lang=VALUE, --tokenized, --encoding=VALUE,
     --beam=VALUE, --length-penalty=VALUE, --temperature=VALUE, --top-k=VALUE, --top-p=VALUE,
-    --seed=VALUE, --nbest=VALUE, --batch-size=VALUE, --device=VALUE, --set=VALUES, --json]
+    --seed=VALUE, --nbest=VALUE, --batch-size=VALUE, --device=VALUE, --set=VALUES, --json, '1:VALUES',
+    --epsilon=VALUE, --mbr=VALUE, --unsmooth=VALUE]
   mlsctl vocab: ['1:VALUE=', --json]
-  mlsctl rerun: ['1:VALUE', --name=VALUE, --device=VALUE, --set=VALUES, --json]
-  mlsctl verify: ['1:VALUE', --json]
+  mlsctl rerun: ['1:VALUE', --name=VALUE, --device=VALUE, --set=VALUES, --json, --trust-code]
+  mlsctl verify: ['1:VALUE', --json, '1:VALUES']
 settings:
   mlsctl.training.settings.TrainingSettings: [smoothing=ls, alpha=0.1, betas=None, vocab=shared,
     arch=transformer, encoder_layers=6, decoder_layers=6, width=512, ffn_width=2048, heads=8,
@@ -55,13 +67,13 @@ settings:
     optimizer=adam, lr=0.0007, schedule=inverse_sqrt, warmup=1000, warmup_init_lr=1e-07, adam_beta1=0.9,
     adam_beta2=0.98, adam_eps=1e-08, momentum=0.99, weight_decay=0.0001, clip_norm=0.0, engine=native,
     seed=1, batch_tokens=2048, accumulate=8, epochs=50, max_updates=None, valid_metric=loss,
-    patience=None, select=last, average=3]
+    patience=None, select=last, average=3, loss=None, init=None]
   mlsctl.training.settings.Runtime: [device, devices, threads, precision, micro_batch_tokens,
     save_minutes, keep_checkpoints, snapshots, snapshot_epochs, tensorboard, deterministic]
   mlsctl.decoding.settings.DecodingSettings: [beam, length_penalty, temperature, top_k, top_p,
-    sampling_seed, nbest, max_len_a, max_len_b]
+    sampling_seed, nbest, max_len_a, max_len_b, unsmooth, epsilon, mbr]
   mlsctl.runs.diagnosis.settings.DiagnosisSettings: [temperatures, beams, length_penalty, split,
-    match, bert, pronouns]
+    match, bert, pronouns, unsmooth, epsilon, mbr]
   mlsctl.data.recipe.Recipe: [tokenized=None, lowercase=False, lowercase_first=False, normalize_punctuation=False,
     remove_non_printing=False, straighten_apostrophes=False, fold_cedillas=False, aggressive_hyphens=False,
     split_final_stop=False, escape=True, max_words=None, max_ratio=None, valid_every=None, draw,
@@ -81,15 +93,20 @@ settings:
     read.decode_entities=True, read.check_ids=True, read.columns=None, read.header=None, read.delimiter=None,
     read.quoting=None, generate, generate.train, generate.valid, generate.test, combine, expected,
     expected.raw, expected.non_empty, expected.train, expected.valid, expected.test, preset,
-    training]
+    training, lowercase_by_language=False, drop_soft_hyphens=False, bleu_tokenizer=None, drop_overlap=False,
+    subwords=bpe, languages.lowercase_by_language=False, languages.drop_soft_hyphens=False,
+    languages.bleu_tokenizer=None, test_text.lowercase_by_language=False, test_text.drop_soft_hyphens=False,
+    test_text.bleu_tokenizer=None, optional_tests, read.check_languages=True]
   mlsctl.studies.study.StudyFile: [data, variants, alpha, betas, seeds, preset, settings, diagnose,
     diagnose.temperatures, diagnose.beams, diagnose.length_penalty, diagnose.split, diagnose.match,
     diagnose.bert, diagnose.pronouns, description, include, grids, grids.data, grids.variants,
     grids.alpha, grids.betas, grids.seeds, grids.preset, grids.settings, grids.diagnose, grids.diagnose.temperatures,
     grids.diagnose.beams, grids.diagnose.length_penalty, grids.diagnose.split, grids.diagnose.match,
-    grids.diagnose.bert, grids.diagnose.pronouns, report, report.tables, report.claims, report.metric]
-  mlsctl.studies.resources.Resources: [partition, account, qos, constraint, time, mem,
-    cpus, gpus, warning_seconds, max_requeues, setup, sbatch, folder]
+    grids.diagnose.bert, grids.diagnose.pronouns, report, report.tables, report.claims, report.metric,
+    baseline, margin, tests, looks, arms, diagnose.unsmooth, diagnose.epsilon, diagnose.mbr,
+    grids.arms, grids.diagnose.unsmooth, grids.diagnose.epsilon, grids.diagnose.mbr, report.options]
+  mlsctl.studies.resources.Resources: [partition, account, qos, constraint, time, mem, cpus,
+    gpus, warning_seconds, max_requeues, setup, sbatch, folder]
 python:
   mlsctl.smoothing.uniform_prior: ['1:size']
   mlsctl.smoothing.masked_prior: ['1:allowed']
@@ -145,7 +162,26 @@ python:
   mlsctl.runs.verification.Check: [problems, subject]
   mlsctl.runs.repetition.rerun: ['1:run', '2:overrides=', name=]
   mlsctl.runs.repetition.Repetition: [differences, identical, repeat]
+  mlsctl.prepare: ['1:recipe', workspace=, '**=']
+  mlsctl.train: ['1:data=', workspace=, '**=']
+  mlsctl.load: ['1:run', '2:checkpoint=', workspace=]
+  mlsctl.compare: ['1:arms=', margin=, test=, workspace=]
+  mlsctl.score: ['1:hypotheses=', '2:references=', margin=, test=]
+  mlsctl.reproduce: ['1:study', seeds=, check=, workspace=, '**=']
+  mlsctl.report: ['1:runs=', tables=, claims=, workspace=]
+  mlsctl.diagnose: ['1:run', workspace=, '**=']
+  mlsctl.verify: ['1:run', workspace=]
+  mlsctl.rerun: ['1:run', workspace=, '**=']
+  mlsctl.api.model.Model.translate: ['1:sentences', '**=']
+  mlsctl.api.model.Model.translate_nbest: ['1:sentences', '**=']
+  mlsctl.api.model.Model.evaluate: ['1:split=', test=, '**=']
+  mlsctl.api.model.Model.score: ['1:sources', '2:translations']
+  mlsctl.reports.arms.ArmsTable: [render, to_json]
 json:
+  compare: [arms, comparisons]
+  compare .arms[]: [scores, verdict]
+  compare .comparisons[]: [arm, baseline, metric, test_set, seeds, test, paired, difference,
+    interval, p_value, stars, verdict]
   diagnose: [runs]
   diagnose .runs[]: [name, label, split, points, human, training, pronouns, bert, matched]
   diagnose .runs[].points[]: [length_penalty, bleu, bleu_tok, bleu_compound, chrf, chrf_pp,
@@ -156,7 +192,7 @@ json:
     female_share, tfidf_accuracy, leakage_tokens, leakage_sentences, intervals, counts, too_few]
   diagnose .runs[].training: [copy_rate, female_share, intervals, counts, too_few]
   diagnose .runs[].matched: [split, match]
-  report: [tables, claims, files]
+  report: [tables, claims, files, experiments]
   report .tables[]: [table, title, blocks, notes, commands]
   report .tables[].blocks[]: [title, alpha, metric, preset, settings, columns]
   report .tables[].blocks[].columns[]: [title, published, data, version, recipe, sample, synthetic,
@@ -182,6 +218,6 @@ json:
     difference, interval, p_value]
   score .human: [unigram_l1, fivegram_l1, length_l1, punctuation_rate, copy_rate, female_share,
     tfidf_accuracy, intervals, counts, too_few]
-  reproduce: [runs, data_errors, tables, claims, page]
+  reproduce: [runs, data_errors, tables, claims, page, experiments]
   reproduce .runs[]: [status, error, reused, bleu, bleu_tok, bleu_compound, chrf, chrf_pp, ece]
   rerun: [identical]

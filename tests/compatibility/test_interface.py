@@ -41,10 +41,10 @@ def test_commands_and_flags_stay(promised):
         """What has come to take several values still takes one, and what is optional is taken."""
         single = item.replace("VALUES", "VALUE")
         narrower = (item, single, item.removesuffix("="), single.removesuffix("="), f"{item}!")
-        return next((n for n in narrower if n in promised["commands"].get(command, ())), item)
+        return [n for n in narrower if n in promised["commands"].get(command, ())] or [item]
 
     current = {
-        command: [as_promised(command, item) for item in items]
+        command: [each for item in items for each in as_promised(command, item)]
         for command, items in interface.commands().items()
     }
     assert lost(promised["commands"], current) == {}

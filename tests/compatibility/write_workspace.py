@@ -2,7 +2,7 @@
 
     python -m tests.compatibility.write_workspace tests/compatibility/release-X.Y.Z
 
-Run it once, with that release's code and MLSCTL_FAIRSEQ_PYTHON set. See docs/formats.md.
+Run it once, with that release's code and MLSCTL_FAIRSEQ_PYTHON set. See CONTRIBUTING.md.
 """
 
 import json
@@ -31,6 +31,7 @@ _FCONV = [
     *sets("encoder_convolutions=8:3x1", "decoder_convolutions=8:3x1", "output_width=8", "lr=0.3"),
 ]
 _SMALL = ["--preset", "demo", "--epochs", "16", *TRAIN[3:]]
+_BRIEF = ["--data", "own", "--preset", "demo", "--epochs", "1", *TRAIN[3:]]
 _FILES = "--tgt en --merges 40 --train text/train --valid text/valid --test text/test"
 
 # Later releases repeat these in a folder that has `text`, and must find their work done.
@@ -58,14 +59,39 @@ _COMMANDS = [
         "--name",
         "imported",
     ],
+    ["evaluate", "fconv", "--test", "added=text/added"],
+    ["train", "--init", "fairseq", "--epochs", "1", "--name", "tuned"],
+    [
+        "train",
+        *_BRIEF,
+        "--smoothing",
+        "text/my.py:prior",
+        "--loss",
+        "text/my.py:loss",
+        "--name",
+        "mine",
+    ],
+    ["diagnose", "mine", "--temperatures", "1", "--unsmooth", "1", "--no-match"],
+    ["reproduce", "text/study.yaml", *_BRIEF, "--jobs", "1"],
 ]
+_OWN_FILES = {
+    "my.py": """\
+def prior(vocab):
+    return vocab.target_counts + 1
+
+
+def loss(step):
+    return step.smoothed(step.logits())
+""",
+    "study.yaml": "looks: [2]\narms: {base: {}, greedy: {decode: {beam: 1}}}\n",
+}
 _UNFINISHED = ["train", *_SMALL, "--data", "own", "--smoothing", "wls"]
 _STOP_AFTER_UPDATE = 100
 
 # And must answer these as the release did.
 _QUESTIONS = [
     "runs",
-    *(f"show {name}" for name in ("fconv", "multilingual", "fairseq", "imported")),
+    *(f"show {name}" for name in ("fconv", "multilingual", "fairseq", "imported", "tuned", "mine")),
     *(f"vocab {name}" for name in ("own", "both")),
     "report --table 3 --metric chrf",
     "report --table 3 --metric chrf --split more --data own",
@@ -75,8 +101,8 @@ _QUESTIONS = [
     "translate fairseq < text/test.sy",
     "translate multilingual --lang zz < text/test.zz",
 ]
-# Wording is free to change, and so is the name of a metric's definition.
-_UNPINNED = {"title", "notes", "commands", "signature", "signatures"}
+# Wording is free to change, and so is the name of a metric's definition. Disk use counts the log.
+_UNPINNED = {"title", "notes", "commands", "signature", "signatures", "sample_size", "disk_bytes"}
 
 
 def write(folder):
@@ -95,6 +121,7 @@ def write(folder):
         # For size: a fallback, and what the other runs' checkpoints show as well.
         min(cli.workspace.runs.glob("wls/checkpoints/state-*")).unlink()
         shutil.rmtree(cli.workspace.runs / "multilingual" / "checkpoints")
+        cli("remove", "--checkpoints", "own-*", "tuned", "mine", "--yes")
 
         expected = {
             "commands": _COMMANDS,
@@ -102,9 +129,12 @@ def write(folder):
             "unbroken_validation": unbroken["validation"],
             "answers": {question: _pinned(ask(cli, question)) for question in _QUESTIONS},
         }
-        left_out = shutil.ignore_patterns("stages", "locks", "fairseq.log")  # The log has paths.
+        # The log has paths, and the page is large.
+        left_out = shutil.ignore_patterns(
+            "stages", "locks", "fairseq.log", "report.html", "__pycache__"
+        )
         shutil.copytree(cli.workspace.root, folder / "workspace", ignore=left_out)
-        shutil.copytree(cli.home / "text", folder / "text")
+        shutil.copytree(cli.home / "text", folder / "text", ignore=left_out)
         (folder / "expected.json").write_text(json.dumps(expected) + "\n")
         (folder / ".gitattributes").write_text("* -text\n")
 
@@ -120,9 +150,11 @@ def ask(cli, question):
 
 def _write_text(folder):
     """Generated pairs, of which one test pair is in training too. `zz` is `sy` backwards."""
-    splits = generate_pairs({"train": 60, "valid": 4, "test": 4, "more": 4}, seed=1)
+    splits = generate_pairs({"train": 60, "valid": 4, "test": 4, "more": 4, "added": 4}, seed=1)
     splits["train"].append(splits["test"][0])
     folder.mkdir()
+    for name, content in _OWN_FILES.items():
+        (folder / name).write_text(content)
     for split, pairs in splits.items():
         sources, targets = zip(*pairs, strict=True)
         backwards = [" ".join(reversed(source.split())) for source in sources]

@@ -1,0 +1,2 @@
+looks: [2]
+arms: {base: {}, greedy: {decode: {beam: 1}}}
