@@ -1,9 +1,11 @@
-"""Rewrite the tables and figures of docs/results.md from the records in docs/records.
+"""Rewrite the tables and the figure of docs/results.md from the records in docs/records.
 
-Run folders given as arguments are first added to the records. A record that exists is kept.
+Given a workspace, it first records that workspace's finished runs of the published studies. A
+record that exists is kept.
 """
 
 import re
+import shutil
 import sys
 import tarfile
 import tempfile
@@ -13,83 +15,137 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from PIL import Image
+from matplotlib.figure import Figure
+from safetensors.numpy import save_file
 
-from mlsctl.files import atomic_write
+from mlsctl.analysis.arms import Arm
+from mlsctl.analysis.comparison import ALL, Experiment
+from mlsctl.analysis.observations import RunObservation
+from mlsctl.files import atomic_write, file_sha256, write_json
 from mlsctl.metrics.diversity.measures import MEASURES
 from mlsctl.metrics.significance import format_interval
 from mlsctl.papers.diagnosed import diagnosed_in
-from mlsctl.papers.figures.registry import write_figure
-from mlsctl.papers.variants import groups_of
+from mlsctl.reports.arms import LEADING_METRICS, ArmsTable
+from mlsctl.reports.figures import BLACK, BLUE, GREEN, GREY, render
 from mlsctl.reports.formats import to_markdown
 from mlsctl.reports.report import build_report
 from mlsctl.reports.selection import Selection, select
 from mlsctl.reports.tables import signed
 from mlsctl.runs.diagnosis.records import Panel
+from mlsctl.runs.evaluation import STATISTICS_FILE, Evaluation
+from mlsctl.runs.records import record_sha256
+from mlsctl.runs.store import Run, list_runs
+from mlsctl.studies.study import load_study
+from mlsctl.studies.trials import find_corpora, find_trials, is_done
 from mlsctl.workspace import Workspace
 
 DOCS = Path(__file__).parents[1] / "docs"
-PAGE, RECORDS, IMAGES = DOCS / "results.md", DOCS / "records", DOCS / "images"
+PAGE, RECORDS, FIGURE = DOCS / "results.md", DOCS / "records", DOCS / "images" / "mls.png"
 
-# All that the page needs. The weights are too large, and the corpus is not ours to pass on.
-RECORDED = (
-    "run.json",
-    "outcome.json",
-    "environment.json",
-    "metrics.jsonl",
-    "diagnostics/sweep-valid.json",
-    "evaluations/valid-final-beam5/evaluation.json",
-    "evaluations/test-final-beam5/evaluation.json",
-    "evaluations/test-final-beam5/statistics.safetensors",
-)
-FIGURE_WIDTHS = {"diversity": 1500, "reliability": 510, "perplexity": 510}
+MLS, VARIANTS = "multi30k-mls", "multi30k-deen"
+RECORDED_METRICS = {MLS: LEADING_METRICS, VARIANTS: ("bleu", "chrf", "bleu_compound", "ece")}
+"""Those that the page shows. All six would take five times the space."""
+# The weights are too large, and the corpus and its translations are not ours to pass on.
+RECORDED_FILES = ("run.json", "outcome.json", "environment.json", "metrics.jsonl")
+
 PANEL_DECODINGS = ("T=1", "beam 5")
 PANEL_MEASURES = {
     "bleu": "sacreBLEU",
     "unigram_l1": "1-gram L1",
-    "fivegram_l1": "5-gram L1",
-    "length_l1": "Length L1",
-    "punctuation_rate": "Punctuation, %",
-    "female_share": "Female pronouns, %",
     "tfidf_accuracy": "TF-IDF accuracy, %",
     "leakage_sentences": "Sentences that leak, %",
 }
 _BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
-def add_record(run: Path) -> None:
-    record = RECORDS / f"{run.name}.tar.xz"
-    if missing := [name for name in RECORDED if not (run / name).is_file()]:
-        sys.exit(f"{run} is not a finished, diagnosed run: it has no {missing[0]}.")
-    if not record.exists():
-        with atomic_write(record) as scratch, tarfile.open(scratch, "w:xz") as archive:
-            for name in RECORDED:
-                archive.add(run / name, f"runs/{run.name}/{name}", filter=_without_owner)
+def add_records(workspace: Workspace) -> None:
+    for name, metrics in RECORDED_METRICS.items():
+        study = load_study(name)
+        for trial in find_trials(workspace, study, find_corpora(workspace, study)):
+            if trial.plan and is_done(trial.plan):
+                run = trial.plan.run
+                if not (record := RECORDS / name / f"{run.name}.tar.xz").exists():
+                    _write_record(record, run, study.design.test_sets, metrics)
 
 
-def _without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
+def _write_record(record: Path, run: Run, test_sets: list[str], metrics: Sequence[str]) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch)
+        files = [run.folder / name for name in RECORDED_FILES]
+        for file in [*files, *run.folder.glob("diagnostics/*.json")]:
+            (target := copy / file.relative_to(run.folder)).parent.mkdir(exist_ok=True)
+            shutil.copy(file, target)
+        for split in ["valid", *test_sets]:
+            evaluation = _reported(run, split)
+            folder = copy / evaluation.folder.relative_to(run.folder)
+            _copy_evaluation(evaluation, folder, metrics, with_statistics=split != "valid")
+        with atomic_write(record) as partial, tarfile.open(partial, "w:xz") as archive:
+            archive.add(copy, f"runs/{run.name}", filter=_anonymous)
+
+
+def _reported(run: Run, split: str) -> Evaluation:
+    return run.find_evaluation(split, run.decoding()) or sys.exit(f"{run.name} lacks {split}.")
+
+
+def _copy_evaluation(
+    evaluation: Evaluation, folder: Path, metrics: Sequence[str], *, with_statistics: bool
+) -> None:
+    folder.mkdir(parents=True)
+    record: dict[str, Any] = dict(evaluation.record)
+    if with_statistics:
+        statistics, file = evaluation.statistics(), folder / STATISTICS_FILE
+        save_file({metric: statistics[metric] for metric in metrics}, file)
+        record["scores"] = {metric: record["scores"][metric] for metric in metrics}
+        record["files"] = record["files"] | {STATISTICS_FILE: file_sha256(file)}
+    write_json(folder / "evaluation.json", record | {"sha256": record_sha256(record)})
+
+
+def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
     member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    member.mode = 0o755 if member.isdir() else 0o644
     return member
 
 
-def unpack_records(folder: Path) -> Workspace:
-    for record in RECORDS.glob("*.tar.xz"):
+def unpack_records(study: str, folder: Path) -> Workspace:
+    for record in (RECORDS / study).glob("*.tar.xz"):
         with tarfile.open(record) as archive:
             archive.extraction_filter = getattr(tarfile, "data_filter", None)  # From 3.11.4.
             archive.extractall(folder)
     return Workspace(folder)
 
 
-def page(workspace: Workspace) -> str:
+def mls_experiment(workspace: Workspace) -> Experiment:
+    """As the study tests it, on the seeds of its last complete look."""
+    design, runs = load_study(MLS).design, list_runs(workspace)
+    seeds = {
+        name: [run for run in runs if run.settings.smoothing == smoothing]
+        for name, smoothing in {"LS+VS": "ls", "MLS": "mls"}.items()
+    }
+    last = max(look for look in design.looks if look <= min(map(len, seeds.values())))
+    arms = [
+        Arm.of(
+            name,
+            (
+                RunObservation(_reported(run, test_set))
+                for run in members
+                for test_set in design.test_sets
+                if run.settings.seed <= last
+            ),
+        )
+        for name, members in seeds.items()
+    ]
+    return Experiment(
+        arms, design.test_sets, LEADING_METRICS, design.baseline, design.margin, design.looks
+    )
+
+
+def page(experiment: Experiment, variants: Selection) -> str:
     """The page as it stands, with each generated block made again."""
-    selection = select(workspace)
-    if len(groups_of(selection)) != 1:
-        sys.exit(f"The runs in {RECORDS} must all have the same data and settings.")
     blocks = {
-        "bleu": scores(selection),
-        "ece": scores(select(workspace, metric="ece")),
-        "panel": diversity_panel(selection),
-        "claims": claims(selection),
+        "mls": _without_heading(ArmsTable(experiment).render("markdown")),
+        "variants": _without_heading(to_markdown(build_report(variants, [3]).parts())),
+        "panel": diversity_panel(variants),
+        "claims": claims(variants),
     }
     text = PAGE.read_text(encoding="utf-8")
     if sorted(found[2] for found in _BLOCK.finditer(text)) != sorted(blocks):
@@ -97,9 +153,8 @@ def page(workspace: Workspace) -> str:
     return _BLOCK.sub(lambda found: f"{found[1]}{blocks[found[2]]}\n{found[3]}", text)
 
 
-def scores(selection: Selection) -> str:
-    """Table 3 without its heading."""
-    return to_markdown(build_report(selection, [3]).parts()).partition("\n")[2].strip()
+def _without_heading(markdown: str) -> str:
+    return markdown.partition("\n")[2].strip()
 
 
 def diversity_panel(selection: Selection) -> str:
@@ -144,20 +199,39 @@ def _table(words: list[str], numbers: list[str], rows: Iterable[Sequence[str]]) 
     return "\n".join(f"| {' | '.join(row)} |" for row in (words + numbers, rule, *rows))
 
 
-def write_figures(workspace: Workspace) -> None:
-    """Smaller than for print, and in a palette, to keep the repository light."""
-    for name, width in FIGURE_WIDTHS.items():
-        path = write_figure(select(workspace), name, IMAGES / f"{name}.png")
-        with Image.open(path) as image:
-            small = image.convert("RGB")
-        small.thumbnail((width, small.height), Image.Resampling.LANCZOS)
-        small.quantize().save(path, optimize=True)
+def mls_figure(experiment: Experiment) -> Figure:
+    """Each seed's difference, above their mean with its interval and the margin."""
+    metric, margin = experiment.metrics[0], experiment.margin or 0
+    baseline, mls = (experiment.result(each, metric, ALL).values for each in experiment.arms)
+    differences = [ours - theirs for ours, theirs in zip(mls, baseline, strict=True)]
+    [effect] = ArmsTable(experiment).main_effects
+    mean, interval = effect.comparison.difference, effect.comparison.interval
+
+    figure = Figure(figsize=(5.4, 2), layout="constrained")
+    axes = figure.add_subplot()
+    axes.axvspan(-margin, margin, color=GREEN, alpha=0.15, linewidth=0)
+    axes.axvline(0, color=GREY, linewidth=0.8, ymax=0.78)
+    axes.text(0, 1.62, "too small to matter", ha="center", va="center", color=GREEN)
+    axes.plot(differences, [1] * len(differences), "o", color=BLUE, alpha=0.7, markersize=6)
+    axes.plot(interval, [0, 0], color=BLACK, linewidth=2)
+    axes.plot(mean, 0, "D", color=BLACK, markersize=6)
+    title = f"Does MLS help? {signed(mean)} {format_interval(interval)}, {effect.verdict}"
+    axes.set_title(title, weight="bold")
+    reach = 1.2 * max(map(abs, [*differences, *interval, margin]))
+    axes.set(xlim=(-reach, reach), ylim=(-0.5, 1.9), xlabel="sacreBLEU of MLS minus LS+VS")
+    axes.set_yticks([1, 0], ["each seed", f"mean of {len(differences)}"])
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    return figure
 
 
 if __name__ == "__main__":
     for folder in sys.argv[1:]:
-        add_record(Path(folder))
+        add_records(Workspace(Path(folder)))
     with tempfile.TemporaryDirectory() as scratch:
-        recorded = unpack_records(Path(scratch))
-        PAGE.write_text(page(recorded), encoding="utf-8")
-        write_figures(recorded)
+        recorded = {
+            study: unpack_records(study, Path(scratch, study)) for study in RECORDED_METRICS
+        }
+        experiment = mls_experiment(recorded[MLS])
+        PAGE.write_text(page(experiment, select(recorded[VARIANTS])), encoding="utf-8")
+        FIGURE.write_bytes(render(lambda: mls_figure(experiment), "png") or b"")

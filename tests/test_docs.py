@@ -8,10 +8,14 @@ import pytest
 from typer.main import get_command
 
 from mlsctl.cli.main import app
+from mlsctl.reports.arms import ArmsTable
+from mlsctl.reports.selection import select
+from mlsctl.studies.study import load_study
+from mlsctl.studies.trials import find_corpora, find_trials
 from tests.conftest import Cli
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 def anchors(page):
@@ -55,15 +59,21 @@ def results():
 
 @pytest.fixture(scope="module")
 def recorded(results, tmp_path_factory):
-    """A workspace with the published study's records."""
+    """A workspace with the records of the five variants."""
     cli = Cli(tmp_path_factory.mktemp("recorded"))
-    results["unpack_records"](cli.workspace.root)
+    results["unpack_records"]("multi30k-deen", cli.workspace.root)
     return cli
 
 
-def test_the_results_are_those_of_the_records(results, recorded, monkeypatch):
-    monkeypatch.setenv("MLSCTL_CACHE", recorded.env["MLSCTL_CACHE"])
-    assert results["PAGE"].read_text() == results["page"](recorded.workspace), "run `make results`"
+@pytest.fixture(scope="module")
+def experiment(results, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mls")
+    return results["mls_experiment"](results["unpack_records"]("multi30k-mls", folder))
+
+
+def test_the_results_are_those_of_the_records(results, experiment, recorded):
+    written = results["page"](experiment, select(recorded.workspace))
+    assert results["PAGE"].read_text() == written, "run `make results`"
 
 
 @pytest.mark.parametrize(
@@ -79,9 +89,18 @@ def test_the_recorded_claims_have_the_paired_test(recorded, claim, interval, p_v
     assert finding["comparison"]["p_value"] == pytest.approx(p_value, abs=1e-4)
 
 
-def test_the_readme_shows_the_recorded_table(recorded):
-    shown = re.search(r"```\n(α=.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-    assert shown in recorded("report", "--table", 3).out
+def test_the_readmes_experiment_is_the_recorded_one(cli, experiment):
+    readme = (ROOT / "README.md").read_text()
+    (cli.home / "idea.yaml").write_text(re.search(r"```yaml\n(.*?)```", readme, re.DOTALL)[1])
+    ours, shipped = load_study(str(cli.home / "idea.yaml")), load_study("multi30k-mls")
+
+    def plan(study):
+        trials = find_trials(cli.workspace, study, find_corpora(cli.workspace, study))
+        runs = [(each.arms[0].name, each.corpus, each.configuration) for each in trials]
+        return runs, study.design.model_dump(exclude={"baseline"})
+
+    assert plan(ours) == plan(shipped)
+    assert re.search(r"```text\n(.*?)```", readme, re.DOTALL)[1] in str(ArmsTable(experiment))
 
 
 def test_the_training_loop_of_the_python_page_learns(capsys):

@@ -187,8 +187,9 @@ def test_an_edited_log_is_not_believed(copy_of_trained):
     assert "metrics.jsonl is not the log" in copy_of_trained("report", "--claims").err
 
 
-def test_show_takes_a_published_record(cli):
-    record = min((Path(__file__).parents[2] / "docs" / "records").glob("*.tar.xz"))
+@pytest.mark.parametrize("study", ["multi30k-deen", "multi30k-mls"])
+def test_show_takes_a_published_record(cli, study):
+    record = min((Path(__file__).parents[2] / "docs" / "records" / study).iterdir())
     with tarfile.open(record) as archive:
         archive.extractall(cli.workspace.root, filter="data")
     [name] = names(cli)
