@@ -149,21 +149,20 @@ class ArmsTable:
             yield self._grid("", header, arms, lambda arm: self._scores(arm, experiment.metrics))
             return
         tests = ["Diff.", "Interval" if experiment.looks else "95% interval", "p"]
+        apart = experiment.test_sets if self._others else experiment.columns
         for metric in lead:
             header = [*tests, *["Verdict"] * (metric == lead[0])]
 
             def scores(arm: Arm, metric: str = metric) -> list[Entry]:
-                return self._scores(arm, [metric])
+                return [self._score(arm, metric, name) for name in apart]
 
-            def test(arm: Arm, metric: str = metric, size: int = len(header)) -> list[Entry]:
-                return self._test(arm, metric)[:size]
+            def tested(arm: Arm, metric: str = metric, size: int = len(header)) -> list[Entry]:
+                return [self._score(arm, metric, last), *self._test(arm, metric)[:size]]
 
-            if not is_joined:
-                yield self._grid("", [_label(metric), *header], arms, scores, test)
-                continue
-            yield self._grid(_label(metric), experiment.columns, arms, scores)
+            if is_joined:
+                yield self._grid(_label(metric), apart, arms, scores)
             if self._others:
-                yield self._grid("", [f"Diff. on {ALL}", *header[1:]], self._others, test)
+                yield self._grid("", [ALL if is_joined else _label(metric), *header], arms, tested)
         rows = [
             [
                 Entry("" if at else _label(metric)),
