@@ -96,7 +96,9 @@ def test_the_readmes_experiment_is_the_recorded_one(cli, experiment):
 
     def plan(study):
         trials = find_trials(cli.workspace, study, find_corpora(cli.workspace, study))
-        runs = [(each.arms[0].name, each.corpus, each.configuration) for each in trials]
+        runs = [
+            (t.arms[0].name, t.arms[0].decoding, t.corpus, t.configuration.settings) for t in trials
+        ]
         return runs, study.design.model_dump(exclude={"baseline"})
 
     assert plan(ours) == plan(shipped)
