@@ -146,7 +146,7 @@ class ArmsTable:
         last, is_joined = experiment.columns[-1], len(experiment.columns) > 1
         if len(arms) == 1 and not is_joined:
             header = [_label(metric) for metric in experiment.metrics]
-            yield self._grid("", header, arms, lambda arm: self._scores(arm, experiment.metrics))
+            yield self._grid("", header, lambda arm: self._scores(arm, experiment.metrics))
             return
         tests = ["Diff.", "Interval" if experiment.looks else "95% interval", "p"]
         apart = experiment.test_sets if self._others else experiment.columns
@@ -160,9 +160,9 @@ class ArmsTable:
                 return [self._score(arm, metric, last), *self._test(arm, metric)[:size]]
 
             if is_joined:
-                yield self._grid(_label(metric), apart, arms, scores)
+                yield self._grid(_label(metric), apart, scores)
             if self._others:
-                yield self._grid("", [ALL if is_joined else _label(metric), *header], arms, tested)
+                yield self._grid("", [ALL if is_joined else _label(metric), *header], tested)
         rows = [
             [
                 Entry("" if at else _label(metric)),
@@ -198,18 +198,15 @@ class ArmsTable:
                     yield from self._test(arm, metric)[0:3:2] if tests else ()
 
             title = self._title(metrics[0]) if len(metrics) < len(lead) else ""
-            yield self._grid(title, header, experiment.arms, cells)
+            yield self._grid(title, header, cells)
 
     def _grid(
         self,
         title: str,
         header: Sequence[str],
-        arms: Iterable[Arm],
-        *parts: Callable[[Arm], Iterable[Entry]],
+        cells: Callable[[Arm], Iterable[Entry]],
     ) -> Grid:
-        rows = [
-            [Entry(self.name_of(arm)), *(e for part in parts for e in part(arm))] for arm in arms
-        ]
+        rows = [[Entry(self.name_of(arm)), *cells(arm)] for arm in self.experiment.arms]
         return Grid(title, [[name] for name in (self.heading, *header)], rows)
 
     def _scores(self, arm: Arm, metrics: Sequence[str], with_seeds: bool = True) -> list[Entry]:

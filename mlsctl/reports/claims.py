@@ -8,6 +8,7 @@ from mlsctl.analysis.claims import Claim, Finding
 from mlsctl.analysis.comparison import ONE_SEED_MARK
 from mlsctl.metrics.diversity.measures import MEASURES
 from mlsctl.metrics.significance import format_interval, look_levels
+from mlsctl.reports.diagnosis import MATCHED_LABELS
 from mlsctl.reports.tables import MISSING, Entry, Grid, Table, flat_interval, signed
 
 LIMIT_MARK = "§"
@@ -103,7 +104,9 @@ def _grid(claim: Claim, setups: Mapping[str, str], interval: str) -> Grid:
 
 
 def _measure(finding: Finding) -> str:
-    return MEASURES[finding.metric].label if finding.metric in MEASURES else finding.metric
+    if finding.metric in MEASURES:
+        return MEASURES[finding.metric].label
+    return MATCHED_LABELS.get(finding.metric, finding.metric).removesuffix(", %")
 
 
 def _one_seed_mark(finding: Finding) -> str:

@@ -65,7 +65,7 @@ _SWEEP_TABLES = {
         "male_misgendering": "Male\nmisgendered",
     },
 }
-_MATCHED_ROWS = {
+MATCHED_LABELS = {
     "bleu": "sacreBLEU",
     "short_sentence_bleu": f"Tokenised BLEU, under {SHORT_BELOW} words",
     "good_sentences": f"Sentences of BLEU {GOOD_FROM} or more, %",
@@ -145,7 +145,9 @@ def describe_matched(matched: Matched) -> str:
 def matched_grids(matched: Matched) -> Iterator[Grid]:
     names = [name.replace(", ", "\n", 1) for name in matched.panels]
     panels = list(matched.panels.values())
-    rows = [[name, *(_cell(panel, key) for panel in panels)] for key, name in _MATCHED_ROWS.items()]
+    rows = [
+        [name, *(_cell(panel, key) for panel in panels)] for key, name in MATCHED_LABELS.items()
+    ]
     yield _grid("Quality", ["Measure", *names], rows)
     for key, title in (("recall", "Pronouns recalled"), ("misgendering", "Pronouns misgendered")):
         rows = [

@@ -11,7 +11,7 @@ from typing import Protocol
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.prepare import prepare, prepare_variation
 from mlsctl.data.recipe import Recipe
-from mlsctl.errors import MlsctlError, StoppedError, explained
+from mlsctl.errors import MlsctlError, StoppedError, explained, require_extra
 from mlsctl.files import clear_dead_locks
 from mlsctl.runs.store import Run
 from mlsctl.settings import is_yaml_file
@@ -105,6 +105,8 @@ def reproduce(
     foreseen = find_trials(workspace, study, corpora)
     check_looks(workspace, study, foreseen)
     check_test_sets(workspace, study, corpora)
+    if any(each.point.diagnosis and each.point.diagnosis.bert is not None for each in foreseen):
+        require_extra("bert", "This study's BERT discriminator")
     to_do = [trial for trial in foreseen if trial.status != "finished" or trial.needs_decoding]
     executor.check({trial.configuration.runtime.device for trial in to_do})
     clear_dead_locks(workspace.locks)  # Those of work that is done would never be taken again.

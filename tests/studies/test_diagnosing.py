@@ -41,3 +41,11 @@ def test_a_finished_run_is_done_only_once_it_is_diagnosed(copy_of_trained, tmp_p
     sweep = Diagnostics(Run(workspace, "mls")).sweep("valid")
     assert [point["beam"] for point in sweep.points] == [2]
     assert "man" in sweep.pronouns["male"]
+
+
+def test_a_missing_extra_is_refused_before_any_work(cli, monkeypatch):
+    monkeypatch.setattr("mlsctl.errors.find_spec", lambda package: None)
+    assert "needs the package transformers" in cli.refuses(
+        "reproduce", "tatoeba-deen", "--data", "demo"
+    )
+    assert not cli.workspace.datasets.exists()
