@@ -200,7 +200,7 @@ def _table(words: list[str], numbers: list[str], rows: Iterable[Sequence[str]]) 
 
 
 def mls_figure(experiment: Experiment) -> Figure:
-    """Each seed's difference, above their mean with its interval and the margin."""
+    """Each seed's difference, above their mean with both its intervals and the margin."""
     metric, margin = experiment.metrics[0], experiment.margin or 0
     baseline, mls = (experiment.result(each, metric, ALL).values for each in experiment.arms)
     differences = [ours - theirs for ours, theirs in zip(mls, baseline, strict=True)]
@@ -213,8 +213,15 @@ def mls_figure(experiment: Experiment) -> Figure:
     axes.axvline(0, color=GREY, linewidth=0.8, ymax=0.78)
     axes.text(0, 1.62, "too small to matter", ha="center", va="center", color=GREEN)
     axes.plot(differences, [1] * len(differences), "o", color=BLUE, alpha=0.7, markersize=6)
-    axes.plot(interval, [0, 0], color=BLACK, linewidth=2)
-    axes.plot(mean, 0, "D", color=BLACK, markersize=6)
+    axes.plot(interval, [0, 0], color=BLACK, linewidth=1)
+    axes.plot(
+        effect.comparison.equivalence_interval,
+        [0, 0],
+        color=BLACK,
+        linewidth=3.5,
+        solid_capstyle="butt",
+    )
+    axes.plot(mean, 0, "D", color=BLACK, markersize=8)
     title = f"Does MLS help? {signed(mean)} {format_interval(interval)}, {effect.verdict}"
     axes.set_title(title, weight="bold")
     reach = 1.2 * max(map(abs, [*differences, *interval, margin]))
