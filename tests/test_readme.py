@@ -162,6 +162,8 @@ def test_every_command_of_the_readme_works(copy_of_trained, offline, monkeypatch
     monkeypatch.setattr("mlsctl.runs.diagnosis.settings.BEAMS", (5,))
     commands = list(commands_in(README.read_text()))
     assert {"prepare", "train", "report"} <= {arguments[0] for arguments in commands}
+    for study, name in re.findall(r"```yaml\n(# (\S+)\n.*?)```", README.read_text(), re.DOTALL):
+        Path(name).write_text(study)
     reader = Reader(copy_of_trained)
     for arguments in commands:
         reader.follow(arguments)
