@@ -4,7 +4,7 @@ preset: tiny
 variants: [VS, LS+VS, MLS]
 alpha: 0.1
 seeds: 3
-settings: {epochs: 4, snapshots: 12, snapshot_epochs: 2}
+settings: {epochs: 3, snapshots: 12, snapshot_epochs: 2}
 diagnose:
   temperatures: [0, 0.5, 0.75, 1]
   beams: [5]
