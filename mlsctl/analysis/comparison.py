@@ -25,6 +25,8 @@ ALL = "all"
 """The test sets joined."""
 ONE_SEED_MARK = "†"
 """These two models differ. Other seeds may not."""
+BLEU_FLOOR = 1
+"""Models that score less have learned nothing, so their differences say nothing."""
 
 _MOST_SHARED = 0.05
 """Of the smaller test set. Unrelated sets share a few sentences, such as "Thank you."."""
@@ -74,7 +76,7 @@ class Effect:
     margin: float | None = None
     is_trained: bool = True
     is_at_floor: bool = False
-    """Every score is below 1 BLEU. Models that learned nothing are not called equivalent."""
+    """Every score is below `BLEU_FLOOR`, so the arm is not called equivalent."""
 
     @property
     def verdict(self) -> Verdict:
@@ -103,8 +105,8 @@ class Effect:
     def sample_size(self) -> SampleSize | None:
         """What would decide it, if it is inconclusive."""
         if self.is_at_floor and self.verdict == "inconclusive" and not self.rests_on_one_seed:
-            advice = "Every score is below 1 BLEU. A verdict needs longer training or more data."
-            return SampleSize(self.margin or 0, advice)
+            advice = "A verdict needs longer training or more data."
+            return SampleSize(self.margin or 0, f"Every score is below {BLEU_FLOOR} BLEU. {advice}")
         return significance.sample_size(
             self.comparison, margin=self.margin, trained=self.is_trained
         )
@@ -121,12 +123,15 @@ class Look(NamedTuple):
     level: float = LEVEL
 
     @classmethod
-    def last(cls, looks: Sequence[int], seeds: int) -> "Look":
-        """The last of the planned `looks` that has no more than these seeds, or else the first."""
+    def last(cls, looks: Sequence[int], seeds: int) -> "Look | None":
+        """The last of the planned `looks` that these seeds reach. Before the first, none."""
         if not looks:
             return cls()
-        at = max(sum(count <= seeds for count in looks) - 1, 0)
-        return cls(looks[at], significance.look_levels(looks)[at])
+        at = sum(count <= seeds for count in looks) - 1
+        return cls(looks[at], significance.look_levels(looks)[at]) if at >= 0 else None
+
+
+UNPLANNED = Look()
 
 
 @dataclass(frozen=True, eq=False)
@@ -255,7 +260,7 @@ class Experiment:
         the plan's error rate. Before the first look there is no verdict, so its level is used.
         """
         if not self.looks:
-            return Look()
+            return UNPLANNED
         planned = list(map(Look, self.looks, significance.look_levels(self.looks)))
         seeds = min(len(each.seeds(self.test_sets)) for each in (arm, self.baseline_arm))
         look = planned[0]
@@ -299,7 +304,7 @@ class Experiment:
         margin = self.margin if metric == self.metrics[0] else None
         is_trained = any(side.is_trained for side in sides)
         is_bleu = metric in METRICS and metric.startswith("bleu")
-        at_floor = is_bleu and max(*first.values, *second.values) < 1
+        at_floor = is_bleu and max(*first.values, *second.values) < BLEU_FLOOR
         return Effect(arm.name, sides[0].name, test_set, comparison, margin, is_trained, at_floor)
 
     def _comparable_pair(self, sides: Sequence[Arm], metric: str, test_set: str) -> _Scores:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mlsctl.analysis.comparison import Look
+from mlsctl.analysis.comparison import BLEU_FLOOR, UNPLANNED, Look
 from mlsctl.metrics.diversity.estimates import BLOCKS, MIN_CASES, Estimate, Z
 from mlsctl.metrics.diversity.measures import NGRAM_DISTANCES, UPPER_BOUNDS
 from mlsctl.metrics.significance import Comparison, Sample, compare_samples
@@ -17,14 +17,12 @@ SATURATED = 0.95
 
 
 def compare_terms(
-    seeds: Sequence[Terms], key: str, baseline: Sequence[Terms] = (), looks: Sequence[int] = ()
+    seeds: Sequence[Terms], key: str, baseline: Sequence[Terms] = (), look: Look = UNPLANNED
 ) -> Comparison:
     """The mean effect over seeds. Every term has a value, and all are of the same sentences.
 
-    A `baseline` of other seeds is subtracted from it, unpaired. With planned `looks`, it is tested
-    at the last that it has the seeds for.
+    A `baseline` of other seeds is subtracted from it, unpaired.
     """
-    look = Look.last(looks, min(len(seeds), len(baseline or seeds)))
     seeds, baseline = seeds[: look.seeds], baseline[: look.seeds]
     sides = baseline, seeds
     if all(estimate.influence for terms in (*baseline, *seeds) for _, estimate in terms):
@@ -76,6 +74,6 @@ def why_uninformative(key: str, human: Estimate, seeds: Sequence[Terms]) -> str:
         hits, cases = map(sum, zip(*counts, strict=True))
         if min(hits, cases - hits) < MIN_CASES:
             return f"both systems together have {hits:,} of {cases:,} cases"
-    if "bleu" in key and all((each.value or 0) < 1 for each in estimates):
-        return "every score is below 1 BLEU"
+    if "bleu" in key and all((each.value or 0) < BLEU_FLOOR for each in estimates):
+        return f"every score is below {BLEU_FLOOR} BLEU"
     return ""

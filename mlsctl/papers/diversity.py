@@ -7,6 +7,7 @@ from itertools import product
 from typing import NamedTuple
 
 from mlsctl.analysis.claims import Finding
+from mlsctl.analysis.comparison import Look
 from mlsctl.analysis.diversity import Terms, compare_terms, why_uninformative
 from mlsctl.metrics.diversity.estimates import estimate_in
 from mlsctl.metrics.diversity.measures import MEASURES, NGRAM_DISTANCES
@@ -103,7 +104,10 @@ def _finding_on(key: str, contrast: Contrast) -> Finding | None:
     human = estimate_in(owner.runs[0].sweep.human, key)
     if obstacle := why_uninformative(key, human, ours + theirs):
         return replace(finding, obstacle=obstacle)
-    found = compare_terms(ours, key, theirs, owner.group.selection.looks)
+    look = Look.last(owner.group.selection.looks, min(len(ours), len(theirs or ours)))
+    if look is None:
+        return finding
+    found = compare_terms(ours, key, theirs, look)
     return replace(
         finding,
         effect=found.difference,

@@ -121,9 +121,10 @@ def _early_perplexity(conditions: Iterable[Condition]) -> Iterator[Finding]:
         alphas = [alpha for alpha, both in sides.items() if all(both)]
         for alpha in [DEFAULT_ALPHA] if DEFAULT_ALPHA in alphas else alphas:
             baseline, masked = sides[alpha]
-            interval = None
-            if min(len(baseline), len(masked)) > 1:
-                look = Look.last(each.group.selection.looks, min(len(baseline), len(masked)))
+            seeds, interval = min(len(baseline), len(masked)), None
+            if (look := Look.last(each.group.selection.looks, seeds)) is None:
+                continue
+            if seeds > 1:
                 baseline, masked = (dict([*it.items()][: look.seeds]) for it in (baseline, masked))
                 first, second = ([*map(Sample, side.values())] for side in (baseline, masked))
                 paired = are_paired(list(baseline), list(masked))

@@ -1,5 +1,7 @@
 """The second paper's claims and figures, from diagnoses whose numbers are made up."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -10,6 +12,7 @@ from mlsctl.metrics.diversity.estimates import Estimate, estimates_json, rate
 from mlsctl.metrics.diversity.measures import distinct_words, ngram_l1
 from mlsctl.papers.figures.registry import FIGURES
 from mlsctl.reports.diagnosis import describe_best
+from mlsctl.reports.report import build_report
 from mlsctl.reports.selection import select
 from mlsctl.runs.diagnosis.records import Diagnostics, Gap, Match, Matched, Sweep
 from mlsctl.runs.diagnosis.settings import GREEDY, SAMPLED, Point
@@ -203,6 +206,18 @@ def test_seeds_that_disagree_leave_a_claim_open(prepared, lab):
     [finding] = claims(prepared)["search-raises-bleu"]["findings"]
     assert finding["effect"] == 8
     assert (finding["verdict"], finding["counts_seed_noise"]) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize(("looks", "is_tested"), [([2, 4], True), ([4, 8], False)])
+def test_no_claim_is_tested_before_the_first_look(prepared, lab, looks, is_tested):
+    for variant, errors in ((LS_VS, 0.4), (MLS, 0.2)):
+        for run in lab.seeds(variant, errors):
+            diagnose(run, {"bleu": 20}, {"bleu": 30})
+    selection = replace(select(prepared.workspace), looks=looks)
+    found = build_report(selection, claims=True).to_json()["claims"]
+    tested = {claim["name"] for claim in found if claim["verdict"] != "not run"}
+    of_each_kind = {"mls-helps", "mls-lowers-early-perplexity", "search-raises-bleu"}
+    assert tested >= of_each_kind if is_tested else not tested
 
 
 def test_sweeps_of_different_splits_are_never_mixed(prepared, lab):
