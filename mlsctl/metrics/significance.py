@@ -364,8 +364,12 @@ def format_p(p_value: float, level: float = LEVEL) -> str:
     )
 
 
-def format_interval(interval: tuple[float, float], decimals: int = 2) -> str:
-    """More decimals for an end that would round to 0, so that its side of 0 shows."""
+def format_interval(
+    interval: tuple[float, float], decimals: int = 2, margin: float = math.inf
+) -> str:
+    """More decimals where rounding would hide an end's side of 0, or of the margin."""
+    while any((abs(round(end, decimals)) < margin) != (abs(end) < margin) for end in interval):
+        decimals += 1
 
     def text(end: float) -> str:
         if end == 0:

@@ -98,6 +98,9 @@ class ArmsTable:
             caption = caption and f"{caption.rstrip('. ')}. Scores are lower-cased."
         counts = list(self._counts())
         notes, remarks = list(self._legend(shown, for_paper)), list(self._remarks())
+        has_equivalent = any(each.verdict == "equivalent" for each in self.main_effects)
+        if self.experiment.margin and (has_equivalent or not for_paper):
+            notes.append(self._equivalence_note(self.experiment.margin))
         if not for_paper:
             notes, remarks = notes + remarks, []
         notes += [note for note, matters in counts if matters or not for_paper]
@@ -354,13 +357,24 @@ class ArmsTable:
         note = f" On those seeds {self.name_of(baseline)} has {mean}."
         return note if len(tested) < len(values) else ""
 
+    def _equivalence_note(self, margin: float) -> str:
+        """The table's own interval is wider, and may cross the margin of an equivalent arm."""
+        metric = self.experiment.metrics[0]
+        decimals = self.experiment.decimals(metric)
+        intervals = [
+            f"{self.name_of(each.arm)} in "
+            + format_interval(each.comparison.equivalence_interval, decimals, margin)
+            for each in self.main_effects
+            if each.verdict == "equivalent"
+        ]
+        rule = (
+            f"An arm is equivalent if two one-sided tests put its difference in "
+            f"{self._title(metric)} within ±{margin:g}."
+        )
+        return f"{rule} They put {_listed(intervals)}." if intervals else rule
+
     def _remarks(self) -> Iterator[str]:
         experiment = self.experiment
-        if experiment.margin:
-            yield (
-                f"An arm is equivalent if two one-sided tests put its difference in "
-                f"{self._title(experiment.metrics[0])} within ±{experiment.margin:g}."
-            )
         advice = _grouped(
             (size.text, self.name_of(effect.arm))
             for effect in self._effects_of_seeds

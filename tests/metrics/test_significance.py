@@ -257,6 +257,8 @@ def test_a_rounded_interval_stays_on_its_side_of_zero():
     assert format_interval((0.0031, 2.02)) == "[+0.003, +2.02]"
     assert format_interval((-2.02, 0.0004)) == "[-2.02, +0.0004]"
     assert format_interval((-0.0, 2.02)) == "[0.00, +2.02]"
+    assert format_interval((-0.1462, 0.29971), margin=0.3) == "[-0.1462, +0.2997]"
+    assert format_interval((-0.298, 0.1), margin=0.3) == "[-0.298, +0.100]"
 
 
 def test_verdicts(multi30k):

@@ -247,3 +247,14 @@ def test_models_that_learned_nothing_are_not_equivalent(cli, lab):
     assert max(map(abs, main_test(result)["interval"])) < 5
     assert main_test(result)["verdict"] == "inconclusive"
     assert "below 1 BLEU" in result.json["arms"][1]["sample_size"]["text"]
+
+
+@pytest.mark.parametrize("form", ["text", "latex"])
+def test_an_equivalent_arm_is_given_the_interval_that_decided_it(lab, form):
+    lab.seeds(LS_VS, 0.3), lab.seeds(MLS, 0.31)
+    table = compare(ARMS, margin=30, workspace=lab.workspace)
+    [effect] = table.main_effects
+    assert effect.verdict == "equivalent"
+    low, high = effect.comparison.equivalence_interval
+    assert high < effect.comparison.interval[1]
+    assert f"{low:+.2f}, {high:+.2f}]." in " ".join(table.render(form).split())
