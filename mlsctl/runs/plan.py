@@ -40,7 +40,7 @@ class Plan(Configuration):
     parent: ParentRun | None = None
     """The run that it fine-tunes."""
     from_scratch: bool = False
-    """Do not start from the last state of a run of fewer epochs."""
+    """Do not start from the last state of another run."""
 
     @property
     def id(self) -> str:

@@ -157,7 +157,7 @@ class RunRecord:
     data: DataRecord
     created: str
     continues: str | None = None
-    """The run of fewer epochs whose last state this one started from."""
+    """The run whose last state this one started from."""
     imported_from: str | None = None
     """The file name of the fairseq checkpoint that this run was made of."""
     init: InitRecord | None = None

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -35,11 +35,14 @@ from mlsctl.training import native
 from mlsctl.training.checkpoints import Checkpoints, chosen_epochs, saved_state
 from mlsctl.training.distributed import is_torchrun_worker
 from mlsctl.training.fairseq import engine as fairseq
+from mlsctl.training.history import ValidRow, perplexity
 from mlsctl.training.priors import own_prior, store_prior, stored_prior
 
 log = logging.getLogger(__name__)
 
 _TOO_LONG_ON_A_CPU = 12 * 3600
+_FAR_WORSE = 1.2
+"""A ratio of validation perplexities."""
 
 
 def create_run(plan: Plan) -> None:
@@ -80,14 +83,16 @@ def _own_prior(plan: Plan, shorter: Run | None) -> Tensor | None:
 
 
 def find_shorter_run(plan: Plan) -> Run | None:
-    """The longest finished run that differs from the planned one only in having fewer epochs."""
+    """The longest finished run that differs only in training fewer epochs or averaging more."""
+    planned = plan.settings
 
     def is_shorter(run: Run) -> bool:
-        epochs = run.record.settings["epochs"]
-        with_those_epochs = plan.settings.model_copy(update={"epochs": epochs})
+        own = {key: run.record.settings[key] for key in ("epochs", "average")}
         return (
-            epochs < plan.settings.epochs
-            and run.record.id == run_id(with_those_epochs, plan.dataset.sha256)
+            own["epochs"] <= planned.epochs
+            and own["average"] >= planned.average
+            and run.record.id != plan.id
+            and run.record.id == run_id(planned.model_copy(update=own), plan.dataset.sha256)
             and run.status == "finished"
         )
 
@@ -218,6 +223,7 @@ def _average(plan: Plan) -> None:
         log.warning("Averaging epoch(s) %s only: %d were asked for.", listed, plan.settings.average)
     else:
         log.info("Averaging epoch(s) %s.", listed)
+    _warn_of_early_epoch(validations, min(checkpoints))
     weights = average_weights(list(checkpoints.values()))
     seconds = sum(row.seconds for row in steps)
     run.update_outcome(
@@ -230,6 +236,20 @@ def _average(plan: Plan) -> None:
         training_seconds=seconds,
         tokens_per_second=sum(row.tokens for row in steps) / seconds if seconds else None,
     )
+
+
+def _warn_of_early_epoch(validations: Sequence[ValidRow], epoch: int) -> None:
+    """Averaging helps once training has levelled off. Before that it can cost whole BLEU points."""
+    first, last = next(row for row in validations if row.epoch == epoch), validations[-1]
+    early, final = perplexity(first.nll), perplexity(last.nll)
+    if 2 * epoch <= last.epoch and early > _FAR_WORSE * final:
+        log.warning(
+            "The average includes epoch %d, whose perplexity is %.2f against the last one's %.2f. "
+            "Add --set average=1 for the last alone, which needs no more training.",
+            epoch,
+            early,
+            final,
+        )
 
 
 def _evaluate(plan: Plan) -> None:

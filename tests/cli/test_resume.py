@@ -166,6 +166,18 @@ def test_more_epochs_continue_in_a_new_run(prepared, unbroken):
     assert outcome(Run(prepared.workspace, "short")) == before
 
 
+def test_an_average_of_unlike_epochs_is_warned_of_and_undone_without_training(prepared):
+    command = [*TRAIN, *sets("lr=0.01")]
+    assert "average includes epoch 1," in prepared(*command, "--name", "mean").err
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delattr(NativeEngine, "update")
+        assert "Warning" not in prepared(*command, *sets("average=1"), "--name", "last").err
+    mean, last = (Run(prepared.workspace, name) for name in ("mean", "last"))
+    expected = load_weights(Checkpoints(mean.folder).epoch(3))
+    torch.testing.assert_close(load_weights(last.model_file), expected, rtol=0, atol=0)
+    assert prepared("rerun", "last", "--json").json["identical"]
+
+
 def test_a_resume_keeps_its_threads_unless_told_otherwise(prepared):
     threads = torch.get_num_threads()
     with pytest.MonkeyPatch.context() as patch:
