@@ -88,9 +88,14 @@ class DecodingSettings(Settings):
         )
         return "-".join([method, *changed])
 
+    @property
+    def limit(self) -> dict[str, Any]:
+        """The settings that make its length limit."""
+        return {"max_len_a": self.max_len_a, "max_len_b": self.max_len_b}
+
     def without_limit(self) -> Self:
         """The same decoding under the default length limit."""
-        return self.model_copy(update={"max_len_a": None, "max_len_b": None})
+        return self.model_copy(update=dict.fromkeys(self.limit))
 
     def length_limits(self, source_lengths: Sequence[int], max_positions: int) -> list[int]:
         """The most subwords for each translation. A source's length counts EOS.

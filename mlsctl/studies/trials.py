@@ -337,7 +337,7 @@ def is_done(plan: TrialPlan) -> bool:
         return True
     from mlsctl.runs.diagnosis.diagnose import is_diagnosed
 
-    return is_diagnosed(plan.run, settings)
+    return is_diagnosed(plan.run, settings, plan.decoding)
 
 
 def run_trial(plan: TrialPlan) -> Ended:
@@ -362,12 +362,12 @@ def _run_stages(plan: TrialPlan) -> None:
     from mlsctl.runs.train import train
 
     run = train(plan)
+    device, threads = plan.runtime.device, plan.runtime.threads
     if outputs := missing_outputs(plan):
         with run.lock():
-            device, threads = plan.runtime.device, plan.runtime.threads
             for split, decoding in outputs:
                 evaluate(run, split, decoding, device=device, threads=threads)
     if settings := plan.diagnosis:
         from mlsctl.runs.diagnosis.diagnose import diagnose
 
-        diagnose(run, settings, device=plan.runtime.device, threads=plan.runtime.threads)
+        diagnose(run, settings, limited_as=plan.decoding, device=device, threads=threads)

@@ -1,5 +1,6 @@
 from mlsctl.runs.diagnosis.records import Diagnostics
 from mlsctl.runs.diagnosis.settings import DiagnosisSettings
+from mlsctl.runs.evaluate import evaluate
 from mlsctl.runs.store import Run
 from mlsctl.studies.study import load_study
 from mlsctl.studies.trials import find_corpora, find_trials, is_done, run_trial
@@ -41,6 +42,28 @@ def test_a_finished_run_is_done_only_once_it_is_diagnosed(copy_of_trained, tmp_p
     sweep = Diagnostics(Run(workspace, "mls")).sweep("valid")
     assert [point["beam"] for point in sweep.points] == [2]
     assert "man" in sweep.pronouns["male"]
+
+
+def test_a_finished_run_is_diagnosed_within_the_studys_length_limit(copy_of_trained, tmp_path):
+    workspace = copy_of_trained.workspace
+    settings = dict(each.split("=") for each in [*QUICK[1::2], "epochs=4"])
+    longest = []
+    for limit in (20, 1):
+        (tmp_path / "study.yaml").write_text(
+            f"settings: {settings | {'max_len_b': limit}}\n"
+            "variants: MLS\ndiagnose: {beams: 2, match: false}\n"
+        )
+        [trial] = trials_of(workspace, load_study(str(tmp_path / "study.yaml")))
+        run = trial.plan.run
+        for split in ("valid", "test"):
+            evaluate(run, split, trial.plan.decoding)
+        assert (run.name, is_done(trial.plan)) == ("mls", False)
+        assert run_trial(trial.plan).status == "finished"
+        assert is_done(trial.plan)
+        [panel] = Diagnostics(run).sweep("valid").points
+        lines = run.evaluation(panel["evaluation"]).lines()
+        longest.append(max(len(line.translations[0].subwords) for line in lines))
+    assert longest[0] > longest[1] == 1
 
 
 def test_a_missing_extra_is_refused_before_any_work(cli, monkeypatch):

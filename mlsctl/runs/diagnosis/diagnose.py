@@ -9,6 +9,7 @@ from typing import Any
 
 from mlsctl import progress
 from mlsctl.data.dataset import Dataset
+from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.metrics.significance import compare
 from mlsctl.runs.diagnosis.measuring import DatasetTexts, Decodings, DiversityConfig, Measurer
@@ -54,11 +55,13 @@ def diagnose(
     run: Run,
     settings: DiagnosisSettings | None = None,
     *,
+    limited_as: DecodingSettings | None = None,
     device: str | None = None,
     threads: int | None = None,
     batch_size: int | None = None,
 ) -> Diagnosis:
-    settings = settings or DiagnosisSettings()
+    """Every decoding has the length limit of `limited_as`, by default of the run's own scores."""
+    settings, limited_as = settings or DiagnosisSettings(), limited_as or run.decoding()
     check_can_diagnose(run, settings)
     if (points := _points_for(run, settings)) != settings.points:
         log.info("%s has no label smoothing, so un-smoothing is skipped for it.", run.name)
@@ -67,7 +70,7 @@ def diagnose(
         earlier = diagnostics.sweep(settings.sweep_split)
         measurer = Measurer(
             settings.sweep_split,
-            Decodings(run, device=device, threads=threads, batch_size=batch_size),
+            Decodings(run, limited_as, device=device, threads=threads, batch_size=batch_size),
             DatasetTexts(dataset, run.settings.vocab),
             DiversityConfig.choose(settings, dataset.tgt, earlier, device),
         )
@@ -85,7 +88,9 @@ def _points_for(run: Run, settings: DiagnosisSettings) -> list[Point]:
     return [point for point in settings.points if run.settings.alpha or not point.unsmooth]
 
 
-def is_diagnosed(run: Run, settings: DiagnosisSettings) -> bool:
+def is_diagnosed(
+    run: Run, settings: DiagnosisSettings, limited_as: DecodingSettings | None = None
+) -> bool:
     """Whether the run has all that the settings ask for."""
     diagnostics = Diagnostics(run)
     sweep, matched = diagnostics.sweep(settings.sweep_split), diagnostics.matched()
@@ -98,13 +103,22 @@ def is_diagnosed(run: Run, settings: DiagnosisSettings) -> bool:
         and point_of(matched.searched) == settings.matched_search
         and matched.split == _matched_split(run.dataset(), settings)
     )
+    limit = (limited_as or run.decoding()).limit
     return (
         (config.pronoun_lists, config.bert) == (sweep.pronouns, sweep.bert)
         and all(needed in (sweep.at(point) or {}) for point in _points_for(run, settings))
         and all("influences" in panel for panel in sweep.points)
+        and all(_is_within(run, panel, limit) for panel in sweep.points)
         and not any(diagnostics.problems())
         and (is_matched or not settings.match)
     )
+
+
+def _is_within(run: Run, panel: Panel, limit: dict[str, Any]) -> bool:
+    """Whether it was decoded under that length limit, as far as the run still has the output."""
+    evaluation = run.evaluation(panel["evaluation"])
+    wanted = run.decoding(**limit, **point_of(panel).changes)
+    return not evaluation.exists or evaluation.has_output_of(wanted)
 
 
 def check_can_unsmooth(runs: Sequence[Run], settings: DiagnosisSettings) -> None:
