@@ -16,8 +16,9 @@ from mlsctl.papers.published import load_paper
 from mlsctl.papers.variants import LS, LS_VS, MLS, TRANSFORMER, VS, System
 from mlsctl.reports.claims import PaperClaims
 from mlsctl.reports.corpora import data_notes
+from mlsctl.reports.diagnosis import describe_best
 from mlsctl.reports.selection import Selection
-from mlsctl.runs.diagnosis.records import Matched, Panel, point_of
+from mlsctl.runs.diagnosis.records import Matched, Panel, mean_points, point_of
 from mlsctl.runs.diagnosis.settings import DEFAULT_LENGTH_PENALTY, GREEDY, SAMPLED, Point
 
 PAPER = "decoding-and-diversity"
@@ -64,10 +65,20 @@ def judge(selection: Selection) -> PaperClaims:
         name: filter(None, map(_finding, contrasts(diagnosed)))
         for name, contrasts in _CONTRASTS.items()
     }
-    notes = [*_NOTES, *data_notes(each.group.corpus for each in diagnosed)]
+    notes = [*_best_decodings(diagnosed), *_NOTES]
+    notes += data_notes(each.group.corpus for each in diagnosed)
     panels = (panel for each in diagnosed for run in each.runs for panel in run.sweep.points)
     notes += [_UNPAIRED] * any("influences" not in panel for panel in panels)
     return load_paper(PAPER).judge(findings, notes if diagnosed else [_HOW_TO_RUN])
+
+
+def _best_decodings(diagnosed: Sequence[Diagnosed]) -> Iterator[str]:
+    for each in diagnosed:
+        sweeps = [run.sweep for run in each.runs]
+        if any(mean_points(sweeps)):
+            model = [each.system.full_label, each.group.title_on(sweeps[0].split), each.group.setup]
+            seeds = f"mean of {len(sweeps)} seeds" if sweeps[1:] else "one seed"
+            yield f"{'; '.join(filter(None, [*model, seeds]))}. {describe_best(*sweeps)}"
 
 
 def _finding(contrast: Contrast) -> Finding | None:

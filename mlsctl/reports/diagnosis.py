@@ -9,7 +9,15 @@ from mlsctl.metrics.diversity.estimates import estimate_in
 from mlsctl.metrics.diversity.measures import MEASURES
 from mlsctl.metrics.significance import format_interval
 from mlsctl.reports.tables import Grid, signed
-from mlsctl.runs.diagnosis.records import HUMAN_LEVEL, Matched, Panel, Sweep, point_of
+from mlsctl.runs.diagnosis.records import (
+    HUMAN_LEVEL,
+    Matched,
+    Panel,
+    Sweep,
+    at_human_level,
+    mean_points,
+    point_of,
+)
 
 
 class BucketAnalysis(NamedTuple):
@@ -104,23 +112,26 @@ def diversity_grid(sweep: Sweep) -> Grid | None:
     return _grid(f"BLEU and diversity, on {sweep.split}", header, rows)
 
 
-def describe_best(sweep: Sweep) -> str:
-    """The highest BLEU at the references' diversity, for a sweep that has a `diversity_grid`."""
+def describe_best(*sweeps: Sweep) -> str:
+    """The highest BLEU at the references' diversity, over seeds that have `mean_points`."""
     rule = f"distinct words within {HUMAN_LEVEL:.0%} of the references'"
-    if not sweep.at_human_level:
-        nearest = min(sweep.points, key=lambda p: abs((sweep.relative_diversity(p) or 0) - 1))
+    if not (ranked := at_human_level(sweeps)):
+        nearest = min(mean_points(sweeps), key=lambda each: abs(each.diversity - 1))
         return (
-            f"No decoding has {rule}. The nearest is {point_of(nearest).label}, with "
-            f"{sweep.relative_diversity(nearest) or 0:.0%} of theirs."
+            f"No decoding has {rule}. The nearest is {nearest.point.label}, with "
+            f"{nearest.diversity:.0%} of theirs."
         )
-    best, *others = sweep.at_human_level
-    text = f"The highest BLEU with {rule}: {point_of(best).label}, at {best['bleu']:.1f}."
+    best, *others = ranked
+    text = f"The highest BLEU with {rule}: {best.point.label}, at {best.bleu:.1f}."
     if not others:
         return f"{text} No other decoding is in that range."
-    terms = [(1, estimate_in(best, "bleu")), (-1, estimate_in(others[0], "bleu"))]
-    lead = compare_terms([terms], "bleu")
+    seeds = [
+        [(1, estimate_in(ours, "bleu")), (-1, estimate_in(theirs, "bleu"))]
+        for ours, theirs in zip(best.panels, others[0].panels, strict=True)
+    ]
+    lead = compare_terms(seeds, "bleu")
     return (
-        f"{text} It leads {point_of(others[0]).label} by {signed(lead.difference)} "
+        f"{text} It leads {others[0].point.label} by {signed(lead.difference)} "
         f"{format_interval(lead.interval)}{', which may be noise' * (lead.interval[0] <= 0)}."
     )
 

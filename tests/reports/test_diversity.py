@@ -285,6 +285,18 @@ def test_the_best_decoding_is_sought_only_at_the_references_diversity(human, nam
     assert named in describe_best(sweep)
 
 
+def test_the_claims_name_the_best_decoding_over_seeds(prepared, lab):
+    leads = [1, 2, 6]
+    for run, lead, words in zip(lab.seeds(LS_VS, 0.3), leads, (850, 950, 1000), strict=True):
+        sides = [{"bleu": Estimate(20, (20, 20)), "distinct_words": n} for n in (1050, 500)]
+        bleu = Estimate(20 + lead, (20 + lead, 20 + lead))
+        more = [panel(UNSMOOTHED, bleu=bleu, distinct_words=words)]
+        diagnose(run, *sides, human={"distinct_words": 1000}, more=more)
+    low, high = stats.ttest_1samp(leads, 0).confidence_interval()
+    shown = " ".join(prepared("report", "--claims").out.split())
+    assert f"unsmooth 10, at 23.0. It leads T=1 by +3.00 [{low:+.2f}, {high:+.2f}]" in shown
+
+
 def test_other_decodings_are_drawn_and_bear_on_no_claim(prepared, lab):
     def measures(bleu, words):
         return {"bleu": bleu, "distinct_words": words, "copy_rate": 0}

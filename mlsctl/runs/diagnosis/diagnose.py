@@ -13,7 +13,16 @@ from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.metrics.significance import compare
 from mlsctl.runs.diagnosis.measuring import DatasetTexts, Decodings, DiversityConfig, Measurer
-from mlsctl.runs.diagnosis.records import Diagnostics, Gap, Match, Matched, Panel, Sweep, point_of
+from mlsctl.runs.diagnosis.records import (
+    Diagnostics,
+    Gap,
+    Match,
+    Matched,
+    Panel,
+    Sweep,
+    at_human_level,
+    point_of,
+)
 from mlsctl.runs.diagnosis.settings import SAMPLED, DiagnosisSettings, Point
 from mlsctl.runs.evaluate import dataset_with
 from mlsctl.runs.store import Run
@@ -44,7 +53,7 @@ class Diagnosis:
         for panel in filter(None, (*sweep["points"], *compared)):
             panel.pop("influences", None)
             panel["reached_limit"] = self.count_at_limit(panel)
-        best = next((panel["evaluation"] for panel in self.sweep.at_human_level), None)
+        best = next((each.panels[0]["evaluation"] for each in at_human_level([self.sweep])), None)
         return named | sweep | {"best_at_human_level": best, "matched": matched or None}
 
     def count_at_limit(self, panel: Panel) -> int | None:

@@ -3,11 +3,12 @@
 import json
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, NotRequired, TypeVar, cast
+from statistics import fmean
+from typing import Annotated, Any, NamedTuple, NotRequired, TypeVar, cast
 
 from pydantic import AfterValidator, FiniteFloat, with_config
 from typing_extensions import TypedDict
@@ -95,20 +96,36 @@ class Sweep:
         return words / human if human and words is not None else None
 
     @property
-    def at_human_level(self) -> list[Panel]:
-        """The decodings that are as diverse as the references, from the highest BLEU down."""
-        near = (
-            panel
-            for panel in self.points
-            if 1 - HUMAN_LEVEL <= (self.relative_diversity(panel) or 0) <= 1 + HUMAN_LEVEL
-        )
-        return sorted(near, key=lambda panel: -panel["bleu"])
-
-    @property
     def rarer_gender(self) -> str | None:
         """In the training text, or without that in the references."""
         share = self.training.get("female_share", self.human.get("female_share"))
         return None if share is None else "female" if share < 50 else "male"
+
+
+class MeanPoint(NamedTuple):
+    """One decoding of a variant, over its seeds."""
+
+    point: Point
+    panels: list[Panel]
+    bleu: float
+    diversity: float
+    """As `Sweep.relative_diversity`."""
+
+
+def mean_points(sweeps: Sequence[Sweep]) -> Iterator[MeanPoint]:
+    """Of the decodings whose distinct words every sweep has."""
+    for point in map(point_of, sweeps[0].points):
+        panels = [sweep.at(point) or {} for sweep in sweeps]
+        shares = list(map(Sweep.relative_diversity, sweeps, panels))
+        if None not in shares:
+            bleu = fmean(panel["bleu"] for panel in panels)
+            yield MeanPoint(point, panels, bleu, fmean(share or 0 for share in shares))
+
+
+def at_human_level(sweeps: Sequence[Sweep]) -> list[MeanPoint]:
+    """The decodings that are as diverse as the references, from the highest BLEU down."""
+    near = (it for it in mean_points(sweeps) if 1 - HUMAN_LEVEL <= it.diversity <= 1 + HUMAN_LEVEL)
+    return sorted(near, key=lambda each: -each.bleu)
 
 
 @with_config(NO_OTHER_KEYS)
