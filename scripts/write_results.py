@@ -24,14 +24,18 @@ from mlsctl.analysis.observations import RunObservation
 from mlsctl.files import atomic_write, file_sha256, write_json
 from mlsctl.metrics.diversity.measures import MEASURES
 from mlsctl.metrics.significance import format_interval
-from mlsctl.papers.diagnosed import diagnosed_in
+from mlsctl.papers.diagnosed import Diagnosed, diagnosed_in
+from mlsctl.papers.diversity import PAPER
+from mlsctl.papers.published import load_paper
 from mlsctl.reports.arms import LEADING_METRICS, ArmsTable
+from mlsctl.reports.diagnosis import describe_best
 from mlsctl.reports.figures import BLACK, BLUE, GREEN, GREY, render
-from mlsctl.reports.formats import to_markdown
+from mlsctl.reports.formats import escape_markdown, to_markdown
 from mlsctl.reports.report import build_report
 from mlsctl.reports.selection import Selection, select
 from mlsctl.reports.tables import signed
-from mlsctl.runs.diagnosis.records import Panel
+from mlsctl.runs.diagnosis.records import Panel, at_human_level, mean_points
+from mlsctl.runs.diagnosis.settings import Point
 from mlsctl.runs.evaluation import STATISTICS_FILE, Evaluation
 from mlsctl.runs.records import record_sha256
 from mlsctl.runs.store import Run, list_runs
@@ -42,8 +46,12 @@ from mlsctl.workspace import Workspace
 DOCS = Path(__file__).parents[1] / "docs"
 PAGE, RECORDS, FIGURE = DOCS / "results.md", DOCS / "records", DOCS / "images" / "mls.png"
 
-MLS, VARIANTS = "multi30k-mls", "multi30k-deen"
-RECORDED_METRICS = {MLS: LEADING_METRICS, VARIANTS: ("bleu", "chrf", "bleu_compound", "ece")}
+MLS, VARIANTS, TATOEBA = "multi30k-mls", "multi30k-deen", "tatoeba-deen"
+RECORDED_METRICS = {
+    MLS: LEADING_METRICS,
+    VARIANTS: ("bleu", "chrf", "bleu_compound", "ece"),
+    TATOEBA: ("bleu_compound",),
+}
 """Those that the page shows. All six would take five times the space."""
 # The weights are too large, and the corpus and its translations are not ours to pass on.
 RECORDED_FILES = ("run.json", "outcome.json", "environment.json", "metrics.jsonl")
@@ -53,7 +61,16 @@ PANEL_MEASURES = {
     "bleu": "sacreBLEU",
     "unigram_l1": "1-gram L1",
     "tfidf_accuracy": "TF-IDF accuracy, %",
+    "bert_accuracy": "BERT accuracy, %",
     "leakage_sentences": "Sentences that leak, %",
+}
+GENDER_MEASURES = {
+    "bleu": "sacreBLEU",
+    "female_share": "Female share, %",
+    "female_recall": "Female recall, %",
+    "male_recall": "Male recall, %",
+    "female_misgendering": "Female misgendered, %",
+    "male_misgendering": "Male misgendered, %",
 }
 _BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
@@ -139,13 +156,17 @@ def mls_experiment(workspace: Workspace) -> Experiment:
     )
 
 
-def page(experiment: Experiment, variants: Selection) -> str:
+def page(experiment: Experiment, variants: Selection, tatoeba: Selection) -> str:
     """The page as it stands, with each generated block made again."""
+    models = diagnosed_in(tatoeba)
     blocks = {
         "mls": _without_heading(ArmsTable(experiment).render("markdown")),
         "variants": _without_heading(to_markdown(build_report(variants, [3]).parts())),
-        "panel": diversity_panel(variants),
-        "claims": claims(variants),
+        "variants_claims": claims(variants, [load_paper().title]),
+        "decodings": decodings(models),
+        "gender": gender(models),
+        "panel": diversity_panel(models),
+        "tatoeba_claims": claims(tatoeba, [load_paper().title, load_paper(PAPER).title]),
     }
     text = PAGE.read_text(encoding="utf-8")
     if sorted(found[2] for found in _BLOCK.finditer(text)) != sorted(blocks):
@@ -157,32 +178,57 @@ def _without_heading(markdown: str) -> str:
     return markdown.partition("\n")[2].strip()
 
 
-def diversity_panel(selection: Selection) -> str:
-    models = diagnosed_in(selection)
+def decodings(models: Sequence[Diagnosed]) -> str:
+    """Each decoding's BLEU and diversity, in bold if that is the references'."""
+    cells: dict[Point, list[str]] = {}
+    best = []
+    for model in models:
+        sweeps = [run.sweep for run in model.runs]
+        near = [each.point for each in at_human_level(sweeps)]
+        for each in mean_points(sweeps):
+            cell = f"{each.bleu:.1f} ({each.diversity:.1%})"
+            row = cells.setdefault(each.point, ["-"] * len(models))
+            row[models.index(model)] = f"**{cell}**" if each.point in near else cell
+        best.append(f"- {model.system.label}: {escape_markdown(describe_best(*sweeps))}")
+    rows = ([point.label, *cells[point]] for point in sorted(cells, key=lambda it: it.position))
+    table = _table(["Decoding"], [model.system.label for model in models], rows)
+    return "\n".join([table, "", *best])
+
+
+def gender(models: Sequence[Diagnosed]) -> str:
     rows = [
-        [model.system.label, point.label, *_means([run.sweep.at(point) for run in model.runs])]
+        [model.system.label, name, *_means([each[name] for each in seeds], GENDER_MEASURES)]
+        for model in models
+        for seeds in [[run.matched.panels for run in model.runs]]
+        for name in seeds[0]
+    ]
+    return _table(["Model", "Checkpoint, decoding"], list(GENDER_MEASURES.values()), rows)
+
+
+def diversity_panel(models: Sequence[Diagnosed]) -> str:
+    rows = [
+        [model.system.label, decoding, *_means(each.panels, PANEL_MEASURES)]
         for decoding in PANEL_DECODINGS
         for model in models
-        for point in model.points
-        if point.label == decoding
+        for each in mean_points([run.sweep for run in model.runs])
+        if each.point.label == decoding
     ]
-    human = [run.sweep.human for model in models for run in model.runs]
-    rows.append(["references", "", *_means(human)])
+    rows.append(["references", "", *_means([models[0].runs[0].sweep.human], PANEL_MEASURES)])
     return _table(["Model", "Decoding"], list(PANEL_MEASURES.values()), rows)
 
 
-def _means(panels: Sequence[Panel]) -> Iterator[str]:
-    for key in PANEL_MEASURES:
+def _means(panels: Sequence[Panel], keys: Iterable[str]) -> Iterator[str]:
+    for key in keys:
         values = [panel[key] for panel in panels if panel.get(key) is not None]
         shown = MEASURES[key].format if key in MEASURES else "{:.1f}".format
         yield shown(fmean(values)) if values else "-"
 
 
-def claims(selection: Selection) -> str:
+def claims(selection: Selection, papers: Sequence[str]) -> str:
     rows = [
         [claim["statement"], claim["verdict"], _effects(claim["findings"])]
         for claim in build_report(selection, claims=True).to_json()["claims"]
-        if claim["findings"]
+        if claim["paper"] in papers and claim["verdict"] != "not run"
     ]
     return _table(["Claim", "Verdict"], ["Effect and 95% interval, or effects by verdict"], rows)
 
@@ -240,5 +286,6 @@ if __name__ == "__main__":
             study: unpack_records(study, Path(scratch, study)) for study in RECORDED_METRICS
         }
         experiment = mls_experiment(recorded[MLS])
-        PAGE.write_text(page(experiment, select(recorded[VARIANTS])), encoding="utf-8")
+        variants, tatoeba = select(recorded[VARIANTS]), select(recorded[TATOEBA])
+        PAGE.write_text(page(experiment, variants, tatoeba), encoding="utf-8")
         FIGURE.write_bytes(render(lambda: mls_figure(experiment), "png") or b"")

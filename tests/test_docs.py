@@ -71,8 +71,9 @@ def experiment(results, tmp_path_factory):
     return results["mls_experiment"](results["unpack_records"]("multi30k-mls", folder))
 
 
-def test_the_results_are_those_of_the_records(results, experiment, recorded):
-    written = results["page"](experiment, select(recorded.workspace))
+def test_the_results_are_those_of_the_records(results, experiment, recorded, tmp_path):
+    tatoeba = results["unpack_records"]("tatoeba-deen", tmp_path)
+    written = results["page"](experiment, select(recorded.workspace), select(tatoeba))
     assert results["PAGE"].read_text() == written, "run `make results`"
 
 
