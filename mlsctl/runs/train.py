@@ -37,6 +37,7 @@ from mlsctl.training.distributed import is_torchrun_worker
 from mlsctl.training.fairseq import engine as fairseq
 from mlsctl.training.history import ValidRow, perplexity
 from mlsctl.training.priors import own_prior, store_prior, stored_prior
+from mlsctl.training.settings import Runtime
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +48,6 @@ _FAR_WORSE = 1.2
 
 def create_run(plan: Plan) -> None:
     shorter = None if plan.from_scratch else find_shorter_run(plan)
-    if shorter and not _can_continue(shorter, plan):
-        shorter = None
     prior = _own_prior(plan, shorter)
     native.check(plan, plan.dataset, prior)
     record = RunRecord(
@@ -97,22 +96,44 @@ def find_shorter_run(plan: Plan) -> Run | None:
         )
 
     shorter = filter(is_shorter, list_runs(plan.run.workspace))
-    return max(shorter, key=lambda run: run.record.settings["epochs"], default=None)
+    longest_first = sorted(shorter, key=lambda run: -run.record.settings["epochs"])
+    return next((run for run in longest_first if _can_continue(run, plan)), None)
+
+
+def _lacks(shorter: Run, plan: Plan) -> str | None:
+    """What the plan asks for, outside a run's identity, that those epochs were trained without."""
+    asked, settings = plan.runtime, shorter.settings
+    for attempt in shorter.attempts():
+        had = Runtime.parse(attempt["runtime"])
+        kept = max(had.keep_checkpoints, settings.average) + plan.settings.epochs - settings.epochs
+        if asked.precision not in ("auto", had.precision):
+            return "precision"
+        if asked.snapshots and (asked.snapshots, asked.snapshot_epochs) != (
+            had.snapshots,
+            had.snapshot_epochs,
+        ):
+            return "snapshots"
+        if min(asked.keep_checkpoints, plan.settings.epochs) > kept:
+            return "keep_checkpoints"
+    return None
 
 
 def _can_continue(shorter: Run, plan: Plan) -> bool:
     """The new run may average the shorter one's epochs, and could not make them again."""
     if why := shorter.why_no_checkpoints:
-        log.warning("%s Training from the start, not from that run.", why)
+        log.warning("%s Not starting from that run.", why)
         return False
     state, checkpoints = saved_state(shorter.folder), Checkpoints(shorter.folder)
     try:
+        if key := _lacks(shorter, plan):
+            log.info("Not starting from %s, which differs in `%s`.", shorter.name, key)
+            return False
         if len(shorter.history.validations()) != shorter.outcome.epochs:
             raise DamagedFileError(f"{shorter.history.path} is missing or damaged.")
         for epoch in chosen_epochs(state.validations, plan.settings):
             state.load_checkpoint(checkpoints.epoch(epoch))
     except DamagedFileError as error:
-        log.warning("%s Training from the start, not from %s.", error.cause, shorter.name)
+        log.warning("%s Not starting from %s.", error.cause, shorter.name)
         return False
     return True
 
@@ -223,7 +244,8 @@ def _average(plan: Plan) -> None:
         log.warning("Averaging epoch(s) %s only: %d were asked for.", listed, plan.settings.average)
     else:
         log.info("Averaging epoch(s) %s.", listed)
-    _warn_of_early_epoch(validations, min(checkpoints))
+    if plan.settings.select == "last":
+        _warn_of_early_epoch(validations, min(checkpoints))
     weights = average_weights(list(checkpoints.values()))
     seconds = sum(row.seconds for row in steps)
     run.update_outcome(

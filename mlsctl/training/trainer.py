@@ -114,7 +114,7 @@ class Trainer:
             while not self._is_over():
                 self._train_epoch(task)
                 self._end_epoch()
-        # The last state stays, for a run of more epochs to start from.
+        # The last state stays, for a run of more epochs, or a lower average, to start from.
         if self._group.is_main_rank:
             for update in set(self._checkpoints.states()) - {self._state.update}:
                 self._checkpoints.state(update).unlink()

@@ -154,7 +154,7 @@ def test_an_epoch_that_no_state_gives_back_is_never_left_out_of_the_average(
 def test_a_shorter_run_with_a_damaged_epoch_is_not_continued(prepared, unbroken):
     prepared(*TRAIN[:-1], 2, "--name", "short")
     flip_bit(Checkpoints(Run(prepared.workspace, "short").folder).epoch(1))
-    assert "from the start, not from short" in prepared(*TRAIN, "--name", "long").err
+    assert "Not starting from short" in prepared(*TRAIN, "--name", "long").err
     assert outcome(Run(prepared.workspace, "long")) == unbroken
 
 
@@ -176,6 +176,13 @@ def test_an_average_of_unlike_epochs_is_warned_of_and_undone_without_training(pr
     expected = load_weights(Checkpoints(mean.folder).epoch(3))
     torch.testing.assert_close(load_weights(last.model_file), expected, rtol=0, atol=0)
     assert prepared("rerun", "last", "--json").json["identical"]
+
+
+@pytest.mark.parametrize("asked", ["snapshots=2", "keep_checkpoints=3", "precision=bf16"])
+def test_a_run_is_not_started_from_one_that_lacks_what_it_asks_for(prepared, asked):
+    prepared(*TRAIN, *sets("average=2"), "--name", "first")
+    stop_at(prepared, 0, command=[*TRAIN, *sets("average=1", asked)])
+    assert Run(prepared.workspace, "broken").record.continues is None
 
 
 def test_a_resume_keeps_its_threads_unless_told_otherwise(prepared):
