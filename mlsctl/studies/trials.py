@@ -337,7 +337,7 @@ def is_done(plan: TrialPlan) -> bool:
         return True
     from mlsctl.runs.diagnosis.diagnose import is_diagnosed
 
-    return is_diagnosed(plan.run, settings, plan.decoding)
+    return is_diagnosed(plan.run, settings, plan.decoding.limit)
 
 
 def run_trial(plan: TrialPlan) -> Ended:
@@ -370,4 +370,4 @@ def _run_stages(plan: TrialPlan) -> None:
     if settings := plan.diagnosis:
         from mlsctl.runs.diagnosis.diagnose import diagnose
 
-        diagnose(run, settings, limited_as=plan.decoding, device=device, threads=threads)
+        diagnose(run, settings, limit=plan.decoding.limit, device=device, threads=threads)

@@ -64,6 +64,13 @@ def test_a_finished_run_is_diagnosed_within_the_studys_length_limit(copy_of_trai
         lines = run.evaluation(panel["evaluation"]).lines()
         longest.append(max(len(line.translations[0].subwords) for line in lines))
     assert longest[0] > longest[1] == 1
+    copy_of_trained("diagnose", "mls", "--temperatures", 1, "--no-match")
+    assert is_done(trial.plan)
+    claims = copy_of_trained("report", "--claims", "--json").json["claims"]
+    [claim] = [each for each in claims if each["name"] == "search-raises-bleu"]
+    keys = [panel["evaluation"] for panel in Diagnostics(run).sweep("valid").points]
+    cut = sum(run.evaluation(key).count_at_limit for key in keys)
+    assert claim["findings"][0]["reached_limit"] == cut > 0
 
 
 def test_a_missing_extra_is_refused_before_any_work(cli, monkeypatch):

@@ -3,13 +3,12 @@
 import logging
 import shlex
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from mlsctl import progress
 from mlsctl.data.dataset import Dataset
-from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError, suggest
 from mlsctl.metrics.significance import compare
 from mlsctl.runs.diagnosis.measuring import DatasetTexts, Decodings, DiversityConfig, Measurer
@@ -25,6 +24,7 @@ from mlsctl.runs.diagnosis.records import (
 )
 from mlsctl.runs.diagnosis.settings import SAMPLED, DiagnosisSettings, Point
 from mlsctl.runs.evaluate import dataset_with
+from mlsctl.runs.evaluation import settings_in_key
 from mlsctl.runs.store import Run
 from mlsctl.training.checkpoints import Checkpoints
 
@@ -64,22 +64,23 @@ def diagnose(
     run: Run,
     settings: DiagnosisSettings | None = None,
     *,
-    limited_as: DecodingSettings | None = None,
+    limit: Mapping[str, Any] | None = None,
     device: str | None = None,
     threads: int | None = None,
     batch_size: int | None = None,
 ) -> Diagnosis:
-    """Every decoding has the length limit of `limited_as`, by default of the run's own scores."""
-    settings, limited_as = settings or DiagnosisSettings(), limited_as or run.decoding()
+    """`limit` is every decoding's length limit. By default an earlier sweep's, or the run's."""
+    settings = settings or DiagnosisSettings()
     check_can_diagnose(run, settings)
     if (points := _points_for(run, settings)) != settings.points:
         log.info("%s has no label smoothing, so un-smoothing is skipped for it.", run.name)
     dataset, diagnostics = dataset_with(run, settings.sweep_split), Diagnostics(run)
     with run.lock():
         earlier = diagnostics.sweep(settings.sweep_split)
+        limit = limit or _limit_so_far(run, earlier)
         measurer = Measurer(
             settings.sweep_split,
-            Decodings(run, limited_as, device=device, threads=threads, batch_size=batch_size),
+            Decodings(run, limit, device=device, threads=threads, batch_size=batch_size),
             DatasetTexts(dataset, run.settings.vocab),
             DiversityConfig.choose(settings, dataset.tgt, earlier, device),
         )
@@ -98,7 +99,7 @@ def _points_for(run: Run, settings: DiagnosisSettings) -> list[Point]:
 
 
 def is_diagnosed(
-    run: Run, settings: DiagnosisSettings, limited_as: DecodingSettings | None = None
+    run: Run, settings: DiagnosisSettings, limit: Mapping[str, Any] | None = None
 ) -> bool:
     """Whether the run has all that the settings ask for."""
     diagnostics = Diagnostics(run)
@@ -107,12 +108,13 @@ def is_diagnosed(
         return False
     config = DiversityConfig.choose(settings, run.record.data.tgt, sweep, device=None)
     needed = "bleu" if settings.bert is None else "bert_accuracy"
+    limit = limit or _limit_so_far(run, sweep)
     is_matched = (
         matched is not None
         and point_of(matched.searched) == settings.matched_search
         and matched.split == _matched_split(run.dataset(), settings)
+        and _is_within(run, matched.searched, limit)
     )
-    limit = (limited_as or run.decoding()).limit
     return (
         (config.pronoun_lists, config.bert) == (sweep.pronouns, sweep.bert)
         and all(needed in (sweep.at(point) or {}) for point in _points_for(run, settings))
@@ -123,7 +125,16 @@ def is_diagnosed(
     )
 
 
-def _is_within(run: Run, panel: Panel, limit: dict[str, Any]) -> bool:
+def _limit_so_far(run: Run, sweep: Sweep | None) -> Mapping[str, Any]:
+    """A study may have set another than the run's, and more points must not undo that."""
+    limit = run.decoding().limit
+    if sweep is None:
+        return limit
+    earlier = settings_in_key(sweep.points[0]["evaluation"])
+    return {key: earlier.get(key) for key in limit}
+
+
+def _is_within(run: Run, panel: Panel, limit: Mapping[str, Any]) -> bool:
     """Whether it was decoded under that length limit, as far as the run still has the output."""
     evaluation = run.evaluation(panel["evaluation"])
     wanted = run.decoding(**limit, **point_of(panel).changes)
@@ -180,7 +191,8 @@ def compare_at_matched_bleu(measurer: Measurer, search: Point) -> Matched:
     run = measurer.decodings.run
     stored = Diagnostics(run).matched() if run.why_no_checkpoints else None
     if stored and stored.match:  # It could not be found again, so nothing may replace it.
-        if (stored.split, point_of(stored.searched)) == (measurer.split, search):
+        is_same = (stored.split, point_of(stored.searched)) == (measurer.split, search)
+        if is_same and _is_within(run, stored.searched, measurer.decodings.limit):
             return stored
         raise MlsctlError(
             f"{run.why_no_checkpoints} Another match in BLEU would need them.",

@@ -1,16 +1,16 @@
 """The measures of a run's decodings of one split. Each is made once, and then read back."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from mlsctl import progress
 from mlsctl.data.dataset import Dataset
 from mlsctl.data.dictionary import Dictionary
 from mlsctl.data.layout import Side, Vocab
-from mlsctl.decoding.settings import DecodingSettings
 from mlsctl.errors import MlsctlError
 from mlsctl.files import file_sha256, fingerprint
 from mlsctl.metrics.diversity import discriminators
@@ -38,24 +38,24 @@ _PAIRS_A_STEP = 10_000
 
 
 class Decodings:
-    """A locked run's evaluations, by point, within the length limit of `limited_as`."""
+    """A locked run's evaluations, by point, within one length limit."""
 
     def __init__(
         self,
         run: Run,
-        limited_as: DecodingSettings,
+        limit: Mapping[str, Any],
         *,
         device: str | None,
         threads: int | None,
         batch_size: int | None,
     ) -> None:
-        self.run, self._limit = run, limited_as.limit
+        self.run, self.limit = run, limit
         self._decode = partial(evaluate, run, device=device, threads=threads, batch_size=batch_size)
         self._found: dict[tuple[str, Point, str], Evaluation] = {}
 
     def evaluate(self, split: str, point: Point, checkpoint: str = FINAL) -> Evaluation:
         if (asked := (split, point, checkpoint)) not in self._found:
-            decoding = self.run.decoding(**self._limit, **point.changes)
+            decoding = self.run.decoding(**self.limit, **point.changes)
             stored = self.run.find_evaluation(split, decoding, checkpoint)
             self._found[asked] = stored or self._decode(split, decoding, checkpoint=checkpoint)
         return self._found[asked]
