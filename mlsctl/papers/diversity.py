@@ -74,11 +74,12 @@ def judge(selection: Selection) -> PaperClaims:
 
 def _best_decodings(diagnosed: Sequence[Diagnosed]) -> Iterator[str]:
     for each in diagnosed:
-        sweeps = [run.sweep for run in each.runs]
-        if any(mean_points(sweeps)):
+        look = Look.last(each.group.selection.looks, len(each.runs))
+        sweeps = [run.sweep for run in each.runs[: look.seeds]] if look else []
+        if look and any(mean_points(sweeps)):
             model = [each.system.full_label, each.group.title_on(sweeps[0].split), each.group.setup]
             seeds = f"mean of {len(sweeps)} seeds" if sweeps[1:] else "one seed"
-            yield f"{'; '.join(filter(None, [*model, seeds]))}. {describe_best(*sweeps)}"
+            yield f"{'; '.join(filter(None, [*model, seeds]))}. {describe_best(*sweeps, look=look)}"
 
 
 def _finding(contrast: Contrast) -> Finding | None:

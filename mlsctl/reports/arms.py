@@ -364,6 +364,7 @@ class ArmsTable:
         intervals = [
             f"{self.name_of(each.arm)} in "
             + format_interval(each.comparison.equivalence_interval, decimals, margin)
+            + f" at {100 - 200 * each.comparison.level:.3g}%"
             for each in self.main_effects
             if each.verdict == "equivalent"
         ]

@@ -74,7 +74,9 @@ def looks_note(looks: Sequence[int]) -> list[str]:
         return []
     levels = zip(look_levels(looks), looks, strict=True)
     listed = ", ".join(f"{level:.3g} at {seeds} seeds" for level, seeds in levels)
-    return [f"Tests and intervals are at the level of a planned look: {listed}."]
+    return [
+        f"Tests and intervals are at the level of a planned look, and wait for the first: {listed}."
+    ]
 
 
 def limit_note(counts: Iterable[str]) -> list[str]:

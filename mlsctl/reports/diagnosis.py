@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from mlsctl.analysis.comparison import UNPLANNED, Look
 from mlsctl.analysis.diversity import compare_terms
 from mlsctl.metrics.diversity.buckets import GOOD_FROM, RARE_BELOW, SHORT_BELOW
 from mlsctl.metrics.diversity.estimates import estimate_in
@@ -112,7 +113,7 @@ def diversity_grid(sweep: Sweep) -> Grid | None:
     return _grid(f"BLEU and diversity, on {sweep.split}", header, rows)
 
 
-def describe_best(*sweeps: Sweep) -> str:
+def describe_best(*sweeps: Sweep, look: Look = UNPLANNED) -> str:
     """The highest BLEU at the references' diversity, over seeds that have `mean_points`."""
     rule = f"distinct words within {HUMAN_LEVEL:.0%} of the references'"
     if not (ranked := at_human_level(sweeps)):
@@ -129,7 +130,7 @@ def describe_best(*sweeps: Sweep) -> str:
         [(1, estimate_in(ours, "bleu")), (-1, estimate_in(theirs, "bleu"))]
         for ours, theirs in zip(best.panels, others[0].panels, strict=True)
     ]
-    lead = compare_terms(seeds, "bleu")
+    lead = compare_terms(seeds, "bleu", look=look)
     return (
         f"{text} It leads {others[0].point.label} by {signed(lead.difference)} "
         f"{format_interval(lead.interval)}{', which may be noise' * (lead.interval[0] <= 0)}."

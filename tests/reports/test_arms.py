@@ -257,4 +257,4 @@ def test_an_equivalent_arm_is_given_the_interval_that_decided_it(lab, form):
     assert effect.verdict == "equivalent"
     low, high = effect.comparison.equivalence_interval
     assert high < effect.comparison.interval[1]
-    assert f"{low:+.2f}, {high:+.2f}]." in " ".join(table.render(form).split())
+    assert f"{low:+.2f}, {high:+.2f}] at 90" in " ".join(table.render(form).split())
