@@ -50,7 +50,7 @@ MLS, VARIANTS, TATOEBA = "multi30k-mls", "multi30k-deen", "tatoeba-deen"
 RECORDED_METRICS = {
     MLS: LEADING_METRICS,
     VARIANTS: ("bleu", "chrf", "bleu_compound", "ece"),
-    TATOEBA: ("bleu_compound",),
+    TATOEBA: ("bleu", "bleu_compound"),
 }
 """Those that the page shows. All six would take five times the space."""
 # The weights are too large, and the corpus and its translations are not ours to pass on.
