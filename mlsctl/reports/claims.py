@@ -13,6 +13,7 @@ from mlsctl.reports.tables import MISSING, Entry, Grid, Table, flat_interval, si
 
 LIMIT_MARK = "§"
 _LONGEST_SETUP = 20
+_MOST_COUNTS = 4
 _RULE = (
     "An effect supports or contradicts a claim when its {} over seeds lies wholly on one "
     "side of zero. A claim is supported when all its effects support it, and contradicted when one "
@@ -42,11 +43,7 @@ class PaperClaims:
         notes = [f"{short.capitalize()}: {setup}." for setup, short in setups.items()]
         notes += [_RULE.format(interval), *looks_note(self.looks)]
         notes += [_ONE_SEED] if any(map(_one_seed_mark, findings)) else []
-        notes += limit_note(
-            f"{each.reached_limit:,} in {each.contrast} on {each.data}"
-            for each in findings
-            if each.reached_limit
-        )
+        notes += limit_note(_counts_at_limit(findings))
         notes += dict.fromkeys(
             f"Cannot be judged on {each.data}: {_measure(each)}, since {each.obstacle}."
             for each in findings
@@ -85,11 +82,23 @@ def limit_note(counts: Iterable[str]) -> list[str]:
     return [f"{LIMIT_MARK} {lead}: {listed}."] if listed else []
 
 
+def _count_at_limit(finding: Finding) -> int:
+    return 0 if finding.effect is None else finding.reached_limit or 0
+
+
+def _counts_at_limit(findings: Sequence[Finding]) -> list[str]:
+    """Only the highest, since many claims on diversity rest on the same few outputs."""
+    cut = sorted(filter(_count_at_limit, findings), key=_count_at_limit, reverse=True)
+    counts = [*dict.fromkeys(f"{it.reached_limit:,} in {it.contrast} on {it.data}" for it in cut)]
+    rest = ["no more in any other"] * (len(counts) > _MOST_COUNTS)
+    return counts[:_MOST_COUNTS] + rest
+
+
 def _grid(claim: Claim, setups: Mapping[str, str], interval: str) -> Grid:
     """Long lists of settings stand in the notes, under their short names in `setups`."""
     rows: list[list[Entry]] = []
     for each in claim.findings:
-        marks = _one_seed_mark(each) + LIMIT_MARK * bool(each.reached_limit)
+        marks = _one_seed_mark(each) + LIMIT_MARK * bool(_count_at_limit(each))
         absent = MISSING if each.effect is None else "needs 2 seeds"
         short = f" (below the paper's {signed(each.published_effect or 0)})"
         rows.append(

@@ -3,7 +3,8 @@ import math
 import pytest
 from scipy import stats
 
-from mlsctl.analysis.claims import Finding
+from mlsctl.analysis.claims import Claim, Finding
+from mlsctl.reports.claims import PaperClaims
 from tests.reports.fabrication import LS, LS_VS, MLS, TRANSFORMER, VS, WLS, report
 
 
@@ -124,3 +125,13 @@ def test_early_perplexity_is_paired_if_the_seeds_are_the_same(cli, lab, baseline
     )
     assert finding["interval"] == pytest.approx(test.confidence_interval())
     assert finding["verdict"] == "supported"
+
+
+def test_only_the_highest_counts_at_the_limit_are_listed_and_only_for_effects():
+    findings = [Finding("d", f"c{n}", "bleu", effect=1, reached_limit=n) for n in range(1, 7)]
+    findings.append(Finding("d", "unjudged", "bleu", reached_limit=9, obstacle="of few cases"))
+    table = PaperClaims("", "", [Claim("", "", "", "higher", findings)], []).table()
+    [note] = [each for each in table.notes if each.startswith("§")]
+    assert ": 6 in c6 on d; " in note
+    assert note.endswith("3 in c3 on d; no more in any other.")
+    assert [row[2].marks for row in table.grids[0].rows] == ["§"] * 6 + [""]
