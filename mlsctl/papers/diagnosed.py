@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from mlsctl.errors import MlsctlError
 from mlsctl.papers.variants import MAIN_SYSTEMS, Group, System, groups_of
 from mlsctl.reports.selection import Selection
-from mlsctl.runs.diagnosis.records import Diagnostics, Matched, Panel, Sweep, point_of
+from mlsctl.runs.diagnosis.records import Diagnostics, Matched, Sweep, point_of
 from mlsctl.runs.diagnosis.settings import DiagnosisSettings, Point
-from mlsctl.runs.store import Run
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +89,7 @@ def _read(
             return None
         matched = folder.matched() if asked is None or asked.match else None
         for panel in (*sweep.points, *(matched.panels.values() if matched else ())):
-            _count_at_limit(folder.run, panel)
+            panel["reached_limit"] = folder.count_at_limit(panel)
         return DiagnosedRun(
             folder.run.name, seed, sweep.only(asked.points) if asked else sweep, matched
         )
@@ -99,12 +98,6 @@ def _read(
             raise
         log.warning("Leaving out the diagnosis of %s: %s", folder.run.name, error)
         return None
-
-
-def _count_at_limit(run: Run, panel: Panel) -> None:
-    """It is stored with the evaluation, which a published run may lack."""
-    if "evaluation" in panel and (evaluation := run.evaluation(panel["evaluation"])).exists:
-        panel["reached_limit"] = evaluation.count_at_limit
 
 
 def _one_for_each_seed(oldest_first: Iterable[DiagnosedRun]) -> list[DiagnosedRun]:

@@ -46,6 +46,12 @@ def settings_in_key(key: str) -> dict[str, str]:
     return {"temperature" if name == "sample" else name: value for name, value in named}
 
 
+def limit_in_key(key: str) -> dict[str, str | None]:
+    """The length limit that a key names, which is only one that the user set."""
+    named = settings_in_key(key)
+    return {setting: named.get(setting) for setting in ("max_len_a", "max_len_b")}
+
+
 def is_final_on(key: str, split: str) -> bool:
     """Whether a key is that of the final model on this split."""
     match = _KEY.fullmatch(key)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from mlsctl.data.layout import OVERLAP_FILE
 from mlsctl.errors import DamagedFileError, MlsctlError, suggest
 from mlsctl.files import is_locked, locked, remove_folder, remove_partials, write_json
-from mlsctl.runs.evaluation import FINAL, Evaluation, evaluation_key, is_final_on, settings_in_key
+from mlsctl.runs.evaluation import FINAL, Evaluation, evaluation_key, is_final_on, limit_in_key
 from mlsctl.runs.identity import imported_run_id, run_id
 from mlsctl.runs.records import (
     Attempt,
@@ -221,10 +221,9 @@ class Run:
         """The default decoding with `changes`, within the length limits of the reported one."""
         from mlsctl.decoding.settings import DecodingSettings
 
-        # A key names only a limit that the user set. Release 0.2.0 recorded its default too.
-        earlier = settings_in_key(next(iter(self.outcome.reported.values()), ""))
-        limits = {key: earlier[key] for key in ("max_len_a", "max_len_b") if key in earlier}
-        decoding = DecodingSettings.parse(limits | changes)
+        # From the key, since release 0.2.0 recorded its default limit too.
+        limit = limit_in_key(next(iter(self.outcome.reported.values()), ""))
+        decoding = DecodingSettings.parse(limit | changes)
         if decoding.unsmooth:
             self.settings.check_decoding(decoding, self.name)
         return decoding

@@ -105,7 +105,8 @@ def test_unsmoothing_passes_over_a_run_without_smoothing(copy_of_trained):
     assert "un-smoothing is skipped" in " ".join(result.err.split())
     assert [len(run["points"]) for run in result.json["runs"]] == [1, 2]
     settings = DiagnosisSettings(beams=[1], unsmooth=[1], match=False)
-    assert is_diagnosed(Run(cli.workspace, "plain"), settings)
+    run = Run(cli.workspace, "plain")
+    assert is_diagnosed(run, settings, run.decoding().limit)
 
 
 def test_each_point_is_an_ordinary_evaluation(diagnosed, first, decodings):
@@ -215,9 +216,10 @@ def test_an_edited_value_fails_verify_and_is_measured_again(diagnosed, first, de
 def test_extra_pronouns_apply_to_every_point_and_are_remembered(diagnosed, tmp_path, decodings):
     run, path = Run(diagnosed.workspace, "early"), tmp_path / "more.yaml"
     path.write_text("female: [the]")
-    assert is_diagnosed(run, DiagnosisSettings(beams=[2]))
-    assert not is_diagnosed(run, DiagnosisSettings(beams=[3]))
-    assert not is_diagnosed(run, DiagnosisSettings(beams=[2], pronouns=path))
+    limit = run.decoding().limit
+    assert is_diagnosed(run, DiagnosisSettings(beams=[2]), limit)
+    assert not is_diagnosed(run, DiagnosisSettings(beams=[3]), limit)
+    assert not is_diagnosed(run, DiagnosisSettings(beams=[2], pronouns=path), limit)
     diagnosed("diagnose", "early", "--beams", 2, "--pronouns", path)
     later = diagnosis(diagnosed, "early", *FEW)
     assert all("the" in panel["pronouns"] for panel in later["points"])

@@ -14,7 +14,7 @@ from mlsctl.reports.diagnosis import (
 )
 from mlsctl.reports.tables import Grid
 from mlsctl.runs.diagnosis.diagnose import Diagnosis
-from mlsctl.runs.diagnosis.records import Panel, point_of
+from mlsctl.runs.diagnosis.records import Diagnostics, Panel, point_of
 
 
 def print_diagnosis(diagnosis: Diagnosis) -> None:
@@ -35,7 +35,8 @@ def print_diagnosis(diagnosis: Diagnosis) -> None:
 
 
 def _print_at_limit(diagnosis: Diagnosis, panels: Mapping[str, Panel], sentences: int) -> None:
-    counts = {name: (diagnosis.count_at_limit(panel), sentences) for name, panel in panels.items()}
+    folder = Diagnostics(diagnosis.run)
+    counts = {name: (folder.count_at_limit(panel), sentences) for name, panel in panels.items()}
     print_counted("Outputs that reached the length limit", counts)
     print_line()
 

@@ -24,7 +24,7 @@ from mlsctl.runs.diagnosis.records import (
 )
 from mlsctl.runs.diagnosis.settings import SAMPLED, DiagnosisSettings, Point
 from mlsctl.runs.evaluate import dataset_with
-from mlsctl.runs.evaluation import settings_in_key
+from mlsctl.runs.evaluation import limit_in_key
 from mlsctl.runs.store import Run
 from mlsctl.training.checkpoints import Checkpoints
 
@@ -52,12 +52,9 @@ class Diagnosis:
         compared = (matched.get(name) for name in ("sampled", "searched", "early"))
         for panel in filter(None, (*sweep["points"], *compared)):
             panel.pop("influences", None)
-            panel["reached_limit"] = self.count_at_limit(panel)
+            panel["reached_limit"] = Diagnostics(self.run).count_at_limit(panel)
         best = next((each.panels[0]["evaluation"] for each in at_human_level([self.sweep])), None)
         return named | sweep | {"best_at_human_level": best, "matched": matched or None}
-
-    def count_at_limit(self, panel: Panel) -> int | None:
-        return self.run.evaluation(panel["evaluation"]).count_at_limit
 
 
 def diagnose(
@@ -98,17 +95,14 @@ def _points_for(run: Run, settings: DiagnosisSettings) -> list[Point]:
     return [point for point in settings.points if run.settings.alpha or not point.unsmooth]
 
 
-def is_diagnosed(
-    run: Run, settings: DiagnosisSettings, limit: Mapping[str, Any] | None = None
-) -> bool:
-    """Whether the run has all that the settings ask for."""
+def is_diagnosed(run: Run, settings: DiagnosisSettings, limit: Mapping[str, Any]) -> bool:
+    """Whether the run has all that the settings ask for, under that length limit."""
     diagnostics = Diagnostics(run)
     sweep, matched = diagnostics.sweep(settings.sweep_split), diagnostics.matched()
     if sweep is None:
         return False
     config = DiversityConfig.choose(settings, run.record.data.tgt, sweep, device=None)
     needed = "bleu" if settings.bert is None else "bert_accuracy"
-    limit = limit or _limit_so_far(run, sweep)
     is_matched = (
         matched is not None
         and point_of(matched.searched) == settings.matched_search
@@ -127,11 +121,7 @@ def is_diagnosed(
 
 def _limit_so_far(run: Run, sweep: Sweep | None) -> Mapping[str, Any]:
     """A study may have set another than the run's, and more points must not undo that."""
-    limit = run.decoding().limit
-    if sweep is None:
-        return limit
-    earlier = settings_in_key(sweep.points[0]["evaluation"])
-    return {key: earlier.get(key) for key in limit}
+    return limit_in_key(sweep.points[0]["evaluation"]) if sweep else run.decoding().limit
 
 
 def _is_within(run: Run, panel: Panel, limit: Mapping[str, Any]) -> bool:

@@ -211,6 +211,12 @@ class Diagnostics:
         matched = self._read(self.folder / "matched.json", Matched)
         return matched if matched and self._are_intact(matched.panels.values()) else None
 
+    def count_at_limit(self, panel: Panel) -> int | None:
+        """It is stored with the evaluation, which a published run may lack."""
+        if "evaluation" in panel and (found := self.run.evaluation(panel["evaluation"])).exists:
+            return found.count_at_limit
+        return None
+
     def save(self, record: Sweep | Matched) -> None:
         name = f"sweep-{record.split}" if isinstance(record, Sweep) else "matched"
         _write(self.folder / f"{name}.json", asdict(record))
