@@ -27,7 +27,7 @@ format: .venv/.installed-dev
 reference: .venv/.installed
 	$(BIN)/python scripts/write_reference.py docs/reference.md
 
-# ARGS names run folders to add to the records first.
+# ARGS names workspaces whose runs are added to the records first.
 results: .venv/.installed
 	$(BIN)/python scripts/write_results.py $(ARGS)
 

@@ -10,9 +10,10 @@ import sys
 import tarfile
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from math import hypot
 from pathlib import Path
-from statistics import fmean
+from statistics import NormalDist, fmean
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -22,15 +23,14 @@ from mlsctl.analysis.arms import Arm
 from mlsctl.analysis.comparison import ALL, Experiment
 from mlsctl.analysis.observations import RunObservation
 from mlsctl.files import atomic_write, file_sha256, write_json
+from mlsctl.metrics.base import Array
 from mlsctl.metrics.diversity.measures import MEASURES
-from mlsctl.metrics.significance import format_interval
+from mlsctl.metrics.significance import format_interval, jackknife
 from mlsctl.papers.diagnosed import Diagnosed, diagnosed_in
-from mlsctl.papers.diversity import PAPER
-from mlsctl.papers.published import load_paper
 from mlsctl.reports.arms import LEADING_METRICS, ArmsTable
 from mlsctl.reports.diagnosis import describe_best
 from mlsctl.reports.figures import BLACK, BLUE, GREEN, GREY, render
-from mlsctl.reports.formats import escape_markdown, to_markdown
+from mlsctl.reports.formats import escape_markdown
 from mlsctl.reports.report import build_report
 from mlsctl.reports.selection import Selection, select
 from mlsctl.reports.tables import signed
@@ -46,13 +46,16 @@ from mlsctl.workspace import Workspace
 DOCS = Path(__file__).parents[1] / "docs"
 PAGE, RECORDS, FIGURE = DOCS / "results.md", DOCS / "records", DOCS / "images" / "mls.png"
 
-MLS, VARIANTS, TATOEBA = "multi30k-mls", "multi30k-deen", "tatoeba-deen"
+MLS, VARIANTS, ENDE, TATOEBA = "multi30k-mls", "multi30k-deen", "multi30k-ende", "tatoeba-deen"
 RECORDED_METRICS = {
     MLS: LEADING_METRICS,
-    VARIANTS: ("bleu", "chrf", "bleu_compound", "ece"),
+    VARIANTS: ("bleu", "bleu_compound", "ece"),
+    ENDE: ("bleu_tok", "bleu"),
     TATOEBA: ("bleu", "bleu_compound"),
 }
 """Those that the page shows. All six would take five times the space."""
+WITH_ECE = ("LS+VS", "MLS")
+"""ECE's statistics outweigh all the others, so only the variants of its claim keep them."""
 # The weights are too large, and the corpus and its translations are not ours to pass on.
 RECORDED_FILES = ("run.json", "outcome.json", "environment.json", "metrics.jsonl")
 
@@ -82,7 +85,8 @@ def add_records(workspace: Workspace) -> None:
             if trial.plan and is_done(trial.plan):
                 run = trial.plan.run
                 if not (record := RECORDS / name / f"{run.name}.tar.xz").exists():
-                    _write_record(record, run, study.design.test_sets, metrics)
+                    kept = [it for it in metrics if it != "ece" or run.record.label in WITH_ECE]
+                    _write_record(record, run, study.design.test_sets, kept)
 
 
 def _write_record(record: Path, run: Run, test_sets: list[str], metrics: Sequence[str]) -> None:
@@ -111,10 +115,15 @@ def _copy_evaluation(
     record: dict[str, Any] = dict(evaluation.record)
     if with_statistics:
         statistics, file = evaluation.statistics(), folder / STATISTICS_FILE
-        save_file({metric: statistics[metric] for metric in metrics}, file)
+        save_file({metric: _to_single_precision(statistics[metric]) for metric in metrics}, file)
         record["scores"] = {metric: record["scores"][metric] for metric in metrics}
         record["files"] = record["files"] | {STATISTICS_FILE: file_sha256(file)}
     write_json(folder / "evaluation.json", record | {"sha256": record_sha256(record)})
+
+
+def _to_single_precision(statistics: Array) -> Array:
+    """Counts stay exact, and sums of probabilities compress to half the size."""
+    return statistics.astype("float32").astype(statistics.dtype)
 
 
 def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
@@ -131,14 +140,13 @@ def unpack_records(study: str, folder: Path) -> Workspace:
     return Workspace(folder)
 
 
-def mls_experiment(workspace: Workspace) -> Experiment:
-    """As the study tests it, on the seeds of its last complete look."""
-    design, runs = load_study(MLS).design, list_runs(workspace)
-    seeds = {
-        name: [run for run in runs if run.settings.smoothing == smoothing]
-        for name, smoothing in {"LS+VS": "ls", "MLS": "mls"}.items()
-    }
-    last = max(look for look in design.looks if look <= min(map(len, seeds.values())))
+def experiment_of(study: str, workspace: Workspace, metrics: Sequence[str]) -> Experiment:
+    """As the study tests it, on the seeds that every arm has, up to its last complete look."""
+    loaded, runs = load_study(study), list_runs(workspace)
+    design, [grid] = loaded.design, loaded.grids
+    seeds = {name: [run for run in runs if run.record.label == name] for name in grid.variants}
+    complete = min(map(len, seeds.values()))
+    last = max((look for look in design.looks if look <= complete), default=complete)
     arms = [
         Arm.of(
             name,
@@ -151,22 +159,22 @@ def mls_experiment(workspace: Workspace) -> Experiment:
         )
         for name, members in seeds.items()
     ]
-    return Experiment(
-        arms, design.test_sets, LEADING_METRICS, design.baseline, design.margin, design.looks
-    )
+    return Experiment(arms, design.test_sets, metrics, design.baseline, design.margin, design.looks)
 
 
-def page(experiment: Experiment, variants: Selection, tatoeba: Selection) -> str:
-    """The page as it stands, with each generated block made again."""
+def page(recorded: Mapping[str, Workspace]) -> str:
+    """The page as it stands, with each generated block made again from each study's records."""
+    tatoeba = select(recorded[TATOEBA])
     models = diagnosed_in(tatoeba)
     blocks = {
-        "mls": _without_heading(ArmsTable(experiment).render("markdown")),
-        "variants": _without_heading(to_markdown(build_report(variants, [3]).parts())),
-        "variants_claims": claims(variants, [load_paper().title]),
+        "mls": _arms_table(experiment_of(MLS, recorded[MLS], LEADING_METRICS)),
+        "variants": _arms_table(experiment_of(VARIANTS, recorded[VARIANTS], ["bleu"])),
+        "variants_claims": claims(select(recorded[VARIANTS])),
+        "ende": single_run(*list_runs(recorded[ENDE])),
         "decodings": decodings(models),
         "gender": gender(models),
         "panel": diversity_panel(models),
-        "tatoeba_claims": claims(tatoeba, [load_paper().title, load_paper(PAPER).title]),
+        "tatoeba_claims": claims(tatoeba),
     }
     text = PAGE.read_text(encoding="utf-8")
     if sorted(found[2] for found in _BLOCK.finditer(text)) != sorted(blocks):
@@ -174,8 +182,22 @@ def page(experiment: Experiment, variants: Selection, tatoeba: Selection) -> str
     return _BLOCK.sub(lambda found: f"{found[1]}{blocks[found[2]]}\n{found[3]}", text)
 
 
-def _without_heading(markdown: str) -> str:
-    return markdown.partition("\n")[2].strip()
+def _arms_table(experiment: Experiment) -> str:
+    """Without its heading."""
+    return ArmsTable(experiment).render("markdown").partition("\n")[2].strip()
+
+
+def single_run(run: Run) -> str:
+    """Its test scores, each with the interval that the choice of test sentences alone gives it."""
+    rows = []
+    for metric in RECORDED_METRICS[ENDE]:
+        score = _reported(run, "test").score(metric)
+        error = hypot(*jackknife(score.statistics, score.formula).influence)
+        interval = map(NormalDist(score.value, error).inv_cdf, (0.025, 0.975))
+        rows.append(
+            [score.definition.label, f"{score.value:.2f}", "{:.1f} to {:.1f}".format(*interval)]
+        )
+    return _table(["Metric"], ["Test 2016", "95% interval"], rows)
 
 
 def decodings(models: Sequence[Diagnosed]) -> str:
@@ -224,11 +246,11 @@ def _means(panels: Sequence[Panel], keys: Iterable[str]) -> Iterator[str]:
         yield shown(fmean(values)) if values else "-"
 
 
-def claims(selection: Selection, papers: Sequence[str]) -> str:
+def claims(selection: Selection) -> str:
     rows = [
         [claim["statement"], claim["verdict"], _effects(claim["findings"])]
         for claim in build_report(selection, claims=True).to_json()["claims"]
-        if claim["paper"] in papers and claim["verdict"] != "not run"
+        if claim["verdict"] != "not run"
     ]
     return _table(["Claim", "Verdict"], ["Effect and 95% interval, or effects by verdict"], rows)
 
@@ -285,7 +307,6 @@ if __name__ == "__main__":
         recorded = {
             study: unpack_records(study, Path(scratch, study)) for study in RECORDED_METRICS
         }
-        experiment = mls_experiment(recorded[MLS])
-        variants, tatoeba = select(recorded[VARIANTS]), select(recorded[TATOEBA])
-        PAGE.write_text(page(experiment, variants, tatoeba), encoding="utf-8")
+        PAGE.write_text(page(recorded), encoding="utf-8")
+        experiment = experiment_of(MLS, recorded[MLS], LEADING_METRICS)
         FIGURE.write_bytes(render(lambda: mls_figure(experiment), "png") or b"")

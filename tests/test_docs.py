@@ -2,14 +2,17 @@
 
 import re
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from typer.main import get_command
 
 from mlsctl.cli.main import app
-from mlsctl.reports.arms import ArmsTable
-from mlsctl.reports.selection import select
+from mlsctl.metrics.significance import compare
+from mlsctl.reports.arms import LEADING_METRICS, ArmsTable
+from mlsctl.runs.store import list_runs
 from mlsctl.studies.study import load_study
 from mlsctl.studies.trials import find_corpora, find_trials
 from tests.conftest import Cli
@@ -59,38 +62,38 @@ def results():
 
 @pytest.fixture(scope="module")
 def recorded(results, tmp_path_factory):
-    """A workspace with the records of the five variants."""
-    cli = Cli(tmp_path_factory.mktemp("recorded"))
-    results["unpack_records"]("multi30k-deen", cli.workspace.root)
-    return cli
+    """For each published study, a workspace of its records."""
+    clis = {study: Cli(tmp_path_factory.mktemp(study)) for study in results["RECORDED_METRICS"]}
+    for study, cli in clis.items():
+        results["unpack_records"](study, cli.workspace.root)
+    return clis
 
 
-@pytest.fixture(scope="module")
-def experiment(results, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("mls")
-    return results["mls_experiment"](results["unpack_records"]("multi30k-mls", folder))
-
-
-def test_the_results_are_those_of_the_records(results, experiment, recorded, tmp_path):
-    tatoeba = results["unpack_records"]("tatoeba-deen", tmp_path)
-    written = results["page"](experiment, select(recorded.workspace), select(tatoeba))
+def test_the_results_are_those_of_the_records(results, recorded):
+    written = results["page"]({study: cli.workspace for study, cli in recorded.items()})
     assert results["PAGE"].read_text() == written, "run `make results`"
 
 
-@pytest.mark.parametrize(
-    ("claim", "interval", "p_value"),
-    [("mls-helps", [-0.787, 1.318], 0.3937), ("ls-helps", [0.186, 2.312], 0.0369)],
-)
-def test_the_recorded_claims_have_the_paired_test(recorded, claim, interval, p_value):
-    claims = {
-        each["name"]: each for each in recorded("report", "--claims", "--json").json["claims"]
-    }
-    [finding] = claims[claim]["findings"]
-    assert finding["interval"] == pytest.approx(interval, abs=1e-3)
-    assert finding["comparison"]["p_value"] == pytest.approx(p_value, abs=1e-4)
+def test_a_recorded_claim_pairs_the_seeds_and_joins_the_test_sets(recorded):
+    cli = recorded["multi30k-deen"]
+    runs = sorted(list_runs(cli.workspace), key=lambda run: run.settings.seed)
+
+    def joined(run):
+        sets = load_study("multi30k-deen").design.test_sets
+        parts = [run.find_evaluation(each, run.decoding()).score("bleu_compound") for each in sets]
+        return replace(parts[0], statistics=np.concatenate([each.statistics for each in parts]))
+
+    sides = ([joined(run) for run in runs if run.record.label == it] for it in ("LS+VS", "MLS"))
+    expected = compare(*sides, paired=True)
+    assert (expected.seeds, expected.sentences) == ((4, 4), 3532)
+
+    claims = {each["name"]: each for each in cli("report", "--claims", "--json").json["claims"]}
+    [finding] = claims["mls-helps"]["findings"]
+    assert finding["interval"] == pytest.approx(expected.interval)
+    assert finding["comparison"]["p_value"] == pytest.approx(expected.p_value)
 
 
-def test_the_readmes_experiment_is_the_recorded_one(cli, experiment):
+def test_the_readmes_experiment_is_the_recorded_one(cli, results, recorded):
     readme = (ROOT / "README.md").read_text()
     (cli.home / "idea.yaml").write_text(re.search(r"```yaml\n(.*?)```", readme, re.DOTALL)[1])
     ours, shipped = load_study(str(cli.home / "idea.yaml")), load_study("multi30k-mls")
@@ -103,6 +106,8 @@ def test_the_readmes_experiment_is_the_recorded_one(cli, experiment):
         return runs, study.design.model_dump(exclude={"baseline"})
 
     assert plan(ours) == plan(shipped)
+    workspace = recorded["multi30k-mls"].workspace
+    experiment = results["experiment_of"]("multi30k-mls", workspace, LEADING_METRICS)
     assert re.search(r"```text\n(.*?)```", readme, re.DOTALL)[1] in str(ArmsTable(experiment))
 
 

@@ -1,9 +1,10 @@
-description: The five rows of Table 3 on Multi30k DE-EN with three seeds, for a laptop's CPU.
+description: The five rows of Table 3 and the unigram prior on Multi30k DE-EN, with four seeds each.
 data: multi30k-deen
 preset: tiny
-variants: [Transformer, VS, LS, LS+VS, MLS]
+variants: [Transformer, VS, LS, LS+VS, MLS, Unigram]
+baseline: LS+VS
 alpha: 0.1
-seeds: 3
-settings: {norm: post, warmup: 400, batch_tokens: 2048} # Those of the published records.
-diagnose: {temperatures: [0.5, 0.75, 1], beams: [1, 5], match: false}
+tests: [test, flickr2017, mscoco, flickr2018]
+margin: 0.3
+seeds: 4
 report: {tables: [2, 3, 6], claims: true}

@@ -21,4 +21,4 @@ settings:
   epochs: 200 # More than those updates take.
   patience: 10
   average: 10
-report: {tables: 3, metric: bleu_tok}
+report: {metric: bleu_tok}

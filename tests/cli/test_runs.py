@@ -187,7 +187,9 @@ def test_an_edited_log_is_not_believed(copy_of_trained):
     assert "metrics.jsonl is not the log" in copy_of_trained("report", "--claims").err
 
 
-@pytest.mark.parametrize("study", ["multi30k-deen", "multi30k-mls", "tatoeba-deen"])
+@pytest.mark.parametrize(
+    "study", ["multi30k-deen", "multi30k-ende", "multi30k-mls", "tatoeba-deen"]
+)
 def test_show_takes_a_published_record(cli, study):
     record = min((Path(__file__).parents[2] / "docs" / "records" / study).iterdir())
     with tarfile.open(record) as archive:
