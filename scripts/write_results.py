@@ -13,17 +13,18 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import hypot
 from pathlib import Path
-from statistics import NormalDist, fmean
+from statistics import fmean
 from typing import Any
 
 from matplotlib.figure import Figure
 from safetensors.numpy import save_file
 
 from mlsctl.analysis.arms import Arm
-from mlsctl.analysis.comparison import ALL, Experiment
+from mlsctl.analysis.comparison import ALL, UNPLANNED, Experiment, Look
 from mlsctl.analysis.observations import RunObservation
 from mlsctl.files import atomic_write, file_sha256, write_json
 from mlsctl.metrics.base import Array
+from mlsctl.metrics.diversity.estimates import Z
 from mlsctl.metrics.diversity.measures import MEASURES
 from mlsctl.metrics.significance import format_interval, jackknife
 from mlsctl.papers.diagnosed import Diagnosed, diagnosed_in
@@ -146,7 +147,7 @@ def experiment_of(study: str, workspace: Workspace, metrics: Sequence[str]) -> E
     design, [grid] = loaded.design, loaded.grids
     seeds = {name: [run for run in runs if run.record.label == name] for name in grid.variants}
     complete = min(map(len, seeds.values()))
-    last = max((look for look in design.looks if look <= complete), default=complete)
+    last = (Look.last(design.looks, complete) or UNPLANNED).seeds or complete
     arms = [
         Arm.of(
             name,
@@ -192,11 +193,9 @@ def single_run(run: Run) -> str:
     rows = []
     for metric in RECORDED_METRICS[ENDE]:
         score = _reported(run, "test").score(metric)
-        error = hypot(*jackknife(score.statistics, score.formula).influence)
-        interval = map(NormalDist(score.value, error).inv_cdf, (0.025, 0.975))
-        rows.append(
-            [score.definition.label, f"{score.value:.2f}", "{:.1f} to {:.1f}".format(*interval)]
-        )
+        half_width = Z * hypot(*jackknife(score.statistics, score.formula).influence)
+        interval = f"{score.value - half_width:.1f} to {score.value + half_width:.1f}"
+        rows.append([score.definition.label, f"{score.value:.2f}", interval])
     return _table(["Metric"], ["Test 2016", "95% interval"], rows)
 
 
